@@ -1,0 +1,42 @@
+"""cuspec: op specs in Python become macro-free CUDA sources.
+
+Besides the names in `__all__`, every built-in op (`exp`, `silu`, `where`, ...) can be imported
+from here for use in specs.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
+from codegen.errors import CuspecError
+from codegen.spec.declaration import elementwise
+from codegen.spec.loading import builtin_op
+from codegen.spec.tracing import Value
+
+if TYPE_CHECKING:
+    from codegen.runtime.kernels import Kernels
+
+__all__ = [
+    "FLOATS",
+    "FP8",
+    "INTEGERS",
+    "SIGNED_INTEGERS",
+    "CuspecError",
+    "Value",
+    "elementwise",
+    "load",
+]
+
+
+def load(folder: str | Path = "generated", backend: str = "cpu") -> "Kernels":
+    """The kernels of a generated folder as functions on arrays; compiled on first use."""
+    from codegen.runtime.kernels import Kernels  # generating never needs the running half
+
+    return Kernels(folder, backend)
+
+
+def __getattr__(name: str) -> Any:
+    op = builtin_op(name)
+    if op is None:
+        raise AttributeError(f"module 'codegen' has no attribute '{name}'")
+    return op

@@ -1,0 +1,1 @@
+"""Timing kernels beside their peers."""

@@ -1,0 +1,63 @@
+"""An elementwise instance as a PyTorch user would write it."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from codegen.spec.expression import Constant, Operand
+from codegen.spec.instance import Instance
+from codegen.spec.loading import builtin_op
+
+
+def _function(torch: Any, name: str) -> Any:
+    functional = torch.nn.functional
+    renamed = {
+        "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
+        "rint": torch.round,
+        "round": lambda x: torch.trunc(x + 0.5 * torch.sign(x)),
+        "copy": torch.clone,
+    }
+    return renamed.get(name) or getattr(torch, name, None) or getattr(functional, name, None)
+
+
+def _from_formula(torch: Any, instance: Instance, scalars: Sequence[float]) -> Callable[..., Any]:
+    """The spec step by step, as straight-line Python, which torch.compile traces whole."""
+    spec, nodes = instance.spec, instance.spec.expression.nodes
+    names = {node: f"v{i}" for i, node in enumerate(dict.fromkeys((*spec.inputs, *nodes)))}
+    scalar_values = dict(zip(spec.scalars, scalars, strict=True))
+    scope: dict[str, Any] = {}
+    lines = [f"def formula({', '.join(names[node] for node in spec.inputs)}):"]
+    for node in nodes:
+        if isinstance(node, Constant):
+            scope[names[node]] = torch.tensor(instance.constant(node))
+        elif isinstance(node, Operand):
+            if node in scalar_values:
+                scope[names[node]] = torch.tensor(scalar_values[node])
+        else:
+            name = node.primitive.name
+            scope[name] = _function(torch, name)
+            lines.append(f" {names[node]} = {name}({', '.join(names[x] for x in node.operands)})")
+    exec("\n".join([*lines, f" return {names[nodes[-1]]}"]), scope)
+    formula: Callable[..., Any] = scope["formula"]
+    return formula
+
+
+def torch_form(
+    torch: Any, instance: Instance, scalars: Sequence[float]
+) -> Callable[..., Any] | None:
+    spec = instance.spec
+    output = getattr(torch, instance.output.numpy.name, None)
+    if output is None or not spec.inputs:
+        return None
+    if instance.target and not spec.scalars:
+        return lambda x: x.to(output, copy=True)
+    native = _function(torch, spec.name) if builtin_op(spec.name) is spec else None
+    formula = (
+        (lambda *x: native(*x, *scalars)) if native else _from_formula(torch, instance, scalars)
+    )
+    if instance.dtype.is_minifloat:  # PyTorch has no fp8 arithmetic: cast, compute, cast
+        widened = torch.float32 if instance.target else torch.float16
+        return lambda *x: formula(*(a.to(widened) if a.is_floating_point() else a for a in x)).to(
+            output
+        )
+    return lambda *x: formula(*x).to(output)

@@ -1,0 +1,98 @@
+"""Times kernels beside the copy ceiling and their peers, all in one run."""
+
+import importlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from codegen.bench import elementwise
+from codegen.bench.timing import copy_ceiling, median_seconds
+from codegen.bench.workload import Workload
+from codegen.emit.kernel import Entry
+from codegen.runtime.backends import open_device
+from codegen.runtime.device import DeviceOptions
+from codegen.tree.folder import Folder
+
+PEERS = ("eager", "compile")
+
+
+@dataclass
+class Timing:
+    name: str
+    bytes: int = 0
+    seconds: dict[str, float] = field(default_factory=dict)  # by "cuspec" or a peer's name
+    problem: str | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    ran_on: str
+    pytorch: str | None
+    elements: int
+    ceiling: float  # bytes a second
+    timings: list[Timing]
+
+    def share(self, timing: Timing, who: str) -> float | None:
+        """Of the copy ceiling, in percent."""
+        seconds = timing.seconds.get(who)
+        return seconds and 100 * timing.bytes / seconds / self.ceiling
+
+
+def _time_peers(torch: Any, work: Workload, peers: Sequence[str], timing: Timing) -> None:
+    form = work.peer(torch)
+    if form is None:
+        return
+    function, arguments = form
+    for peer in peers:
+        if peer == "compile":
+            torch.compiler.reset()  # or it would soon stop specializing the shared lambdas
+        call = (
+            torch.compile(function, dynamic=False, fullgraph=True)
+            if peer == "compile"
+            else function
+        )
+        try:
+            timing.seconds[peer] = median_seconds(lambda call=call: call(*arguments))  # type: ignore[misc]
+        except Exception as error:  # PyTorch has no one error for an op that it lacks
+            timing.notes.append(f"{peer}: {(str(error) or type(error).__name__).splitlines()[0]}")
+
+
+def _time(work: Workload, torch: Any, peers: Sequence[str]) -> Timing:
+    timing = Timing(work.label, work.bytes)
+    work.launch()
+    if not work.is_right():
+        timing.problem = "not timed: its results are wrong; run `cuspec verify`"
+        return timing
+    timing.seconds["cuspec"] = median_seconds(work.launch)
+    if torch:
+        _time_peers(torch, work, peers, timing)
+    return timing
+
+
+def run(
+    folder: Folder,
+    entries: Sequence[Entry],
+    options: DeviceOptions,
+    count: int,
+    peers: Sequence[str],
+    advance: Callable[[int], None],
+) -> Benchmark:
+    device = open_device(folder.path, folder.manifest, options)
+    try:
+        torch = importlib.import_module("torch") if peers else None
+    except ImportError:
+        torch = None
+    ceiling, timings = copy_ceiling(), []
+    for entry in entries:
+        try:
+            instance = folder.instance_of(entry)
+        except LookupError as error:
+            timings.append(Timing(entry.name, problem=f"not timed: {error}"))
+        else:
+            timings.append(
+                _time(elementwise.workload(device, entry, instance, count), torch, peers)
+            )
+        advance(1)
+    version = str(torch.__version__) if torch else None
+    return Benchmark(device.description, version, count, max(ceiling, copy_ceiling()), timings)

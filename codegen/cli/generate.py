@@ -1,0 +1,55 @@
+from typing import Annotated
+
+import typer
+
+from codegen.cli import options
+from codegen.cli.output import print_json
+from codegen.config import load_config
+from codegen.textfile import display
+from codegen.tree.plan import make_plan
+from codegen.tree.survey import State
+from codegen.tree.write import write_folder
+
+
+def generate(
+    out: options.Out = None,
+    specs: options.Specs = None,
+    ops: options.Ops = None,
+    dtypes: options.DTypes = None,
+    target: options.Target = None,
+    overflow: options.Overflow = None,
+    prefix: options.Prefix = None,
+    config_file: options.ConfigFile = None,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace hand-edited and foreign files.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Write the CUDA sources. Needs no compiler."""
+    config = load_config(
+        config_file,
+        out=out,
+        specs=specs,
+        ops=ops,
+        dtypes=dtypes,
+        target=target,
+        overflow=overflow,
+        prefix=prefix,
+    )
+    plan = make_plan(config)
+    findings = write_folder(config.out, plan, force)
+    stray = [finding.path for finding in findings if finding.state is State.STRAY]
+    written = [finding.path for finding in findings if finding.wanted is not None]
+    removed = [x.path for x in findings if x.wanted is None and x.state is not State.STRAY]
+    kernels = len(plan.manifest.kernels)
+    if as_json:
+        print_json({"kernels": kernels, "written": written, "removed": removed, "stray": stray})
+        return
+    for path in stray:
+        print(
+            f"left alone: {display(config.out / path)} bears cuspec's banner, but is not in the manifest"
+        )
+    print(
+        f"{display(config.out)}: {kernels} kernels in {len(plan.files) + 1} files; "
+        f"{len(written)} written, {len(removed)} removed"
+    )

@@ -1,0 +1,61 @@
+"""Gathers the commands, and turns errors into one message and an exit code.
+
+Commands import the running half inside their functions, so that generating never loads it.
+"""
+
+import io
+import re
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from codegen.cli import bench, check, compile, diff, generate, init, listing, verify
+from codegen.errors import CuspecError, MachineError
+
+app = typer.Typer(
+    help="Generates macro-free CUDA kernels from op specs in Python, and verifies them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("generate")(generate.generate)
+app.command("check")(check.check)
+app.command("diff")(diff.diff)
+app.command("compile")(compile.compile_)
+app.command("verify")(verify.verify)
+app.command("bench")(bench.bench)
+app.command("list")(listing.list_)
+app.command("init")(init.init)
+
+
+def _spread(arguments: Sequence[str]) -> list[str]:
+    """Reads `--specs a b` as `--specs a --specs b`, without swallowing a command's DIR."""
+    takes_directory = bool(arguments) and arguments[0] in ("verify", "bench")
+    further_values = {
+        "--specs": r"[^-].*\.py" if takes_directory else r"[^-].*",
+        "--arch": r"(sm_?|compute_)?[\d.]+[af]?",
+        "--toolkit": r"\d+\.\d+|nvcc|system|installed",
+    }
+    spread: list[str] = []
+    for argument in arguments:
+        option = spread[-2] if len(spread) > 1 else ""
+        if option in further_values and re.fullmatch(further_values[option], argument):
+            spread.append(option)
+        spread.append(argument)
+    return spread
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        app(_spread(sys.argv[1:] if arguments is None else arguments), prog_name="cuspec")
+    except CuspecError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code)
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(MachineError.exit_code)

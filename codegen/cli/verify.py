@@ -1,0 +1,97 @@
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from codegen.cli import options
+from codegen.cli.output import print_json, print_table, progress
+
+if TYPE_CHECKING:
+    from codegen.verify.report import KernelReport
+
+
+def _print_reports(reports: Sequence["KernelReport"]) -> None:
+    print_table(
+        ["kernel", "status", "inputs", "promise", "worst ulps", "misrounded", "excused"],
+        (
+            [
+                x.name,
+                x.status,
+                f"{x.inputs}{' (all)' if x.exhaustive else ''}",
+                x.promise,
+                x.worst_ulps,
+                x.misrounded,
+                x.excused,
+            ]
+            if x.launches
+            else [x.name, x.status, *"-----"]
+            for x in reports
+        ),
+    )
+    explained: dict[tuple[str, ...], str] = {}
+    for report in reports:
+        lines = (*report.problems, *report.notes)
+        if lines:
+            print(
+                f"\n{report.name} {report.status}"
+                + (f", {report.wrong} results wrong" if report.wrong else "")
+            )
+            first = explained.setdefault(lines, report.name)
+            for line in lines if first == report.name else [f"as {first}"]:
+                print(f"  {line}")
+    print()
+    for place in sorted({report.ran_on for report in reports if report.ran_on}):
+        print(f"Ran on {place}.")
+
+
+def verify(
+    directory: options.Directory = None,
+    backend: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    ops: options.Ops = None,
+    dtypes: options.DTypes = None,
+    patterns: options.Patterns = None,
+    specs: options.Specs = None,
+    toolkit: options.Toolkit = None,
+    arch: options.RunArch = None,
+    fast_math: options.FastMath = False,
+    prebuilt: options.Prebuilt = None,
+    config_file: options.ConfigFile = None,
+    jobs: options.Jobs = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compile the files in a folder, run them, and compare with the references."""
+    from codegen.runtime.device import DeviceOptions
+    from codegen.verify.report import KernelReport, Status
+    from codegen.verify.runner import verify_kernels
+
+    folder = options.folder_of(directory, config_file, specs)
+    entries = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
+    device = DeviceOptions(backend, toolkit, arch, fast_math, prebuilt)
+    with progress("verifying", len(entries)) as advance:
+        reports = verify_kernels(folder, entries, device, options.job_count(jobs), advance)
+
+    tried = {report.name for report in reports}
+    skipped = [
+        KernelReport(x.name, notes=["not selected"])
+        for x in folder.manifest.kernels
+        if x.name not in tried
+    ]
+    counts = Counter(report.status for report in (*reports, *skipped))
+    if as_json:
+        kernels = [asdict(report) for report in (*reports, *skipped)]
+        print_json(
+            {
+                "backend": backend,
+                **{status: counts[status] for status in Status},
+                "kernels": kernels,
+            }
+        )
+    else:
+        _print_reports(reports)
+        if backend == "cpu":
+            print("The GPU's own branches, instructions and maths library need --backend cuda.")
+        totals = ", ".join(f"{counts[status]} {status}" for status in Status)
+        print(f"Kernels: {totals}" + (f" ({len(skipped)} not selected)" if skipped else ""))
+    raise typer.Exit(0 if counts[Status.PASSED] == len(reports) else 1)

@@ -1,0 +1,260 @@
+"""Each number format, as one frozen record."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from codegen.errors import InputError, Location, unknown
+
+Array = NDArray[Any]
+
+
+class Kind(Enum):
+    FLOAT = "float"
+    SCALE = "scale"  # a bare power of two; casts only
+    INTEGER = "integer"
+    BOOL = "bool"
+
+
+class Specials(Enum):
+    INFINITY_AND_NAN = "infinity_and_nan"
+    NAN_ONLY = "nan_only"
+    NONE = "none"
+
+
+@dataclass(frozen=True)
+class FloatLayout:
+    exponent_bits: int
+    mantissa_bits: int
+    bias: int
+    largest: float
+    largest_code: int
+    smallest_normal: float
+    specials: Specials
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """C++ for a small float's conversion instructions, from `codes` or from `wide`."""
+
+    to_half2: str
+    from_half2: str
+    from_float2: str
+    header: str | None = None  # to include only where the instructions exist
+
+
+@dataclass(frozen=True, repr=False)
+class DType:
+    name: str
+    numpy_type: type
+    cuda: str
+    description: str
+    kind: Kind = Kind.FLOAT
+    template: str | None = None  # of its header; C++'s own types need none
+    cuda_header: str | None = None
+    feature: str | None = None  # the capability without which it is emulated
+    hardware: Hardware | None = None
+    vector_types: tuple[str, str] | None = None  # NVIDIA's x2 and x4 types, for fp8 operators
+    host_type: str | None = None  # where host code spells it differently
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def numpy(self) -> np.dtype[Any]:
+        return np.dtype(self.numpy_type)
+
+    @property
+    def size(self) -> int:
+        """Bytes in memory. fp6 and fp4 lie one to a byte, in its low bits."""
+        return self.numpy.itemsize
+
+    @property
+    def unsigned(self) -> np.dtype[Any]:
+        """The NumPy type that shows its bits."""
+        return np.dtype(f"u{self.size}")
+
+    @cached_property
+    def bits(self) -> int:
+        if self.kind is Kind.FLOAT:
+            return int(ml_dtypes.finfo(self.numpy).bits)
+        return 1 if self.kind is Kind.BOOL else 8 * self.size
+
+    @property
+    def is_float(self) -> bool:
+        return self.kind is Kind.FLOAT
+
+    @property
+    def is_minifloat(self) -> bool:
+        return self.is_float and self.size == 1
+
+    @property
+    def is_fp8(self) -> bool:
+        return self.is_float and self.bits == 8
+
+    @property
+    def header(self) -> str | None:
+        return f"{self.name}.cuh" if self.template else None
+
+    @cached_property
+    def layout(self) -> FloatLayout:
+        info = ml_dtypes.finfo(self.numpy)
+        with np.errstate(all="ignore"):
+            infinity = float(np.array(np.inf).astype(self.numpy))
+        if np.isinf(infinity):
+            specials = Specials.INFINITY_AND_NAN
+        else:
+            specials = Specials.NAN_ONLY if np.isnan(infinity) else Specials.NONE
+        return FloatLayout(
+            exponent_bits=int(info.nexp),
+            mantissa_bits=int(info.nmant),
+            bias=1 - int(info.minexp),
+            largest=float(info.max),
+            largest_code=int(np.array(info.max, self.numpy).view(self.unsigned)),
+            smallest_normal=float(info.smallest_normal),
+            specials=specials,
+        )
+
+
+def _fp8(name: str, numpy_type: type, description: str) -> DType:
+    code = name.removeprefix("f8")
+    kind = f"__NV_{code.upper()}"
+    return DType(
+        name,
+        numpy_type,
+        f"__nv_fp8_{code}",
+        description,
+        template="minifloat_format.cuh",
+        cuda_header="cuda_fp8.h",
+        feature="fp8_conversion",
+        hardware=Hardware(
+            f"__nv_cvt_fp8x2_to_halfraw2(codes, {kind})",
+            f"__nv_cvt_halfraw2_to_fp8x2(wide, __NV_SATFINITE, {kind})",
+            f"__nv_cvt_float2_to_fp8x2(wide, __NV_SATFINITE, {kind})",
+        ),
+        vector_types=(f"__nv_fp8x2_{code}", f"__nv_fp8x4_{code}"),
+    )
+
+
+def _below_a_byte(name: str, numpy_type: type, codes_in: str, codes_out: str) -> DType:
+    """fp6 and fp4 get a type of ours, since toolkits before 12.8 have none."""
+    width, kind = f"fp{name[1]}", f"__NV_{name[2:].upper()}"
+    rounded = f"(\n        wide, {kind}, cudaRoundNearest)"
+    return DType(
+        name,
+        numpy_type,
+        f"cuspec::{name}",
+        f"the OCP microscaling {width} format, with no infinity and no NaN",
+        template="minifloat_format.cuh",
+        feature="fp6_fp4_conversion",
+        hardware=Hardware(
+            f"__nv_cvt_{width}x2_to_halfraw2({codes_in}, {kind})",
+            codes_out.format(f"__nv_cvt_halfraw2_to_{width}x2{rounded}"),
+            codes_out.format(f"__nv_cvt_float2_to_{width}x2{rounded}"),
+            header=f"cuda_{width}.h",
+        ),
+    )
+
+
+def _integer(name: str, numpy_type: type, cuda: str) -> DType:
+    spelling = np.dtype(numpy_type).name
+    return DType(name, numpy_type, cuda, spelling, Kind.INTEGER, host_type=f"std::{spelling}_t")
+
+
+ALL = (
+    DType("f64", np.float64, "double", "IEEE 754 double precision"),
+    DType("f32", np.float32, "float", "IEEE 754 single precision"),
+    DType(
+        "f16",
+        np.float16,
+        "__half",
+        "IEEE 754 half precision",
+        template="half.cuh",
+        cuda_header="cuda_fp16.h",
+        feature="half_arithmetic",
+    ),
+    DType(
+        "bf16",
+        ml_dtypes.bfloat16,
+        "__nv_bfloat16",
+        "the top 16 bits of a float",
+        template="bfloat.cuh",
+        cuda_header="cuda_bf16.h",
+        feature="bf16_conversion",
+    ),
+    _fp8("f8e4m3", ml_dtypes.float8_e4m3fn, "OCP fp8 with NaN and no infinity"),
+    _fp8("f8e5m2", ml_dtypes.float8_e5m2, "OCP fp8, the top byte of a half"),
+    DType(
+        "f8e8m0",
+        ml_dtypes.float8_e8m0fnu,
+        "cuspec::f8e8m0",
+        "the power-of-two scale of the OCP microscaling formats",
+        Kind.SCALE,
+        template="power_of_two.cuh",
+        feature="e8m0_conversion",
+    ),
+    _below_a_byte("f6e2m3", ml_dtypes.float6_e2m3fn, "codes & 0x3f3f", "{}"),
+    _below_a_byte("f6e3m2", ml_dtypes.float6_e3m2fn, "codes & 0x3f3f", "{}"),
+    _below_a_byte(
+        "f4e2m1",
+        ml_dtypes.float4_e2m1fn,
+        "minifloat::join_nibbles(codes)",
+        "minifloat::split_nibbles({})",
+    ),
+    _integer("i8", np.int8, "signed char"),
+    _integer("i16", np.int16, "short"),
+    _integer("i32", np.int32, "int"),
+    _integer("i64", np.int64, "long long"),
+    _integer("u8", np.uint8, "unsigned char"),
+    _integer("u32", np.uint32, "unsigned int"),
+    DType("bool", np.bool_, "bool", "one byte, 0 or 1", Kind.BOOL),
+)
+
+BY_NAME = {dtype.name: dtype for dtype in ALL}
+F64, F32, F16, BOOL = (BY_NAME[name] for name in ("f64", "f32", "f16", "bool"))
+
+FLOATS = tuple(dtype for dtype in ALL if dtype.is_float)
+FP8 = tuple(dtype for dtype in ALL if dtype.is_fp8)
+INTEGERS = tuple(dtype for dtype in ALL if dtype.kind is Kind.INTEGER)
+SIGNED_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.numpy.kind == "i")
+
+_PYTORCH_ALIASES = {
+    "double": "f64",
+    "float": "f32",
+    "half": "f16",
+    "short": "i16",
+    "int": "i32",
+    "long": "i64",
+}
+_SPELLINGS = {
+    **BY_NAME,
+    **{dtype.numpy.name: dtype for dtype in ALL},
+    **{alias: BY_NAME[name] for alias, name in _PYTORCH_ALIASES.items()},
+    "bool_": BOOL,
+}
+
+
+def parse(value: object, location: Location | None = None) -> DType:
+    """The record for a name, or for a dtype object of NumPy, ml_dtypes or PyTorch."""
+    if isinstance(value, DType):
+        return value
+    text = np.dtype(value).name if isinstance(value, type | np.dtype) else str(value)
+    name = text.strip().lower().rpartition(".")[2]
+    if name in _SPELLINGS:
+        return _SPELLINGS[name]
+    if name == "float8_e4m3":
+        raise InputError(
+            "float8_e4m3 is an IEEE-style format with infinities, which GPUs do not have; "
+            "you probably want float8_e4m3fn (f8e4m3)",
+            location,
+        )
+    raise unknown("dtype", text, _SPELLINGS, location)
+
+
+def names(dtypes: tuple[DType, ...]) -> str:
+    return " ".join(dtype.name for dtype in dtypes)

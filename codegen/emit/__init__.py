@@ -1,0 +1,1 @@
+"""From a spec and a dtype to CUDA text."""

@@ -1,0 +1,206 @@
+"""Turns an instance's expression into the C++ struct that computes it."""
+
+import math
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from codegen.dtypes import BOOL, F16, F32, F64, DType, Kind
+from codegen.emit.names import Scope
+from codegen.emit.text import statement
+from codegen.spec import primitives
+from codegen.spec.expression import Call, Constant, Node, Operand
+from codegen.spec.instance import Instance
+
+_LONGEST_TERM = 64  # characters; a longer one gets a variable
+_ATOM, _UNARY, _COMPARISON, _LOGIC, _CONDITIONAL = 6, 5, 2, 1, 0
+_INFIX = {
+    **dict.fromkeys(("*", "/"), 4),
+    **dict.fromkeys(("+", "-"), 3),
+    **dict.fromkeys(("==", "!=", "<", "<=", ">", ">="), _COMPARISON),
+    **dict.fromkeys(("&&", "||"), _LOGIC),
+    "?": _CONDITIONAL,
+}
+_INTEGER_SUFFIXES = {"long long": "ll", "unsigned int": "u"}
+
+
+@dataclass(frozen=True)
+class Formula:
+    name: str
+    result: str
+    members: tuple[str, ...]  # the scalars
+    parameters: tuple[str, ...]
+    statements: tuple[str, ...]
+    headers: frozenset[str]  # those its statements need
+
+
+@dataclass(frozen=True)
+class _Term:
+    text: str
+    precedence: int = _ATOM
+
+    def within(self, lowest: int) -> str:
+        return self.text if self.precedence >= lowest else f"({self.text})"
+
+
+def uses_table(instance: Instance) -> bool:
+    """Whether the kernel maps a byte to a byte, and so can look its results up."""
+    operands = (*instance.input_dtypes, instance.output)
+    from_byte_to_byte = len(operands) == 2 and all(dtype.size == 1 for dtype in operands)
+    return from_byte_to_byte and any(dtype.template for dtype in operands) and not instance.is_copy
+
+
+def parameter_names(instance: Instance, scope: Scope) -> dict[Node, str]:
+    spec = instance.spec
+    return {operand: scope.claim(operand.name) for operand in (*spec.inputs, *spec.scalars)}
+
+
+def _in_half2(instance: Instance) -> bool:
+    """One operation in half and then a narrowing is exact. Anything longer would round twice."""
+    calls, dtype = instance.spec.expression.calls, instance.dtype
+    if len(calls) != 1 or calls[0].primitive.half2 is None or instance.output is not dtype:
+        return False
+    on_inputs = all(instance.operand_dtypes.get(node) is dtype for node in calls[0].operands)
+    # Half division is exact enough for fp8, but CUDA does not promise it for f16 itself.
+    fits = dtype.is_minifloat or (dtype is F16 and calls[0].primitive is not primitives.DIV)
+    return on_inputs and fits and all(given is dtype for given in instance.input_dtypes)
+
+
+def _literal(value: int | float, dtype: DType) -> _Term:
+    if dtype is BOOL:
+        return _Term("true" if value else "false")
+    if dtype.kind is Kind.INTEGER:
+        suffix = _INTEGER_SUFFIXES.get(dtype.cuda, "")
+        if dtype.size >= 4 and value < 0 and value == np.iinfo(dtype.numpy).min:
+            return _Term(f"{value + 1}{suffix} - 1", _INFIX["-"])  # its magnitude has no literal
+        text = f"{value}{suffix}"
+    elif math.isnan(value):
+        text = f"cuspec::math::quiet_nan<{dtype.cuda}>()"
+    elif math.isinf(value):
+        text = f"{'-' if value < 0 else ''}cuspec::math::infinity<{dtype.cuda}>()"
+    elif dtype is F32:
+        text = f"{float(str(np.float32(value)))!r}f"  # the fewest digits that give it back
+    else:
+        text = repr(value)
+    return _Term(text, _UNARY if text.startswith("-") else _ATOM)
+
+
+def _fill(form: str, operands: list[_Term], **fields: str) -> _Term:
+    infix = re.match(r"\{0\} (\S+) \{1\}", form)
+    if infix:
+        precedence = _INFIX[infix[1]]
+        # Arithmetic chains to the left. Elsewhere brackets help the reader, or spare a warning.
+        left = precedence if precedence > _COMPARISON else precedence + 1
+        texts = [term.within(precedence + 1 if i else left) for i, term in enumerate(operands)]
+        return _Term(form.format(*texts, **fields), precedence)
+    if form.endswith("{0}"):
+        return _Term(form.format(operands[0].within(_ATOM)), _UNARY)
+    return _Term(form.format(*(term.text for term in operands), **fields))
+
+
+class _Writer:
+    def __init__(self, instance: Instance, may_approximate: bool) -> None:
+        self.instance = instance
+        self.expression = instance.spec.expression
+        self.in_half2 = _in_half2(instance)
+        self.approximate = (
+            may_approximate
+            and instance.compute is F32
+            and (instance.output.is_float and instance.output.size <= 2)
+        )
+        if self.in_half2:
+            self.number = "__half2"
+        else:
+            self.number = (instance.dtype if instance.only_moves else instance.compute).cuda
+        self.suffix = "" if instance.compute is F64 else "f"
+        self.scope = Scope()
+        self.names = parameter_names(instance, self.scope)
+        self.uses = Counter(node for call in self.expression.calls for node in call.operands)
+        self.terms: dict[Node, _Term] = {}
+        self.statements: list[str] = []
+
+    def type_of(self, node: Node) -> str:
+        return "bool" if node.is_bool else self.number
+
+    def parameter_type(self, operand: Node) -> str:
+        dtype = self.instance.operand_dtypes.get(operand)
+        through_half = dtype is not None and dtype.is_minifloat and self.number == "float"
+        return "__half" if through_half else self.type_of(operand)
+
+    def _form(self, primitive: primitives.Primitive) -> str:
+        if self.in_half2:
+            return primitive.half2 or primitive.cuda
+        if self.instance.compute.kind is Kind.INTEGER:
+            return primitive.integer or primitive.cuda
+        return (self.approximate and primitive.approximate) or primitive.cuda
+
+    def _fused_product(self, call: Call) -> Call | None:
+        """The product that this sum absorbs. Spelling it out gives every compiler one result."""
+        if call.primitive not in (primitives.ADD, primitives.SUB):
+            return None
+        if self.instance.compute.kind is Kind.INTEGER:
+            return None
+        for node in call.operands:
+            is_product = isinstance(node, Call) and node.primitive is primitives.MUL
+            if is_product and self.uses[node] == 1 and self.terms[node].precedence != _ATOM:
+                return node  # type: ignore[return-value]
+        return None
+
+    def _call(self, call: Call) -> _Term:
+        form, operands = self._form(call.primitive), [self.terms[node] for node in call.operands]
+        if product := self._fused_product(call):
+            comes_first = product is call.operands[0]
+            form = "fma{f}({0}, {1}, {2})"
+            operands = [*(self.terms[node] for node in product.operands), operands[comes_first]]
+            if call.primitive is primitives.SUB:
+                negated = 2 if comes_first else 0
+                operands[negated] = _fill(primitives.NEG.cuda, [operands[negated]])
+        return _fill(form, operands, f=self.suffix, T=self.number)
+
+    def _variable(self, node: Node, term: _Term, wish: str) -> _Term:
+        name = self.scope.claim(wish)
+        self.statements.append(statement(f"const {self.type_of(node)} {name} =", term.text, 4))
+        return _Term(name)
+
+    def _term(self, node: Node) -> _Term:
+        if isinstance(node, Constant):
+            dtype = BOOL if node.is_bool else self.instance.compute
+            return _literal(self.instance.constant(node), dtype)
+        if isinstance(node, Operand):
+            name = self.names[node]
+            if self.parameter_type(node) == self.type_of(node):
+                return _Term(name)
+            widened = _Term(f"__half2float({name})")
+            return self._variable(node, widened, f"{name}_f32") if self.uses[node] > 1 else widened
+        term, chosen = self._call(node), self.expression.names.get(node)
+        stands_alone = chosen or self.uses[node] > 1 or len(term.text) > _LONGEST_TERM
+        if stands_alone and node is not self.expression.result:
+            return self._variable(node, term, chosen or f"{node.primitive.name}_result")
+        return term
+
+    def formula(self, name: str) -> Formula:
+        for node in self.expression.nodes:
+            self.terms[node] = self._term(node)
+        result, spec = self.expression.result, self.instance.spec
+        statements = (*self.statements, statement("return", self.terms[result].text, 4))
+        helpers = re.findall(r"cuspec::(\w+)::", " ".join(statements))
+        return Formula(
+            name=name,
+            result=self.type_of(result),
+            members=tuple(f"{self.instance.compute.cuda} {self.names[s]}" for s in spec.scalars),
+            parameters=tuple(
+                self.parameter_type(node) + (f" {self.names[node]}" if node in self.terms else "")
+                for node in spec.inputs
+            ),
+            statements=statements,
+            headers=frozenset(f"{helper}.cuh" for helper in helpers),
+        )
+
+
+def write_formula(instance: Instance, name: str) -> Formula:
+    # Bit-exact results for 8 bits or fewer need the full functions, which a table makes free.
+    return _Writer(
+        instance, may_approximate=instance.promise.ulps > 0 and not uses_table(instance)
+    ).formula(name)

@@ -1,0 +1,57 @@
+"""The opt-in operator header of an fp8 dtype, made from the same specs as its kernels."""
+
+from codegen.dtypes import DType
+from codegen.emit.formula import write_formula
+from codegen.emit.rendering import render
+from codegen.emit.text import camel_case
+from codegen.spec.instance import Instance
+from codegen.spec.loading import builtin_files
+
+_ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
+_COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_FAMILIES = ("binary", "compare", "unary", "activation")
+_LANE_NAMES = "xyzw"
+
+
+def _vector(dtype: DType, cuda: str, lanes: int) -> dict[str, object]:
+    names = list(_LANE_NAMES[:lanes])
+    return {
+        "type": cuda,
+        "lanes": lanes,
+        "constructor": f"make_{dtype.name}" + (f"x{lanes}" if lanes > 1 else ""),
+        "value_types": [f"class {name.upper()}" for name in names],
+        "parameters": [f"{name.upper()} {name}" for name in names],
+        "arguments": names,
+    }
+
+
+def render_operators(dtype: DType, overflow: str) -> str:
+    assert dtype.vector_types
+    files = {file.family: file for file in builtin_files()}
+    specs = [spec for family in _FAMILIES for spec in files[family].specs if not spec.scalars]
+    formulas = {
+        spec.name: write_formula(Instance(spec, dtype), camel_case(spec.name)) for spec in specs
+    }
+    headers = {name for formula in formulas.values() for name in formula.headers}
+    types = (dtype.cuda, *dtype.vector_types)
+    return render(
+        "fp8_operators.cuh",
+        element=dtype.cuda,
+        rule=overflow,
+        namespace=f"{dtype.name}_formulas",
+        headers=sorted({*headers, f"{dtype.name}.cuh", "fp8_vectors.cuh"}),
+        vectors=[_vector(dtype, cuda, lanes) for cuda, lanes in zip(types, (1, 2, 4), strict=True)],
+        formulas=formulas.values(),
+        arithmetic=[(symbol, formulas[op].name) for op, symbol in _ARITHMETIC.items()],
+        comparisons=[(symbol, formulas[op].name) for op, symbol in _COMPARISONS.items()],
+        functions=[
+            {
+                "name": "operator-" if spec.name == "neg" else spec.name,
+                "formula": formulas[spec.name].name,
+                "parameters": [f"V {operand.name}" for operand in spec.inputs],
+                "arguments": [operand.name for operand in spec.inputs],
+            }
+            for spec in specs
+            if spec.name not in _ARITHMETIC | _COMPARISONS
+        ],
+    )

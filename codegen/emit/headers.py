@@ -1,0 +1,35 @@
+"""The shared headers that kernels include: one for each dtype, and the fixed ones."""
+
+from codegen import capabilities, dtypes
+from codegen.dtypes import DType
+from codegen.emit.rendering import render
+
+_DTYPE_OF_HEADER = {dtype.header: dtype for dtype in dtypes.ALL if dtype.header}
+
+
+def own_type(dtype: DType) -> str | None:
+    """The name of the struct that we define for it, where CUDA has no type on every toolkit."""
+    return dtype.cuda.removeprefix("cuspec::") if dtype.cuda.startswith("cuspec::") else None
+
+
+def _render_dtype(dtype: DType, emulate: bool) -> str:
+    assert dtype.template
+    struct = own_type(dtype)
+    refusal = (
+        "" if emulate or not dtype.feature else capabilities.refusal(dtype.feature, dtype.name)
+    )
+    note = f"  // in the low {dtype.bits}; the rest are ignored" if dtype.bits < 8 else ""
+    return render(
+        dtype.template,
+        dtype=dtype,
+        type=struct or dtype.cuda,
+        declaration=struct and f"struct {struct} {{\n  unsigned char bits;{note}\n}};",
+        layout=dtype.layout if dtype.is_float else None,
+        hardware=dtype.hardware,
+        native_only=refusal and f"\n{refusal}\n",
+    )
+
+
+def render_header(name: str, emulate: bool) -> str:
+    dtype = _DTYPE_OF_HEADER.get(name)
+    return _render_dtype(dtype, emulate) if dtype else render(name)

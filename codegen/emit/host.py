@@ -1,0 +1,73 @@
+"""The files for host code: the capability table in C++ and Rust, and the launchers."""
+
+from collections.abc import Sequence
+
+from codegen import capabilities, dtypes
+from codegen.capabilities import Feature, Since
+from codegen.emit.headers import own_type
+from codegen.emit.kernel import Kernel, Role
+from codegen.emit.rendering import render
+from codegen.emit.text import camel_case
+
+
+def _condition(since: Since, bracket: bool) -> str:
+    """Reads the same in both languages."""
+    parts = [f"target.sm >= {since.sm}"]
+    if since.toolkit > capabilities.OLDEST_TOOLKIT:
+        parts.append(f"target.toolkit >= {since.toolkit_number}")
+    if since.arch_specific:
+        parts.append("target.arch_specific")
+    text = " && ".join(parts)
+    return f"({text})" if bracket and len(parts) > 1 else text
+
+
+def _feature_row(feature: Feature) -> dict[str, object]:
+    return {
+        "name": feature.name,
+        "rust_name": camel_case(feature.name),
+        "description": feature.description,
+        "conditions": [_condition(since, len(feature.since) > 1) for since in feature.since],
+    }
+
+
+def render_capabilities(file_name: str) -> str:
+    features = {name: _feature_row(feature) for name, feature in capabilities.FEATURES.items()}
+    rows = [
+        {
+            "cpp_name": "boolean" if dtype is dtypes.BOOL else dtype.name,
+            "rust_name": camel_case(dtype.name),
+            "feature": features.get(dtype.feature or ""),
+        }
+        for dtype in dtypes.ALL
+    ]
+    return render(file_name, features=features.values(), dtypes=rows)
+
+
+def _launcher(kernel: Kernel) -> dict[str, object]:
+    entry = kernel.entry
+    names = [declaration.split()[-1] for declaration in kernel.parameters]
+    pairs = list(zip(entry.parameters, names, strict=True))
+    launch = entry.launch
+    return {
+        "name": entry.name,
+        "types": [parameter.type() for parameter in entry.parameters],
+        "parameters": ["cudaStream_t stream", *(f"{p.type(on_host=True)} {n}" for p, n in pairs)],
+        "arguments": [
+            "entry_point",
+            str(launch.block),
+            str(launch.elements_per_block),
+            "stream",
+            *names,
+        ],
+    }
+
+
+def render_launchers(kernels: Sequence[Kernel]) -> str:
+    used = {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}
+    cuda_headers = {dtype.cuda_header for dtype in used if dtype.cuda_header}
+    return render(
+        "launch.h",
+        cuda_headers=sorted({"cuda_runtime.h", *cuda_headers}),
+        own_types=sorted(name for dtype in used if (name := own_type(dtype))),
+        kernels=[_launcher(kernel) for kernel in kernels],
+    )

@@ -1,0 +1,38 @@
+"""C++ names for a spec's parameters and variables."""
+
+import re
+
+from codegen.spec import identifiers, primitives
+
+_FORMS = " ".join(
+    value.cuda for value in vars(primitives).values() if isinstance(value, primitives.Primitive)
+)
+_FUNCTIONS = {*re.findall(r"(\w+)\{f\}", _FORMS), "fma"}
+# What a variable would hide, or a platform's macro would replace.
+_TAKEN = frozenset(
+    {
+        *_FUNCTIONS,
+        *(f"{function}f" for function in _FUNCTIONS),
+        *("n", "out", "stream", "entry_point", "size_t", "cuspec", "std", "detail"),
+        *("errno", "linux", "unix", "stdin", "stdout", "stderr", "near", "far", "small", "I"),
+    }
+)
+
+
+class Scope:
+    """Hands out names that are distinct and safe, changed as little as possible."""
+
+    def __init__(self) -> None:
+        self._used = set(_TAKEN)
+
+    def claim(self, wish: str) -> str:
+        if not identifiers.is_usable(wish):
+            wish = "term"
+        if len(wish) > 1 and wish.isupper():
+            wish = wish.lower() + "_value"  # it might be a macro: NAN, EOF
+        name, count = wish, 1
+        while name in self._used:
+            count += 1
+            name = f"{wish.rstrip('_')}_{count}"
+        self._used.add(name)
+        return name

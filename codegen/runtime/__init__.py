@@ -1,0 +1,1 @@
+"""Loading and launching kernels, on the CPU or a GPU."""

@@ -1,0 +1,79 @@
+"""The cpu back end. It runs the portable code and the indexing, but no `__CUDA_ARCH__` branch."""
+
+import ctypes
+import mmap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from codegen.dtypes import Array
+from codegen.emit.kernel import Entry
+from codegen.errors import LaunchError
+from codegen.runtime.cpu_build import THUNK_PREFIX, CpuCompiler
+from codegen.runtime.device import Argument, PackedArguments, Shape3
+from codegen.toolchain.sources import Source
+from codegen.tree.manifest import Manifest
+
+_libc = ctypes.CDLL(None)
+
+
+@dataclass(frozen=True)
+class _HostBuffer:
+    data: Array
+    address: int
+
+    def read(self) -> Array:
+        return self.data.copy()
+
+
+class CpuDevice:
+    def __init__(self, folder: Path, manifest: Manifest, toolkit: str | None) -> None:
+        self._folder, self._manifest = folder, manifest
+        self._compiler = CpuCompiler(toolkit)
+        self._libraries: dict[str, ctypes.CDLL] = {}
+        # PyDLL holds the GIL through a launch, which the scheduler's global state needs.
+        self._launch = ctypes.PyDLL(str(self._compiler.support / "scheduler.so")).cuspec_launch
+        self._launch.restype = ctypes.c_char_p
+        self.description = f"cpu ({self._compiler.description})"
+
+    def is_usable(self) -> bool:
+        return True
+
+    def prepare(self, file: str) -> None:
+        if file not in self._libraries:
+            entries = (entry for entry in self._manifest.kernels if entry.file == file)
+            sizes = {entry.name: [x.size for x in entry.parameters] for entry in entries}
+            library = self._compiler.library(Source.read(self._folder, file), sizes)
+            self._libraries[file] = ctypes.CDLL(str(library))
+
+    def launch(
+        self,
+        entry: Entry,
+        grid: Shape3,
+        block: Shape3,
+        arguments: Sequence[Argument],
+        stream: int = 0,
+    ) -> None:
+        self.prepare(entry.file)
+        thread = self._libraries[entry.file][THUNK_PREFIX + entry.name]
+        packed = PackedArguments(arguments)
+        error = self._launch(thread, (ctypes.c_uint * 6)(*grid, *block), packed.pointers)
+        if error:
+            raise LaunchError(f"{entry.name}: {error.decode()}")
+
+    def upload(self, data: Array, fenced: bool = False) -> _HostBuffer:
+        if fenced:
+            # The page after the buffer faults. It starts aligned only if its size allows.
+            end = -(-data.size // mmap.PAGESIZE) * mmap.PAGESIZE
+            space = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+            _libc.mprotect(
+                ctypes.c_void_p(space.ctypes.data + end), ctypes.c_size_t(mmap.PAGESIZE), 0
+            )
+            start = end - data.size
+        else:
+            space = np.empty(data.size + 256, np.uint8)
+            start = -space.ctypes.data % 256
+        space[start : start + data.size] = data
+        return _HostBuffer(space[start : start + data.size], space.ctypes.data + start)

@@ -1,0 +1,94 @@
+"""Builds unmodified `.cu` files into shared libraries with g++."""
+
+import functools
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from codegen.errors import MachineError
+from codegen.toolchain import cache, toolkits
+from codegen.toolchain.compiler import run_compiler
+from codegen.toolchain.sources import Source
+
+THUNK_PREFIX = "cuspec_thread_"
+_SUPPORT = Path(__file__).with_name("cpu_support")
+_COMMON_FLAGS = ("-std=c++17", "-fPIC", "-U_FORTIFY_SOURCE")  # fibers jump between stacks
+_KERNEL_FLAGS = (
+    "-O1",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fsanitize=alignment",
+    "-fno-sanitize-recover=alignment",
+    "-fvisibility-inlines-hidden",
+    "-fno-gnu-unique",  # or two libraries would share the statics that stand for shared memory
+)
+
+
+class CpuCompiler:
+    def __init__(self, toolkit: str | None) -> None:
+        name = os.environ.get("CXX") or "g++"
+        program = shutil.which(name)
+        if not program:
+            raise MachineError(f"the cpu back end needs {name}, which is not on PATH")
+        self._program = program
+        self._includes = toolkits.host_includes(toolkit)
+        release = subprocess.run([program, "-dumpfullversion"], capture_output=True, text=True)
+        self.description = f"{Path(name).name} {release.stdout.strip()}"
+        support = [path.read_bytes() for path in sorted(_SUPPORT.iterdir())]
+        headers = [
+            path.read_bytes() for x in self._includes for path in sorted(x.glob("cuda_[bf]*"))
+        ]
+        self._key = cache.key_of(self.description, _COMMON_FLAGS, _KERNEL_FLAGS, support, headers)
+
+    @functools.cached_property
+    def _kernel_command(self) -> list[str]:
+        includes = [f"-isystem{folder}" for folder in self._includes]
+        return [self._program, *_COMMON_FLAGS, *_KERNEL_FLAGS, *includes]
+
+    @functools.cached_property
+    def support(self) -> Path:
+        """A folder with the scheduler's library and the precompiled prelude."""
+
+        def fill(folder: Path) -> None:
+            shutil.copytree(_SUPPORT, folder, dirs_exist_ok=True)
+            library = [self._program, *_COMMON_FLAGS, "-O2", "-shared", "-fcf-protection=none"]
+            name = f"libscheduler-{self._key[:8]}.so"
+            run_compiler(
+                [*library, f"-Wl,-soname,{name}", "scheduler.cpp", "-o", "scheduler.so"],
+                folder,
+                "the scheduler",
+            )
+            run_compiler(
+                [*self._kernel_command, "-xc++-header", "prelude.h"], folder, "the prelude"
+            )
+
+        return cache.folder_for("cpu", self._key, fill)
+
+    def library(self, source: Source, parameter_sizes: Mapping[str, Sequence[int]]) -> Path:
+        """The file's kernels, each behind a function that takes its arguments as a `void**`."""
+        thunks = f'#include "{source.path}"\n' + "".join(
+            f'extern "C" void {THUNK_PREFIX}{name}(void** arguments) '
+            f"{{ cuspec_cpu::call<{', '.join(map(str, sizes))}>({name}, arguments); }}\n"
+            for name, sizes in parameter_sizes.items()
+        )
+
+        def fill(folder: Path) -> None:
+            prelude = ["-include", str(self.support / "prelude.h")]
+            # Linked without the sanitizer's library: the scheduler handles its one report.
+            link = [self._program, "-shared", "-Wl,-Bsymbolic,--no-undefined,--wrap=pow,--wrap=powf", "thunks.o"]
+            with tempfile.TemporaryDirectory() as scratch:
+                source.copy_to(Path(scratch))
+                Path(scratch, "thunks.cpp").write_text(thunks)
+                for command in (
+                    [*self._kernel_command, *prelude, "-c", "thunks.cpp"],
+                    [*link, str(self.support / "scheduler.so"), "-o", str(folder / "kernels.so")],
+                ):
+                    run_compiler(command, scratch, source.path)
+
+        return (
+            cache.folder_for("cpu", cache.key_of(self._key, source.digest, thunks), fill)
+            / "kernels.so"
+        )

@@ -1,0 +1,132 @@
+// Included ahead of a .cu file, so that g++ can build it as it is. NVIDIA's headers have host
+// forms of the half types; this adds the rest of what the kernels use.
+#include <math.h>
+#include <string.h>
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <utility>
+
+#include "scheduler.h"
+
+#undef __device__
+#undef __global__
+#undef __shared__
+#undef __forceinline__
+#undef __launch_bounds__
+#define __device__
+#define __global__
+#define __shared__ static
+#define __forceinline__ inline
+#define __launch_bounds__(...)
+
+#define threadIdx (::cuspec_cpu::position.thread)
+#define blockIdx (::cuspec_cpu::position.block)
+#define blockDim (::cuspec_cpu::position.block_size)
+#define gridDim (::cuspec_cpu::position.grid_size)
+
+namespace cuspec_cpu {
+
+// long double holds every double and every 64-bit integer.
+inline float round_down(long double x) {
+  const float nearest = static_cast<float>(x);
+  return nearest > x ? nextafterf(nearest, -INFINITY) : nearest;
+}
+
+inline float round_up(long double x) {
+  const float nearest = static_cast<float>(x);
+  return nearest < x ? nextafterf(nearest, INFINITY) : nearest;
+}
+
+template <class T>
+T shuffle(unsigned int mask, T value, unsigned int source_lane) {
+  unsigned long long bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  bits = exchange(mask, bits, source_lane);
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+inline unsigned int lane() {
+  return (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32;
+}
+
+template <class T>
+T argument(void* address) {
+  T value;
+  memcpy(static_cast<void*>(&value), address, sizeof value);
+  return value;
+}
+
+template <class... T, size_t... index>
+void call(void (*kernel)(T...), void** arguments, std::index_sequence<index...>) {
+  kernel(argument<T>(arguments[index])...);
+}
+
+// The sizes are those of the parameters that the manifest lists.
+template <size_t... size, class... T>
+void call(void (*kernel)(T...), void** arguments) {
+  static_assert(((sizeof(T) == size) && ...), "the kernel's parameters are not the manifest's");
+  call(kernel, arguments, std::index_sequence_for<T...>{});
+}
+
+}  // namespace cuspec_cpu
+
+inline void __syncthreads() { cuspec_cpu::sync_block(); }
+inline void __trap() { cuspec_cpu::fault("the kernel trapped"); }
+
+template <class T>
+T __shfl_xor_sync(unsigned int mask, T value, int flip) {
+  return cuspec_cpu::shuffle(mask, value, cuspec_cpu::lane() ^ flip);
+}
+
+inline float __double2float_rd(double x) { return cuspec_cpu::round_down(x); }
+inline float __double2float_ru(double x) { return cuspec_cpu::round_up(x); }
+inline float __ll2float_rd(long long x) { return cuspec_cpu::round_down(x); }
+inline float __ll2float_ru(long long x) { return cuspec_cpu::round_up(x); }
+inline float __int2float_rd(int x) { return cuspec_cpu::round_down(x); }
+inline float __int2float_ru(int x) { return cuspec_cpu::round_up(x); }
+inline float __uint2float_rd(unsigned int x) { return cuspec_cpu::round_down(x); }
+inline float __uint2float_ru(unsigned int x) { return cuspec_cpu::round_up(x); }
+
+inline unsigned int __byte_perm(unsigned int low, unsigned int high, unsigned int selector) {
+  const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
+  unsigned int result = 0;
+  for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+
+inline float rsqrtf(float x) { return static_cast<float>(1 / sqrt(static_cast<double>(x))); }
+inline double rsqrt(double x) { return static_cast<double>(1 / sqrtl(x)); }
+
+// The linker sends pow here. CUDA's treats a signalling NaN as a quiet one; glibc's does not.
+extern "C" {
+float __real_powf(float, float);
+double __real_pow(double, double);
+float __wrap_powf(float a, float b) { return __real_powf(a == a ? a : NAN, b == b ? b : NAN); }
+double __wrap_pow(double a, double b) { return __real_pow(a == a ? a : NAN, b == b ? b : NAN); }
+}
+
+// Good up to 100, where the exponential overflows.
+template <class T>
+T erfcx(T x) {
+  const long double wide = x;
+  return static_cast<T>(expl(wide * wide) * erfcl(wide));
+}
+
+// Threads never interrupt one another here, so plain accesses are atomic.
+template <class T>
+T atomicCAS(T* address, T expected, T desired) {
+  const T found = *address;
+  if (found == expected) *address = desired;
+  return found;
+}
+
+template <class T>
+T atomicAdd(T* address, T value) {
+  const T found = *address;
+  *address = found + value;
+  return found;
+}

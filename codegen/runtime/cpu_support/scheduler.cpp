@@ -1,0 +1,198 @@
+// Runs a grid on one CPU thread. The threads of a block run one after another on a fiber; a thread
+// that has to wait keeps that fiber, and the next takes a fresh one.
+#include "scheduler.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <ucontext.h>
+
+#include <csetjmp>
+#include <cstddef>
+#include <cstring>
+
+namespace cuspec_cpu {
+
+Position position;
+
+namespace {
+
+constexpr unsigned int most_threads = 1024;
+constexpr unsigned int warp_size = 32;
+constexpr size_t stack_bytes = 256 * 1024;
+
+// Switching with _setjmp spares the two system calls of swapcontext.
+struct Fiber {
+  jmp_buf resume_point;
+  bool exists;
+  bool is_waiting;
+};
+
+struct Warp {
+  unsigned int arrived, live;
+  unsigned long long round;
+  unsigned long long values[2][warp_size];  // by round, so a fast lane cannot overwrite a slow one's
+};
+
+Fiber fibers[most_threads];
+Warp warps[most_threads / warp_size];
+jmp_buf scheduler_point;
+sigjmp_buf abandon_point;
+const char* error;
+void (*run_thread)(void**);
+void** arguments;
+
+unsigned int current_fiber, current_thread, next_thread, thread_count, live_threads, at_barrier;
+unsigned long long barrier_round, progress;
+
+void become(unsigned int thread) {
+  const Index size = position.block_size;
+  current_thread = thread;
+  if (thread < size.x) {
+    position.thread = {thread, 0, 0};
+  } else {
+    position.thread = {thread % size.x, thread / size.x % size.y, thread / size.x / size.y};
+  }
+}
+
+void leave_fiber(bool is_waiting) {
+  fibers[current_fiber].is_waiting = is_waiting;
+  if (!_setjmp(fibers[current_fiber].resume_point)) _longjmp(scheduler_point, 1);
+}
+
+void wait() {
+  const unsigned int thread = current_thread;
+  leave_fiber(true);
+  become(thread);
+}
+
+void fiber_main() {
+  while (true) {
+    while (next_thread < thread_count) {
+      const unsigned int thread = next_thread++;
+      become(thread);
+      run_thread(arguments);
+      warps[thread / warp_size].live &= ~(1u << thread % warp_size);
+      --live_threads;
+      ++progress;
+    }
+    leave_fiber(false);
+  }
+}
+
+void enter_fiber(unsigned int index) {
+  current_fiber = index;
+  if (_setjmp(scheduler_point)) return;
+  if (fibers[index].exists) _longjmp(fibers[index].resume_point, 1);
+
+  static char* const stacks = static_cast<char*>(mmap(
+      nullptr, most_threads * stack_bytes, PROT_READ | PROT_WRITE,
+      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0));
+  if (stacks == MAP_FAILED) fault("no memory for the threads' stacks");
+  static ucontext_t context;
+  getcontext(&context);
+  context.uc_stack.ss_sp = stacks + index * stack_bytes;
+  context.uc_stack.ss_size = stack_bytes - index % 64 * 256;  // so that they spread over the cache
+  makecontext(&context, fiber_main, 0);
+  fibers[index].exists = true;
+  setcontext(&context);
+}
+
+void run_block() {
+  next_thread = at_barrier = 0;
+  live_threads = thread_count;
+  for (unsigned int first = 0; first < thread_count; first += warp_size) {
+    const unsigned int lanes = thread_count - first;
+    warps[first / warp_size].arrived = 0;
+    warps[first / warp_size].live = lanes >= warp_size ? ~0u : (1u << lanes) - 1;
+  }
+  unsigned int used = 0;
+  while (next_thread < thread_count) enter_fiber(used++);
+  // Going backwards every other time exposes code that leans on the order of threads.
+  for (bool backwards = true; live_threads > 0; backwards = !backwards) {
+    const unsigned long long before = progress;
+    for (unsigned int turn = 0; turn < used; ++turn) {
+      const unsigned int index = backwards ? used - 1 - turn : turn;
+      if (fibers[index].is_waiting) enter_fiber(index);
+    }
+    if (progress == before) fault("deadlock: threads wait at different barriers");
+  }
+}
+
+void on_signal(int signal) {
+  fault(signal == SIGFPE ? "integer division fault" : "illegal memory access");
+}
+
+}  // namespace
+
+void fault(const char* message) {
+  error = message;
+  siglongjmp(abandon_point, 1);
+}
+
+void sync_block() {
+  const unsigned long long round = barrier_round;
+  ++at_barrier;
+  ++progress;
+  while (barrier_round == round && at_barrier < live_threads) wait();
+  if (barrier_round == round) {
+    ++barrier_round;
+    at_barrier = 0;
+  }
+}
+
+unsigned long long exchange(unsigned int mask, unsigned long long value, unsigned int source_lane) {
+  Warp& warp = warps[current_thread / warp_size];
+  const unsigned int lane = current_thread % warp_size;
+  const unsigned long long round = warp.round;
+  warp.values[round % 2][lane] = value;
+  warp.arrived |= 1u << lane;
+  ++progress;
+  while (warp.round == round && (mask & warp.live & ~warp.arrived)) wait();
+  if (warp.round == round) {
+    ++warp.round;
+    warp.arrived = 0;
+  }
+  return warp.values[round % 2][source_lane % warp_size];
+}
+
+}  // namespace cuspec_cpu
+
+// -fsanitize=alignment calls this where a GPU would fault.
+extern "C" void __ubsan_handle_type_mismatch_v1_abort(void*, void*) {
+  cuspec_cpu::fault("misaligned address");
+}
+
+// Returns what went wrong, or null. The shape is the grid's x, y, z and then the block's.
+extern "C" const char* cuspec_launch(void (*thread)(void**), const unsigned int* shape, void** args) {
+  using namespace cuspec_cpu;
+  run_thread = thread;
+  arguments = args;
+  error = nullptr;
+  position.grid_size = {shape[0], shape[1], shape[2]};
+  position.block_size = {shape[3], shape[4], shape[5]};
+  thread_count = shape[3] * shape[4] * shape[5];
+  if (thread_count == 0 || thread_count > most_threads || !shape[0] || !shape[1] || !shape[2]) {
+    return "invalid launch shape";
+  }
+
+  constexpr int signals[] = {SIGSEGV, SIGBUS, SIGFPE};
+  static struct sigaction previous[3];
+  struct sigaction action = {};
+  action.sa_handler = on_signal;
+  for (int i = 0; i < 3; ++i) sigaction(signals[i], &action, &previous[i]);
+
+  if (!sigsetjmp(abandon_point, 1)) {
+    for (unsigned int z = 0; z < shape[2]; ++z) {
+      for (unsigned int y = 0; y < shape[1]; ++y) {
+        for (unsigned int x = 0; x < shape[0]; ++x) {
+          position.block = {x, y, z};
+          run_block();
+        }
+      }
+    }
+  } else {
+    std::memset(fibers, 0, sizeof fibers);  // they stopped in the middle of a kernel
+  }
+  for (int i = 0; i < 3; ++i) sigaction(signals[i], &previous[i], nullptr);
+  return error;
+}

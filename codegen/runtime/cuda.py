@@ -1,0 +1,144 @@
+"""The cuda back end: cuspec compiles, and CuPy loads and launches."""
+
+import ctypes
+import functools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from codegen.capabilities import Arch
+from codegen.dtypes import Array
+from codegen.emit.kernel import Entry
+from codegen.errors import LaunchError, MachineError
+from codegen.runtime.device import Argument, DeviceOptions, PackedArguments, Shape3
+from codegen.toolchain import toolkits
+from codegen.toolchain.compiler import FAST_MATH, Build, compile_source
+from codegen.toolchain.prebuilt import Prebuilt
+from codegen.toolchain.sources import Source
+
+
+@functools.cache
+def require_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError:
+        raise MachineError("the cuda back end needs CuPy: install cuspec's `cuda` extra") from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise MachineError(f"the cuda back end needs a GPU, and found none ({error})") from None
+    return cupy
+
+
+@contextmanager
+def _reporting(what: str) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if not type(error).__name__.startswith("CUDA"):
+            raise
+        raise LaunchError(f"{what}: {error}") from None
+
+
+@dataclass(frozen=True)
+class _DeviceBuffer:
+    memory: Any
+    size: int
+
+    @property
+    def address(self) -> int:
+        return int(self.memory.ptr)
+
+    def read(self) -> Array:
+        data = np.empty(self.size, np.uint8)
+        with _reporting("the GPU faulted"):
+            require_cupy().cuda.get_current_stream().synchronize()
+            self.memory.copy_to_host(data.ctypes.data, self.size)
+        return data
+
+
+class CudaDevice:
+    def __init__(self, folder: Path, options: DeviceOptions) -> None:
+        self._cupy = require_cupy()
+        self._folder, self._options = folder, options
+        self._prebuilt = Prebuilt.read(options.prebuilt) if options.prebuilt else None
+        self._modules: dict[tuple[int, str], Any] = {}
+        self._functions: dict[tuple[int, str], Any] = {}
+
+    def _build(self) -> Build:
+        """For the current device."""
+        options = self._options
+        own = Arch(int(self._cupy.cuda.Device().compute_capability))
+        arch = Arch.parse(options.arch) if options.arch else own
+        if options.toolkit:
+            toolkit = toolkits.find(options.toolkit)
+        elif toolkits.default_for(arch) != toolkits.DEFAULT:
+            toolkit = toolkits.find(toolkits.default_for(arch))
+        else:
+            toolkit = toolkits.installed() or toolkits.find(toolkits.DEFAULT)
+        emit = "cubin" if arch.sm == own.sm else "ptx"
+        return Build(toolkit, (arch,), emit, (FAST_MATH,) if options.fast_math else ())
+
+    @functools.cached_property
+    def description(self) -> str:
+        runtime = self._cupy.cuda.runtime
+        card = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
+        return f"{card} ({self._prebuilt.build if self._prebuilt else self._build()})"
+
+    def _module(self, file: str) -> Any:
+        key = (self._cupy.cuda.runtime.getDevice(), file)
+        if key not in self._modules:
+            source = Source.read(self._folder, file)
+            if self._prebuilt:
+                binary = self._prebuilt.binary_of(source)
+            else:
+                binary = compile_source(source, self._build()).path
+            module = self._cupy.cuda.Module()
+            with _reporting(f"cannot load {file}"):
+                module.load(binary.read_bytes() + b"\0")  # PTX must end in one
+            self._modules[key] = module
+        return self._modules[key]
+
+    def is_usable(self) -> bool:
+        try:
+            self._cupy.cuda.runtime.deviceSynchronize()
+        except RuntimeError:
+            return False
+        return True
+
+    def prepare(self, file: str) -> None:
+        self._module(file)
+
+    def launch(
+        self,
+        entry: Entry,
+        grid: Shape3,
+        block: Shape3,
+        arguments: Sequence[Argument],
+        stream: int = 0,
+    ) -> None:
+        cuda = self._cupy.cuda
+        key = (cuda.runtime.getDevice(), entry.name)
+        packed = PackedArguments(arguments)
+        with _reporting(entry.name):
+            if key not in self._functions:
+                self._functions[key] = self._module(entry.file).get_function(entry.name)
+            parameters = ctypes.addressof(packed.pointers)
+            cuda.driver.launchKernel(
+                self._functions[key].ptr, *grid, *block, 0, stream, parameters, 0
+            )
+
+    def upload(self, data: Array, fenced: bool = False) -> _DeviceBuffer:
+        cuda = self._cupy.cuda
+        data = np.ascontiguousarray(data)
+        with _reporting("the GPU faulted"):
+            # Outside the pool, compute-sanitizer knows where the buffer ends.
+            memory = (
+                cuda.MemoryPointer(cuda.Memory(data.size), 0) if fenced else cuda.alloc(data.size)
+            )
+            memory.copy_from_host_async(data.ctypes.data, data.size, cuda.get_current_stream())
+        return _DeviceBuffer(memory, data.size)

@@ -1,0 +1,177 @@
+"""Calls of elementwise ops and casts."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.dtypes import F32, DType
+from codegen.emit.kernel import Entry, Parameter, Role
+from codegen.errors import InputError, unknown
+from codegen.runtime.call import Op, scalar_argument
+from codegen.runtime.device import Argument
+from codegen.runtime.tensors import Library, Shape, Tensor, is_device_array
+
+
+def _common_shape(op: Op, inputs: Sequence[Tensor]) -> Shape:
+    shapes = [tensor.shape for tensor in inputs]
+    if len(set(shapes)) > 1:
+        raise InputError(f"{op.name}: the shapes {' and '.join(map(str, shapes))} do not match")
+    return shapes[0]
+
+
+def _run(
+    op: Op,
+    library: Library,
+    entries: Sequence[Entry],
+    inputs: Sequence[Tensor],
+    scalars: Sequence[Argument],
+    shape: Shape,
+    out: Any,
+) -> Any:
+    (entry,) = entries
+    output = op.output(library, out, shape, entry.output)
+    if not all(tensor.is_contiguous for tensor in (*inputs, output)):
+        raise InputError(f"{op.name}: the arrays must be contiguous")
+    for tensor in inputs:
+        in_place = (tensor.address, tensor.dtype.size) == (output.address, output.dtype.size)
+        if tensor.overlaps(output) and not in_place:
+            raise InputError(f"{op.name}: out overlaps an input without being the same elements")
+    addresses = [tensor.address for tensor in inputs]
+    op.launch(library, entry, output.count, [output.count, *addresses, *scalars, output.address])
+    return library.result(output, out)
+
+
+def _bind(
+    op: Op, parameters: Sequence[Parameter], given: Sequence[Any], named: dict[str, Any]
+) -> list[Any]:
+    """Matches arguments to parameters as Python does."""
+    names = [parameter.name for parameter in parameters]
+    if len(given) > len(names):
+        raise InputError(f"{op.name} takes ({', '.join(names)}), but got {len(given)} arguments")
+    values = dict(zip(names, given, strict=False))
+    for name, value in named.items():
+        if name not in names:
+            raise unknown(f"parameter of {op.name}", name, [*names, "out", "dtype"])
+        if name in values:
+            raise InputError(f"{op.name} got '{name}' twice")
+        values[name] = value
+    for parameter in parameters:
+        if values.setdefault(parameter.name, parameter.default) is None:
+            raise InputError(f"{op.name} needs '{parameter.name}'")
+    return [values[name] for name in names]
+
+
+def _entries_for_inputs(op: Op, inputs: Sequence[Tensor], dtype: object) -> list[Entry]:
+    given = [tensor.dtype for tensor in inputs]
+    found = [entry for entry in op.entries if entry.dtypes(Role.INPUT) == given]
+    if len({entry.dtype for entry in found}) > 1:  # every input has a fixed dtype
+        if dtype is None:
+            raise InputError(f"{op.name} needs dtype= to choose its result's dtype")
+        return op.entries_for(dtypes.parse(dtype))
+    if found:
+        return found
+    sample = op.entries[0]
+    varying = [
+        x
+        for x, wanted in zip(given, sample.dtypes(Role.INPUT), strict=True)
+        if wanted is sample.dtype
+    ]
+    wanted = op.entries_for(varying[0] if varying else sample.dtype)[0].with_role(Role.INPUT)
+    got = ", ".join(f"{parameter.name} is {x}" for parameter, x in zip(wanted, given, strict=True))
+    needs = ", ".join(str(parameter.dtype) for parameter in wanted)
+    raise InputError(f"{op.name}: the dtypes do not match: {got}; expected {needs}")
+
+
+def _scalars(op: Op, entry: Entry, values: Sequence[Any]) -> list[Argument]:
+    pairs = zip(entry.with_role(Role.SCALAR), values, strict=True)
+    return [scalar_argument(op.name, parameter, value) for parameter, value in pairs]
+
+
+def _without_inputs(
+    op: Op, given: Sequence[Any], named: dict[str, Any], out: Any, dtype: object
+) -> Any:
+    """The first argument gives the shape: as a tuple, or as an array to match."""
+    like = given[0] if given else out
+    if like is None:
+        raise InputError(f"{op.name} needs a shape, an array to match, or out=")
+    values = _bind(op, op.entries[0].with_role(Role.SCALAR), given[1:], named)
+    is_shape = isinstance(like, numbers.Integral | tuple | list)
+    library = op.library([None if is_shape else like, out], dtype)
+    with library.activate():
+        model = out if is_shape else like
+        if dtype is None and model is None:
+            raise InputError(f"{op.name} needs dtype= along with a shape")
+        matched = None if model is None else library.view(model).dtype
+        entries = op.entries_for(matched if matched and dtype is None else dtypes.parse(dtype))
+        sizes = np.atleast_1d(like).tolist() if is_shape else like.shape
+        if not all(isinstance(size, int) and size >= 0 for size in sizes):
+            raise InputError(f"{op.name}: {like} is not a shape")
+        return _run(op, library, entries, [], _scalars(op, entries[0], values), tuple(sizes), out)
+
+
+def apply(op: Op, /, *given: Any, out: Any = None, dtype: object = None, **named: Any) -> Any:
+    input_count = len(op.entries[0].with_role(Role.INPUT))
+    if not input_count:
+        return _without_inputs(op, given, named, out, dtype)
+    values = _bind(op, op.entries[0].with_role(Role.INPUT, Role.SCALAR), given, named)
+    library = op.library([*values[:input_count], out], dtype)
+    with library.activate():
+        inputs = [library.view(array) for array in values[:input_count]]
+        entries = _entries_for_inputs(op, inputs, dtype)
+        scalars = _scalars(op, entries[0], values[input_count:])
+        return _run(op, library, entries, inputs, scalars, _common_shape(op, inputs), out)
+
+
+def device_scalar(op: Op, library: Library, name: str, value: Any) -> Tensor:
+    """One f32 in device memory, from a number or from an array that is there already."""
+    if not is_device_array(value):
+        number = scalar_argument(op.name, Parameter(name, Role.SCALAR, F32), value)
+        return library.from_host(np.array([number]))
+    tensor = library.view(value)
+    if tensor.dtype is not F32 or tensor.count != 1:
+        raise InputError(
+            f"{op.name}: {name} must be one f32, not {tensor.dtype} of shape {tensor.shape}"
+        )
+    return tensor
+
+
+def _cast_entries(
+    op: Op, source: DType, target: DType, saturate: bool, scaled: bool
+) -> list[Entry]:
+    form = (target, saturate and target.is_fp8, scaled)
+    found = [
+        entry
+        for entry in op.entries_for(source)
+        if (entry.target, entry.saturate, bool(entry.with_role(Role.DEVICE_SCALAR))) == form
+    ]
+    if not found:
+        kind = "scaled cast" if scaled else "cast"
+        hint = "; a scale goes between fp8 and a wider float" if scaled else ""
+        raise InputError(f"this folder has no {kind} from {source} to {target}{hint}")
+    return found
+
+
+def cast(
+    op: Op,
+    /,
+    x: Any,
+    to: object,
+    *,
+    saturate: bool | None = None,
+    scale: Any = None,
+    out: Any = None,
+    dtype: object = None,
+) -> Any:
+    library = op.library([x, out, scale if is_device_array(scale) else None], dtype)
+    if saturate is None:
+        saturate = op.manifest.overflow == "saturate"
+    with library.activate():
+        source = library.view(x)
+        entries = _cast_entries(
+            op, source.dtype, dtypes.parse(to), bool(saturate), scale is not None
+        )
+        scales = [] if scale is None else [device_scalar(op, library, "scale", scale)]
+        return _run(op, library, entries, [source], [s.address for s in scales], source.shape, out)

@@ -1,0 +1,47 @@
+"""The object that `codegen.load` returns."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from codegen.emit.kernel import Entry
+from codegen.errors import InputError, unknown
+from codegen.runtime import elementwise
+from codegen.runtime.backends import open_device
+from codegen.runtime.call import Op
+from codegen.runtime.device import DeviceOptions
+from codegen.tree import manifest as manifests
+
+
+class UnknownOpError(InputError, AttributeError):
+    pass
+
+
+class Kernels:
+    """Has one method for each op in the folder."""
+
+    def __init__(self, folder: str | Path, backend: str) -> None:
+        folder = Path(folder).absolute()
+        manifest = manifests.read(folder)
+        device = open_device(folder, manifest, DeviceOptions(backend))
+        by_op: dict[str, list[Entry]] = defaultdict(list)
+        for entry in manifest.kernels:
+            by_op[entry.op].append(entry)
+        self._ops = {
+            name: Op(name, group, manifest, device, backend) for name, group in by_op.items()
+        }
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name not in self._ops:
+            raise UnknownOpError(unknown("op", name, self._ops).message)
+        op = self._ops[name]
+        return functools.partial(
+            elementwise.cast if op.entries[0].target else elementwise.apply, op
+        )
+
+    def __dir__(self) -> list[str]:
+        return sorted(self._ops)

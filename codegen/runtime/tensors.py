@@ -1,0 +1,227 @@
+"""One view of NumPy, CuPy and PyTorch arrays: where their elements lie, and how to make more."""
+
+import contextlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.dtypes import DType
+from codegen.errors import InputError
+from codegen.runtime.cuda import require_cupy
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Tensor:
+    array: Any  # keeps the memory alive
+    address: int
+    shape: Shape
+    strides: Shape  # in elements
+    dtype: DType
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_contiguous(self) -> bool:
+        pairs = zip(self.shape, self.strides, row_major(self.shape), strict=True)
+        return self.count == 0 or all(size == 1 or stride == dense for size, stride, dense in pairs)
+
+    def overlaps(self, other: "Tensor") -> bool:
+        def span(x: Tensor) -> tuple[int, int]:
+            reach = [
+                (size - 1) * stride * x.dtype.size
+                for size, stride in zip(x.shape, x.strides, strict=True)
+            ]
+            low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
+            return x.address + low, x.address + high + x.dtype.size
+
+        (start, end), (other_start, other_end) = span(self), span(other)
+        return bool(self.count and other.count) and start < other_end and other_start < end
+
+
+def row_major(shape: Sequence[int]) -> Shape:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _library_name(array: object) -> str:
+    roots = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
+    return next((name for name in ("torch", "cupy") if name in roots), "numpy")
+
+
+class Library(ABC):
+    """The arrays of one call. `dtype=` makes plain bytes read as a format the library lacks."""
+
+    stream = 0
+
+    def __init__(self, read_bytes_as: DType | None) -> None:
+        self._read_bytes_as = read_bytes_as
+        self._carriers: dict[DType, str] = {}
+
+    def _dtype_of(self, array: Any) -> DType:
+        name, wanted = str(array.dtype).removeprefix("torch."), self._read_bytes_as
+        if wanted and name == wanted.unsigned.name:
+            self._carriers[wanted] = name
+            return wanted
+        return dtypes.parse(name)
+
+    def _storage_name(self, dtype: DType) -> str:
+        """A result goes back as its inputs came."""
+        return self._carriers.get(dtype, dtype.numpy.name)
+
+    def activate(self) -> AbstractContextManager[object]:
+        """Makes the arrays' GPU the current one."""
+        return contextlib.nullcontext()
+
+    @abstractmethod
+    def view(self, array: Any) -> Tensor: ...
+
+    @abstractmethod
+    def empty(self, shape: Shape, dtype: DType) -> Tensor: ...
+
+    @abstractmethod
+    def from_host(self, array: dtypes.Array) -> Tensor: ...
+
+    def to_host(self, tensor: Tensor) -> dtypes.Array:
+        return np.asarray(tensor.array)
+
+    def result(self, tensor: Tensor, out: Any = None) -> Any:
+        """What the caller gets back."""
+        return tensor.array
+
+
+def _host_array(array: Any) -> dtypes.Array:
+    host = np.asarray(array)
+    return np.require(host, host.dtype if host.dtype.isnative else host.dtype.newbyteorder(), "A")
+
+
+def _strided(array: Any, address: int, dtype: DType) -> Tensor:
+    strides = tuple(stride // dtype.size for stride in array.strides)
+    return Tensor(array, address, tuple(array.shape), strides, dtype)
+
+
+class _NumPyOnCpu(Library):
+    def view(self, array: Any) -> Tensor:
+        host = _host_array(array)
+        return _strided(host, host.ctypes.data, self._dtype_of(host))
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        host = np.empty(shape, self._storage_name(dtype))
+        return _strided(host, host.ctypes.data, dtype)
+
+    def from_host(self, array: dtypes.Array) -> Tensor:
+        return _strided(array, array.ctypes.data, dtypes.parse(array.dtype))
+
+    def result(self, tensor: Tensor, out: Any = None) -> Any:
+        if out is None or out is tensor.array:
+            return tensor.array
+        out[...] = tensor.array
+        return out
+
+
+class _CuPy(Library):
+    def __init__(self, read_bytes_as: DType | None, device: int | None) -> None:
+        super().__init__(read_bytes_as)
+        self._cupy = require_cupy()
+        self._device = self._cupy.cuda.Device(device)
+        with self._device:
+            self.stream = self._cupy.cuda.get_current_stream().ptr
+
+    def activate(self) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = self._device
+        return context
+
+    def view(self, array: Any) -> Tensor:
+        return _strided(array, array.data.ptr, self._dtype_of(array))
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        is_bytes = dtype.size == 1 and dtype.template is not None
+        array = self._cupy.empty(shape, "uint8" if is_bytes else self._storage_name(dtype))
+        return _strided(array, array.data.ptr, dtype)
+
+    def _upload(self, host: dtypes.Array, dtype: DType) -> Tensor:
+        array = self._cupy.asarray(host.view(dtype.unsigned))
+        return _strided(array, array.data.ptr, dtype)
+
+    def from_host(self, array: dtypes.Array) -> Tensor:
+        return self._upload(array, dtypes.parse(array.dtype))
+
+    def to_host(self, tensor: Tensor) -> dtypes.Array:
+        return np.asarray(tensor.array.get()).view(tensor.dtype.numpy)
+
+
+class _NumPyOnGpu(_CuPy):
+    def view(self, array: Any) -> Tensor:
+        host = _host_array(array)
+        return self._upload(host, self._dtype_of(host))
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        array = self._cupy.empty(shape, dtype.unsigned)
+        return _strided(array, array.data.ptr, dtype)
+
+    def result(self, tensor: Tensor, out: Any = None) -> Any:
+        host = self.to_host(tensor).view(self._storage_name(tensor.dtype))
+        if out is None:
+            return host
+        out[...] = host.view(out.dtype) if out.dtype.isnative else host
+        return out
+
+
+class _PyTorch(Library):
+    def __init__(self, read_bytes_as: DType | None, device: Any) -> None:
+        import torch
+
+        super().__init__(read_bytes_as)
+        self._torch, self._device = torch, device
+        self.stream = torch.cuda.current_stream(device).cuda_stream
+
+    def activate(self) -> AbstractContextManager[object]:
+        context: AbstractContextManager[object] = require_cupy().cuda.Device(self._device.index)
+        return context
+
+    @staticmethod
+    def _tensor(array: Any, dtype: DType) -> Tensor:
+        return Tensor(array, array.data_ptr(), tuple(array.shape), tuple(array.stride()), dtype)
+
+    def view(self, array: Any) -> Tensor:
+        return self._tensor(array, self._dtype_of(array))
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        storage = getattr(self._torch, self._storage_name(dtype), self._torch.uint8)
+        return self._tensor(self._torch.empty(shape, dtype=storage, device=self._device), dtype)
+
+    def from_host(self, array: dtypes.Array) -> Tensor:
+        return self._tensor(
+            self._torch.tensor(array, device=self._device), dtypes.parse(array.dtype)
+        )
+
+    def to_host(self, tensor: Tensor) -> dtypes.Array:
+        return np.asarray(tensor.array.cpu().numpy())
+
+
+def is_device_array(array: object) -> bool:
+    return _library_name(array) != "numpy"
+
+
+def library_for(arrays: Sequence[Any], backend: str, read_bytes_as: DType | None) -> Library:
+    names = sorted({_library_name(array) for array in arrays}) or ["numpy"]
+    if len(names) > 1:
+        raise InputError(f"one call cannot mix arrays of {' and '.join(names)}")
+    if names == ["numpy"]:
+        return _NumPyOnCpu(read_bytes_as) if backend == "cpu" else _NumPyOnGpu(read_bytes_as, None)
+    if backend == "cpu":
+        raise InputError(f"the cpu back end takes NumPy arrays, not those of {names[0]}")
+    devices = sorted({str(array.device) for array in arrays})
+    if len(devices) > 1 or "cuda" not in devices[0].lower():
+        raise InputError(f"the arrays must lie on one GPU, not on {' and '.join(devices)}")
+    if names == ["cupy"]:
+        return _CuPy(read_bytes_as, arrays[0].device.id)
+    return _PyTorch(read_bytes_as, arrays[0].device)

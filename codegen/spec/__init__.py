@@ -1,0 +1,1 @@
+"""The spec language: tracing, primitives, declarations and their loading."""

@@ -1,0 +1,173 @@
+"""A spec at one choice of dtypes: what it computes in, and what it promises."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from codegen.dtypes import BOOL, F32, F64, DType, Kind
+from codegen.errors import InputError
+from codegen.spec import primitives
+from codegen.spec.declaration import Spec
+from codegen.spec.expression import Constant, Node, Operand
+
+
+@dataclass(frozen=True)
+class Promise:
+    ulps: int  # from the correctly rounded result; 0 is bit-exact
+    relative: float = 0.0
+    absolute: float = 0.0
+    everywhere: bool = True  # or only where no intermediate overflows or underflows
+
+    def __str__(self) -> str:
+        bounds = [f"{self.ulps} ulp"] if self.ulps else []
+        bounds += [f"{self.relative:g} relative"] if self.relative else []
+        bounds += [f"{self.absolute:g} absolute"] if self.absolute else []
+        return " or ".join(bounds) or "exact"
+
+
+@dataclass(frozen=True)
+class Instance:
+    spec: Spec
+    dtype: DType
+    target: DType | None = None  # of a cast
+    saturate: bool = False
+
+    @property
+    def input_dtypes(self) -> tuple[DType, ...]:
+        fixed = self.spec.input_dtypes
+        return tuple(fixed.get(operand.name, self.dtype) for operand in self.spec.inputs)
+
+    @property
+    def output(self) -> DType:
+        natural = BOOL if self.spec.expression.result.is_bool else self.dtype
+        return self.target or self.spec.output or natural
+
+    @cached_property
+    def operand_dtypes(self) -> dict[Node, DType]:
+        """Of the inputs; a scalar has the dtype `compute`."""
+        return dict(zip(self.spec.inputs, self.input_dtypes, strict=True))
+
+    @cached_property
+    def only_moves(self) -> bool:
+        """Whether the formula just picks among inputs of one dtype, whose bits then pass as is."""
+        expression = self.spec.expression
+        leaves = [node for node in expression.nodes if isinstance(node, Operand | Constant)]
+        return (
+            all(call.primitive is primitives.WHERE for call in expression.calls)
+            and all(leaf in self.operand_dtypes for leaf in leaves)
+            and all(leaf.is_bool or self.operand_dtypes[leaf] is self.dtype for leaf in leaves)
+        )
+
+    @property
+    def is_copy(self) -> bool:
+        return self.only_moves and self.output is self.dtype and not self.saturate
+
+    @cached_property
+    def compute(self) -> DType:
+        """The dtype of every number in the formula, scalars and constants included."""
+        if self.target:
+            return F32
+        involved = {self.dtype, *self.input_dtypes, self.output} - {BOOL}
+        if involved == {self.dtype} and self.dtype.kind is Kind.INTEGER:
+            return self.dtype
+        needs_double = any(d is F64 or (d.kind is Kind.INTEGER and d.size > 2) for d in involved)
+        return F64 if needs_double else F32
+
+    def constant(self, node: Constant) -> int | float:
+        """The constant as the formula sees it: rounded to the dtype it computes in."""
+        value, compute = node.value, self.compute
+        if node.is_bool:
+            return value
+        if compute.kind is Kind.INTEGER:
+            limits = np.iinfo(compute.numpy)
+            if math.isfinite(value) and value == int(value) and limits.min <= value <= limits.max:
+                return int(value)
+        else:
+            with np.errstate(all="ignore"):
+                rounded = float(compute.numpy.type(value))
+            if math.isinf(rounded) == math.isinf(value) and (rounded == 0) == (value == 0):
+                return rounded
+        raise InputError(
+            f"the constant {value!r} does not fit {compute.name}, "
+            f"which {self.spec.name} computes in for {self.dtype.name}",
+            node.location,
+        )
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the formula rounds at most once, in a way that its narrowing cannot spoil."""
+        expression = self.spec.expression
+        if self.target or self.compute.kind is Kind.INTEGER:
+            return True
+        rounding = [call for call in expression.calls if call.primitive.ulps]
+        if not rounding:
+            return True
+        if rounding != [expression.result] or rounding[0].primitive.ulps > primitives.ROUNDED:
+            return False
+        return self.output is self.compute or all(
+            self._fits_output(node) for node in expression.nodes if node is not expression.result
+        )
+
+    def _fits_output(self, node: Node) -> bool:
+        if isinstance(node, Constant):
+            with np.errstate(all="ignore"):
+                return float(np.array(float(node.value)).astype(self.output.numpy)) == node.value
+        return (
+            node.is_bool
+            or not isinstance(node, Operand)
+            or (self.operand_dtypes.get(node) is self.output)
+        )
+
+    @cached_property
+    def promise(self) -> Promise:
+        spec, output = self.spec, self.output
+        exact = self.is_exact
+        if not output.is_float:
+            ulps = 0
+        elif output in spec.tolerance.ulps and not exact:
+            ulps = spec.tolerance.ulps[output]
+        elif exact and spec.reference is None:
+            ulps = 0
+        elif output is self.compute:
+            ulps = sum(math.ceil(call.primitive.ulps) for call in spec.expression.calls)
+        else:
+            ulps = 0 if spec.strict and output.size == 1 and not spec.scalars else 1
+        return Promise(ulps, spec.tolerance.relative, spec.tolerance.absolute, spec.strict or exact)
+
+    def require_supported(self) -> None:
+        spec = self.spec
+        if not spec.targets and self.dtype.kind in (Kind.SCALE, Kind.BOOL):
+            raise InputError(
+                f"{spec.name} cannot take {self.dtype}: it has casts only", spec.location
+            )
+        for node in spec.expression.nodes:
+            if isinstance(node, Constant):
+                self.constant(node)
+        if self.compute.kind is Kind.INTEGER:
+            for call in spec.expression.calls:
+                if call.primitive.integer is None:
+                    raise InputError(
+                        f"{call.primitive.name} does not support {self.dtype}, "
+                        f"which {spec.name} lists in its dtypes",
+                        call.location,
+                    )
+
+
+def instances(spec: Spec, dtypes: Sequence[DType], overflow: str) -> Iterator[Instance]:
+    """Every instance of the spec within `dtypes`, in a folder with this overflow rule."""
+    for dtype in spec.dtypes:
+        if dtype not in dtypes:
+            continue
+        for target in spec.targets:
+            if target in dtypes:
+                yield Instance(spec, dtype, target)
+                if target.is_fp8:
+                    yield Instance(spec, dtype, target, saturate=True)
+        if not spec.targets:
+            plain = Instance(spec, dtype)
+            plain.require_supported()
+            saturates = (spec.overflow or overflow) == "saturate" and plain.output.is_fp8
+            yield Instance(spec, dtype, saturate=True) if saturates and not plain.is_copy else plain

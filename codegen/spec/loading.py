@@ -1,0 +1,142 @@
+"""Runs spec files, the built-in ones and users' alike, and gathers what they declare."""
+
+import functools
+import re
+import sys
+import traceback
+import types
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegen.errors import CuspecError, InputError, Location, unknown
+from codegen.spec.declaration import Spec, collecting, elementwise
+from codegen.textfile import display, read_text
+
+_PACKAGE = Path(__file__).parent.parent
+# A wheel carries specs/ inside the package; a checkout has it alongside.
+_IN_WHEEL = _PACKAGE / "builtin_specs"
+BUILTIN_FOLDER = (_IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent / "specs").resolve()
+
+
+@dataclass(frozen=True)
+class SpecFile:
+    path: Path
+    specs: tuple[Spec, ...]
+
+    @property
+    def is_builtin(self) -> bool:
+        return self.path.parent == BUILTIN_FOLDER
+
+    @property
+    def family(self) -> str:
+        """The stem of its `.cu` files."""
+        return re.sub(r"[^a-z0-9]+", "_", self.path.stem.lower()).strip("_") or "ops"
+
+    @property
+    def label(self) -> str:
+        """Its name in a banner, the same on every machine."""
+        return f"the built-in specs/{self.path.name}" if self.is_builtin else self.path.name
+
+
+@contextmanager
+def _running(module: types.ModuleType, folder: Path) -> Iterator[None]:
+    """Lets a spec file import its neighbours, and leaves no trace of them."""
+    known, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
+    sys.modules[module.__name__] = module
+    sys.path.append(str(folder))
+    sys.path_importer_cache.pop(str(folder), None)
+    sys.dont_write_bytecode = True
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        sys.path.remove(str(folder))
+        for name in set(sys.modules) - known:
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and Path(file).parent == folder:
+                del sys.modules[name]
+
+
+def _explain(error: BaseException, file: str) -> InputError:
+    """Any exception from a spec file, as one message at the line that caused it."""
+    if isinstance(error, SyntaxError):
+        return InputError(error.msg, Location(error.filename or file, error.lineno))
+    frames = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file
+    ]
+    location = Location(file, frames[-1].lineno if frames else None)
+    if isinstance(error, CuspecError):
+        return InputError(error.message, error.location or location)
+    text = str(error)
+    missing = re.match(r"cannot import name '(\w+)' from 'codegen'", text) or re.match(
+        r"module 'codegen' has no attribute '(\w+)'", text
+    )
+    if missing:
+        return unknown("op", missing[1], [*_builtin_homes(), "elementwise"], location)
+    if isinstance(error, NameError) and error.name in _builtin_homes():
+        text += f"; add: from codegen import {error.name}"
+    elif isinstance(error, NameError) and error.name:
+        return unknown("name", error.name, _builtin_homes(), location)
+    elif "does not support ufuncs" in text:
+        text = "NumPy cannot take a traced value; import the op from codegen instead"
+    elif option := re.match(r"elementwise\(\) got an unexpected keyword argument '(\w+)'", text):
+        return unknown("option", option[1], elementwise.__kwdefaults__ or (), location)
+    return InputError(f"{type(error).__name__}: {text}", location)
+
+
+def load_file(path: Path) -> SpecFile:
+    path = path.resolve()
+    return _load_builtin(path) if path.parent == BUILTIN_FOLDER else _run(path)
+
+
+def _run(path: Path) -> SpecFile:
+    source, file = read_text(path), display(path)
+    module = types.ModuleType(f"cuspec_spec_{path.stem}")
+    module.__file__ = str(path)
+    try:
+        with _running(module, path.parent), collecting(module.__dict__) as specs:
+            exec(compile(source, file, "exec", dont_inherit=True), module.__dict__)
+    except (Exception, SystemExit) as error:
+        raise _explain(error, file) from None
+    return SpecFile(path, tuple(specs))
+
+
+_load_builtin = functools.cache(_run)
+
+
+def spec_paths(path: Path) -> list[Path]:
+    """The file itself, or the spec files directly in a folder."""
+    if not path.is_dir():
+        return [path]
+    return sorted(file for file in path.glob("*.py") if not file.name.startswith(("_", ".")))
+
+
+def builtin_files() -> list[SpecFile]:
+    return [_load_builtin(path) for path in spec_paths(BUILTIN_FOLDER)]
+
+
+@functools.cache
+def _builtin_homes() -> dict[str, Path]:
+    """The file of each built-in op, found without running any: they import one another's ops."""
+    return {
+        name: path
+        for path in spec_paths(BUILTIN_FOLDER)
+        for name in re.findall(r"^@elementwise.*\ndef (\w+)", read_text(path), re.MULTILINE)
+    }
+
+
+def builtin_op(name: str) -> Spec | None:
+    home = _builtin_homes().get(name)
+    return home and next(spec for spec in _load_builtin(home).specs if spec.name == name)
+
+
+def require_distinct(specs: Iterable[Spec]) -> None:
+    seen: dict[str, Spec] = {}
+    for spec in specs:
+        first = seen.setdefault(spec.name, spec)
+        if first is not spec:
+            raise InputError(
+                f"two ops are called '{spec.name}'; the other is at {first.location}", spec.location
+            )

@@ -1,0 +1,1 @@
+"""Kernel names, parameter lists and launch rules."""

@@ -1,0 +1,35 @@
+"""A source file with all that it includes, read once, so that a build matches its cache key."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegen.errors import CompileError
+from codegen.toolchain import cache
+from codegen.tree.includes import with_includes
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str  # within its folder
+    texts: dict[str, str]
+
+    @staticmethod
+    def read(folder: Path, path: str) -> "Source":
+        def text_of(name: str) -> str:
+            if name.startswith(("../", "/")):
+                raise CompileError(f"{path} includes {name}, which is outside its folder")
+            try:
+                return (folder / name).read_text(encoding="utf-8", errors="replace")
+            except OSError as error:
+                raise CompileError(f"{path} needs {name}: {error.strerror}") from None
+
+        return Source(path, with_includes(path, text_of))
+
+    @property
+    def digest(self) -> str:
+        return cache.key_of(self.path, sorted(self.texts.items()))
+
+    def copy_to(self, folder: Path) -> None:
+        for name, text in self.texts.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text, encoding="utf-8")

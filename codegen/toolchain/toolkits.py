@@ -1,0 +1,188 @@
+"""Finds CUDA toolkits: pinned ones from NVIDIA's wheels, installed wheels, or the system's."""
+
+import functools
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegen.capabilities import Arch, Version
+from codegen.errors import MachineError, unknown
+from codegen.toolchain import cache
+
+DEFAULT = "13.0"
+NVCC = "nvcc"  # the pinned nvcc, where a bare version means NVRTC
+SYSTEM = "system"
+INSTALLED = "installed"
+
+
+@dataclass(frozen=True)
+class Pin:
+    version: Version
+    wheels: tuple[str, ...]
+    lowest_sm: int
+    highest_sm: int
+
+    def supports(self, arch: Arch) -> bool:
+        has_suffix = {"": True, "a": self.version >= (12, 0), "f": self.version >= (12, 9)}
+        return self.lowest_sm <= arch.sm <= self.highest_sm and has_suffix[arch.suffix]
+
+
+def _nvrtc(nvrtc: str, runtime: str, lowest_sm: int, highest_sm: int) -> Pin:
+    major, minor, _ = map(int, nvrtc.split("."))
+    suffix = f"-cu{major}" if major < 13 else ""
+    wheels = (f"nvidia-cuda-nvrtc{suffix}=={nvrtc}", f"nvidia-cuda-runtime{suffix}=={runtime}")
+    return Pin((major, minor), wheels, lowest_sm, highest_sm)
+
+
+PINS = {
+    "11.8": _nvrtc("11.8.89", "11.8.89", 53, 90),
+    "12.0": _nvrtc("12.0.140", "12.0.146", 53, 90),
+    "12.1": _nvrtc("12.1.105", "12.1.105", 53, 90),
+    "12.2": _nvrtc("12.2.140", "12.2.140", 53, 90),
+    "12.6": _nvrtc("12.6.85", "12.6.77", 53, 90),
+    "12.8": _nvrtc("12.8.93", "12.8.90", 53, 120),
+    "12.9": _nvrtc("12.9.86", "12.9.79", 53, 121),
+    "13.0": _nvrtc("13.0.88", "13.0.96", 75, 121),
+    "13.5": _nvrtc("13.5.79", "13.5.76", 75, 121),
+    NVCC: Pin(
+        (13, 0),
+        (
+            "nvidia-cuda-nvcc==13.0.88",
+            "nvidia-nvvm==13.0.88",
+            "nvidia-cuda-crt==13.0.88",
+            "nvidia-cuda-runtime==13.0.96",
+            "nvidia-cuda-cccl==13.0.85",
+        ),
+        75,
+        121,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    release: str  # "13.0.88"
+    program: Path  # nvcc, or the NVRTC library
+    includes: tuple[Path, ...]
+
+    @property
+    def is_nvcc(self) -> bool:
+        return self.program.stem == "nvcc"
+
+    @property
+    def version(self) -> Version:
+        major, minor = self.release.split(".")[:2]
+        return int(major), int(minor)
+
+    @property
+    def compiler(self) -> str:
+        return f"{'nvcc' if self.is_nvcc else 'nvrtc'}-{self.release}"
+
+
+def _installer() -> list[str]:
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip", "install", "--no-compile"]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", sys.executable]
+    raise MachineError("fetching a CUDA toolkit needs pip or uv, and this Python has neither")
+
+
+def _fetch(name: str) -> Path:
+    wheels = PINS[name].wheels
+
+    def install(folder: Path) -> None:
+        print(f"fetching {' '.join(wheels)}", file=sys.stderr)
+        command = [*_installer(), "--quiet", "--no-deps", "--target", str(folder), *wheels]
+        run = subprocess.run(command, capture_output=True, text=True)
+        if run.returncode:
+            raise MachineError(f"cannot fetch toolkit {name}:\n{run.stderr.strip()}")
+
+    return cache.folder_for("toolkits", f"{name}-{cache.key_of(wheels)[:8]}", install)
+
+
+def _in_wheels(sites: Sequence[Path], pattern: str) -> list[Path]:
+    return [
+        path for site in sites for path in sorted(site.glob(f"nvidia/*/{pattern}"), reverse=True)
+    ]
+
+
+def _nvrtc_in(sites: Sequence[Path]) -> Toolkit | None:
+    for site in sites:
+        for library in _in_wheels([site], "lib/libnvrtc.so.*"):
+            major = library.name.split(".")[2]
+            records = sorted(site.glob(f"nvidia_cuda_nvrtc*-{major}.*.dist-info"))
+            runtime = "cuda_runtime" if library.parts[-3] == "cuda_nvrtc" else library.parts[-3]
+            headers = [h for h in _in_wheels(sites, "include/cuda_fp8.h") if h.parts[-3] == runtime]
+            if records and headers:
+                return Toolkit(records[0].stem.split("-")[1], library, (headers[0].parent,))
+    return None
+
+
+def _nvcc_at(program: Path) -> Toolkit:
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    release = re.search(r"\bV(\d+\.\d+\.\d+)", banner)
+    if not release:
+        raise MachineError(f"'{program}' does not answer as nvcc does")
+    home = program.resolve().parent.parent
+    folders = [home / "include", *sorted(home.glob("targets/*/include"))]
+    return Toolkit(release[1], program, tuple(folder for folder in folders if folder.is_dir()))
+
+
+def _system() -> Toolkit:
+    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH")]
+    places = [f"{home}/bin" for home in homes if home]
+    found = shutil.which(
+        "nvcc", path=os.pathsep.join([*places, *os.get_exec_path(), "/usr/local/cuda/bin"])
+    )
+    if not found:
+        raise MachineError("no system toolkit: nvcc is neither under CUDA_HOME nor on PATH")
+    return _nvcc_at(Path(found))
+
+
+def _sites() -> list[Path]:
+    return [Path(entry) for entry in sys.path if entry]
+
+
+def installed() -> Toolkit | None:
+    """NVRTC from the wheels in this Python environment."""
+    return _nvrtc_in(_sites())
+
+
+def default_for(arch: Arch) -> str:
+    return DEFAULT if PINS[DEFAULT].supports(arch) and arch.sm != 101 else "12.9"
+
+
+def require_known(name: str) -> str:
+    known = [*PINS, SYSTEM, INSTALLED]
+    if name.lower() not in known:
+        raise unknown("toolkit", name, known)
+    return name.lower()
+
+
+@functools.cache
+def find(name: str) -> Toolkit:
+    name = require_known(name)
+    if name == SYSTEM:
+        return _system()
+    if name == NVCC:
+        return _nvcc_at(_in_wheels([_fetch(name)], "bin/nvcc")[0])
+    toolkit = installed() if name == INSTALLED else _nvrtc_in([_fetch(name)])
+    if toolkit is None:
+        raise MachineError("NVRTC's wheel is not installed; install cuspec's `cuda` extra")
+    return toolkit
+
+
+def host_includes(name: str | None) -> tuple[Path, ...]:
+    """Headers that g++ can read. That takes the crt and cccl ones too, which NVRTC goes without."""
+    if name == SYSTEM:
+        return find(SYSTEM).includes
+    for header in _in_wheels(_sites(), "include/cuda_fp8.h"):
+        if all((header.parent / part).exists() for part in ("crt/host_defines.h", "nv/target")):
+            return (header.parent,)
+    return find(NVCC).includes

@@ -1,0 +1,126 @@
+"""What changed between two generated folders, kernel by kernel."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from codegen.emit.kernel import Entry
+from codegen.tree.includes import with_includes
+from codegen.tree.snapshot import Snapshot
+
+
+@dataclass
+class Difference:
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)  # breaking
+    signatures: dict[str, tuple[str, str]] = field(default_factory=dict)  # breaking; old and new
+    changed: dict[str, list[str]] = field(default_factory=dict)  # in what respects
+    headers: dict[str, list[str]] = field(default_factory=dict)  # the kernels that each reaches
+    other_files: list[str] = field(default_factory=list)
+    # Filled in only on request: by kernel, what became of its machine code.
+    compiled_with: str | None = None
+    machine_code: dict[str, str] = field(default_factory=dict)
+    text_only: list[str] = field(default_factory=list)
+
+    @property
+    def touched(self) -> list[str]:
+        """The kernels in both folders whose machine code may differ."""
+        reached = (name for names in self.headers.values() for name in names)
+        return sorted({*self.signatures, *self.changed, *reached})
+
+
+def _without_banner(text: str) -> str:
+    return re.sub(r"\A(//.*\n|\n)*?// Do not edit.*\n", "", text)
+
+
+def _own_texts(text: str) -> dict[str, str]:
+    """By kernel name: its entry point, and the structs in the same file that it names."""
+    blocks = re.findall(r'^(?:(?://.*\n)*)(?:struct|extern "C")(?:.*\n)+?\};?$', text, re.MULTILINE)
+    structs = {
+        m[1]: block for block in blocks if (m := re.search(r"^struct (\w+)", block, re.MULTILINE))
+    }
+    texts = {}
+    for block in blocks:
+        if entry := re.search(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", block):
+            used = [structs[word] for word in re.findall(r"\w+", block) if word in structs]
+            texts[entry[1]] = "\n".join([*used, block])
+    return texts
+
+
+class _Side:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.texts = {path: _without_banner(text) for path, text in snapshot.texts.items()}
+        self.entries = {entry.name: entry for entry in snapshot.manifest.kernels}
+        self.closures = {
+            file: with_includes(file, lambda path: self.texts.get(path, ""))
+            for file in snapshot.manifest.sources
+        }
+        self.own_texts = {
+            file: {
+                k: v
+                for text in closure.values()
+                if "__global__" in text
+                for k, v in _own_texts(text).items()
+            }
+            for file, closure in self.closures.items()
+        }
+
+    def shared_headers(self, entry: Entry) -> set[str]:
+        closure = self.closures[entry.file]
+        return {
+            path
+            for path, text in closure.items()
+            if path != entry.file and "__global__" not in text
+        }
+
+
+def _respects(before: _Side, after: _Side, old: Entry, new: Entry) -> list[str]:
+    differs = {
+        "source": before.own_texts[old.file].get(old.name)
+        != after.own_texts[new.file].get(new.name),
+        "overflow rule": old.saturate != new.saturate,
+        "launch rule": old.launch != new.launch,
+        "parameter names or defaults": old.parameters != new.parameters,
+        f"moved to {new.file}": old.file != new.file,
+    }
+    return [respect for respect, holds in differs.items() if holds]
+
+
+def _interface(entry: Entry) -> list[str]:
+    return [parameter.type() for parameter in entry.parameters]
+
+
+def _is_breaking(old: Entry, new: Entry) -> bool:
+    """Other types, or the same names in another order, which no compiler would notice."""
+    old_names, new_names = ([x.name for x in entry.parameters] for entry in (old, new))
+    reordered = any(
+        name in new_names and new_names.index(name) != i for i, name in enumerate(old_names)
+    )
+    return _interface(old) != _interface(new) or reordered
+
+
+def between(old: Snapshot, new: Snapshot) -> Difference:
+    before, after = _Side(old), _Side(new)
+    difference = Difference(
+        added=sorted(after.entries.keys() - before.entries.keys()),
+        removed=sorted(before.entries.keys() - after.entries.keys()),
+    )
+    reached: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(before.entries.keys() & after.entries.keys()):
+        old_entry, new_entry = before.entries[name], after.entries[name]
+        if _is_breaking(old_entry, new_entry):
+            difference.signatures[name] = (old_entry.signature, new_entry.signature)
+        elif respects := _respects(before, after, old_entry, new_entry):
+            difference.changed[name] = respects
+        for path in before.shared_headers(old_entry) & after.shared_headers(new_entry):
+            if before.texts.get(path) != after.texts.get(path):
+                reached[path].append(name)
+    difference.headers = dict(sorted(reached.items()))
+
+    named = {*difference.added, *difference.removed, *difference.signatures, *difference.changed}
+    explained = {
+        side.entries[x].file for side in (before, after) for x in named & side.entries.keys()
+    }
+    paths = (old.texts.keys() | new.texts.keys()) - explained - reached.keys()
+    difference.other_files = sorted(x for x in paths if old.texts.get(x) != new.texts.get(x))
+    return difference

@@ -1,0 +1,73 @@
+"""A generated folder as the running half knows it: its manifest, and the specs that names."""
+
+import fnmatch
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from codegen import dtypes as formats
+from codegen.emit.kernel import Entry, Role
+from codegen.errors import InputError, unknown
+from codegen.spec.declaration import Spec
+from codegen.spec.instance import Instance
+from codegen.spec.loading import BUILTIN_FOLDER, load_file, spec_paths
+from codegen.tree import manifest as manifests
+from codegen.tree.manifest import BUILTIN_PREFIX, Manifest
+
+
+@dataclass(frozen=True)
+class Folder:
+    path: Path
+    extra_specs: tuple[Path, ...] = ()  # for a folder that has moved away from its own
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        return manifests.read(self.path)
+
+    @cached_property
+    def specs(self) -> dict[str, Spec]:
+        paths = [
+            BUILTIN_FOLDER / name.removeprefix(BUILTIN_PREFIX)
+            if name.startswith(BUILTIN_PREFIX)
+            else self.path / name
+            for name in self.manifest.specs
+        ]
+        # A user's op hides a built-in one of its name, here as when generating.
+        paths.sort(key=lambda path: path.parent != BUILTIN_FOLDER)
+        paths += [file for path in self.extra_specs for file in spec_paths(path)]
+        return {
+            spec.name: spec for path in paths if path.exists() for spec in load_file(path).specs
+        }
+
+    def instance_of(self, entry: Entry) -> Instance:
+        """Raises LookupError if the specs no longer describe this kernel."""
+        spec = self.specs.get(entry.spec)
+        if spec is None:
+            raise LookupError(f"its spec '{entry.spec}' was not found; name the file with --specs")
+        instance = Instance(spec, entry.dtype, entry.target, entry.saturate)
+        dtypes = [*instance.input_dtypes, *[instance.compute] * len(spec.scalars), instance.output]
+        if dtypes != entry.dtypes(*Role):
+            raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
+        return instance
+
+    def select(
+        self, ops: Sequence[str], dtypes: Sequence[str], patterns: Sequence[str]
+    ) -> list[Entry]:
+        """The kernels that meet each of the conditions that is given."""
+        entries = self.manifest.kernels
+        known = {entry.op for entry in entries}
+        for op in set(ops) - known:
+            raise unknown("op", op, known)
+        wanted = {formats.parse(name) for name in dtypes}
+        chosen = [
+            entry
+            for entry in entries
+            if (not ops or entry.op in ops)
+            and (not wanted or {entry.dtype, entry.target or entry.dtype} <= wanted)
+            and (not patterns or any(fnmatch.fnmatchcase(entry.name, x) for x in patterns))
+        ]
+        if not chosen:
+            asked = " ".join([*ops, *dtypes, *patterns])
+            raise InputError(f"the selection is empty: no kernel in the folder matches {asked}")
+        return chosen

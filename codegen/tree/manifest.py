@@ -1,0 +1,156 @@
+"""`manifest.json`: the files that cuspec owns in a folder, and the kernels in them."""
+
+import hashlib
+import json
+import math
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from codegen import dtypes
+from codegen.emit.kernel import Entry, Launch, Parameter, Role
+from codegen.errors import InputError, Location
+from codegen.textfile import display, read_text
+
+FILE_NAME = "manifest.json"
+FORMAT = 1
+BUILTIN_PREFIX = "builtin:"
+
+# No absolute path, no `..` and no hidden folder fits this.
+_OWNABLE = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Manifest:
+    target: str
+    overflow: str
+    specs: tuple[str, ...]  # "builtin:<file>", or a path from the folder
+    files: Mapping[str, str]  # path to digest
+    kernels: tuple[Entry, ...]
+
+    @property
+    def sources(self) -> list[str]:
+        """The files that hold kernels."""
+        return sorted({entry.file for entry in self.kernels})
+
+
+def digest(content: bytes) -> str:
+    """Blind to line endings, so that a checkout with CRLF counts as unchanged."""
+    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:32]
+
+
+def require_ownable(path: object, location: Location) -> str:
+    if not isinstance(path, str) or not _OWNABLE.fullmatch(path):
+        raise InputError(
+            f"it lists {path!r}, which is not a plain path inside the folder", location
+        )
+    return path
+
+
+def _parameter_json(parameter: Parameter) -> dict[str, object]:
+    record: dict[str, object] = {"name": parameter.name, "role": parameter.role.value}
+    if parameter.dtype:
+        record["dtype"] = parameter.dtype.name
+    if (default := parameter.default) is not None:
+        record["default"] = default if math.isfinite(default) else repr(default)
+    return record
+
+
+def _entry_json(entry: Entry) -> dict[str, object]:
+    record: dict[str, object] = {"name": entry.name, "file": entry.file, "op": entry.op}
+    if entry.spec != entry.op:
+        record["spec"] = entry.spec
+    record["dtype"] = entry.dtype.name
+    if entry.target:
+        record["to"] = entry.target.name
+    if entry.saturate:
+        record["saturate"] = True
+    record["parameters"] = [_parameter_json(parameter) for parameter in entry.parameters]
+    record["launch"] = vars(entry.launch)
+    return record
+
+
+def one_a_line(opening: str, lines: Iterable[str], closing: str) -> str:
+    """A JSON array or object laid out so that a new member is a one-line diff."""
+    return opening + ",".join(f"\n    {line}" for line in lines) + f"\n  {closing}"
+
+
+def to_text(manifest: Manifest) -> str:
+    files = (f'"{path}": "{value}"' for path, value in sorted(manifest.files.items()))
+    kernels = sorted(manifest.kernels, key=lambda entry: entry.name)
+    fields = {
+        "format": str(FORMAT),
+        "generator": '"cuspec"',
+        "target": json.dumps(manifest.target),
+        "overflow": json.dumps(manifest.overflow),
+        "specs": one_a_line("[", map(json.dumps, manifest.specs), "]"),
+        "files": one_a_line("{", files, "}"),
+        "kernels": one_a_line("[", (json.dumps(_entry_json(entry)) for entry in kernels), "]"),
+    }
+    return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
+
+
+def _parameter(record: dict[str, Any]) -> Parameter:
+    default = record.get("default")
+    return Parameter(
+        name=record["name"],
+        role=Role(record["role"]),
+        dtype=dtypes.BY_NAME[record["dtype"]] if "dtype" in record else None,
+        default=float(default) if isinstance(default, str) else default,
+    )
+
+
+def _entry(record: dict[str, Any], location: Location) -> Entry:
+    if not re.fullmatch(r"[A-Za-z]\w*", record["name"], re.ASCII):
+        raise InputError(f"it lists {record['name']!r}, which is not a kernel's name", location)
+    return Entry(
+        name=record["name"],
+        file=require_ownable(record["file"], location),
+        op=record["op"],
+        spec=record.get("spec", record["op"]),
+        dtype=dtypes.BY_NAME[record["dtype"]],
+        target=dtypes.BY_NAME[record["to"]] if "to" in record else None,
+        saturate=record.get("saturate", False),
+        parameters=tuple(map(_parameter, record["parameters"])),
+        launch=Launch(**record["launch"]),
+    )
+
+
+class DamagedManifestError(InputError):
+    """Not a manifest at all: after a merge conflict, say. `generate --force` replaces it."""
+
+
+def parse(text: str, file: str) -> Manifest:
+    location = Location(file)
+    try:
+        record = json.loads(text)
+        if record["format"] > FORMAT:
+            raise InputError(
+                f"it has manifest format {record['format']}, and this cuspec reads formats up to "
+                f"{FORMAT}; upgrade cuspec",
+                location,
+            )
+        return Manifest(
+            target=record["target"],
+            overflow=record["overflow"],
+            specs=tuple(record["specs"]),
+            files={require_ownable(path, location): str(x) for path, x in record["files"].items()},
+            kernels=tuple(_entry(entry, location) for entry in record["kernels"]),
+        )
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise DamagedManifestError(
+            f"it is damaged, or is not cuspec's ({type(error).__name__}: {error}); "
+            "`cuspec generate --force` replaces it",
+            Location(file, getattr(error, "lineno", None)),
+        ) from None
+
+
+def read(folder: Path) -> Manifest:
+    path = folder / FILE_NAME
+    if not path.is_file():
+        raise InputError(f"'{display(folder)}' has no {FILE_NAME}; run `cuspec generate` first")
+    return parse(read_text(path), display(path))

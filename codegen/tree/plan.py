@@ -1,0 +1,109 @@
+"""Everything that a config generates, in memory."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegen.config import EXTRAS, Config
+from codegen.emit.fp8_operators import render_operators
+from codegen.emit.headers import render_header
+from codegen.emit.host import render_capabilities, render_launchers
+from codegen.emit.kernel import Kernel, Role
+from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels, with_banner
+from codegen.errors import InputError
+from codegen.spec.instance import Instance
+from codegen.spec.loading import SpecFile
+from codegen.targets.native import build_kernel
+from codegen.tree import manifest as manifests
+from codegen.tree.includes import with_includes
+from codegen.tree.manifest import Manifest
+from codegen.tree.selection import select_instances
+
+
+@dataclass(frozen=True)
+class Plan:
+    manifest: Manifest
+    files: dict[str, bytes]  # by path in the folder; the manifest is not among them
+
+    @property
+    def manifest_bytes(self) -> bytes:
+        return manifests.to_text(self.manifest).encode()
+
+
+def _require_distinct_names(built: Iterable[tuple[Instance, Kernel]]) -> None:
+    """Different ops can still meet in C++: `a_b` and `aB` would both define `ABF32`."""
+    owners: dict[str, Instance] = {}
+    for instance, kernel in built:
+        for name in (kernel.name, *([kernel.formula.name] if kernel.formula else [])):
+            owner = owners.setdefault(name, instance)
+            if owner is not instance:
+                raise InputError(
+                    f"{instance.spec.name} and {owner.spec.name} ({owner.spec.location}) "
+                    f"would both define '{name}'; rename one",
+                    instance.spec.location,
+                )
+
+
+def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
+    """The headers that no kernel includes. A subset gets just its launchers, unless it asks."""
+    is_subset = config.ops is not None or config.dtypes is not None
+    wanted = config.extras
+    if wanted is None:
+        wanted = ("launchers",) if is_subset else EXTRAS
+        wanted += ("operators",) if config.ops is None else ()
+    texts = {}
+    if "launchers" in wanted:
+        texts["launch.h"] = render_launchers(kernels)
+    if "operators" in wanted:
+        for dtype in {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}:
+            if dtype.vector_types:
+                texts[f"{dtype.name}_operators.cuh"] = render_operators(dtype, config.overflow)
+    if "compat" in wanted:
+        texts["compat.cuh"] = render("compat.cuh")
+    if "capabilities" in wanted:
+        texts |= {name: render_capabilities(name) for name in ("capabilities.h", "capabilities.rs")}
+    return {f"{HEADER_FOLDER}/{name}": text for name, text in texts.items()}
+
+
+def _manifest_path(file: SpecFile, out: Path) -> str:
+    if file.is_builtin:
+        return manifests.BUILTIN_PREFIX + file.path.name
+    return Path(os.path.relpath(file.path, out.resolve())).as_posix()
+
+
+def make_plan(config: Config) -> Plan:
+    chosen = select_instances(config)
+    kernels = [build_kernel(instance, file.family, config.prefix) for file, instance in chosen]
+    _require_distinct_names(zip((instance for _, instance in chosen), kernels, strict=True))
+
+    by_file: dict[str, list[Kernel]] = defaultdict(list)
+    labels: dict[str, set[str]] = defaultdict(set)
+    for (file, _), kernel in zip(chosen, kernels, strict=True):
+        by_file[kernel.entry.file].append(kernel)
+        labels[kernel.entry.file].add(file.label)
+    texts = {path: render_kernels(group) for path, group in by_file.items()}
+    texts |= _extras(config, sorted(kernels, key=lambda kernel: kernel.name))
+
+    def text_of(path: str) -> str:
+        if path not in texts:
+            texts[path] = render_header(path.removeprefix(f"{HEADER_FOLDER}/"), config.emulate)
+        return texts[path]
+
+    for path in list(texts):
+        with_includes(path, text_of)
+
+    files = {
+        path: with_banner(texts[path], sorted(labels[path]), config.banner).encode()
+        for path in sorted(texts)
+    }
+    spec_files = {file.path: file for file, _ in chosen}.values()
+    manifest = Manifest(
+        target=config.target,
+        overflow=config.overflow,
+        specs=tuple(sorted(_manifest_path(file, config.out) for file in spec_files)),
+        files={path: manifests.digest(content) for path, content in files.items()},
+        kernels=tuple(kernel.entry for kernel in kernels),
+    )
+    return Plan(manifest, files)

@@ -1,0 +1,53 @@
+"""Which instances a config asks for."""
+
+from codegen import dtypes as formats
+from codegen.config import Config
+from codegen.errors import InputError, unknown
+from codegen.spec.declaration import Spec
+from codegen.spec.instance import Instance, instances
+from codegen.spec.loading import SpecFile, builtin_files, load_file, require_distinct, spec_paths
+
+
+def _declared(config: Config) -> list[tuple[SpecFile, Spec]]:
+    paths = dict.fromkeys(file.resolve() for path in config.specs for file in spec_paths(path))
+    declared = [(file, spec) for file in map(load_file, paths) for spec in file.specs]
+    require_distinct(spec for _, spec in declared)
+    return declared
+
+
+def select_specs(config: Config) -> list[tuple[SpecFile, Spec]]:
+    """The chosen specs with their files. An op that the listed files lack may be a built-in one."""
+    declared = _declared(config)
+    if config.ops is None:
+        return declared
+    own = {spec.op for _, spec in declared}
+    declared += [(f, spec) for f in builtin_files() for spec in f.specs if spec.op not in own]
+    known = {spec.op for _, spec in declared}
+    for op in config.ops:
+        if op not in known:
+            raise unknown("op", op, known, config.locations.get("ops"))
+    return [(file, spec) for file, spec in declared if spec.op in config.ops]
+
+
+def select_instances(config: Config) -> list[tuple[SpecFile, Instance]]:
+    specs = select_specs(config)
+    dtypes = config.dtypes or formats.ALL
+    chosen = [
+        (file, instance)
+        for file, spec in specs
+        for instance in instances(spec, dtypes, config.overflow)
+    ]
+    served = {instance.spec.op for _, instance in chosen}
+    for _, spec in specs:
+        if spec.op not in served and (config.ops or not chosen):
+            raise InputError(
+                f"{spec.op} does not support {', '.join(dtype.name for dtype in dtypes)}; "
+                f"it has {formats.names(spec.dtypes)}",
+                config.locations.get("dtypes"),
+            )
+    if not chosen:
+        raise InputError(
+            "the selection is empty: the spec files declare no op; is @elementwise missing?",
+            config.locations.get("specs"),
+        )
+    return chosen

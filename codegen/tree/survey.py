@@ -1,0 +1,130 @@
+"""Compares a folder on disk with a plan. Both `check` and `generate` start here."""
+
+import difflib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from codegen.emit.rendering import BANNER_MARK
+from codegen.errors import InputError, Location
+from codegen.textfile import display
+from codegen.tree import journal
+from codegen.tree import manifest as manifests
+from codegen.tree.journal import Ownership
+from codegen.tree.plan import Plan
+
+_SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".rs")
+
+
+class State(StrEnum):
+    MISSING = "missing"
+    STALE = "stale"  # as cuspec left it, but the specs now give something else
+    OBSOLETE = "obsolete"  # as cuspec left it, but no longer generated
+    HAND_EDITED = "hand-edited"
+    FOREIGN = "foreign"  # not ours, and in the place of a generated file
+    STRAY = "stray"  # bears our banner, but is not in the manifest
+
+
+@dataclass(frozen=True)
+class Finding:
+    path: str
+    state: State
+    found: bytes | None
+    wanted: bytes | None
+
+    @property
+    def needs_force(self) -> bool:
+        return self.state in (State.HAND_EDITED, State.FOREIGN)
+
+    def unified_diff(self) -> str:
+        def lines(content: bytes | None) -> list[str]:
+            text = (content or b"").decode(errors="replace").replace("\r\n", "\n")
+            return [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
+
+        old = "/dev/null" if self.found is None else f"a/{self.path}"
+        new = "/dev/null" if self.wanted is None else f"b/{self.path}"
+        return "".join(difflib.unified_diff(lines(self.found), lines(self.wanted), old, new))
+
+
+@dataclass(frozen=True)
+class Survey:
+    findings: tuple[Finding, ...]
+    ownership: Ownership
+
+
+def _content(folder: Path, path: str) -> bytes | None:
+    """Refuses a path that a link would lead out of the folder."""
+    file = folder / path
+    for step in (Path(path), *Path(path).parents[:-1]):
+        if (folder / step).is_symlink():
+            raise InputError(
+                "it is a symbolic link, which cuspec neither follows nor replaces; remove it",
+                Location(display(folder / step)),
+            )
+    try:
+        return file.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", Location(display(file))) from None
+
+
+def _bearing_banner(folder: Path) -> Iterator[str]:
+    for parent, folders, names in os.walk(folder):
+        if Path(parent) != folder and manifests.FILE_NAME in names:
+            folders.clear()  # another generated folder
+            continue
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        for file in (Path(parent, name) for name in names if name.endswith(_SOURCE_SUFFIXES)):
+            if file.is_file() and not file.is_symlink() and _has_banner(file.read_bytes()):
+                yield file.relative_to(folder).as_posix()
+
+
+def _has_banner(content: bytes) -> bool:
+    for line in content.splitlines():
+        if line.startswith(f"// {BANNER_MARK}".encode()):
+            return True
+        if line.strip() and not line.startswith(b"//"):
+            break
+    return False
+
+
+def survey(folder: Path, plan: Plan) -> Survey:
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"'{display(folder)}' is a file, not a folder")
+    ownership = journal.read(folder)
+    stored = _content(folder, manifests.FILE_NAME)
+    manifest_state = State.MISSING if stored is None else State.STALE
+    if stored is not None:
+        try:
+            text = stored.decode("utf-8-sig", errors="replace")
+            previous = manifests.parse(text, display(folder / manifests.FILE_NAME))
+            for path, digest in previous.files.items():
+                ownership.setdefault(path, set()).add(digest)
+        except manifests.DamagedManifestError:
+            manifest_state = State.FOREIGN
+
+    findings = []
+    known = (plan.files.keys() | ownership.keys()) - {manifests.FILE_NAME}
+    for path in sorted(known):
+        found, wanted = _content(folder, path), plan.files.get(path)
+        found_digest = None if found is None else manifests.digest(found)
+        if found_digest == plan.manifest.files.get(path):
+            continue
+        if found is None:
+            state = State.MISSING
+        elif path not in ownership:
+            state = State.FOREIGN
+        elif found_digest not in ownership[path]:
+            state = State.HAND_EDITED
+        else:
+            state = State.OBSOLETE if wanted is None else State.STALE
+        findings.append(Finding(path, state, found, wanted))
+    for path in sorted(set(_bearing_banner(folder)) - known):
+        findings.append(Finding(path, State.STRAY, _content(folder, path), None))
+    wanted = plan.manifest_bytes
+    if stored is None or manifests.digest(stored) != manifests.digest(wanted):
+        findings.append(Finding(manifests.FILE_NAME, manifest_state, stored, wanted))
+    return Survey(tuple(findings), ownership)

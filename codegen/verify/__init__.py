@@ -1,0 +1,1 @@
+"""Running kernels against their references."""

@@ -1,0 +1,181 @@
+"""Verifies an elementwise kernel: first its values, then how it walks memory."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from codegen.dtypes import Array
+from codegen.emit.kernel import Entry, Role
+from codegen.errors import LaunchError
+from codegen.runtime.device import Argument, Device
+from codegen.spec.instance import Instance
+from codegen.verify import diagnosis, harness, inputs, reference
+from codegen.verify.comparison import Comparison, compare, compare_bits, show
+from codegen.verify.harness import Region
+from codegen.verify.report import KernelReport
+
+_COUNT_WITHOUT_INPUTS = 67
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Inputs with their right results."""
+
+    instance: Instance
+    arrays: list[Array]
+    scalars: tuple[np.generic, ...]
+    expected: Array
+    exact: Array
+
+    def pick(self, indices: Array) -> "Trial":
+        arrays = [array[indices] for array in self.arrays]
+        return Trial(
+            self.instance, arrays, self.scalars, self.expected[indices], self.exact[indices]
+        )
+
+    def compare(self, actual: Array) -> Comparison:
+        instance = self.instance
+        if instance.is_copy:
+            return compare_bits(actual, self.expected, instance.output)
+        return compare(actual, self.expected, self.exact, instance.output, instance.promise)
+
+    def describe(self, index: int) -> str:
+        spec, dtypes = self.instance.spec, self.instance.input_dtypes
+        shown = [
+            show(array, index, dtype) for array, dtype in zip(self.arrays, dtypes, strict=True)
+        ]
+        shown += [show(np.array([scalar]), 0, self.instance.compute) for scalar in self.scalars]
+        operands = (*spec.inputs, *spec.scalars)
+        return ", ".join(f"{x.name} = {text}" for x, text in zip(operands, shown, strict=True))
+
+    def scalar_arguments(self, entry: Entry) -> list[Argument | Region]:
+        parameters = entry.with_role(Role.SCALAR, Role.DEVICE_SCALAR)
+        return [
+            value if parameter.role is Role.SCALAR else Region(parameter.name, np.array([value]))
+            for parameter, value in zip(parameters, self.scalars, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class _Walk:
+    count: int
+    grid: int | None = None  # None: by the launch rule
+    block: int | None = None
+    misaligned: tuple[int, ...] = ()  # which arrays start one element in; the output is the last
+    in_place_of: int | None = None
+    fenced: bool = False
+
+    def __str__(self) -> str:
+        words = [f"n = {self.count}"]
+        words += [f"{self.grid} block(s) of {self.block}"] if self.grid else []
+        words += [f"array {position} misaligned" for position in self.misaligned]
+        return ", ".join(words + (["in place"] if self.in_place_of is not None else []))
+
+
+def _walks(entry: Entry) -> Iterator[_Walk]:
+    tile, input_dtypes = entry.launch.elements_per_block, entry.dtypes(Role.INPUT)
+    for count in (0, 1, 2, 15, 16, 17, tile - 1, tile, tile + 1):
+        yield _Walk(count)
+    yield _Walk(2 * tile + 35, grid=1, block=entry.launch.block)
+    yield _Walk(tile + 77, grid=3, block=33)
+    yield _Walk(50, grid=1, block=1)
+    yield _Walk(300, grid=7, block=512)
+    for position in range(len(input_dtypes) + 1):
+        yield _Walk(333, misaligned=(position,))
+    yield _Walk(333, grid=2, block=64, misaligned=tuple(range(len(input_dtypes) + 1)))
+    for position, dtype in enumerate(input_dtypes):
+        if dtype.size == entry.output.size:
+            yield _Walk(tile + 19, grid=2, block=96, in_place_of=position)
+    yield _Walk(1024 + 16, fenced=True)
+    yield _Walk(37, fenced=True)
+
+
+def _run(device: Device, entry: Entry, trial: Trial, walk: _Walk) -> Array:
+    names = [parameter.name for parameter in entry.with_role(Role.INPUT, Role.OUTPUT)]
+    arrays = [*trial.arrays, harness.poison(trial.expected)]
+    regions = [
+        Region(
+            name,
+            array,
+            position in (len(trial.arrays), walk.in_place_of),
+            position in walk.misaligned,
+        )
+        for position, (name, array) in enumerate(zip(names, arrays, strict=True))
+    ]
+    out = regions[-1 if walk.in_place_of is None else walk.in_place_of]
+    arguments = [walk.count, *regions[:-1], *trial.scalar_arguments(entry), out]
+    grid, block = walk.grid or entry.launch.grid(walk.count), walk.block or entry.launch.block
+    try:
+        (actual,) = harness.run(device, entry, (grid, 1, 1), (block, 1, 1), arguments, walk.fenced)
+    except LaunchError as error:
+        raise LaunchError(f"with {walk}: {error}") from None
+    return actual.view(entry.output.numpy)
+
+
+def _check_values(
+    device: Device,
+    entry: Entry,
+    instance: Instance,
+    arrays: list[Array],
+    scalars: tuple[np.generic, ...],
+    report: KernelReport,
+) -> Trial:
+    """Returns the inputs at which the promise applies."""
+    count = len(arrays[0]) if arrays else _COUNT_WITHOUT_INPUTS
+    right = reference.compute(instance, arrays, scalars, count)
+    trial = Trial(instance, arrays, scalars, right.rounded, right.exact)
+    actual = _run(device, entry, trial, _Walk(count))
+    found = trial.compare(actual)
+    report.launches += 1
+
+    faults = diagnosis.range_faults(instance, right.values)
+    exempt = np.zeros(count, bool)
+    for words, where in ({} if instance.promise.everywhere else faults).items():
+        missed = np.flatnonzero(where & found.wrong & ~exempt)
+        if missed.size and not any(note.startswith(words) for note in report.notes):
+            report.notes.append(f"{words}, as at {trial.describe(int(missed[0]))}")
+        exempt |= where
+    excused = exempt & found.wrong
+    report.excused += int(excused.sum())
+    held = Comparison(np.where(excused, 0, found.ulps), found.wrong & ~excused)
+    report.count(held)
+
+    def cause(index: int) -> str | None:
+        in_range = next((words for words, where in faults.items() if where[index]), None)
+        return in_range or diagnosis.cancellation(instance, right.values, index)
+
+    report.add_failures(held, trial.expected, actual, entry.output, trial.describe, cause)
+    return trial.pick(np.flatnonzero(~exempt))
+
+
+def _check_walks(
+    device: Device, entry: Entry, pool: Trial, rng: np.random.Generator, report: KernelReport
+) -> None:
+    for walk in _walks(entry):
+        trial = pool.pick(rng.integers(0, len(pool.expected), walk.count))
+        actual = _run(device, entry, trial, walk)
+        report.launches += 1
+
+        def circumstances(index: int, walk: _Walk = walk, trial: Trial = trial) -> str:
+            return f"with {walk}, at element {index}, {trial.describe(index)}"
+
+        report.add_failures(
+            trial.compare(actual), trial.expected, actual, entry.output, circumstances
+        )
+
+
+def verify(device: Device, entry: Entry, instance: Instance, report: KernelReport) -> None:
+    rng = inputs.generator_for(entry.name)
+    arrays = inputs.arrays_for(instance, rng)
+    report.promise = str(instance.promise)
+    report.exhaustive = bool(arrays) and inputs.is_exhaustive(instance)
+    pools: Sequence[Trial] = [
+        _check_values(device, entry, instance, arrays, scalars, report)
+        for scalars in inputs.scalars_for(instance)
+    ]
+    pool = next((pool for pool in pools if len(pool.expected)), None)
+    if pool is None:
+        report.problems.append("an intermediate overflows or underflows at every input")
+    elif not report.problems:
+        _check_walks(device, entry, pool, rng, report)

@@ -1,0 +1,24 @@
+"""Conversions between dtypes. Those to fp8 also come in a saturating form."""
+
+from codegen import FLOATS, FP8, Value
+from codegen.dtypes import ALL
+from codegen.spec.declaration import conversion
+
+WIDER_THAN_FP8 = [dtype for dtype in FLOATS if dtype.bits > 8]
+
+
+@conversion(sources=ALL, targets=ALL)
+def cast(x: Value) -> Value:
+    return x
+
+
+@conversion(sources=WIDER_THAN_FP8, targets=FP8)
+def cast_to_scaled(x: Value, *, scale: Value) -> Value:
+    """x over the scale, in f32, and then rounded."""
+    return x / scale
+
+
+@conversion(sources=FP8, targets=WIDER_THAN_FP8)
+def cast_from_scaled(x: Value, *, scale: Value) -> Value:
+    """x times the scale, in f32, and then rounded."""
+    return x * scale
