@@ -5,11 +5,11 @@ from here for use in specs.
 """
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
 from codegen.errors import CuspecError
-from codegen.spec.declaration import elementwise
+from codegen.spec.declaration import Spec, elementwise
 from codegen.spec.loading import builtin_op
 from codegen.spec.tracing import Value
 
@@ -35,7 +35,7 @@ def load(folder: str | Path = "generated", backend: str = "cpu") -> "Kernels":
     return Kernels(folder, backend)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> Spec:
     op = builtin_op(name)
     if op is None:
         raise AttributeError(f"module 'codegen' has no attribute '{name}'")

@@ -5,6 +5,7 @@
 #include "cuspec/bf16.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluBf16 {
@@ -15,6 +16,11 @@ struct ReluBf16 {
 
 extern "C" __global__ void relu_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, ReluBf16{}, x);
+}
+
+extern "C" __global__ void relu_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluBf16{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -30,6 +36,12 @@ extern "C" __global__ void leaky_relu_bf16(
   cuspec::map(n, out, LeakyReluBf16{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_bf16_strided(
+    size_t n, const __nv_bfloat16* x, float negative_slope, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LeakyReluBf16{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluBf16 {
   float alpha;
@@ -43,6 +55,11 @@ extern "C" __global__ void elu_bf16(
   cuspec::map(n, out, EluBf16{alpha}, x);
 }
 
+extern "C" __global__ void elu_bf16_strided(
+    size_t n, const __nv_bfloat16* x, float alpha, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, EluBf16{alpha}, x);
+}
+
 // 1 / (1 + exp(-x)).
 struct SigmoidBf16 {
   __device__ float operator()(float x) const {
@@ -52,6 +69,11 @@ struct SigmoidBf16 {
 
 extern "C" __global__ void sigmoid_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, SigmoidBf16{}, x);
+}
+
+extern "C" __global__ void sigmoid_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SigmoidBf16{}, x);
 }
 
 // x * sigmoid(x).
@@ -65,6 +87,11 @@ extern "C" __global__ void silu_bf16(size_t n, const __nv_bfloat16* x, __nv_bflo
   cuspec::map(n, out, SiluBf16{}, x);
 }
 
+extern "C" __global__ void silu_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SiluBf16{}, x);
+}
+
 // x times the normal distribution function of x.
 struct GeluBf16 {
   __device__ float operator()(float x) const {
@@ -74,6 +101,11 @@ struct GeluBf16 {
 
 extern "C" __global__ void gelu_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, GeluBf16{}, x);
+}
+
+extern "C" __global__ void gelu_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluBf16{}, x);
 }
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
@@ -87,6 +119,11 @@ extern "C" __global__ void gelu_tanh_bf16(size_t n, const __nv_bfloat16* x, __nv
   cuspec::map(n, out, GeluTanhBf16{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluTanhBf16{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusBf16 {
   __device__ float operator()(float x) const {
@@ -96,4 +133,9 @@ struct SoftplusBf16 {
 
 extern "C" __global__ void softplus_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, SoftplusBf16{}, x);
+}
+
+extern "C" __global__ void softplus_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SoftplusBf16{}, x);
 }

@@ -5,6 +5,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF16 {
@@ -15,6 +16,11 @@ struct ReluF16 {
 
 extern "C" __global__ void relu_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, ReluF16{}, x);
+}
+
+extern "C" __global__ void relu_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluF16{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -30,6 +36,11 @@ extern "C" __global__ void leaky_relu_f16(
   cuspec::map(n, out, LeakyReluF16{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_f16_strided(
+    size_t n, const __half* x, float negative_slope, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LeakyReluF16{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluF16 {
   float alpha;
@@ -40,6 +51,11 @@ struct EluF16 {
 
 extern "C" __global__ void elu_f16(size_t n, const __half* x, float alpha, __half* out) {
   cuspec::map(n, out, EluF16{alpha}, x);
+}
+
+extern "C" __global__ void elu_f16_strided(
+    size_t n, const __half* x, float alpha, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, EluF16{alpha}, x);
 }
 
 // 1 / (1 + exp(-x)).
@@ -53,6 +69,11 @@ extern "C" __global__ void sigmoid_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SigmoidF16{}, x);
 }
 
+extern "C" __global__ void sigmoid_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SigmoidF16{}, x);
+}
+
 // x * sigmoid(x).
 struct SiluF16 {
   __device__ float operator()(float x) const {
@@ -62,6 +83,11 @@ struct SiluF16 {
 
 extern "C" __global__ void silu_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SiluF16{}, x);
+}
+
+extern "C" __global__ void silu_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SiluF16{}, x);
 }
 
 // x times the normal distribution function of x.
@@ -75,6 +101,11 @@ extern "C" __global__ void gelu_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, GeluF16{}, x);
 }
 
+extern "C" __global__ void gelu_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluF16{}, x);
+}
+
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
 struct GeluTanhF16 {
   __device__ float operator()(float x) const {
@@ -86,6 +117,11 @@ extern "C" __global__ void gelu_tanh_f16(size_t n, const __half* x, __half* out)
   cuspec::map(n, out, GeluTanhF16{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluTanhF16{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF16 {
   __device__ float operator()(float x) const {
@@ -95,4 +131,9 @@ struct SoftplusF16 {
 
 extern "C" __global__ void softplus_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SoftplusF16{}, x);
+}
+
+extern "C" __global__ void softplus_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SoftplusF16{}, x);
 }

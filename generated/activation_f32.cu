@@ -4,6 +4,7 @@
 #include "cuspec/activation.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF32 {
@@ -14,6 +15,11 @@ struct ReluF32 {
 
 extern "C" __global__ void relu_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, ReluF32{}, x);
+}
+
+extern "C" __global__ void relu_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluF32{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -29,6 +35,11 @@ extern "C" __global__ void leaky_relu_f32(
   cuspec::map(n, out, LeakyReluF32{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_f32_strided(
+    size_t n, const float* x, float negative_slope, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LeakyReluF32{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluF32 {
   float alpha;
@@ -39,6 +50,11 @@ struct EluF32 {
 
 extern "C" __global__ void elu_f32(size_t n, const float* x, float alpha, float* out) {
   cuspec::map(n, out, EluF32{alpha}, x);
+}
+
+extern "C" __global__ void elu_f32_strided(
+    size_t n, const float* x, float alpha, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, EluF32{alpha}, x);
 }
 
 // 1 / (1 + exp(-x)).
@@ -52,6 +68,11 @@ extern "C" __global__ void sigmoid_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SigmoidF32{}, x);
 }
 
+extern "C" __global__ void sigmoid_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SigmoidF32{}, x);
+}
+
 // x * sigmoid(x).
 struct SiluF32 {
   __device__ float operator()(float x) const {
@@ -61,6 +82,11 @@ struct SiluF32 {
 
 extern "C" __global__ void silu_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SiluF32{}, x);
+}
+
+extern "C" __global__ void silu_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SiluF32{}, x);
 }
 
 // x times the normal distribution function of x.
@@ -74,6 +100,11 @@ extern "C" __global__ void gelu_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, GeluF32{}, x);
 }
 
+extern "C" __global__ void gelu_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluF32{}, x);
+}
+
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
 struct GeluTanhF32 {
   __device__ float operator()(float x) const {
@@ -85,6 +116,11 @@ extern "C" __global__ void gelu_tanh_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, GeluTanhF32{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluTanhF32{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF32 {
   __device__ float operator()(float x) const {
@@ -94,4 +130,9 @@ struct SoftplusF32 {
 
 extern "C" __global__ void softplus_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SoftplusF32{}, x);
+}
+
+extern "C" __global__ void softplus_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SoftplusF32{}, x);
 }

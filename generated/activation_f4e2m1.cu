@@ -5,6 +5,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF4e2m1 {
@@ -15,6 +16,11 @@ struct ReluF4e2m1 {
 
 extern "C" __global__ void relu_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, ReluF4e2m1{}, x);
+}
+
+extern "C" __global__ void relu_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ReluF4e2m1{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -31,6 +37,12 @@ extern "C" __global__ void leaky_relu_f4e2m1(
   cuspec::map_by_table(n, out, LeakyReluF4e2m1{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, float negative_slope, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, LeakyReluF4e2m1{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluF4e2m1 {
   float alpha;
@@ -45,6 +57,11 @@ extern "C" __global__ void elu_f4e2m1(
   cuspec::map_by_table(n, out, EluF4e2m1{alpha}, x);
 }
 
+extern "C" __global__ void elu_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, float alpha, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, EluF4e2m1{alpha}, x);
+}
+
 // 1 / (1 + exp(-x)).
 struct SigmoidF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -54,6 +71,11 @@ struct SigmoidF4e2m1 {
 
 extern "C" __global__ void sigmoid_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, SigmoidF4e2m1{}, x);
+}
+
+extern "C" __global__ void sigmoid_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SigmoidF4e2m1{}, x);
 }
 
 // x * sigmoid(x).
@@ -67,6 +89,11 @@ extern "C" __global__ void silu_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec
   cuspec::map_by_table(n, out, SiluF4e2m1{}, x);
 }
 
+extern "C" __global__ void silu_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SiluF4e2m1{}, x);
+}
+
 // x times the normal distribution function of x.
 struct GeluF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -76,6 +103,11 @@ struct GeluF4e2m1 {
 
 extern "C" __global__ void gelu_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, GeluF4e2m1{}, x);
+}
+
+extern "C" __global__ void gelu_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, GeluF4e2m1{}, x);
 }
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
@@ -90,6 +122,11 @@ extern "C" __global__ void gelu_tanh_f4e2m1(
   cuspec::map_by_table(n, out, GeluTanhF4e2m1{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, GeluTanhF4e2m1{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -100,4 +137,9 @@ struct SoftplusF4e2m1 {
 
 extern "C" __global__ void softplus_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, SoftplusF4e2m1{}, x);
+}
+
+extern "C" __global__ void softplus_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SoftplusF4e2m1{}, x);
 }

@@ -4,6 +4,7 @@
 #include "cuspec/activation.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF64 {
@@ -14,6 +15,11 @@ struct ReluF64 {
 
 extern "C" __global__ void relu_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, ReluF64{}, x);
+}
+
+extern "C" __global__ void relu_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluF64{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -29,6 +35,11 @@ extern "C" __global__ void leaky_relu_f64(
   cuspec::map(n, out, LeakyReluF64{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_f64_strided(
+    size_t n, const double* x, double negative_slope, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LeakyReluF64{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluF64 {
   double alpha;
@@ -39,6 +50,11 @@ struct EluF64 {
 
 extern "C" __global__ void elu_f64(size_t n, const double* x, double alpha, double* out) {
   cuspec::map(n, out, EluF64{alpha}, x);
+}
+
+extern "C" __global__ void elu_f64_strided(
+    size_t n, const double* x, double alpha, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, EluF64{alpha}, x);
 }
 
 // 1 / (1 + exp(-x)).
@@ -52,6 +68,11 @@ extern "C" __global__ void sigmoid_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SigmoidF64{}, x);
 }
 
+extern "C" __global__ void sigmoid_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SigmoidF64{}, x);
+}
+
 // x * sigmoid(x).
 struct SiluF64 {
   __device__ double operator()(double x) const {
@@ -61,6 +82,11 @@ struct SiluF64 {
 
 extern "C" __global__ void silu_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SiluF64{}, x);
+}
+
+extern "C" __global__ void silu_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SiluF64{}, x);
 }
 
 // x times the normal distribution function of x.
@@ -74,6 +100,11 @@ extern "C" __global__ void gelu_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, GeluF64{}, x);
 }
 
+extern "C" __global__ void gelu_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluF64{}, x);
+}
+
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
 struct GeluTanhF64 {
   __device__ double operator()(double x) const {
@@ -85,6 +116,11 @@ extern "C" __global__ void gelu_tanh_f64(size_t n, const double* x, double* out)
   cuspec::map(n, out, GeluTanhF64{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, GeluTanhF64{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF64 {
   __device__ double operator()(double x) const {
@@ -94,4 +130,9 @@ struct SoftplusF64 {
 
 extern "C" __global__ void softplus_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SoftplusF64{}, x);
+}
+
+extern "C" __global__ void softplus_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SoftplusF64{}, x);
 }

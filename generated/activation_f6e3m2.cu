@@ -5,6 +5,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF6e3m2 {
@@ -15,6 +16,11 @@ struct ReluF6e3m2 {
 
 extern "C" __global__ void relu_f6e3m2(size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
   cuspec::map_by_table(n, out, ReluF6e3m2{}, x);
+}
+
+extern "C" __global__ void relu_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ReluF6e3m2{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -31,6 +37,12 @@ extern "C" __global__ void leaky_relu_f6e3m2(
   cuspec::map_by_table(n, out, LeakyReluF6e3m2{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, float negative_slope, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, LeakyReluF6e3m2{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluF6e3m2 {
   float alpha;
@@ -45,6 +57,11 @@ extern "C" __global__ void elu_f6e3m2(
   cuspec::map_by_table(n, out, EluF6e3m2{alpha}, x);
 }
 
+extern "C" __global__ void elu_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, float alpha, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, EluF6e3m2{alpha}, x);
+}
+
 // 1 / (1 + exp(-x)).
 struct SigmoidF6e3m2 {
   __device__ float operator()(__half x) const {
@@ -54,6 +71,11 @@ struct SigmoidF6e3m2 {
 
 extern "C" __global__ void sigmoid_f6e3m2(size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
   cuspec::map_by_table(n, out, SigmoidF6e3m2{}, x);
+}
+
+extern "C" __global__ void sigmoid_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SigmoidF6e3m2{}, x);
 }
 
 // x * sigmoid(x).
@@ -67,6 +89,11 @@ extern "C" __global__ void silu_f6e3m2(size_t n, const cuspec::f6e3m2* x, cuspec
   cuspec::map_by_table(n, out, SiluF6e3m2{}, x);
 }
 
+extern "C" __global__ void silu_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SiluF6e3m2{}, x);
+}
+
 // x times the normal distribution function of x.
 struct GeluF6e3m2 {
   __device__ float operator()(__half x) const {
@@ -76,6 +103,11 @@ struct GeluF6e3m2 {
 
 extern "C" __global__ void gelu_f6e3m2(size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
   cuspec::map_by_table(n, out, GeluF6e3m2{}, x);
+}
+
+extern "C" __global__ void gelu_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, GeluF6e3m2{}, x);
 }
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
@@ -90,6 +122,11 @@ extern "C" __global__ void gelu_tanh_f6e3m2(
   cuspec::map_by_table(n, out, GeluTanhF6e3m2{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, GeluTanhF6e3m2{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF6e3m2 {
   __device__ float operator()(__half x) const {
@@ -100,4 +137,9 @@ struct SoftplusF6e3m2 {
 
 extern "C" __global__ void softplus_f6e3m2(size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
   cuspec::map_by_table(n, out, SoftplusF6e3m2{}, x);
+}
+
+extern "C" __global__ void softplus_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SoftplusF6e3m2{}, x);
 }

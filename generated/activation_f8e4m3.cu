@@ -5,6 +5,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF8e4m3 {
@@ -15,6 +16,11 @@ struct ReluF8e4m3 {
 
 extern "C" __global__ void relu_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::map_by_table(n, out, ReluF8e4m3{}, x);
+}
+
+extern "C" __global__ void relu_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ReluF8e4m3{}, x);
 }
 
 // x, scaled by negative_slope where it is negative.
@@ -31,6 +37,12 @@ extern "C" __global__ void leaky_relu_f8e4m3(
   cuspec::map_by_table(n, out, LeakyReluF8e4m3{negative_slope}, x);
 }
 
+extern "C" __global__ void leaky_relu_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, float negative_slope, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, LeakyReluF8e4m3{negative_slope}, x);
+}
+
 // x where it is positive, else alpha * (exp(x) - 1).
 struct EluF8e4m3 {
   float alpha;
@@ -45,6 +57,11 @@ extern "C" __global__ void elu_f8e4m3(
   cuspec::map_by_table(n, out, EluF8e4m3{alpha}, x);
 }
 
+extern "C" __global__ void elu_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, float alpha, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, EluF8e4m3{alpha}, x);
+}
+
 // 1 / (1 + exp(-x)).
 struct SigmoidF8e4m3 {
   __device__ float operator()(__half x) const {
@@ -54,6 +71,11 @@ struct SigmoidF8e4m3 {
 
 extern "C" __global__ void sigmoid_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::map_by_table(n, out, SigmoidF8e4m3{}, x);
+}
+
+extern "C" __global__ void sigmoid_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SigmoidF8e4m3{}, x);
 }
 
 // x * sigmoid(x).
@@ -67,6 +89,11 @@ extern "C" __global__ void silu_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __nv_fp
   cuspec::map_by_table(n, out, SiluF8e4m3{}, x);
 }
 
+extern "C" __global__ void silu_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SiluF8e4m3{}, x);
+}
+
 // x times the normal distribution function of x.
 struct GeluF8e4m3 {
   __device__ float operator()(__half x) const {
@@ -76,6 +103,11 @@ struct GeluF8e4m3 {
 
 extern "C" __global__ void gelu_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::map_by_table(n, out, GeluF8e4m3{}, x);
+}
+
+extern "C" __global__ void gelu_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, GeluF8e4m3{}, x);
 }
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
@@ -89,6 +121,11 @@ extern "C" __global__ void gelu_tanh_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __
   cuspec::map_by_table(n, out, GeluTanhF8e4m3{}, x);
 }
 
+extern "C" __global__ void gelu_tanh_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, GeluTanhF8e4m3{}, x);
+}
+
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF8e4m3 {
   __device__ float operator()(__half x) const {
@@ -99,4 +136,9 @@ struct SoftplusF8e4m3 {
 
 extern "C" __global__ void softplus_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::map_by_table(n, out, SoftplusF8e4m3{}, x);
+}
+
+extern "C" __global__ void softplus_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SoftplusF8e4m3{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluI16 {
@@ -13,4 +14,9 @@ struct ReluI16 {
 
 extern "C" __global__ void relu_i16(size_t n, const short* x, short* out) {
   cuspec::map(n, out, ReluI16{}, x);
+}
+
+extern "C" __global__ void relu_i16_strided(
+    size_t n, const short* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluI16{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluI32 {
@@ -13,4 +14,9 @@ struct ReluI32 {
 
 extern "C" __global__ void relu_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, ReluI32{}, x);
+}
+
+extern "C" __global__ void relu_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluI32{}, x);
 }

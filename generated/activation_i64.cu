@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluI64 {
@@ -13,4 +14,9 @@ struct ReluI64 {
 
 extern "C" __global__ void relu_i64(size_t n, const long long* x, long long* out) {
   cuspec::map(n, out, ReluI64{}, x);
+}
+
+extern "C" __global__ void relu_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluI64{}, x);
 }

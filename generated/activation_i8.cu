@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluI8 {
@@ -13,4 +14,9 @@ struct ReluI8 {
 
 extern "C" __global__ void relu_i8(size_t n, const signed char* x, signed char* out) {
   cuspec::map(n, out, ReluI8{}, x);
+}
+
+extern "C" __global__ void relu_i8_strided(
+    size_t n, const signed char* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluI8{}, x);
 }

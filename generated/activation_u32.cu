@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluU32 {
@@ -13,4 +14,9 @@ struct ReluU32 {
 
 extern "C" __global__ void relu_u32(size_t n, const unsigned int* x, unsigned int* out) {
   cuspec::map(n, out, ReluU32{}, x);
+}
+
+extern "C" __global__ void relu_u32_strided(
+    size_t n, const unsigned int* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluU32{}, x);
 }

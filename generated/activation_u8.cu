@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluU8 {
@@ -13,4 +14,9 @@ struct ReluU8 {
 
 extern "C" __global__ void relu_u8(size_t n, const unsigned char* x, unsigned char* out) {
   cuspec::map(n, out, ReluU8{}, x);
+}
+
+extern "C" __global__ void relu_u8_strided(
+    size_t n, const unsigned char* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReluU8{}, x);
 }

@@ -4,6 +4,8 @@
 #include "cuspec/bf16.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineBf16 {
@@ -17,6 +19,12 @@ struct AffineBf16 {
 extern "C" __global__ void affine_bf16(
     size_t n, const __nv_bfloat16* x, float mul, float add, __nv_bfloat16* out) {
   cuspec::map(n, out, AffineBf16{mul, add}, x);
+}
+
+extern "C" __global__ void affine_bf16_strided(
+    size_t n, const __nv_bfloat16* x, float mul, float add, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineBf16{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_bf16(
   cuspec::map(n, out, ClampBf16{min, max}, x);
 }
 
+extern "C" __global__ void clamp_bf16_strided(
+    size_t n, const __nv_bfloat16* x, float min, float max, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampBf16{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereBf16 {
   __device__ __nv_bfloat16 operator()(bool condition, __nv_bfloat16 a, __nv_bfloat16 b) const {
@@ -44,6 +58,12 @@ extern "C" __global__ void where_bf16(
     size_t n, const bool* condition, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::map(n, out, WhereBf16{}, condition, a, b);
+}
+
+extern "C" __global__ void where_bf16_strided(
+    size_t n, const bool* condition, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereBf16{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -58,7 +78,17 @@ extern "C" __global__ void fill_bf16(size_t n, float value, __nv_bfloat16* out) 
   cuspec::map(n, out, FillBf16{value});
 }
 
+extern "C" __global__ void fill_bf16_strided(
+    size_t n, float value, __nv_bfloat16* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillBf16{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void copy_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

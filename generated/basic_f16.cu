@@ -4,6 +4,8 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineF16 {
@@ -19,6 +21,11 @@ extern "C" __global__ void affine_f16(
   cuspec::map(n, out, AffineF16{mul, add}, x);
 }
 
+extern "C" __global__ void affine_f16_strided(
+    size_t n, const __half* x, float mul, float add, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineF16{mul, add}, x);
+}
+
 // x held between min and max. NaN passes on, and max wins if the limits cross.
 struct ClampF16 {
   float min;
@@ -30,6 +37,11 @@ struct ClampF16 {
 
 extern "C" __global__ void clamp_f16(size_t n, const __half* x, float min, float max, __half* out) {
   cuspec::map(n, out, ClampF16{min, max}, x);
+}
+
+extern "C" __global__ void clamp_f16_strided(
+    size_t n, const __half* x, float min, float max, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampF16{min, max}, x);
 }
 
 // a where the condition holds, else b, bit for bit.
@@ -44,6 +56,12 @@ extern "C" __global__ void where_f16(
   cuspec::map(n, out, WhereF16{}, condition, a, b);
 }
 
+extern "C" __global__ void where_f16_strided(
+    size_t n, const bool* condition, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereF16{}, condition, a, b);
+}
+
 // The same value everywhere.
 struct FillF16 {
   float value;
@@ -56,7 +74,17 @@ extern "C" __global__ void fill_f16(size_t n, float value, __half* out) {
   cuspec::map(n, out, FillF16{value});
 }
 
+extern "C" __global__ void fill_f16_strided(
+    size_t n, float value, __half* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillF16{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<__half>{}, x);
+}
+
+extern "C" __global__ void copy_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineF32 {
@@ -15,6 +17,11 @@ struct AffineF32 {
 
 extern "C" __global__ void affine_f32(size_t n, const float* x, float mul, float add, float* out) {
   cuspec::map(n, out, AffineF32{mul, add}, x);
+}
+
+extern "C" __global__ void affine_f32_strided(
+    size_t n, const float* x, float mul, float add, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineF32{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -30,6 +37,11 @@ extern "C" __global__ void clamp_f32(size_t n, const float* x, float min, float 
   cuspec::map(n, out, ClampF32{min, max}, x);
 }
 
+extern "C" __global__ void clamp_f32_strided(
+    size_t n, const float* x, float min, float max, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampF32{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereF32 {
   __device__ float operator()(bool condition, float a, float b) const {
@@ -40,6 +52,12 @@ struct WhereF32 {
 extern "C" __global__ void where_f32(
     size_t n, const bool* condition, const float* a, const float* b, float* out) {
   cuspec::map(n, out, WhereF32{}, condition, a, b);
+}
+
+extern "C" __global__ void where_f32_strided(
+    size_t n, const bool* condition, const float* a, const float* b, float* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereF32{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -54,7 +72,17 @@ extern "C" __global__ void fill_f32(size_t n, float value, float* out) {
   cuspec::map(n, out, FillF32{value});
 }
 
+extern "C" __global__ void fill_f32_strided(
+    size_t n, float value, float* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillF32{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void copy_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

@@ -4,6 +4,8 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineF4e2m1 {
@@ -17,6 +19,12 @@ struct AffineF4e2m1 {
 extern "C" __global__ void affine_f4e2m1(
     size_t n, const cuspec::f4e2m1* x, float mul, float add, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, AffineF4e2m1{mul, add}, x);
+}
+
+extern "C" __global__ void affine_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, float mul, float add, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, AffineF4e2m1{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_f4e2m1(
   cuspec::map_by_table(n, out, ClampF4e2m1{min, max}, x);
 }
 
+extern "C" __global__ void clamp_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, float min, float max, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ClampF4e2m1{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereF4e2m1 {
   __device__ cuspec::f4e2m1 operator()(bool condition, cuspec::f4e2m1 a, cuspec::f4e2m1 b) const {
@@ -44,6 +58,12 @@ extern "C" __global__ void where_f4e2m1(
     size_t n, const bool* condition, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
   cuspec::map(n, out, WhereF4e2m1{}, condition, a, b);
+}
+
+extern "C" __global__ void where_f4e2m1_strided(
+    size_t n, const bool* condition, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereF4e2m1{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -58,7 +78,17 @@ extern "C" __global__ void fill_f4e2m1(size_t n, float value, cuspec::f4e2m1* ou
   cuspec::map(n, out, FillF4e2m1{value});
 }
 
+extern "C" __global__ void fill_f4e2m1_strided(
+    size_t n, float value, cuspec::f4e2m1* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillF4e2m1{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f4e2m1>{}, x);
+}
+
+extern "C" __global__ void copy_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

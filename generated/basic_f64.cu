@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineF64 {
@@ -16,6 +18,11 @@ struct AffineF64 {
 extern "C" __global__ void affine_f64(
     size_t n, const double* x, double mul, double add, double* out) {
   cuspec::map(n, out, AffineF64{mul, add}, x);
+}
+
+extern "C" __global__ void affine_f64_strided(
+    size_t n, const double* x, double mul, double add, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineF64{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -32,6 +39,11 @@ extern "C" __global__ void clamp_f64(
   cuspec::map(n, out, ClampF64{min, max}, x);
 }
 
+extern "C" __global__ void clamp_f64_strided(
+    size_t n, const double* x, double min, double max, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampF64{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereF64 {
   __device__ double operator()(bool condition, double a, double b) const {
@@ -42,6 +54,12 @@ struct WhereF64 {
 extern "C" __global__ void where_f64(
     size_t n, const bool* condition, const double* a, const double* b, double* out) {
   cuspec::map(n, out, WhereF64{}, condition, a, b);
+}
+
+extern "C" __global__ void where_f64_strided(
+    size_t n, const bool* condition, const double* a, const double* b, double* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereF64{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -56,7 +74,17 @@ extern "C" __global__ void fill_f64(size_t n, double value, double* out) {
   cuspec::map(n, out, FillF64{value});
 }
 
+extern "C" __global__ void fill_f64_strided(
+    size_t n, double value, double* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillF64{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<double>{}, x);
+}
+
+extern "C" __global__ void copy_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

@@ -4,6 +4,8 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineF6e3m2 {
@@ -17,6 +19,12 @@ struct AffineF6e3m2 {
 extern "C" __global__ void affine_f6e3m2(
     size_t n, const cuspec::f6e3m2* x, float mul, float add, cuspec::f6e3m2* out) {
   cuspec::map_by_table(n, out, AffineF6e3m2{mul, add}, x);
+}
+
+extern "C" __global__ void affine_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, float mul, float add, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, AffineF6e3m2{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_f6e3m2(
   cuspec::map_by_table(n, out, ClampF6e3m2{min, max}, x);
 }
 
+extern "C" __global__ void clamp_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, float min, float max, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ClampF6e3m2{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereF6e3m2 {
   __device__ cuspec::f6e3m2 operator()(bool condition, cuspec::f6e3m2 a, cuspec::f6e3m2 b) const {
@@ -44,6 +58,12 @@ extern "C" __global__ void where_f6e3m2(
     size_t n, const bool* condition, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
   cuspec::map(n, out, WhereF6e3m2{}, condition, a, b);
+}
+
+extern "C" __global__ void where_f6e3m2_strided(
+    size_t n, const bool* condition, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereF6e3m2{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -58,7 +78,17 @@ extern "C" __global__ void fill_f6e3m2(size_t n, float value, cuspec::f6e3m2* ou
   cuspec::map(n, out, FillF6e3m2{value});
 }
 
+extern "C" __global__ void fill_f6e3m2_strided(
+    size_t n, float value, cuspec::f6e3m2* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillF6e3m2{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_f6e3m2(size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f6e3m2>{}, x);
+}
+
+extern "C" __global__ void copy_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

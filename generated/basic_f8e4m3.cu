@@ -4,6 +4,8 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineF8e4m3 {
@@ -17,6 +19,12 @@ struct AffineF8e4m3 {
 extern "C" __global__ void affine_f8e4m3(
     size_t n, const __nv_fp8_e4m3* x, float mul, float add, __nv_fp8_e4m3* out) {
   cuspec::map_by_table(n, out, AffineF8e4m3{mul, add}, x);
+}
+
+extern "C" __global__ void affine_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, float mul, float add, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, AffineF8e4m3{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_f8e4m3(
   cuspec::map_by_table(n, out, ClampF8e4m3{min, max}, x);
 }
 
+extern "C" __global__ void clamp_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, float min, float max, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ClampF8e4m3{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereF8e4m3 {
   __device__ __nv_fp8_e4m3 operator()(bool condition, __nv_fp8_e4m3 a, __nv_fp8_e4m3 b) const {
@@ -44,6 +58,12 @@ extern "C" __global__ void where_f8e4m3(
     size_t n, const bool* condition, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::map(n, out, WhereF8e4m3{}, condition, a, b);
+}
+
+extern "C" __global__ void where_f8e4m3_strided(
+    size_t n, const bool* condition, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereF8e4m3{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -58,7 +78,17 @@ extern "C" __global__ void fill_f8e4m3(size_t n, float value, __nv_fp8_e4m3* out
   cuspec::map(n, out, FillF8e4m3{value});
 }
 
+extern "C" __global__ void fill_f8e4m3_strided(
+    size_t n, float value, __nv_fp8_e4m3* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillF8e4m3{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_f8e4m3(size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
+}
+
+extern "C" __global__ void copy_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

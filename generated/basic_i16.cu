@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineI16 {
@@ -15,6 +17,11 @@ struct AffineI16 {
 
 extern "C" __global__ void affine_i16(size_t n, const short* x, short mul, short add, short* out) {
   cuspec::map(n, out, AffineI16{mul, add}, x);
+}
+
+extern "C" __global__ void affine_i16_strided(
+    size_t n, const short* x, short mul, short add, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineI16{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -30,6 +37,11 @@ extern "C" __global__ void clamp_i16(size_t n, const short* x, short min, short 
   cuspec::map(n, out, ClampI16{min, max}, x);
 }
 
+extern "C" __global__ void clamp_i16_strided(
+    size_t n, const short* x, short min, short max, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampI16{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereI16 {
   __device__ short operator()(bool condition, short a, short b) const {
@@ -40,6 +52,12 @@ struct WhereI16 {
 extern "C" __global__ void where_i16(
     size_t n, const bool* condition, const short* a, const short* b, short* out) {
   cuspec::map(n, out, WhereI16{}, condition, a, b);
+}
+
+extern "C" __global__ void where_i16_strided(
+    size_t n, const bool* condition, const short* a, const short* b, short* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereI16{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -54,7 +72,17 @@ extern "C" __global__ void fill_i16(size_t n, short value, short* out) {
   cuspec::map(n, out, FillI16{value});
 }
 
+extern "C" __global__ void fill_i16_strided(
+    size_t n, short value, short* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillI16{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_i16(size_t n, const short* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<short>{}, x);
+}
+
+extern "C" __global__ void copy_i16_strided(
+    size_t n, const short* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineI32 {
@@ -15,6 +17,11 @@ struct AffineI32 {
 
 extern "C" __global__ void affine_i32(size_t n, const int* x, int mul, int add, int* out) {
   cuspec::map(n, out, AffineI32{mul, add}, x);
+}
+
+extern "C" __global__ void affine_i32_strided(
+    size_t n, const int* x, int mul, int add, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineI32{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -30,6 +37,11 @@ extern "C" __global__ void clamp_i32(size_t n, const int* x, int min, int max, i
   cuspec::map(n, out, ClampI32{min, max}, x);
 }
 
+extern "C" __global__ void clamp_i32_strided(
+    size_t n, const int* x, int min, int max, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampI32{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereI32 {
   __device__ int operator()(bool condition, int a, int b) const {
@@ -40,6 +52,12 @@ struct WhereI32 {
 extern "C" __global__ void where_i32(
     size_t n, const bool* condition, const int* a, const int* b, int* out) {
   cuspec::map(n, out, WhereI32{}, condition, a, b);
+}
+
+extern "C" __global__ void where_i32_strided(
+    size_t n, const bool* condition, const int* a, const int* b, int* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereI32{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -54,7 +72,17 @@ extern "C" __global__ void fill_i32(size_t n, int value, int* out) {
   cuspec::map(n, out, FillI32{value});
 }
 
+extern "C" __global__ void fill_i32_strided(
+    size_t n, int value, int* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillI32{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void copy_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

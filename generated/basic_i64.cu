@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineI64 {
@@ -16,6 +18,12 @@ struct AffineI64 {
 extern "C" __global__ void affine_i64(
     size_t n, const long long* x, long long mul, long long add, long long* out) {
   cuspec::map(n, out, AffineI64{mul, add}, x);
+}
+
+extern "C" __global__ void affine_i64_strided(
+    size_t n, const long long* x, long long mul, long long add, long long* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineI64{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -32,6 +40,12 @@ extern "C" __global__ void clamp_i64(
   cuspec::map(n, out, ClampI64{min, max}, x);
 }
 
+extern "C" __global__ void clamp_i64_strided(
+    size_t n, const long long* x, long long min, long long max, long long* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampI64{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereI64 {
   __device__ long long operator()(bool condition, long long a, long long b) const {
@@ -42,6 +56,12 @@ struct WhereI64 {
 extern "C" __global__ void where_i64(
     size_t n, const bool* condition, const long long* a, const long long* b, long long* out) {
   cuspec::map(n, out, WhereI64{}, condition, a, b);
+}
+
+extern "C" __global__ void where_i64_strided(
+    size_t n, const bool* condition, const long long* a, const long long* b, long long* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereI64{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -56,7 +76,17 @@ extern "C" __global__ void fill_i64(size_t n, long long value, long long* out) {
   cuspec::map(n, out, FillI64{value});
 }
 
+extern "C" __global__ void fill_i64_strided(
+    size_t n, long long value, long long* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillI64{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_i64(size_t n, const long long* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void copy_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineI8 {
@@ -16,6 +18,12 @@ struct AffineI8 {
 extern "C" __global__ void affine_i8(
     size_t n, const signed char* x, signed char mul, signed char add, signed char* out) {
   cuspec::map(n, out, AffineI8{mul, add}, x);
+}
+
+extern "C" __global__ void affine_i8_strided(
+    size_t n, const signed char* x, signed char mul, signed char add, signed char* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineI8{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_i8(
   cuspec::map(n, out, ClampI8{min, max}, x);
 }
 
+extern "C" __global__ void clamp_i8_strided(
+    size_t n, const signed char* x, signed char min, signed char max, signed char* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampI8{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereI8 {
   __device__ signed char operator()(bool condition, signed char a, signed char b) const {
@@ -43,6 +57,12 @@ struct WhereI8 {
 extern "C" __global__ void where_i8(
     size_t n, const bool* condition, const signed char* a, const signed char* b, signed char* out) {
   cuspec::map(n, out, WhereI8{}, condition, a, b);
+}
+
+extern "C" __global__ void where_i8_strided(
+    size_t n, const bool* condition, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereI8{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -57,7 +77,17 @@ extern "C" __global__ void fill_i8(size_t n, signed char value, signed char* out
   cuspec::map(n, out, FillI8{value});
 }
 
+extern "C" __global__ void fill_i8_strided(
+    size_t n, signed char value, signed char* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillI8{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_i8(size_t n, const signed char* x, signed char* out) {
   cuspec::map(n, out, cuspec::Identity<signed char>{}, x);
+}
+
+extern "C" __global__ void copy_i8_strided(
+    size_t n, const signed char* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

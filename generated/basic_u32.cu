@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineU32 {
@@ -16,6 +18,12 @@ struct AffineU32 {
 extern "C" __global__ void affine_u32(
     size_t n, const unsigned int* x, unsigned int mul, unsigned int add, unsigned int* out) {
   cuspec::map(n, out, AffineU32{mul, add}, x);
+}
+
+extern "C" __global__ void affine_u32_strided(
+    size_t n, const unsigned int* x, unsigned int mul, unsigned int add, unsigned int* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineU32{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_u32(
   cuspec::map(n, out, ClampU32{min, max}, x);
 }
 
+extern "C" __global__ void clamp_u32_strided(
+    size_t n, const unsigned int* x, unsigned int min, unsigned int max, unsigned int* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampU32{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereU32 {
   __device__ unsigned int operator()(bool condition, unsigned int a, unsigned int b) const {
@@ -44,6 +58,12 @@ extern "C" __global__ void where_u32(
     size_t n, const bool* condition, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::map(n, out, WhereU32{}, condition, a, b);
+}
+
+extern "C" __global__ void where_u32_strided(
+    size_t n, const bool* condition, const unsigned int* a, const unsigned int* b,
+    unsigned int* out, cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereU32{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -58,7 +78,17 @@ extern "C" __global__ void fill_u32(size_t n, unsigned int value, unsigned int* 
   cuspec::map(n, out, FillU32{value});
 }
 
+extern "C" __global__ void fill_u32_strided(
+    size_t n, unsigned int value, unsigned int* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillU32{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_u32(size_t n, const unsigned int* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<unsigned int>{}, x);
+}
+
+extern "C" __global__ void copy_u32_strided(
+    size_t n, const unsigned int* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

@@ -3,6 +3,8 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
+#include "cuspec/transpose.cuh"
 
 // x * mul + add.
 struct AffineU8 {
@@ -16,6 +18,12 @@ struct AffineU8 {
 extern "C" __global__ void affine_u8(
     size_t n, const unsigned char* x, unsigned char mul, unsigned char add, unsigned char* out) {
   cuspec::map(n, out, AffineU8{mul, add}, x);
+}
+
+extern "C" __global__ void affine_u8_strided(
+    size_t n, const unsigned char* x, unsigned char mul, unsigned char add, unsigned char* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AffineU8{mul, add}, x);
 }
 
 // x held between min and max. NaN passes on, and max wins if the limits cross.
@@ -33,6 +41,12 @@ extern "C" __global__ void clamp_u8(
   cuspec::map(n, out, ClampU8{min, max}, x);
 }
 
+extern "C" __global__ void clamp_u8_strided(
+    size_t n, const unsigned char* x, unsigned char min, unsigned char max, unsigned char* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ClampU8{min, max}, x);
+}
+
 // a where the condition holds, else b, bit for bit.
 struct WhereU8 {
   __device__ unsigned char operator()(bool condition, unsigned char a, unsigned char b) const {
@@ -44,6 +58,12 @@ extern "C" __global__ void where_u8(
     size_t n, const bool* condition, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::map(n, out, WhereU8{}, condition, a, b);
+}
+
+extern "C" __global__ void where_u8_strided(
+    size_t n, const bool* condition, const unsigned char* a, const unsigned char* b,
+    unsigned char* out, cuspec::Layout<4> layout) {
+  cuspec::map(n, layout, out, WhereU8{}, condition, a, b);
 }
 
 // The same value everywhere.
@@ -58,7 +78,17 @@ extern "C" __global__ void fill_u8(size_t n, unsigned char value, unsigned char*
   cuspec::map(n, out, FillU8{value});
 }
 
+extern "C" __global__ void fill_u8_strided(
+    size_t n, unsigned char value, unsigned char* out, cuspec::Layout<1> layout) {
+  cuspec::map(n, layout, out, FillU8{value});
+}
+
 // The input, bit for bit.
 extern "C" __global__ void copy_u8(size_t n, const unsigned char* x, unsigned char* out) {
   cuspec::map(n, out, cuspec::Identity<unsigned char>{}, x);
+}
+
+extern "C" __global__ void copy_u8_strided(
+    size_t n, const unsigned char* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::copy(n, layout, out, x);
 }

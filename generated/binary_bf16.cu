@@ -4,6 +4,7 @@
 #include "cuspec/bf16.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddBf16 {
@@ -15,6 +16,12 @@ struct AddBf16 {
 extern "C" __global__ void add_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::map(n, out, AddBf16{}, a, b);
+}
+
+extern "C" __global__ void add_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddBf16{}, a, b);
 }
 
 // The difference.
@@ -29,6 +36,12 @@ extern "C" __global__ void sub_bf16(
   cuspec::map(n, out, SubBf16{}, a, b);
 }
 
+extern "C" __global__ void sub_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubBf16{}, a, b);
+}
+
 // The product.
 struct MulBf16 {
   __device__ float operator()(float a, float b) const {
@@ -39,6 +52,12 @@ struct MulBf16 {
 extern "C" __global__ void mul_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::map(n, out, MulBf16{}, a, b);
+}
+
+extern "C" __global__ void mul_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulBf16{}, a, b);
 }
 
 // The quotient.
@@ -53,6 +72,12 @@ extern "C" __global__ void div_bf16(
   cuspec::map(n, out, DivBf16{}, a, b);
 }
 
+extern "C" __global__ void div_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivBf16{}, a, b);
+}
+
 // a to the power b, with the special cases of C's pow.
 struct PowBf16 {
   __device__ float operator()(float a, float b) const {
@@ -63,6 +88,12 @@ struct PowBf16 {
 extern "C" __global__ void pow_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::map(n, out, PowBf16{}, a, b);
+}
+
+extern "C" __global__ void pow_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, PowBf16{}, a, b);
 }
 
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
@@ -77,6 +108,12 @@ extern "C" __global__ void minimum_bf16(
   cuspec::map(n, out, MinimumBf16{}, a, b);
 }
 
+extern "C" __global__ void minimum_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumBf16{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumBf16 {
   __device__ float operator()(float a, float b) const {
@@ -87,4 +124,10 @@ struct MaximumBf16 {
 extern "C" __global__ void maximum_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::map(n, out, MaximumBf16{}, a, b);
+}
+
+extern "C" __global__ void maximum_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumBf16{}, a, b);
 }

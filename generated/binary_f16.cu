@@ -4,6 +4,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/packed.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddF16 {
@@ -14,6 +15,11 @@ struct AddF16 {
 
 extern "C" __global__ void add_f16(size_t n, const __half* a, const __half* b, __half* out) {
   cuspec::map(n, out, AddF16{}, a, b);
+}
+
+extern "C" __global__ void add_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddF16{}, a, b);
 }
 
 // The difference.
@@ -27,6 +33,11 @@ extern "C" __global__ void sub_f16(size_t n, const __half* a, const __half* b, _
   cuspec::map(n, out, SubF16{}, a, b);
 }
 
+extern "C" __global__ void sub_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubF16{}, a, b);
+}
+
 // The product.
 struct MulF16 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
@@ -36,6 +47,11 @@ struct MulF16 {
 
 extern "C" __global__ void mul_f16(size_t n, const __half* a, const __half* b, __half* out) {
   cuspec::map(n, out, MulF16{}, a, b);
+}
+
+extern "C" __global__ void mul_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulF16{}, a, b);
 }
 
 // The quotient.
@@ -49,6 +65,11 @@ extern "C" __global__ void div_f16(size_t n, const __half* a, const __half* b, _
   cuspec::map(n, out, DivF16{}, a, b);
 }
 
+extern "C" __global__ void div_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivF16{}, a, b);
+}
+
 // a to the power b, with the special cases of C's pow.
 struct PowF16 {
   __device__ float operator()(float a, float b) const {
@@ -58,6 +79,11 @@ struct PowF16 {
 
 extern "C" __global__ void pow_f16(size_t n, const __half* a, const __half* b, __half* out) {
   cuspec::map(n, out, PowF16{}, a, b);
+}
+
+extern "C" __global__ void pow_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, PowF16{}, a, b);
 }
 
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
@@ -71,6 +97,11 @@ extern "C" __global__ void minimum_f16(size_t n, const __half* a, const __half* 
   cuspec::map(n, out, MinimumF16{}, a, b);
 }
 
+extern "C" __global__ void minimum_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumF16{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumF16 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
@@ -80,4 +111,9 @@ struct MaximumF16 {
 
 extern "C" __global__ void maximum_f16(size_t n, const __half* a, const __half* b, __half* out) {
   cuspec::map(n, out, MaximumF16{}, a, b);
+}
+
+extern "C" __global__ void maximum_f16_strided(
+    size_t n, const __half* a, const __half* b, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumF16{}, a, b);
 }

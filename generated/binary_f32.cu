@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddF32 {
@@ -13,6 +14,11 @@ struct AddF32 {
 
 extern "C" __global__ void add_f32(size_t n, const float* a, const float* b, float* out) {
   cuspec::map(n, out, AddF32{}, a, b);
+}
+
+extern "C" __global__ void add_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddF32{}, a, b);
 }
 
 // The difference.
@@ -26,6 +32,11 @@ extern "C" __global__ void sub_f32(size_t n, const float* a, const float* b, flo
   cuspec::map(n, out, SubF32{}, a, b);
 }
 
+extern "C" __global__ void sub_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubF32{}, a, b);
+}
+
 // The product.
 struct MulF32 {
   __device__ float operator()(float a, float b) const {
@@ -35,6 +46,11 @@ struct MulF32 {
 
 extern "C" __global__ void mul_f32(size_t n, const float* a, const float* b, float* out) {
   cuspec::map(n, out, MulF32{}, a, b);
+}
+
+extern "C" __global__ void mul_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulF32{}, a, b);
 }
 
 // The quotient.
@@ -48,6 +64,11 @@ extern "C" __global__ void div_f32(size_t n, const float* a, const float* b, flo
   cuspec::map(n, out, DivF32{}, a, b);
 }
 
+extern "C" __global__ void div_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivF32{}, a, b);
+}
+
 // a to the power b, with the special cases of C's pow.
 struct PowF32 {
   __device__ float operator()(float a, float b) const {
@@ -57,6 +78,11 @@ struct PowF32 {
 
 extern "C" __global__ void pow_f32(size_t n, const float* a, const float* b, float* out) {
   cuspec::map(n, out, PowF32{}, a, b);
+}
+
+extern "C" __global__ void pow_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, PowF32{}, a, b);
 }
 
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
@@ -70,6 +96,11 @@ extern "C" __global__ void minimum_f32(size_t n, const float* a, const float* b,
   cuspec::map(n, out, MinimumF32{}, a, b);
 }
 
+extern "C" __global__ void minimum_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumF32{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumF32 {
   __device__ float operator()(float a, float b) const {
@@ -79,4 +110,9 @@ struct MaximumF32 {
 
 extern "C" __global__ void maximum_f32(size_t n, const float* a, const float* b, float* out) {
   cuspec::map(n, out, MaximumF32{}, a, b);
+}
+
+extern "C" __global__ void maximum_f32_strided(
+    size_t n, const float* a, const float* b, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumF32{}, a, b);
 }

@@ -4,6 +4,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/packed.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddF4e2m1 {
@@ -15,6 +16,12 @@ struct AddF4e2m1 {
 extern "C" __global__ void add_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out) {
   cuspec::map(n, out, AddF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void add_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddF4e2m1{}, a, b);
 }
 
 // The difference.
@@ -29,6 +36,12 @@ extern "C" __global__ void sub_f4e2m1(
   cuspec::map(n, out, SubF4e2m1{}, a, b);
 }
 
+extern "C" __global__ void sub_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubF4e2m1{}, a, b);
+}
+
 // The product.
 struct MulF4e2m1 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
@@ -39,6 +52,12 @@ struct MulF4e2m1 {
 extern "C" __global__ void mul_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out) {
   cuspec::map(n, out, MulF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void mul_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulF4e2m1{}, a, b);
 }
 
 // The quotient.
@@ -53,6 +72,12 @@ extern "C" __global__ void div_f4e2m1(
   cuspec::map(n, out, DivF4e2m1{}, a, b);
 }
 
+extern "C" __global__ void div_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivF4e2m1{}, a, b);
+}
+
 // a to the power b, with the special cases of C's pow.
 struct PowF4e2m1 {
   __device__ float operator()(__half a, __half b) const {
@@ -63,6 +88,12 @@ struct PowF4e2m1 {
 extern "C" __global__ void pow_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out) {
   cuspec::map(n, out, PowF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void pow_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, PowF4e2m1{}, a, b);
 }
 
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
@@ -77,6 +108,12 @@ extern "C" __global__ void minimum_f4e2m1(
   cuspec::map(n, out, MinimumF4e2m1{}, a, b);
 }
 
+extern "C" __global__ void minimum_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumF4e2m1{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumF4e2m1 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
@@ -87,4 +124,10 @@ struct MaximumF4e2m1 {
 extern "C" __global__ void maximum_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out) {
   cuspec::map(n, out, MaximumF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void maximum_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumF4e2m1{}, a, b);
 }

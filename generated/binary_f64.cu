@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddF64 {
@@ -13,6 +14,11 @@ struct AddF64 {
 
 extern "C" __global__ void add_f64(size_t n, const double* a, const double* b, double* out) {
   cuspec::map(n, out, AddF64{}, a, b);
+}
+
+extern "C" __global__ void add_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddF64{}, a, b);
 }
 
 // The difference.
@@ -26,6 +32,11 @@ extern "C" __global__ void sub_f64(size_t n, const double* a, const double* b, d
   cuspec::map(n, out, SubF64{}, a, b);
 }
 
+extern "C" __global__ void sub_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubF64{}, a, b);
+}
+
 // The product.
 struct MulF64 {
   __device__ double operator()(double a, double b) const {
@@ -35,6 +46,11 @@ struct MulF64 {
 
 extern "C" __global__ void mul_f64(size_t n, const double* a, const double* b, double* out) {
   cuspec::map(n, out, MulF64{}, a, b);
+}
+
+extern "C" __global__ void mul_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulF64{}, a, b);
 }
 
 // The quotient.
@@ -48,6 +64,11 @@ extern "C" __global__ void div_f64(size_t n, const double* a, const double* b, d
   cuspec::map(n, out, DivF64{}, a, b);
 }
 
+extern "C" __global__ void div_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivF64{}, a, b);
+}
+
 // a to the power b, with the special cases of C's pow.
 struct PowF64 {
   __device__ double operator()(double a, double b) const {
@@ -57,6 +78,11 @@ struct PowF64 {
 
 extern "C" __global__ void pow_f64(size_t n, const double* a, const double* b, double* out) {
   cuspec::map(n, out, PowF64{}, a, b);
+}
+
+extern "C" __global__ void pow_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, PowF64{}, a, b);
 }
 
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
@@ -70,6 +96,11 @@ extern "C" __global__ void minimum_f64(size_t n, const double* a, const double* 
   cuspec::map(n, out, MinimumF64{}, a, b);
 }
 
+extern "C" __global__ void minimum_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumF64{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumF64 {
   __device__ double operator()(double a, double b) const {
@@ -79,4 +110,9 @@ struct MaximumF64 {
 
 extern "C" __global__ void maximum_f64(size_t n, const double* a, const double* b, double* out) {
   cuspec::map(n, out, MaximumF64{}, a, b);
+}
+
+extern "C" __global__ void maximum_f64_strided(
+    size_t n, const double* a, const double* b, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumF64{}, a, b);
 }

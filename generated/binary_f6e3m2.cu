@@ -4,6 +4,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/packed.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddF6e3m2 {
@@ -15,6 +16,12 @@ struct AddF6e3m2 {
 extern "C" __global__ void add_f6e3m2(
     size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out) {
   cuspec::map(n, out, AddF6e3m2{}, a, b);
+}
+
+extern "C" __global__ void add_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddF6e3m2{}, a, b);
 }
 
 // The difference.
@@ -29,6 +36,12 @@ extern "C" __global__ void sub_f6e3m2(
   cuspec::map(n, out, SubF6e3m2{}, a, b);
 }
 
+extern "C" __global__ void sub_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubF6e3m2{}, a, b);
+}
+
 // The product.
 struct MulF6e3m2 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
@@ -39,6 +52,12 @@ struct MulF6e3m2 {
 extern "C" __global__ void mul_f6e3m2(
     size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out) {
   cuspec::map(n, out, MulF6e3m2{}, a, b);
+}
+
+extern "C" __global__ void mul_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulF6e3m2{}, a, b);
 }
 
 // The quotient.
@@ -53,6 +72,12 @@ extern "C" __global__ void div_f6e3m2(
   cuspec::map(n, out, DivF6e3m2{}, a, b);
 }
 
+extern "C" __global__ void div_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivF6e3m2{}, a, b);
+}
+
 // a to the power b, with the special cases of C's pow.
 struct PowF6e3m2 {
   __device__ float operator()(__half a, __half b) const {
@@ -63,6 +88,12 @@ struct PowF6e3m2 {
 extern "C" __global__ void pow_f6e3m2(
     size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out) {
   cuspec::map(n, out, PowF6e3m2{}, a, b);
+}
+
+extern "C" __global__ void pow_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, PowF6e3m2{}, a, b);
 }
 
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
@@ -77,6 +108,12 @@ extern "C" __global__ void minimum_f6e3m2(
   cuspec::map(n, out, MinimumF6e3m2{}, a, b);
 }
 
+extern "C" __global__ void minimum_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumF6e3m2{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumF6e3m2 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
@@ -87,4 +124,10 @@ struct MaximumF6e3m2 {
 extern "C" __global__ void maximum_f6e3m2(
     size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out) {
   cuspec::map(n, out, MaximumF6e3m2{}, a, b);
+}
+
+extern "C" __global__ void maximum_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumF6e3m2{}, a, b);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddI16 {
@@ -13,6 +14,11 @@ struct AddI16 {
 
 extern "C" __global__ void add_i16(size_t n, const short* a, const short* b, short* out) {
   cuspec::map(n, out, AddI16{}, a, b);
+}
+
+extern "C" __global__ void add_i16_strided(
+    size_t n, const short* a, const short* b, short* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddI16{}, a, b);
 }
 
 // The difference.
@@ -26,6 +32,11 @@ extern "C" __global__ void sub_i16(size_t n, const short* a, const short* b, sho
   cuspec::map(n, out, SubI16{}, a, b);
 }
 
+extern "C" __global__ void sub_i16_strided(
+    size_t n, const short* a, const short* b, short* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubI16{}, a, b);
+}
+
 // The product.
 struct MulI16 {
   __device__ short operator()(short a, short b) const {
@@ -35,6 +46,11 @@ struct MulI16 {
 
 extern "C" __global__ void mul_i16(size_t n, const short* a, const short* b, short* out) {
   cuspec::map(n, out, MulI16{}, a, b);
+}
+
+extern "C" __global__ void mul_i16_strided(
+    size_t n, const short* a, const short* b, short* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulI16{}, a, b);
 }
 
 // The quotient.
@@ -48,6 +64,11 @@ extern "C" __global__ void div_i16(size_t n, const short* a, const short* b, sho
   cuspec::map(n, out, DivI16{}, a, b);
 }
 
+extern "C" __global__ void div_i16_strided(
+    size_t n, const short* a, const short* b, short* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivI16{}, a, b);
+}
+
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
 struct MinimumI16 {
   __device__ short operator()(short a, short b) const {
@@ -59,6 +80,11 @@ extern "C" __global__ void minimum_i16(size_t n, const short* a, const short* b,
   cuspec::map(n, out, MinimumI16{}, a, b);
 }
 
+extern "C" __global__ void minimum_i16_strided(
+    size_t n, const short* a, const short* b, short* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumI16{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumI16 {
   __device__ short operator()(short a, short b) const {
@@ -68,4 +94,9 @@ struct MaximumI16 {
 
 extern "C" __global__ void maximum_i16(size_t n, const short* a, const short* b, short* out) {
   cuspec::map(n, out, MaximumI16{}, a, b);
+}
+
+extern "C" __global__ void maximum_i16_strided(
+    size_t n, const short* a, const short* b, short* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumI16{}, a, b);
 }

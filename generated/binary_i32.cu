@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddI32 {
@@ -13,6 +14,11 @@ struct AddI32 {
 
 extern "C" __global__ void add_i32(size_t n, const int* a, const int* b, int* out) {
   cuspec::map(n, out, AddI32{}, a, b);
+}
+
+extern "C" __global__ void add_i32_strided(
+    size_t n, const int* a, const int* b, int* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddI32{}, a, b);
 }
 
 // The difference.
@@ -26,6 +32,11 @@ extern "C" __global__ void sub_i32(size_t n, const int* a, const int* b, int* ou
   cuspec::map(n, out, SubI32{}, a, b);
 }
 
+extern "C" __global__ void sub_i32_strided(
+    size_t n, const int* a, const int* b, int* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubI32{}, a, b);
+}
+
 // The product.
 struct MulI32 {
   __device__ int operator()(int a, int b) const {
@@ -35,6 +46,11 @@ struct MulI32 {
 
 extern "C" __global__ void mul_i32(size_t n, const int* a, const int* b, int* out) {
   cuspec::map(n, out, MulI32{}, a, b);
+}
+
+extern "C" __global__ void mul_i32_strided(
+    size_t n, const int* a, const int* b, int* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulI32{}, a, b);
 }
 
 // The quotient.
@@ -48,6 +64,11 @@ extern "C" __global__ void div_i32(size_t n, const int* a, const int* b, int* ou
   cuspec::map(n, out, DivI32{}, a, b);
 }
 
+extern "C" __global__ void div_i32_strided(
+    size_t n, const int* a, const int* b, int* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivI32{}, a, b);
+}
+
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
 struct MinimumI32 {
   __device__ int operator()(int a, int b) const {
@@ -59,6 +80,11 @@ extern "C" __global__ void minimum_i32(size_t n, const int* a, const int* b, int
   cuspec::map(n, out, MinimumI32{}, a, b);
 }
 
+extern "C" __global__ void minimum_i32_strided(
+    size_t n, const int* a, const int* b, int* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumI32{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumI32 {
   __device__ int operator()(int a, int b) const {
@@ -68,4 +94,9 @@ struct MaximumI32 {
 
 extern "C" __global__ void maximum_i32(size_t n, const int* a, const int* b, int* out) {
   cuspec::map(n, out, MaximumI32{}, a, b);
+}
+
+extern "C" __global__ void maximum_i32_strided(
+    size_t n, const int* a, const int* b, int* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumI32{}, a, b);
 }

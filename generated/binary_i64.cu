@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddI64 {
@@ -14,6 +15,11 @@ struct AddI64 {
 extern "C" __global__ void add_i64(
     size_t n, const long long* a, const long long* b, long long* out) {
   cuspec::map(n, out, AddI64{}, a, b);
+}
+
+extern "C" __global__ void add_i64_strided(
+    size_t n, const long long* a, const long long* b, long long* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddI64{}, a, b);
 }
 
 // The difference.
@@ -28,6 +34,11 @@ extern "C" __global__ void sub_i64(
   cuspec::map(n, out, SubI64{}, a, b);
 }
 
+extern "C" __global__ void sub_i64_strided(
+    size_t n, const long long* a, const long long* b, long long* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubI64{}, a, b);
+}
+
 // The product.
 struct MulI64 {
   __device__ long long operator()(long long a, long long b) const {
@@ -38,6 +49,11 @@ struct MulI64 {
 extern "C" __global__ void mul_i64(
     size_t n, const long long* a, const long long* b, long long* out) {
   cuspec::map(n, out, MulI64{}, a, b);
+}
+
+extern "C" __global__ void mul_i64_strided(
+    size_t n, const long long* a, const long long* b, long long* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulI64{}, a, b);
 }
 
 // The quotient.
@@ -52,6 +68,11 @@ extern "C" __global__ void div_i64(
   cuspec::map(n, out, DivI64{}, a, b);
 }
 
+extern "C" __global__ void div_i64_strided(
+    size_t n, const long long* a, const long long* b, long long* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivI64{}, a, b);
+}
+
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
 struct MinimumI64 {
   __device__ long long operator()(long long a, long long b) const {
@@ -64,6 +85,11 @@ extern "C" __global__ void minimum_i64(
   cuspec::map(n, out, MinimumI64{}, a, b);
 }
 
+extern "C" __global__ void minimum_i64_strided(
+    size_t n, const long long* a, const long long* b, long long* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumI64{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumI64 {
   __device__ long long operator()(long long a, long long b) const {
@@ -74,4 +100,9 @@ struct MaximumI64 {
 extern "C" __global__ void maximum_i64(
     size_t n, const long long* a, const long long* b, long long* out) {
   cuspec::map(n, out, MaximumI64{}, a, b);
+}
+
+extern "C" __global__ void maximum_i64_strided(
+    size_t n, const long long* a, const long long* b, long long* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumI64{}, a, b);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddI8 {
@@ -14,6 +15,12 @@ struct AddI8 {
 extern "C" __global__ void add_i8(
     size_t n, const signed char* a, const signed char* b, signed char* out) {
   cuspec::map(n, out, AddI8{}, a, b);
+}
+
+extern "C" __global__ void add_i8_strided(
+    size_t n, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddI8{}, a, b);
 }
 
 // The difference.
@@ -28,6 +35,12 @@ extern "C" __global__ void sub_i8(
   cuspec::map(n, out, SubI8{}, a, b);
 }
 
+extern "C" __global__ void sub_i8_strided(
+    size_t n, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubI8{}, a, b);
+}
+
 // The product.
 struct MulI8 {
   __device__ signed char operator()(signed char a, signed char b) const {
@@ -38,6 +51,12 @@ struct MulI8 {
 extern "C" __global__ void mul_i8(
     size_t n, const signed char* a, const signed char* b, signed char* out) {
   cuspec::map(n, out, MulI8{}, a, b);
+}
+
+extern "C" __global__ void mul_i8_strided(
+    size_t n, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulI8{}, a, b);
 }
 
 // The quotient.
@@ -52,6 +71,12 @@ extern "C" __global__ void div_i8(
   cuspec::map(n, out, DivI8{}, a, b);
 }
 
+extern "C" __global__ void div_i8_strided(
+    size_t n, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivI8{}, a, b);
+}
+
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
 struct MinimumI8 {
   __device__ signed char operator()(signed char a, signed char b) const {
@@ -64,6 +89,12 @@ extern "C" __global__ void minimum_i8(
   cuspec::map(n, out, MinimumI8{}, a, b);
 }
 
+extern "C" __global__ void minimum_i8_strided(
+    size_t n, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumI8{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumI8 {
   __device__ signed char operator()(signed char a, signed char b) const {
@@ -74,4 +105,10 @@ struct MaximumI8 {
 extern "C" __global__ void maximum_i8(
     size_t n, const signed char* a, const signed char* b, signed char* out) {
   cuspec::map(n, out, MaximumI8{}, a, b);
+}
+
+extern "C" __global__ void maximum_i8_strided(
+    size_t n, const signed char* a, const signed char* b, signed char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumI8{}, a, b);
 }

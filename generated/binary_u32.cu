@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddU32 {
@@ -14,6 +15,12 @@ struct AddU32 {
 extern "C" __global__ void add_u32(
     size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out) {
   cuspec::map(n, out, AddU32{}, a, b);
+}
+
+extern "C" __global__ void add_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddU32{}, a, b);
 }
 
 // The difference.
@@ -28,6 +35,12 @@ extern "C" __global__ void sub_u32(
   cuspec::map(n, out, SubU32{}, a, b);
 }
 
+extern "C" __global__ void sub_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubU32{}, a, b);
+}
+
 // The product.
 struct MulU32 {
   __device__ unsigned int operator()(unsigned int a, unsigned int b) const {
@@ -38,6 +51,12 @@ struct MulU32 {
 extern "C" __global__ void mul_u32(
     size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out) {
   cuspec::map(n, out, MulU32{}, a, b);
+}
+
+extern "C" __global__ void mul_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulU32{}, a, b);
 }
 
 // The quotient.
@@ -52,6 +71,12 @@ extern "C" __global__ void div_u32(
   cuspec::map(n, out, DivU32{}, a, b);
 }
 
+extern "C" __global__ void div_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivU32{}, a, b);
+}
+
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
 struct MinimumU32 {
   __device__ unsigned int operator()(unsigned int a, unsigned int b) const {
@@ -64,6 +89,12 @@ extern "C" __global__ void minimum_u32(
   cuspec::map(n, out, MinimumU32{}, a, b);
 }
 
+extern "C" __global__ void minimum_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumU32{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumU32 {
   __device__ unsigned int operator()(unsigned int a, unsigned int b) const {
@@ -74,4 +105,10 @@ struct MaximumU32 {
 extern "C" __global__ void maximum_u32(
     size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out) {
   cuspec::map(n, out, MaximumU32{}, a, b);
+}
+
+extern "C" __global__ void maximum_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, unsigned int* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumU32{}, a, b);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The sum.
 struct AddU8 {
@@ -14,6 +15,12 @@ struct AddU8 {
 extern "C" __global__ void add_u8(
     size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out) {
   cuspec::map(n, out, AddU8{}, a, b);
+}
+
+extern "C" __global__ void add_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, AddU8{}, a, b);
 }
 
 // The difference.
@@ -28,6 +35,12 @@ extern "C" __global__ void sub_u8(
   cuspec::map(n, out, SubU8{}, a, b);
 }
 
+extern "C" __global__ void sub_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SubU8{}, a, b);
+}
+
 // The product.
 struct MulU8 {
   __device__ unsigned char operator()(unsigned char a, unsigned char b) const {
@@ -38,6 +51,12 @@ struct MulU8 {
 extern "C" __global__ void mul_u8(
     size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out) {
   cuspec::map(n, out, MulU8{}, a, b);
+}
+
+extern "C" __global__ void mul_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MulU8{}, a, b);
 }
 
 // The quotient.
@@ -52,6 +71,12 @@ extern "C" __global__ void div_u8(
   cuspec::map(n, out, DivU8{}, a, b);
 }
 
+extern "C" __global__ void div_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, DivU8{}, a, b);
+}
+
 // The smaller one. Among floats, NaN passes on and -0 is below +0.
 struct MinimumU8 {
   __device__ unsigned char operator()(unsigned char a, unsigned char b) const {
@@ -64,6 +89,12 @@ extern "C" __global__ void minimum_u8(
   cuspec::map(n, out, MinimumU8{}, a, b);
 }
 
+extern "C" __global__ void minimum_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MinimumU8{}, a, b);
+}
+
 // The larger one. Among floats, NaN passes on and -0 is below +0.
 struct MaximumU8 {
   __device__ unsigned char operator()(unsigned char a, unsigned char b) const {
@@ -74,4 +105,10 @@ struct MaximumU8 {
 extern "C" __global__ void maximum_u8(
     size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out) {
   cuspec::map(n, out, MaximumU8{}, a, b);
+}
+
+extern "C" __global__ void maximum_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, unsigned char* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, MaximumU8{}, a, b);
 }

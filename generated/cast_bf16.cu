@@ -10,25 +10,51 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
+#include "cuspec/strided.cuh"
 
 extern "C" __global__ void cast_bf16_f64(size_t n, const __nv_bfloat16* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_f64_strided(
+    size_t n, const __nv_bfloat16* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_f32(size_t n, const __nv_bfloat16* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_f32_strided(
+    size_t n, const __nv_bfloat16* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_f16(size_t n, const __nv_bfloat16* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_f16_strided(
+    size_t n, const __nv_bfloat16* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_f8e4m3(size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_f8e4m3_strided(
+    size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_f8e4m3_sat(
@@ -36,8 +62,18 @@ extern "C" __global__ void cast_bf16_f8e4m3_sat(
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_f8e4m3_sat_strided(
+    size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_f8e5m2(size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_f8e5m2_strided(
+    size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_f8e5m2_sat(
@@ -45,48 +81,108 @@ extern "C" __global__ void cast_bf16_f8e5m2_sat(
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_f8e5m2_sat_strided(
+    size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_f8e8m0(size_t n, const __nv_bfloat16* x, cuspec::f8e8m0* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_f8e8m0_strided(
+    size_t n, const __nv_bfloat16* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_f6e2m3(size_t n, const __nv_bfloat16* x, cuspec::f6e2m3* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_f6e2m3_strided(
+    size_t n, const __nv_bfloat16* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_f6e3m2(size_t n, const __nv_bfloat16* x, cuspec::f6e3m2* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_f6e3m2_strided(
+    size_t n, const __nv_bfloat16* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_f4e2m1(size_t n, const __nv_bfloat16* x, cuspec::f4e2m1* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_f4e2m1_strided(
+    size_t n, const __nv_bfloat16* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_i8(size_t n, const __nv_bfloat16* x, signed char* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_i8_strided(
+    size_t n, const __nv_bfloat16* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_i16(size_t n, const __nv_bfloat16* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_i16_strided(
+    size_t n, const __nv_bfloat16* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_i32(size_t n, const __nv_bfloat16* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_i32_strided(
+    size_t n, const __nv_bfloat16* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_i64(size_t n, const __nv_bfloat16* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_i64_strided(
+    size_t n, const __nv_bfloat16* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_u8(size_t n, const __nv_bfloat16* x, unsigned char* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_u8_strided(
+    size_t n, const __nv_bfloat16* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void cast_bf16_u32(size_t n, const __nv_bfloat16* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
+extern "C" __global__ void cast_bf16_u32_strided(
+    size_t n, const __nv_bfloat16* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
 extern "C" __global__ void cast_bf16_bool(size_t n, const __nv_bfloat16* x, bool* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_bfloat16>{}, x);
+}
+
+extern "C" __global__ void cast_bf16_bool_strided(
+    size_t n, const __nv_bfloat16* x, bool* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 // x over the scale, in f32, and then rounded.
@@ -102,9 +198,21 @@ extern "C" __global__ void cast_bf16_f8e4m3_scaled(
   cuspec::map(n, out, CastBf16F8e4m3Scaled{*scale}, x);
 }
 
+extern "C" __global__ void cast_bf16_f8e4m3_scaled_strided(
+    size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastBf16F8e4m3Scaled{*scale}, x);
+}
+
 extern "C" __global__ void cast_bf16_f8e4m3_scaled_sat(
     size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, CastBf16F8e4m3Scaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_bf16_f8e4m3_scaled_sat_strided(
+    size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, CastBf16F8e4m3Scaled{*scale}, x);
 }
 
 // x over the scale, in f32, and then rounded.
@@ -120,7 +228,19 @@ extern "C" __global__ void cast_bf16_f8e5m2_scaled(
   cuspec::map(n, out, CastBf16F8e5m2Scaled{*scale}, x);
 }
 
+extern "C" __global__ void cast_bf16_f8e5m2_scaled_strided(
+    size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastBf16F8e5m2Scaled{*scale}, x);
+}
+
 extern "C" __global__ void cast_bf16_f8e5m2_scaled_sat(
     size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, CastBf16F8e5m2Scaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_bf16_f8e5m2_scaled_sat_strided(
+    size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, CastBf16F8e5m2Scaled{*scale}, x);
 }

@@ -10,81 +10,177 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
+#include "cuspec/strided.cuh"
 
 extern "C" __global__ void cast_f32_f64(size_t n, const float* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f64_strided(
+    size_t n, const float* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_f16(size_t n, const float* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f16_strided(
+    size_t n, const float* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_bf16(size_t n, const float* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_bf16_strided(
+    size_t n, const float* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_f8e4m3(size_t n, const float* x, __nv_fp8_e4m3* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3_strided(
+    size_t n, const float* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_f8e4m3_sat(size_t n, const float* x, __nv_fp8_e4m3* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_f8e4m3_sat_strided(
+    size_t n, const float* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_f8e5m2(size_t n, const float* x, __nv_fp8_e5m2* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e5m2_strided(
+    size_t n, const float* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_f8e5m2_sat(size_t n, const float* x, __nv_fp8_e5m2* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_f8e5m2_sat_strided(
+    size_t n, const float* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_f8e8m0(size_t n, const float* x, cuspec::f8e8m0* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e8m0_strided(
+    size_t n, const float* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_f6e2m3(size_t n, const float* x, cuspec::f6e2m3* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_f6e2m3_strided(
+    size_t n, const float* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_f6e3m2(size_t n, const float* x, cuspec::f6e3m2* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f6e3m2_strided(
+    size_t n, const float* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_f4e2m1(size_t n, const float* x, cuspec::f4e2m1* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_f4e2m1_strided(
+    size_t n, const float* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_i8(size_t n, const float* x, signed char* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_i8_strided(
+    size_t n, const float* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_i16(size_t n, const float* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_i16_strided(
+    size_t n, const float* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_i32(size_t n, const float* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_i32_strided(
+    size_t n, const float* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_i64(size_t n, const float* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_i64_strided(
+    size_t n, const float* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_u8(size_t n, const float* x, unsigned char* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_u8_strided(
+    size_t n, const float* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void cast_f32_u32(size_t n, const float* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_u32_strided(
+    size_t n, const float* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 extern "C" __global__ void cast_f32_bool(size_t n, const float* x, bool* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_bool_strided(
+    size_t n, const float* x, bool* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
 // x over the scale, in f32, and then rounded.
@@ -100,9 +196,19 @@ extern "C" __global__ void cast_f32_f8e4m3_scaled(
   cuspec::map(n, out, CastF32F8e4m3Scaled{*scale}, x);
 }
 
+extern "C" __global__ void cast_f32_f8e4m3_scaled_strided(
+    size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF32F8e4m3Scaled{*scale}, x);
+}
+
 extern "C" __global__ void cast_f32_f8e4m3_scaled_sat(
     size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, CastF32F8e4m3Scaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3_scaled_sat_strided(
+    size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, CastF32F8e4m3Scaled{*scale}, x);
 }
 
 // x over the scale, in f32, and then rounded.
@@ -118,7 +224,17 @@ extern "C" __global__ void cast_f32_f8e5m2_scaled(
   cuspec::map(n, out, CastF32F8e5m2Scaled{*scale}, x);
 }
 
+extern "C" __global__ void cast_f32_f8e5m2_scaled_strided(
+    size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF32F8e5m2Scaled{*scale}, x);
+}
+
 extern "C" __global__ void cast_f32_f8e5m2_scaled_sat(
     size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, CastF32F8e5m2Scaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e5m2_scaled_sat_strided(
+    size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, CastF32F8e5m2Scaled{*scale}, x);
 }

@@ -10,21 +10,42 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
+#include "cuspec/strided.cuh"
 
 extern "C" __global__ void cast_f8e5m2_f64(size_t n, const __nv_fp8_e5m2* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_f64_strided(
+    size_t n, const __nv_fp8_e5m2* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_f32(size_t n, const __nv_fp8_e5m2* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f32_strided(
+    size_t n, const __nv_fp8_e5m2* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_f16(size_t n, const __nv_fp8_e5m2* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f16_strided(
+    size_t n, const __nv_fp8_e5m2* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_bf16(size_t n, const __nv_fp8_e5m2* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_bf16_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_f8e4m3(
@@ -32,9 +53,20 @@ extern "C" __global__ void cast_f8e5m2_f8e4m3(
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f8e4m3_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_f8e4m3_sat(
     size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out) {
   cuspec::map_by_table<cuspec::Overflow::saturate>(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_f8e4m3_sat_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table<cuspec::Overflow::saturate>(
+      n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_f8e5m2(
@@ -42,9 +74,20 @@ extern "C" __global__ void cast_f8e5m2_f8e5m2(
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_f8e5m2_sat(
     size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table<cuspec::Overflow::saturate>(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_f8e5m2_sat_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table<cuspec::Overflow::saturate>(
+      n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_f8e8m0(
@@ -52,9 +95,19 @@ extern "C" __global__ void cast_f8e5m2_f8e8m0(
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f8e8m0_strided(
+    size_t n, const __nv_fp8_e5m2* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_f6e2m3(
     size_t n, const __nv_fp8_e5m2* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_f6e2m3_strided(
+    size_t n, const __nv_fp8_e5m2* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_f6e3m2(
@@ -62,37 +115,82 @@ extern "C" __global__ void cast_f8e5m2_f6e3m2(
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f6e3m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_f4e2m1(
     size_t n, const __nv_fp8_e5m2* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_f4e2m1_strided(
+    size_t n, const __nv_fp8_e5m2* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_i8(size_t n, const __nv_fp8_e5m2* x, signed char* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_i8_strided(
+    size_t n, const __nv_fp8_e5m2* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_i16(size_t n, const __nv_fp8_e5m2* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_i16_strided(
+    size_t n, const __nv_fp8_e5m2* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_i32(size_t n, const __nv_fp8_e5m2* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_i32_strided(
+    size_t n, const __nv_fp8_e5m2* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_i64(size_t n, const __nv_fp8_e5m2* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_i64_strided(
+    size_t n, const __nv_fp8_e5m2* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 extern "C" __global__ void cast_f8e5m2_u8(size_t n, const __nv_fp8_e5m2* x, unsigned char* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_u8_strided(
+    size_t n, const __nv_fp8_e5m2* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_u32(size_t n, const __nv_fp8_e5m2* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_u32_strided(
+    size_t n, const __nv_fp8_e5m2* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
 extern "C" __global__ void cast_f8e5m2_bool(size_t n, const __nv_fp8_e5m2* x, bool* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_bool_strided(
+    size_t n, const __nv_fp8_e5m2* x, bool* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e5m2>{}, x);
 }
 
 // x times the scale, in f32, and then rounded.
@@ -108,6 +206,11 @@ extern "C" __global__ void cast_f8e5m2_f64_scaled(
   cuspec::map(n, out, CastF8e5m2F64Scaled{*scale}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f64_scaled_strided(
+    size_t n, const __nv_fp8_e5m2* x, const float* scale, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF8e5m2F64Scaled{*scale}, x);
+}
+
 // x times the scale, in f32, and then rounded.
 struct CastF8e5m2F32Scaled {
   float scale;
@@ -119,6 +222,11 @@ struct CastF8e5m2F32Scaled {
 extern "C" __global__ void cast_f8e5m2_f32_scaled(
     size_t n, const __nv_fp8_e5m2* x, const float* scale, float* out) {
   cuspec::map(n, out, CastF8e5m2F32Scaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_f32_scaled_strided(
+    size_t n, const __nv_fp8_e5m2* x, const float* scale, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF8e5m2F32Scaled{*scale}, x);
 }
 
 // x times the scale, in f32, and then rounded.
@@ -134,6 +242,11 @@ extern "C" __global__ void cast_f8e5m2_f16_scaled(
   cuspec::map(n, out, CastF8e5m2F16Scaled{*scale}, x);
 }
 
+extern "C" __global__ void cast_f8e5m2_f16_scaled_strided(
+    size_t n, const __nv_fp8_e5m2* x, const float* scale, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF8e5m2F16Scaled{*scale}, x);
+}
+
 // x times the scale, in f32, and then rounded.
 struct CastF8e5m2Bf16Scaled {
   float scale;
@@ -145,4 +258,10 @@ struct CastF8e5m2Bf16Scaled {
 extern "C" __global__ void cast_f8e5m2_bf16_scaled(
     size_t n, const __nv_fp8_e5m2* x, const float* scale, __nv_bfloat16* out) {
   cuspec::map(n, out, CastF8e5m2Bf16Scaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f8e5m2_bf16_scaled_strided(
+    size_t n, const __nv_fp8_e5m2* x, const float* scale, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF8e5m2Bf16Scaled{*scale}, x);
 }

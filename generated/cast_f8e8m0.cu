@@ -10,21 +10,42 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
+#include "cuspec/strided.cuh"
 
 extern "C" __global__ void cast_f8e8m0_f64(size_t n, const cuspec::f8e8m0* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_f64_strided(
+    size_t n, const cuspec::f8e8m0* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_f32(size_t n, const cuspec::f8e8m0* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_f32_strided(
+    size_t n, const cuspec::f8e8m0* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_f16(size_t n, const cuspec::f8e8m0* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_f16_strided(
+    size_t n, const cuspec::f8e8m0* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_bf16(size_t n, const cuspec::f8e8m0* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_bf16_strided(
+    size_t n, const cuspec::f8e8m0* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_f8e4m3(
@@ -32,9 +53,20 @@ extern "C" __global__ void cast_f8e8m0_f8e4m3(
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_f8e4m3_strided(
+    size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_f8e4m3_sat(
     size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out) {
   cuspec::map_by_table<cuspec::Overflow::saturate>(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_f8e4m3_sat_strided(
+    size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table<cuspec::Overflow::saturate>(
+      n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_f8e5m2(
@@ -42,9 +74,20 @@ extern "C" __global__ void cast_f8e8m0_f8e5m2(
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_f8e5m2_strided(
+    size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_f8e5m2_sat(
     size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table<cuspec::Overflow::saturate>(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_f8e5m2_sat_strided(
+    size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table<cuspec::Overflow::saturate>(
+      n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_f8e8m0(
@@ -52,9 +95,19 @@ extern "C" __global__ void cast_f8e8m0_f8e8m0(
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_f8e8m0_strided(
+    size_t n, const cuspec::f8e8m0* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_f6e2m3(
     size_t n, const cuspec::f8e8m0* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_f6e2m3_strided(
+    size_t n, const cuspec::f8e8m0* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_f6e3m2(
@@ -62,35 +115,80 @@ extern "C" __global__ void cast_f8e8m0_f6e3m2(
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_f6e3m2_strided(
+    size_t n, const cuspec::f8e8m0* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_f4e2m1(
     size_t n, const cuspec::f8e8m0* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_f4e2m1_strided(
+    size_t n, const cuspec::f8e8m0* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_i8(size_t n, const cuspec::f8e8m0* x, signed char* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_i8_strided(
+    size_t n, const cuspec::f8e8m0* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_i16(size_t n, const cuspec::f8e8m0* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_i16_strided(
+    size_t n, const cuspec::f8e8m0* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_i32(size_t n, const cuspec::f8e8m0* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_i32_strided(
+    size_t n, const cuspec::f8e8m0* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_i64(size_t n, const cuspec::f8e8m0* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_i64_strided(
+    size_t n, const cuspec::f8e8m0* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
 extern "C" __global__ void cast_f8e8m0_u8(size_t n, const cuspec::f8e8m0* x, unsigned char* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_u8_strided(
+    size_t n, const cuspec::f8e8m0* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_u32(size_t n, const cuspec::f8e8m0* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }
 
+extern "C" __global__ void cast_f8e8m0_u32_strided(
+    size_t n, const cuspec::f8e8m0* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
 extern "C" __global__ void cast_f8e8m0_bool(size_t n, const cuspec::f8e8m0* x, bool* out) {
   cuspec::map_by_table(n, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
+}
+
+extern "C" __global__ void cast_f8e8m0_bool_strided(
+    size_t n, const cuspec::f8e8m0* x, bool* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<cuspec::f8e8m0>{}, x);
 }

@@ -10,79 +10,175 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
+#include "cuspec/strided.cuh"
 
 extern "C" __global__ void cast_i32_f64(size_t n, const int* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f64_strided(
+    size_t n, const int* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_f32(size_t n, const int* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_f32_strided(
+    size_t n, const int* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_f16(size_t n, const int* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f16_strided(
+    size_t n, const int* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_bf16(size_t n, const int* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_bf16_strided(
+    size_t n, const int* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_f8e4m3(size_t n, const int* x, __nv_fp8_e4m3* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e4m3_strided(
+    size_t n, const int* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_f8e4m3_sat(size_t n, const int* x, __nv_fp8_e4m3* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_f8e4m3_sat_strided(
+    size_t n, const int* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_f8e5m2(size_t n, const int* x, __nv_fp8_e5m2* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e5m2_strided(
+    size_t n, const int* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_f8e5m2_sat(size_t n, const int* x, __nv_fp8_e5m2* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_f8e5m2_sat_strided(
+    size_t n, const int* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_f8e8m0(size_t n, const int* x, cuspec::f8e8m0* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e8m0_strided(
+    size_t n, const int* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_f6e2m3(size_t n, const int* x, cuspec::f6e2m3* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_f6e2m3_strided(
+    size_t n, const int* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_f6e3m2(size_t n, const int* x, cuspec::f6e3m2* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f6e3m2_strided(
+    size_t n, const int* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_f4e2m1(size_t n, const int* x, cuspec::f4e2m1* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_f4e2m1_strided(
+    size_t n, const int* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_i8(size_t n, const int* x, signed char* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_i8_strided(
+    size_t n, const int* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_i16(size_t n, const int* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_i16_strided(
+    size_t n, const int* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_i64(size_t n, const int* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_i64_strided(
+    size_t n, const int* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_u8(size_t n, const int* x, unsigned char* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_u8_strided(
+    size_t n, const int* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }
 
 extern "C" __global__ void cast_i32_u32(size_t n, const int* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
 }
 
+extern "C" __global__ void cast_i32_u32_strided(
+    size_t n, const int* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
 extern "C" __global__ void cast_i32_bool(size_t n, const int* x, bool* out) {
   cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_bool_strided(
+    size_t n, const int* x, bool* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
 }

@@ -10,79 +10,175 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
+#include "cuspec/strided.cuh"
 
 extern "C" __global__ void cast_i64_f64(size_t n, const long long* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_f64_strided(
+    size_t n, const long long* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_f32(size_t n, const long long* x, float* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_f32_strided(
+    size_t n, const long long* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_f16(size_t n, const long long* x, __half* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_f16_strided(
+    size_t n, const long long* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_bf16(size_t n, const long long* x, __nv_bfloat16* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_bf16_strided(
+    size_t n, const long long* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_f8e4m3(size_t n, const long long* x, __nv_fp8_e4m3* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_f8e4m3_strided(
+    size_t n, const long long* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_f8e4m3_sat(size_t n, const long long* x, __nv_fp8_e4m3* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_f8e4m3_sat_strided(
+    size_t n, const long long* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_f8e5m2(size_t n, const long long* x, __nv_fp8_e5m2* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_f8e5m2_strided(
+    size_t n, const long long* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_f8e5m2_sat(size_t n, const long long* x, __nv_fp8_e5m2* out) {
   cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_f8e5m2_sat_strided(
+    size_t n, const long long* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_f8e8m0(size_t n, const long long* x, cuspec::f8e8m0* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_f8e8m0_strided(
+    size_t n, const long long* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_f6e2m3(size_t n, const long long* x, cuspec::f6e2m3* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_f6e2m3_strided(
+    size_t n, const long long* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_f6e3m2(size_t n, const long long* x, cuspec::f6e3m2* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_f6e3m2_strided(
+    size_t n, const long long* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_f4e2m1(size_t n, const long long* x, cuspec::f4e2m1* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_f4e2m1_strided(
+    size_t n, const long long* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_i8(size_t n, const long long* x, signed char* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_i8_strided(
+    size_t n, const long long* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_i16(size_t n, const long long* x, short* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_i16_strided(
+    size_t n, const long long* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_i32(size_t n, const long long* x, int* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_i32_strided(
+    size_t n, const long long* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_i64(size_t n, const long long* x, long long* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_u8(size_t n, const long long* x, unsigned char* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_u8_strided(
+    size_t n, const long long* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void cast_i64_u32(size_t n, const long long* x, unsigned int* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
 }
 
+extern "C" __global__ void cast_i64_u32_strided(
+    size_t n, const long long* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
+}
+
 extern "C" __global__ void cast_i64_bool(size_t n, const long long* x, bool* out) {
   cuspec::map(n, out, cuspec::Identity<long long>{}, x);
+}
+
+extern "C" __global__ void cast_i64_bool_strided(
+    size_t n, const long long* x, bool* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<long long>{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/bf16.cuh"
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqBf16 {
@@ -14,6 +15,11 @@ struct EqBf16 {
 extern "C" __global__ void eq_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   cuspec::map(n, out, EqBf16{}, a, b);
+}
+
+extern "C" __global__ void eq_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqBf16{}, a, b);
 }
 
 // Whether a differs from b.
@@ -28,6 +34,11 @@ extern "C" __global__ void ne_bf16(
   cuspec::map(n, out, NeBf16{}, a, b);
 }
 
+extern "C" __global__ void ne_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeBf16{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtBf16 {
   __device__ bool operator()(float a, float b) const {
@@ -38,6 +49,11 @@ struct LtBf16 {
 extern "C" __global__ void lt_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   cuspec::map(n, out, LtBf16{}, a, b);
+}
+
+extern "C" __global__ void lt_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtBf16{}, a, b);
 }
 
 // Whether a is at most b.
@@ -52,6 +68,11 @@ extern "C" __global__ void le_bf16(
   cuspec::map(n, out, LeBf16{}, a, b);
 }
 
+extern "C" __global__ void le_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeBf16{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtBf16 {
   __device__ bool operator()(float a, float b) const {
@@ -64,6 +85,11 @@ extern "C" __global__ void gt_bf16(
   cuspec::map(n, out, GtBf16{}, a, b);
 }
 
+extern "C" __global__ void gt_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtBf16{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeBf16 {
   __device__ bool operator()(float a, float b) const {
@@ -74,4 +100,9 @@ struct GeBf16 {
 extern "C" __global__ void ge_bf16(
     size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   cuspec::map(n, out, GeBf16{}, a, b);
+}
+
+extern "C" __global__ void ge_bf16_strided(
+    size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeBf16{}, a, b);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqF16 {
@@ -13,6 +14,11 @@ struct EqF16 {
 
 extern "C" __global__ void eq_f16(size_t n, const __half* a, const __half* b, bool* out) {
   cuspec::map(n, out, EqF16{}, a, b);
+}
+
+extern "C" __global__ void eq_f16_strided(
+    size_t n, const __half* a, const __half* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqF16{}, a, b);
 }
 
 // Whether a differs from b.
@@ -26,6 +32,11 @@ extern "C" __global__ void ne_f16(size_t n, const __half* a, const __half* b, bo
   cuspec::map(n, out, NeF16{}, a, b);
 }
 
+extern "C" __global__ void ne_f16_strided(
+    size_t n, const __half* a, const __half* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeF16{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtF16 {
   __device__ bool operator()(float a, float b) const {
@@ -35,6 +46,11 @@ struct LtF16 {
 
 extern "C" __global__ void lt_f16(size_t n, const __half* a, const __half* b, bool* out) {
   cuspec::map(n, out, LtF16{}, a, b);
+}
+
+extern "C" __global__ void lt_f16_strided(
+    size_t n, const __half* a, const __half* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtF16{}, a, b);
 }
 
 // Whether a is at most b.
@@ -48,6 +64,11 @@ extern "C" __global__ void le_f16(size_t n, const __half* a, const __half* b, bo
   cuspec::map(n, out, LeF16{}, a, b);
 }
 
+extern "C" __global__ void le_f16_strided(
+    size_t n, const __half* a, const __half* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeF16{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtF16 {
   __device__ bool operator()(float a, float b) const {
@@ -59,6 +80,11 @@ extern "C" __global__ void gt_f16(size_t n, const __half* a, const __half* b, bo
   cuspec::map(n, out, GtF16{}, a, b);
 }
 
+extern "C" __global__ void gt_f16_strided(
+    size_t n, const __half* a, const __half* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtF16{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeF16 {
   __device__ bool operator()(float a, float b) const {
@@ -68,4 +94,9 @@ struct GeF16 {
 
 extern "C" __global__ void ge_f16(size_t n, const __half* a, const __half* b, bool* out) {
   cuspec::map(n, out, GeF16{}, a, b);
+}
+
+extern "C" __global__ void ge_f16_strided(
+    size_t n, const __half* a, const __half* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeF16{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqF32 {
@@ -12,6 +13,11 @@ struct EqF32 {
 
 extern "C" __global__ void eq_f32(size_t n, const float* a, const float* b, bool* out) {
   cuspec::map(n, out, EqF32{}, a, b);
+}
+
+extern "C" __global__ void eq_f32_strided(
+    size_t n, const float* a, const float* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqF32{}, a, b);
 }
 
 // Whether a differs from b.
@@ -25,6 +31,11 @@ extern "C" __global__ void ne_f32(size_t n, const float* a, const float* b, bool
   cuspec::map(n, out, NeF32{}, a, b);
 }
 
+extern "C" __global__ void ne_f32_strided(
+    size_t n, const float* a, const float* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeF32{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtF32 {
   __device__ bool operator()(float a, float b) const {
@@ -34,6 +45,11 @@ struct LtF32 {
 
 extern "C" __global__ void lt_f32(size_t n, const float* a, const float* b, bool* out) {
   cuspec::map(n, out, LtF32{}, a, b);
+}
+
+extern "C" __global__ void lt_f32_strided(
+    size_t n, const float* a, const float* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtF32{}, a, b);
 }
 
 // Whether a is at most b.
@@ -47,6 +63,11 @@ extern "C" __global__ void le_f32(size_t n, const float* a, const float* b, bool
   cuspec::map(n, out, LeF32{}, a, b);
 }
 
+extern "C" __global__ void le_f32_strided(
+    size_t n, const float* a, const float* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeF32{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtF32 {
   __device__ bool operator()(float a, float b) const {
@@ -58,6 +79,11 @@ extern "C" __global__ void gt_f32(size_t n, const float* a, const float* b, bool
   cuspec::map(n, out, GtF32{}, a, b);
 }
 
+extern "C" __global__ void gt_f32_strided(
+    size_t n, const float* a, const float* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtF32{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeF32 {
   __device__ bool operator()(float a, float b) const {
@@ -67,4 +93,9 @@ struct GeF32 {
 
 extern "C" __global__ void ge_f32(size_t n, const float* a, const float* b, bool* out) {
   cuspec::map(n, out, GeF32{}, a, b);
+}
+
+extern "C" __global__ void ge_f32_strided(
+    size_t n, const float* a, const float* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeF32{}, a, b);
 }

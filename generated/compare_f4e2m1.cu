@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqF4e2m1 {
@@ -14,6 +15,12 @@ struct EqF4e2m1 {
 extern "C" __global__ void eq_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
   cuspec::map(n, out, EqF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void eq_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqF4e2m1{}, a, b);
 }
 
 // Whether a differs from b.
@@ -28,6 +35,12 @@ extern "C" __global__ void ne_f4e2m1(
   cuspec::map(n, out, NeF4e2m1{}, a, b);
 }
 
+extern "C" __global__ void ne_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeF4e2m1{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtF4e2m1 {
   __device__ bool operator()(__half a, __half b) const {
@@ -38,6 +51,12 @@ struct LtF4e2m1 {
 extern "C" __global__ void lt_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
   cuspec::map(n, out, LtF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void lt_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtF4e2m1{}, a, b);
 }
 
 // Whether a is at most b.
@@ -52,6 +71,12 @@ extern "C" __global__ void le_f4e2m1(
   cuspec::map(n, out, LeF4e2m1{}, a, b);
 }
 
+extern "C" __global__ void le_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeF4e2m1{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtF4e2m1 {
   __device__ bool operator()(__half a, __half b) const {
@@ -64,6 +89,12 @@ extern "C" __global__ void gt_f4e2m1(
   cuspec::map(n, out, GtF4e2m1{}, a, b);
 }
 
+extern "C" __global__ void gt_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtF4e2m1{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeF4e2m1 {
   __device__ bool operator()(__half a, __half b) const {
@@ -74,4 +105,10 @@ struct GeF4e2m1 {
 extern "C" __global__ void ge_f4e2m1(
     size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
   cuspec::map(n, out, GeF4e2m1{}, a, b);
+}
+
+extern "C" __global__ void ge_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeF4e2m1{}, a, b);
 }

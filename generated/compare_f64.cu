@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqF64 {
@@ -12,6 +13,11 @@ struct EqF64 {
 
 extern "C" __global__ void eq_f64(size_t n, const double* a, const double* b, bool* out) {
   cuspec::map(n, out, EqF64{}, a, b);
+}
+
+extern "C" __global__ void eq_f64_strided(
+    size_t n, const double* a, const double* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqF64{}, a, b);
 }
 
 // Whether a differs from b.
@@ -25,6 +31,11 @@ extern "C" __global__ void ne_f64(size_t n, const double* a, const double* b, bo
   cuspec::map(n, out, NeF64{}, a, b);
 }
 
+extern "C" __global__ void ne_f64_strided(
+    size_t n, const double* a, const double* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeF64{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtF64 {
   __device__ bool operator()(double a, double b) const {
@@ -34,6 +45,11 @@ struct LtF64 {
 
 extern "C" __global__ void lt_f64(size_t n, const double* a, const double* b, bool* out) {
   cuspec::map(n, out, LtF64{}, a, b);
+}
+
+extern "C" __global__ void lt_f64_strided(
+    size_t n, const double* a, const double* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtF64{}, a, b);
 }
 
 // Whether a is at most b.
@@ -47,6 +63,11 @@ extern "C" __global__ void le_f64(size_t n, const double* a, const double* b, bo
   cuspec::map(n, out, LeF64{}, a, b);
 }
 
+extern "C" __global__ void le_f64_strided(
+    size_t n, const double* a, const double* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeF64{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtF64 {
   __device__ bool operator()(double a, double b) const {
@@ -58,6 +79,11 @@ extern "C" __global__ void gt_f64(size_t n, const double* a, const double* b, bo
   cuspec::map(n, out, GtF64{}, a, b);
 }
 
+extern "C" __global__ void gt_f64_strided(
+    size_t n, const double* a, const double* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtF64{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeF64 {
   __device__ bool operator()(double a, double b) const {
@@ -67,4 +93,9 @@ struct GeF64 {
 
 extern "C" __global__ void ge_f64(size_t n, const double* a, const double* b, bool* out) {
   cuspec::map(n, out, GeF64{}, a, b);
+}
+
+extern "C" __global__ void ge_f64_strided(
+    size_t n, const double* a, const double* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeF64{}, a, b);
 }

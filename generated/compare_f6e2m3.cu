@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f6e2m3.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqF6e2m3 {
@@ -14,6 +15,12 @@ struct EqF6e2m3 {
 extern "C" __global__ void eq_f6e2m3(
     size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
   cuspec::map(n, out, EqF6e2m3{}, a, b);
+}
+
+extern "C" __global__ void eq_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqF6e2m3{}, a, b);
 }
 
 // Whether a differs from b.
@@ -28,6 +35,12 @@ extern "C" __global__ void ne_f6e2m3(
   cuspec::map(n, out, NeF6e2m3{}, a, b);
 }
 
+extern "C" __global__ void ne_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeF6e2m3{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtF6e2m3 {
   __device__ bool operator()(__half a, __half b) const {
@@ -38,6 +51,12 @@ struct LtF6e2m3 {
 extern "C" __global__ void lt_f6e2m3(
     size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
   cuspec::map(n, out, LtF6e2m3{}, a, b);
+}
+
+extern "C" __global__ void lt_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtF6e2m3{}, a, b);
 }
 
 // Whether a is at most b.
@@ -52,6 +71,12 @@ extern "C" __global__ void le_f6e2m3(
   cuspec::map(n, out, LeF6e2m3{}, a, b);
 }
 
+extern "C" __global__ void le_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeF6e2m3{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtF6e2m3 {
   __device__ bool operator()(__half a, __half b) const {
@@ -64,6 +89,12 @@ extern "C" __global__ void gt_f6e2m3(
   cuspec::map(n, out, GtF6e2m3{}, a, b);
 }
 
+extern "C" __global__ void gt_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtF6e2m3{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeF6e2m3 {
   __device__ bool operator()(__half a, __half b) const {
@@ -74,4 +105,10 @@ struct GeF6e2m3 {
 extern "C" __global__ void ge_f6e2m3(
     size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
   cuspec::map(n, out, GeF6e2m3{}, a, b);
+}
+
+extern "C" __global__ void ge_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeF6e2m3{}, a, b);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqF8e4m3 {
@@ -14,6 +15,11 @@ struct EqF8e4m3 {
 extern "C" __global__ void eq_f8e4m3(
     size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
   cuspec::map(n, out, EqF8e4m3{}, a, b);
+}
+
+extern "C" __global__ void eq_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqF8e4m3{}, a, b);
 }
 
 // Whether a differs from b.
@@ -28,6 +34,11 @@ extern "C" __global__ void ne_f8e4m3(
   cuspec::map(n, out, NeF8e4m3{}, a, b);
 }
 
+extern "C" __global__ void ne_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeF8e4m3{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtF8e4m3 {
   __device__ bool operator()(__half a, __half b) const {
@@ -38,6 +49,11 @@ struct LtF8e4m3 {
 extern "C" __global__ void lt_f8e4m3(
     size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
   cuspec::map(n, out, LtF8e4m3{}, a, b);
+}
+
+extern "C" __global__ void lt_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtF8e4m3{}, a, b);
 }
 
 // Whether a is at most b.
@@ -52,6 +68,11 @@ extern "C" __global__ void le_f8e4m3(
   cuspec::map(n, out, LeF8e4m3{}, a, b);
 }
 
+extern "C" __global__ void le_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeF8e4m3{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtF8e4m3 {
   __device__ bool operator()(__half a, __half b) const {
@@ -64,6 +85,11 @@ extern "C" __global__ void gt_f8e4m3(
   cuspec::map(n, out, GtF8e4m3{}, a, b);
 }
 
+extern "C" __global__ void gt_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtF8e4m3{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeF8e4m3 {
   __device__ bool operator()(__half a, __half b) const {
@@ -74,4 +100,9 @@ struct GeF8e4m3 {
 extern "C" __global__ void ge_f8e4m3(
     size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
   cuspec::map(n, out, GeF8e4m3{}, a, b);
+}
+
+extern "C" __global__ void ge_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeF8e4m3{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqI16 {
@@ -12,6 +13,11 @@ struct EqI16 {
 
 extern "C" __global__ void eq_i16(size_t n, const short* a, const short* b, bool* out) {
   cuspec::map(n, out, EqI16{}, a, b);
+}
+
+extern "C" __global__ void eq_i16_strided(
+    size_t n, const short* a, const short* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqI16{}, a, b);
 }
 
 // Whether a differs from b.
@@ -25,6 +31,11 @@ extern "C" __global__ void ne_i16(size_t n, const short* a, const short* b, bool
   cuspec::map(n, out, NeI16{}, a, b);
 }
 
+extern "C" __global__ void ne_i16_strided(
+    size_t n, const short* a, const short* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeI16{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtI16 {
   __device__ bool operator()(short a, short b) const {
@@ -34,6 +45,11 @@ struct LtI16 {
 
 extern "C" __global__ void lt_i16(size_t n, const short* a, const short* b, bool* out) {
   cuspec::map(n, out, LtI16{}, a, b);
+}
+
+extern "C" __global__ void lt_i16_strided(
+    size_t n, const short* a, const short* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtI16{}, a, b);
 }
 
 // Whether a is at most b.
@@ -47,6 +63,11 @@ extern "C" __global__ void le_i16(size_t n, const short* a, const short* b, bool
   cuspec::map(n, out, LeI16{}, a, b);
 }
 
+extern "C" __global__ void le_i16_strided(
+    size_t n, const short* a, const short* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeI16{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtI16 {
   __device__ bool operator()(short a, short b) const {
@@ -58,6 +79,11 @@ extern "C" __global__ void gt_i16(size_t n, const short* a, const short* b, bool
   cuspec::map(n, out, GtI16{}, a, b);
 }
 
+extern "C" __global__ void gt_i16_strided(
+    size_t n, const short* a, const short* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtI16{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeI16 {
   __device__ bool operator()(short a, short b) const {
@@ -67,4 +93,9 @@ struct GeI16 {
 
 extern "C" __global__ void ge_i16(size_t n, const short* a, const short* b, bool* out) {
   cuspec::map(n, out, GeI16{}, a, b);
+}
+
+extern "C" __global__ void ge_i16_strided(
+    size_t n, const short* a, const short* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeI16{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqI32 {
@@ -12,6 +13,11 @@ struct EqI32 {
 
 extern "C" __global__ void eq_i32(size_t n, const int* a, const int* b, bool* out) {
   cuspec::map(n, out, EqI32{}, a, b);
+}
+
+extern "C" __global__ void eq_i32_strided(
+    size_t n, const int* a, const int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqI32{}, a, b);
 }
 
 // Whether a differs from b.
@@ -25,6 +31,11 @@ extern "C" __global__ void ne_i32(size_t n, const int* a, const int* b, bool* ou
   cuspec::map(n, out, NeI32{}, a, b);
 }
 
+extern "C" __global__ void ne_i32_strided(
+    size_t n, const int* a, const int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeI32{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtI32 {
   __device__ bool operator()(int a, int b) const {
@@ -34,6 +45,11 @@ struct LtI32 {
 
 extern "C" __global__ void lt_i32(size_t n, const int* a, const int* b, bool* out) {
   cuspec::map(n, out, LtI32{}, a, b);
+}
+
+extern "C" __global__ void lt_i32_strided(
+    size_t n, const int* a, const int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtI32{}, a, b);
 }
 
 // Whether a is at most b.
@@ -47,6 +63,11 @@ extern "C" __global__ void le_i32(size_t n, const int* a, const int* b, bool* ou
   cuspec::map(n, out, LeI32{}, a, b);
 }
 
+extern "C" __global__ void le_i32_strided(
+    size_t n, const int* a, const int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeI32{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtI32 {
   __device__ bool operator()(int a, int b) const {
@@ -58,6 +79,11 @@ extern "C" __global__ void gt_i32(size_t n, const int* a, const int* b, bool* ou
   cuspec::map(n, out, GtI32{}, a, b);
 }
 
+extern "C" __global__ void gt_i32_strided(
+    size_t n, const int* a, const int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtI32{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeI32 {
   __device__ bool operator()(int a, int b) const {
@@ -67,4 +93,9 @@ struct GeI32 {
 
 extern "C" __global__ void ge_i32(size_t n, const int* a, const int* b, bool* out) {
   cuspec::map(n, out, GeI32{}, a, b);
+}
+
+extern "C" __global__ void ge_i32_strided(
+    size_t n, const int* a, const int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeI32{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqI64 {
@@ -12,6 +13,11 @@ struct EqI64 {
 
 extern "C" __global__ void eq_i64(size_t n, const long long* a, const long long* b, bool* out) {
   cuspec::map(n, out, EqI64{}, a, b);
+}
+
+extern "C" __global__ void eq_i64_strided(
+    size_t n, const long long* a, const long long* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqI64{}, a, b);
 }
 
 // Whether a differs from b.
@@ -25,6 +31,11 @@ extern "C" __global__ void ne_i64(size_t n, const long long* a, const long long*
   cuspec::map(n, out, NeI64{}, a, b);
 }
 
+extern "C" __global__ void ne_i64_strided(
+    size_t n, const long long* a, const long long* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeI64{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtI64 {
   __device__ bool operator()(long long a, long long b) const {
@@ -34,6 +45,11 @@ struct LtI64 {
 
 extern "C" __global__ void lt_i64(size_t n, const long long* a, const long long* b, bool* out) {
   cuspec::map(n, out, LtI64{}, a, b);
+}
+
+extern "C" __global__ void lt_i64_strided(
+    size_t n, const long long* a, const long long* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtI64{}, a, b);
 }
 
 // Whether a is at most b.
@@ -47,6 +63,11 @@ extern "C" __global__ void le_i64(size_t n, const long long* a, const long long*
   cuspec::map(n, out, LeI64{}, a, b);
 }
 
+extern "C" __global__ void le_i64_strided(
+    size_t n, const long long* a, const long long* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeI64{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtI64 {
   __device__ bool operator()(long long a, long long b) const {
@@ -58,6 +79,11 @@ extern "C" __global__ void gt_i64(size_t n, const long long* a, const long long*
   cuspec::map(n, out, GtI64{}, a, b);
 }
 
+extern "C" __global__ void gt_i64_strided(
+    size_t n, const long long* a, const long long* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtI64{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeI64 {
   __device__ bool operator()(long long a, long long b) const {
@@ -67,4 +93,9 @@ struct GeI64 {
 
 extern "C" __global__ void ge_i64(size_t n, const long long* a, const long long* b, bool* out) {
   cuspec::map(n, out, GeI64{}, a, b);
+}
+
+extern "C" __global__ void ge_i64_strided(
+    size_t n, const long long* a, const long long* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeI64{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqI8 {
@@ -12,6 +13,11 @@ struct EqI8 {
 
 extern "C" __global__ void eq_i8(size_t n, const signed char* a, const signed char* b, bool* out) {
   cuspec::map(n, out, EqI8{}, a, b);
+}
+
+extern "C" __global__ void eq_i8_strided(
+    size_t n, const signed char* a, const signed char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqI8{}, a, b);
 }
 
 // Whether a differs from b.
@@ -25,6 +31,11 @@ extern "C" __global__ void ne_i8(size_t n, const signed char* a, const signed ch
   cuspec::map(n, out, NeI8{}, a, b);
 }
 
+extern "C" __global__ void ne_i8_strided(
+    size_t n, const signed char* a, const signed char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeI8{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtI8 {
   __device__ bool operator()(signed char a, signed char b) const {
@@ -34,6 +45,11 @@ struct LtI8 {
 
 extern "C" __global__ void lt_i8(size_t n, const signed char* a, const signed char* b, bool* out) {
   cuspec::map(n, out, LtI8{}, a, b);
+}
+
+extern "C" __global__ void lt_i8_strided(
+    size_t n, const signed char* a, const signed char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtI8{}, a, b);
 }
 
 // Whether a is at most b.
@@ -47,6 +63,11 @@ extern "C" __global__ void le_i8(size_t n, const signed char* a, const signed ch
   cuspec::map(n, out, LeI8{}, a, b);
 }
 
+extern "C" __global__ void le_i8_strided(
+    size_t n, const signed char* a, const signed char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeI8{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtI8 {
   __device__ bool operator()(signed char a, signed char b) const {
@@ -58,6 +79,11 @@ extern "C" __global__ void gt_i8(size_t n, const signed char* a, const signed ch
   cuspec::map(n, out, GtI8{}, a, b);
 }
 
+extern "C" __global__ void gt_i8_strided(
+    size_t n, const signed char* a, const signed char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtI8{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeI8 {
   __device__ bool operator()(signed char a, signed char b) const {
@@ -67,4 +93,9 @@ struct GeI8 {
 
 extern "C" __global__ void ge_i8(size_t n, const signed char* a, const signed char* b, bool* out) {
   cuspec::map(n, out, GeI8{}, a, b);
+}
+
+extern "C" __global__ void ge_i8_strided(
+    size_t n, const signed char* a, const signed char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeI8{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqU32 {
@@ -13,6 +14,11 @@ struct EqU32 {
 extern "C" __global__ void eq_u32(
     size_t n, const unsigned int* a, const unsigned int* b, bool* out) {
   cuspec::map(n, out, EqU32{}, a, b);
+}
+
+extern "C" __global__ void eq_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqU32{}, a, b);
 }
 
 // Whether a differs from b.
@@ -27,6 +33,11 @@ extern "C" __global__ void ne_u32(
   cuspec::map(n, out, NeU32{}, a, b);
 }
 
+extern "C" __global__ void ne_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeU32{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtU32 {
   __device__ bool operator()(unsigned int a, unsigned int b) const {
@@ -37,6 +48,11 @@ struct LtU32 {
 extern "C" __global__ void lt_u32(
     size_t n, const unsigned int* a, const unsigned int* b, bool* out) {
   cuspec::map(n, out, LtU32{}, a, b);
+}
+
+extern "C" __global__ void lt_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtU32{}, a, b);
 }
 
 // Whether a is at most b.
@@ -51,6 +67,11 @@ extern "C" __global__ void le_u32(
   cuspec::map(n, out, LeU32{}, a, b);
 }
 
+extern "C" __global__ void le_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeU32{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtU32 {
   __device__ bool operator()(unsigned int a, unsigned int b) const {
@@ -63,6 +84,11 @@ extern "C" __global__ void gt_u32(
   cuspec::map(n, out, GtU32{}, a, b);
 }
 
+extern "C" __global__ void gt_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtU32{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeU32 {
   __device__ bool operator()(unsigned int a, unsigned int b) const {
@@ -73,4 +99,9 @@ struct GeU32 {
 extern "C" __global__ void ge_u32(
     size_t n, const unsigned int* a, const unsigned int* b, bool* out) {
   cuspec::map(n, out, GeU32{}, a, b);
+}
+
+extern "C" __global__ void ge_u32_strided(
+    size_t n, const unsigned int* a, const unsigned int* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeU32{}, a, b);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // Whether a equals b.
 struct EqU8 {
@@ -13,6 +14,11 @@ struct EqU8 {
 extern "C" __global__ void eq_u8(
     size_t n, const unsigned char* a, const unsigned char* b, bool* out) {
   cuspec::map(n, out, EqU8{}, a, b);
+}
+
+extern "C" __global__ void eq_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, EqU8{}, a, b);
 }
 
 // Whether a differs from b.
@@ -27,6 +33,11 @@ extern "C" __global__ void ne_u8(
   cuspec::map(n, out, NeU8{}, a, b);
 }
 
+extern "C" __global__ void ne_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, NeU8{}, a, b);
+}
+
 // Whether a is less than b.
 struct LtU8 {
   __device__ bool operator()(unsigned char a, unsigned char b) const {
@@ -37,6 +48,11 @@ struct LtU8 {
 extern "C" __global__ void lt_u8(
     size_t n, const unsigned char* a, const unsigned char* b, bool* out) {
   cuspec::map(n, out, LtU8{}, a, b);
+}
+
+extern "C" __global__ void lt_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LtU8{}, a, b);
 }
 
 // Whether a is at most b.
@@ -51,6 +67,11 @@ extern "C" __global__ void le_u8(
   cuspec::map(n, out, LeU8{}, a, b);
 }
 
+extern "C" __global__ void le_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, LeU8{}, a, b);
+}
+
 // Whether a is greater than b.
 struct GtU8 {
   __device__ bool operator()(unsigned char a, unsigned char b) const {
@@ -63,6 +84,11 @@ extern "C" __global__ void gt_u8(
   cuspec::map(n, out, GtU8{}, a, b);
 }
 
+extern "C" __global__ void gt_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GtU8{}, a, b);
+}
+
 // Whether a is at least b.
 struct GeU8 {
   __device__ bool operator()(unsigned char a, unsigned char b) const {
@@ -73,4 +99,9 @@ struct GeU8 {
 extern "C" __global__ void ge_u8(
     size_t n, const unsigned char* a, const unsigned char* b, bool* out) {
   cuspec::map(n, out, GeU8{}, a, b);
+}
+
+extern "C" __global__ void ge_u8_strided(
+    size_t n, const unsigned char* a, const unsigned char* b, bool* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeU8{}, a, b);
 }

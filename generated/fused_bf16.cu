@@ -4,6 +4,7 @@
 #include "cuspec/approx.cuh"
 #include "cuspec/bf16.cuh"
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulBf16 {
@@ -17,6 +18,12 @@ extern "C" __global__ void silu_mul_bf16(
   cuspec::map(n, out, SiluMulBf16{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_bf16_strided(
+    size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulBf16{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulBf16 {
   __device__ float operator()(float gate, float up) const {
@@ -27,4 +34,10 @@ struct GeluMulBf16 {
 extern "C" __global__ void gelu_mul_bf16(
     size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* out) {
   cuspec::map(n, out, GeluMulBf16{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_bf16_strided(
+    size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulBf16{}, gate, up);
 }

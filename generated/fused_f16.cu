@@ -4,6 +4,7 @@
 #include "cuspec/approx.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulF16 {
@@ -17,6 +18,11 @@ extern "C" __global__ void silu_mul_f16(
   cuspec::map(n, out, SiluMulF16{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_f16_strided(
+    size_t n, const __half* gate, const __half* up, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulF16{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulF16 {
   __device__ float operator()(float gate, float up) const {
@@ -27,4 +33,9 @@ struct GeluMulF16 {
 extern "C" __global__ void gelu_mul_f16(
     size_t n, const __half* gate, const __half* up, __half* out) {
   cuspec::map(n, out, GeluMulF16{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_f16_strided(
+    size_t n, const __half* gate, const __half* up, __half* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulF16{}, gate, up);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/activation.cuh"
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulF32 {
@@ -15,6 +16,11 @@ extern "C" __global__ void silu_mul_f32(size_t n, const float* gate, const float
   cuspec::map(n, out, SiluMulF32{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_f32_strided(
+    size_t n, const float* gate, const float* up, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulF32{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulF32 {
   __device__ float operator()(float gate, float up) const {
@@ -24,4 +30,9 @@ struct GeluMulF32 {
 
 extern "C" __global__ void gelu_mul_f32(size_t n, const float* gate, const float* up, float* out) {
   cuspec::map(n, out, GeluMulF32{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_f32_strided(
+    size_t n, const float* gate, const float* up, float* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulF32{}, gate, up);
 }

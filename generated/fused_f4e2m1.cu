@@ -4,6 +4,7 @@
 #include "cuspec/approx.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulF4e2m1 {
@@ -17,6 +18,12 @@ extern "C" __global__ void silu_mul_f4e2m1(
   cuspec::map(n, out, SiluMulF4e2m1{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulF4e2m1{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulF4e2m1 {
   __device__ float operator()(__half gate, __half up) const {
@@ -27,4 +34,10 @@ struct GeluMulF4e2m1 {
 extern "C" __global__ void gelu_mul_f4e2m1(
     size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up, cuspec::f4e2m1* out) {
   cuspec::map(n, out, GeluMulF4e2m1{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up, cuspec::f4e2m1* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulF4e2m1{}, gate, up);
 }

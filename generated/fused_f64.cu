@@ -3,6 +3,7 @@
 
 #include "cuspec/activation.cuh"
 #include "cuspec/elementwise.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulF64 {
@@ -16,6 +17,11 @@ extern "C" __global__ void silu_mul_f64(
   cuspec::map(n, out, SiluMulF64{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_f64_strided(
+    size_t n, const double* gate, const double* up, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulF64{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulF64 {
   __device__ double operator()(double gate, double up) const {
@@ -26,4 +32,9 @@ struct GeluMulF64 {
 extern "C" __global__ void gelu_mul_f64(
     size_t n, const double* gate, const double* up, double* out) {
   cuspec::map(n, out, GeluMulF64{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_f64_strided(
+    size_t n, const double* gate, const double* up, double* out, cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulF64{}, gate, up);
 }

@@ -4,6 +4,7 @@
 #include "cuspec/approx.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f6e3m2.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulF6e3m2 {
@@ -17,6 +18,12 @@ extern "C" __global__ void silu_mul_f6e3m2(
   cuspec::map(n, out, SiluMulF6e3m2{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulF6e3m2{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulF6e3m2 {
   __device__ float operator()(__half gate, __half up) const {
@@ -27,4 +34,10 @@ struct GeluMulF6e3m2 {
 extern "C" __global__ void gelu_mul_f6e3m2(
     size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up, cuspec::f6e3m2* out) {
   cuspec::map(n, out, GeluMulF6e3m2{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_f6e3m2_strided(
+    size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up, cuspec::f6e3m2* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulF6e3m2{}, gate, up);
 }

@@ -4,6 +4,7 @@
 #include "cuspec/approx.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.
 struct SiluMulF8e4m3 {
@@ -17,6 +18,12 @@ extern "C" __global__ void silu_mul_f8e4m3(
   cuspec::map(n, out, SiluMulF8e4m3{}, gate, up);
 }
 
+extern "C" __global__ void silu_mul_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up, __nv_fp8_e4m3* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, SiluMulF8e4m3{}, gate, up);
+}
+
 // GELU of the gate, times the up projection.
 struct GeluMulF8e4m3 {
   __device__ float operator()(__half gate, __half up) const {
@@ -27,4 +34,10 @@ struct GeluMulF8e4m3 {
 extern "C" __global__ void gelu_mul_f8e4m3(
     size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up, __nv_fp8_e4m3* out) {
   cuspec::map(n, out, GeluMulF8e4m3{}, gate, up);
+}
+
+extern "C" __global__ void gelu_mul_f8e4m3_strided(
+    size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up, __nv_fp8_e4m3* out,
+    cuspec::Layout<3> layout) {
+  cuspec::map(n, layout, out, GeluMulF8e4m3{}, gate, up);
 }

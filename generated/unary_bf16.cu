@@ -5,6 +5,7 @@
 #include "cuspec/bf16.cuh"
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegBf16 {
@@ -15,6 +16,11 @@ struct NegBf16 {
 
 extern "C" __global__ void neg_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, NegBf16{}, x);
+}
+
+extern "C" __global__ void neg_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegBf16{}, x);
 }
 
 // The magnitude.
@@ -28,6 +34,11 @@ extern "C" __global__ void abs_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloa
   cuspec::map(n, out, AbsBf16{}, x);
 }
 
+extern "C" __global__ void abs_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsBf16{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignBf16 {
   __device__ float operator()(float x) const {
@@ -37,6 +48,11 @@ struct SignBf16 {
 
 extern "C" __global__ void sign_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, SignBf16{}, x);
+}
+
+extern "C" __global__ void sign_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignBf16{}, x);
 }
 
 // x times itself.
@@ -50,6 +66,11 @@ extern "C" __global__ void square_bf16(size_t n, const __nv_bfloat16* x, __nv_bf
   cuspec::map(n, out, SquareBf16{}, x);
 }
 
+extern "C" __global__ void square_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareBf16{}, x);
+}
+
 // The square root.
 struct SqrtBf16 {
   __device__ float operator()(float x) const {
@@ -59,6 +80,11 @@ struct SqrtBf16 {
 
 extern "C" __global__ void sqrt_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, SqrtBf16{}, x);
+}
+
+extern "C" __global__ void sqrt_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SqrtBf16{}, x);
 }
 
 // One over the square root.
@@ -72,6 +98,11 @@ extern "C" __global__ void rsqrt_bf16(size_t n, const __nv_bfloat16* x, __nv_bfl
   cuspec::map(n, out, RsqrtBf16{}, x);
 }
 
+extern "C" __global__ void rsqrt_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RsqrtBf16{}, x);
+}
+
 // One over x.
 struct ReciprocalBf16 {
   __device__ float operator()(float x) const {
@@ -81,6 +112,11 @@ struct ReciprocalBf16 {
 
 extern "C" __global__ void reciprocal_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, ReciprocalBf16{}, x);
+}
+
+extern "C" __global__ void reciprocal_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReciprocalBf16{}, x);
 }
 
 // e to the power x.
@@ -94,6 +130,11 @@ extern "C" __global__ void exp_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloa
   cuspec::map(n, out, ExpBf16{}, x);
 }
 
+extern "C" __global__ void exp_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ExpBf16{}, x);
+}
+
 // 2 to the power x.
 struct Exp2Bf16 {
   __device__ float operator()(float x) const {
@@ -103,6 +144,11 @@ struct Exp2Bf16 {
 
 extern "C" __global__ void exp2_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, Exp2Bf16{}, x);
+}
+
+extern "C" __global__ void exp2_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Exp2Bf16{}, x);
 }
 
 // exp(x) - 1, accurate near zero.
@@ -116,6 +162,11 @@ extern "C" __global__ void expm1_bf16(size_t n, const __nv_bfloat16* x, __nv_bfl
   cuspec::map(n, out, Expm1Bf16{}, x);
 }
 
+extern "C" __global__ void expm1_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Expm1Bf16{}, x);
+}
+
 // The natural logarithm.
 struct LogBf16 {
   __device__ float operator()(float x) const {
@@ -125,6 +176,11 @@ struct LogBf16 {
 
 extern "C" __global__ void log_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, LogBf16{}, x);
+}
+
+extern "C" __global__ void log_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LogBf16{}, x);
 }
 
 // The logarithm to base 2.
@@ -138,6 +194,11 @@ extern "C" __global__ void log2_bf16(size_t n, const __nv_bfloat16* x, __nv_bflo
   cuspec::map(n, out, Log2Bf16{}, x);
 }
 
+extern "C" __global__ void log2_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log2Bf16{}, x);
+}
+
 // log(1 + x), accurate near zero.
 struct Log1pBf16 {
   __device__ float operator()(float x) const {
@@ -147,6 +208,11 @@ struct Log1pBf16 {
 
 extern "C" __global__ void log1p_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, Log1pBf16{}, x);
+}
+
+extern "C" __global__ void log1p_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log1pBf16{}, x);
 }
 
 // The sine of x radians.
@@ -160,6 +226,11 @@ extern "C" __global__ void sin_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloa
   cuspec::map(n, out, SinBf16{}, x);
 }
 
+extern "C" __global__ void sin_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SinBf16{}, x);
+}
+
 // The cosine of x radians.
 struct CosBf16 {
   __device__ float operator()(float x) const {
@@ -169,6 +240,11 @@ struct CosBf16 {
 
 extern "C" __global__ void cos_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, CosBf16{}, x);
+}
+
+extern "C" __global__ void cos_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CosBf16{}, x);
 }
 
 // The hyperbolic tangent.
@@ -182,6 +258,11 @@ extern "C" __global__ void tanh_bf16(size_t n, const __nv_bfloat16* x, __nv_bflo
   cuspec::map(n, out, TanhBf16{}, x);
 }
 
+extern "C" __global__ void tanh_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TanhBf16{}, x);
+}
+
 // The error function.
 struct ErfBf16 {
   __device__ float operator()(float x) const {
@@ -191,6 +272,11 @@ struct ErfBf16 {
 
 extern "C" __global__ void erf_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, ErfBf16{}, x);
+}
+
+extern "C" __global__ void erf_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ErfBf16{}, x);
 }
 
 // Rounds down to a whole number.
@@ -204,6 +290,11 @@ extern "C" __global__ void floor_bf16(size_t n, const __nv_bfloat16* x, __nv_bfl
   cuspec::map(n, out, FloorBf16{}, x);
 }
 
+extern "C" __global__ void floor_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, FloorBf16{}, x);
+}
+
 // Rounds up to a whole number.
 struct CeilBf16 {
   __device__ float operator()(float x) const {
@@ -213,6 +304,11 @@ struct CeilBf16 {
 
 extern "C" __global__ void ceil_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, CeilBf16{}, x);
+}
+
+extern "C" __global__ void ceil_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CeilBf16{}, x);
 }
 
 // Rounds toward zero to a whole number.
@@ -226,6 +322,11 @@ extern "C" __global__ void trunc_bf16(size_t n, const __nv_bfloat16* x, __nv_bfl
   cuspec::map(n, out, TruncBf16{}, x);
 }
 
+extern "C" __global__ void trunc_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TruncBf16{}, x);
+}
+
 // Rounds to the nearest whole number, halves to even.
 struct RintBf16 {
   __device__ float operator()(float x) const {
@@ -237,6 +338,11 @@ extern "C" __global__ void rint_bf16(size_t n, const __nv_bfloat16* x, __nv_bflo
   cuspec::map(n, out, RintBf16{}, x);
 }
 
+extern "C" __global__ void rint_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RintBf16{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundBf16 {
   __device__ float operator()(float x) const {
@@ -246,4 +352,9 @@ struct RoundBf16 {
 
 extern "C" __global__ void round_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::map(n, out, RoundBf16{}, x);
+}
+
+extern "C" __global__ void round_bf16_strided(
+    size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RoundBf16{}, x);
 }

@@ -5,6 +5,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegF16 {
@@ -15,6 +16,11 @@ struct NegF16 {
 
 extern "C" __global__ void neg_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, NegF16{}, x);
+}
+
+extern "C" __global__ void neg_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegF16{}, x);
 }
 
 // The magnitude.
@@ -28,6 +34,11 @@ extern "C" __global__ void abs_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, AbsF16{}, x);
 }
 
+extern "C" __global__ void abs_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsF16{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignF16 {
   __device__ float operator()(float x) const {
@@ -37,6 +48,11 @@ struct SignF16 {
 
 extern "C" __global__ void sign_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SignF16{}, x);
+}
+
+extern "C" __global__ void sign_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignF16{}, x);
 }
 
 // x times itself.
@@ -50,6 +66,11 @@ extern "C" __global__ void square_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SquareF16{}, x);
 }
 
+extern "C" __global__ void square_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareF16{}, x);
+}
+
 // The square root.
 struct SqrtF16 {
   __device__ float operator()(float x) const {
@@ -59,6 +80,11 @@ struct SqrtF16 {
 
 extern "C" __global__ void sqrt_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SqrtF16{}, x);
+}
+
+extern "C" __global__ void sqrt_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SqrtF16{}, x);
 }
 
 // One over the square root.
@@ -72,6 +98,11 @@ extern "C" __global__ void rsqrt_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, RsqrtF16{}, x);
 }
 
+extern "C" __global__ void rsqrt_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RsqrtF16{}, x);
+}
+
 // One over x.
 struct ReciprocalF16 {
   __device__ float operator()(float x) const {
@@ -81,6 +112,11 @@ struct ReciprocalF16 {
 
 extern "C" __global__ void reciprocal_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, ReciprocalF16{}, x);
+}
+
+extern "C" __global__ void reciprocal_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReciprocalF16{}, x);
 }
 
 // e to the power x.
@@ -94,6 +130,11 @@ extern "C" __global__ void exp_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, ExpF16{}, x);
 }
 
+extern "C" __global__ void exp_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ExpF16{}, x);
+}
+
 // 2 to the power x.
 struct Exp2F16 {
   __device__ float operator()(float x) const {
@@ -103,6 +144,11 @@ struct Exp2F16 {
 
 extern "C" __global__ void exp2_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, Exp2F16{}, x);
+}
+
+extern "C" __global__ void exp2_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Exp2F16{}, x);
 }
 
 // exp(x) - 1, accurate near zero.
@@ -116,6 +162,11 @@ extern "C" __global__ void expm1_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, Expm1F16{}, x);
 }
 
+extern "C" __global__ void expm1_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Expm1F16{}, x);
+}
+
 // The natural logarithm.
 struct LogF16 {
   __device__ float operator()(float x) const {
@@ -125,6 +176,11 @@ struct LogF16 {
 
 extern "C" __global__ void log_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, LogF16{}, x);
+}
+
+extern "C" __global__ void log_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LogF16{}, x);
 }
 
 // The logarithm to base 2.
@@ -138,6 +194,11 @@ extern "C" __global__ void log2_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, Log2F16{}, x);
 }
 
+extern "C" __global__ void log2_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log2F16{}, x);
+}
+
 // log(1 + x), accurate near zero.
 struct Log1pF16 {
   __device__ float operator()(float x) const {
@@ -147,6 +208,11 @@ struct Log1pF16 {
 
 extern "C" __global__ void log1p_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, Log1pF16{}, x);
+}
+
+extern "C" __global__ void log1p_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log1pF16{}, x);
 }
 
 // The sine of x radians.
@@ -160,6 +226,11 @@ extern "C" __global__ void sin_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, SinF16{}, x);
 }
 
+extern "C" __global__ void sin_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SinF16{}, x);
+}
+
 // The cosine of x radians.
 struct CosF16 {
   __device__ float operator()(float x) const {
@@ -169,6 +240,11 @@ struct CosF16 {
 
 extern "C" __global__ void cos_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, CosF16{}, x);
+}
+
+extern "C" __global__ void cos_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CosF16{}, x);
 }
 
 // The hyperbolic tangent.
@@ -182,6 +258,11 @@ extern "C" __global__ void tanh_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, TanhF16{}, x);
 }
 
+extern "C" __global__ void tanh_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TanhF16{}, x);
+}
+
 // The error function.
 struct ErfF16 {
   __device__ float operator()(float x) const {
@@ -191,6 +272,11 @@ struct ErfF16 {
 
 extern "C" __global__ void erf_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, ErfF16{}, x);
+}
+
+extern "C" __global__ void erf_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ErfF16{}, x);
 }
 
 // Rounds down to a whole number.
@@ -204,6 +290,11 @@ extern "C" __global__ void floor_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, FloorF16{}, x);
 }
 
+extern "C" __global__ void floor_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, FloorF16{}, x);
+}
+
 // Rounds up to a whole number.
 struct CeilF16 {
   __device__ float operator()(float x) const {
@@ -213,6 +304,11 @@ struct CeilF16 {
 
 extern "C" __global__ void ceil_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, CeilF16{}, x);
+}
+
+extern "C" __global__ void ceil_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CeilF16{}, x);
 }
 
 // Rounds toward zero to a whole number.
@@ -226,6 +322,11 @@ extern "C" __global__ void trunc_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, TruncF16{}, x);
 }
 
+extern "C" __global__ void trunc_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TruncF16{}, x);
+}
+
 // Rounds to the nearest whole number, halves to even.
 struct RintF16 {
   __device__ float operator()(float x) const {
@@ -237,6 +338,11 @@ extern "C" __global__ void rint_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, RintF16{}, x);
 }
 
+extern "C" __global__ void rint_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RintF16{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundF16 {
   __device__ float operator()(float x) const {
@@ -246,4 +352,9 @@ struct RoundF16 {
 
 extern "C" __global__ void round_f16(size_t n, const __half* x, __half* out) {
   cuspec::map(n, out, RoundF16{}, x);
+}
+
+extern "C" __global__ void round_f16_strided(
+    size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RoundF16{}, x);
 }

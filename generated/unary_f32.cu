@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegF32 {
@@ -13,6 +14,11 @@ struct NegF32 {
 
 extern "C" __global__ void neg_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, NegF32{}, x);
+}
+
+extern "C" __global__ void neg_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegF32{}, x);
 }
 
 // The magnitude.
@@ -26,6 +32,11 @@ extern "C" __global__ void abs_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, AbsF32{}, x);
 }
 
+extern "C" __global__ void abs_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsF32{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignF32 {
   __device__ float operator()(float x) const {
@@ -35,6 +46,11 @@ struct SignF32 {
 
 extern "C" __global__ void sign_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SignF32{}, x);
+}
+
+extern "C" __global__ void sign_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignF32{}, x);
 }
 
 // x times itself.
@@ -48,6 +64,11 @@ extern "C" __global__ void square_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SquareF32{}, x);
 }
 
+extern "C" __global__ void square_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareF32{}, x);
+}
+
 // The square root.
 struct SqrtF32 {
   __device__ float operator()(float x) const {
@@ -57,6 +78,11 @@ struct SqrtF32 {
 
 extern "C" __global__ void sqrt_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SqrtF32{}, x);
+}
+
+extern "C" __global__ void sqrt_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SqrtF32{}, x);
 }
 
 // One over the square root.
@@ -70,6 +96,11 @@ extern "C" __global__ void rsqrt_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, RsqrtF32{}, x);
 }
 
+extern "C" __global__ void rsqrt_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RsqrtF32{}, x);
+}
+
 // One over x.
 struct ReciprocalF32 {
   __device__ float operator()(float x) const {
@@ -79,6 +110,11 @@ struct ReciprocalF32 {
 
 extern "C" __global__ void reciprocal_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, ReciprocalF32{}, x);
+}
+
+extern "C" __global__ void reciprocal_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReciprocalF32{}, x);
 }
 
 // e to the power x.
@@ -92,6 +128,11 @@ extern "C" __global__ void exp_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, ExpF32{}, x);
 }
 
+extern "C" __global__ void exp_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ExpF32{}, x);
+}
+
 // 2 to the power x.
 struct Exp2F32 {
   __device__ float operator()(float x) const {
@@ -101,6 +142,11 @@ struct Exp2F32 {
 
 extern "C" __global__ void exp2_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, Exp2F32{}, x);
+}
+
+extern "C" __global__ void exp2_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Exp2F32{}, x);
 }
 
 // exp(x) - 1, accurate near zero.
@@ -114,6 +160,11 @@ extern "C" __global__ void expm1_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, Expm1F32{}, x);
 }
 
+extern "C" __global__ void expm1_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Expm1F32{}, x);
+}
+
 // The natural logarithm.
 struct LogF32 {
   __device__ float operator()(float x) const {
@@ -123,6 +174,11 @@ struct LogF32 {
 
 extern "C" __global__ void log_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, LogF32{}, x);
+}
+
+extern "C" __global__ void log_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LogF32{}, x);
 }
 
 // The logarithm to base 2.
@@ -136,6 +192,11 @@ extern "C" __global__ void log2_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, Log2F32{}, x);
 }
 
+extern "C" __global__ void log2_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log2F32{}, x);
+}
+
 // log(1 + x), accurate near zero.
 struct Log1pF32 {
   __device__ float operator()(float x) const {
@@ -145,6 +206,11 @@ struct Log1pF32 {
 
 extern "C" __global__ void log1p_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, Log1pF32{}, x);
+}
+
+extern "C" __global__ void log1p_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log1pF32{}, x);
 }
 
 // The sine of x radians.
@@ -158,6 +224,11 @@ extern "C" __global__ void sin_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, SinF32{}, x);
 }
 
+extern "C" __global__ void sin_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SinF32{}, x);
+}
+
 // The cosine of x radians.
 struct CosF32 {
   __device__ float operator()(float x) const {
@@ -167,6 +238,11 @@ struct CosF32 {
 
 extern "C" __global__ void cos_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, CosF32{}, x);
+}
+
+extern "C" __global__ void cos_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CosF32{}, x);
 }
 
 // The hyperbolic tangent.
@@ -180,6 +256,11 @@ extern "C" __global__ void tanh_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, TanhF32{}, x);
 }
 
+extern "C" __global__ void tanh_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TanhF32{}, x);
+}
+
 // The error function.
 struct ErfF32 {
   __device__ float operator()(float x) const {
@@ -189,6 +270,11 @@ struct ErfF32 {
 
 extern "C" __global__ void erf_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, ErfF32{}, x);
+}
+
+extern "C" __global__ void erf_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ErfF32{}, x);
 }
 
 // Rounds down to a whole number.
@@ -202,6 +288,11 @@ extern "C" __global__ void floor_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, FloorF32{}, x);
 }
 
+extern "C" __global__ void floor_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, FloorF32{}, x);
+}
+
 // Rounds up to a whole number.
 struct CeilF32 {
   __device__ float operator()(float x) const {
@@ -211,6 +302,11 @@ struct CeilF32 {
 
 extern "C" __global__ void ceil_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, CeilF32{}, x);
+}
+
+extern "C" __global__ void ceil_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CeilF32{}, x);
 }
 
 // Rounds toward zero to a whole number.
@@ -224,6 +320,11 @@ extern "C" __global__ void trunc_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, TruncF32{}, x);
 }
 
+extern "C" __global__ void trunc_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TruncF32{}, x);
+}
+
 // Rounds to the nearest whole number, halves to even.
 struct RintF32 {
   __device__ float operator()(float x) const {
@@ -235,6 +336,11 @@ extern "C" __global__ void rint_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, RintF32{}, x);
 }
 
+extern "C" __global__ void rint_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RintF32{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundF32 {
   __device__ float operator()(float x) const {
@@ -244,4 +350,9 @@ struct RoundF32 {
 
 extern "C" __global__ void round_f32(size_t n, const float* x, float* out) {
   cuspec::map(n, out, RoundF32{}, x);
+}
+
+extern "C" __global__ void round_f32_strided(
+    size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RoundF32{}, x);
 }

@@ -4,6 +4,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegF4e2m1 {
@@ -14,6 +15,11 @@ struct NegF4e2m1 {
 
 extern "C" __global__ void neg_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, NegF4e2m1{}, x);
+}
+
+extern "C" __global__ void neg_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, NegF4e2m1{}, x);
 }
 
 // The magnitude.
@@ -27,6 +33,11 @@ extern "C" __global__ void abs_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec:
   cuspec::map_by_table(n, out, AbsF4e2m1{}, x);
 }
 
+extern "C" __global__ void abs_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, AbsF4e2m1{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -36,6 +47,11 @@ struct SignF4e2m1 {
 
 extern "C" __global__ void sign_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, SignF4e2m1{}, x);
+}
+
+extern "C" __global__ void sign_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SignF4e2m1{}, x);
 }
 
 // x times itself.
@@ -49,6 +65,11 @@ extern "C" __global__ void square_f4e2m1(size_t n, const cuspec::f4e2m1* x, cusp
   cuspec::map_by_table(n, out, SquareF4e2m1{}, x);
 }
 
+extern "C" __global__ void square_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SquareF4e2m1{}, x);
+}
+
 // The square root.
 struct SqrtF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -60,6 +81,11 @@ extern "C" __global__ void sqrt_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec
   cuspec::map_by_table(n, out, SqrtF4e2m1{}, x);
 }
 
+extern "C" __global__ void sqrt_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SqrtF4e2m1{}, x);
+}
+
 // One over the square root.
 struct RsqrtF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -69,6 +95,11 @@ struct RsqrtF4e2m1 {
 
 extern "C" __global__ void rsqrt_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, RsqrtF4e2m1{}, x);
+}
+
+extern "C" __global__ void rsqrt_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RsqrtF4e2m1{}, x);
 }
 
 // One over x.
@@ -83,6 +114,11 @@ extern "C" __global__ void reciprocal_f4e2m1(
   cuspec::map_by_table(n, out, ReciprocalF4e2m1{}, x);
 }
 
+extern "C" __global__ void reciprocal_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ReciprocalF4e2m1{}, x);
+}
+
 // e to the power x.
 struct ExpF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -92,6 +128,11 @@ struct ExpF4e2m1 {
 
 extern "C" __global__ void exp_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, ExpF4e2m1{}, x);
+}
+
+extern "C" __global__ void exp_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ExpF4e2m1{}, x);
 }
 
 // 2 to the power x.
@@ -105,6 +146,11 @@ extern "C" __global__ void exp2_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec
   cuspec::map_by_table(n, out, Exp2F4e2m1{}, x);
 }
 
+extern "C" __global__ void exp2_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Exp2F4e2m1{}, x);
+}
+
 // exp(x) - 1, accurate near zero.
 struct Expm1F4e2m1 {
   __device__ float operator()(__half x) const {
@@ -114,6 +160,11 @@ struct Expm1F4e2m1 {
 
 extern "C" __global__ void expm1_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, Expm1F4e2m1{}, x);
+}
+
+extern "C" __global__ void expm1_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Expm1F4e2m1{}, x);
 }
 
 // The natural logarithm.
@@ -127,6 +178,11 @@ extern "C" __global__ void log_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec:
   cuspec::map_by_table(n, out, LogF4e2m1{}, x);
 }
 
+extern "C" __global__ void log_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, LogF4e2m1{}, x);
+}
+
 // The logarithm to base 2.
 struct Log2F4e2m1 {
   __device__ float operator()(__half x) const {
@@ -136,6 +192,11 @@ struct Log2F4e2m1 {
 
 extern "C" __global__ void log2_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, Log2F4e2m1{}, x);
+}
+
+extern "C" __global__ void log2_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Log2F4e2m1{}, x);
 }
 
 // log(1 + x), accurate near zero.
@@ -149,6 +210,11 @@ extern "C" __global__ void log1p_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspe
   cuspec::map_by_table(n, out, Log1pF4e2m1{}, x);
 }
 
+extern "C" __global__ void log1p_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Log1pF4e2m1{}, x);
+}
+
 // The sine of x radians.
 struct SinF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -158,6 +224,11 @@ struct SinF4e2m1 {
 
 extern "C" __global__ void sin_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, SinF4e2m1{}, x);
+}
+
+extern "C" __global__ void sin_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SinF4e2m1{}, x);
 }
 
 // The cosine of x radians.
@@ -171,6 +242,11 @@ extern "C" __global__ void cos_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec:
   cuspec::map_by_table(n, out, CosF4e2m1{}, x);
 }
 
+extern "C" __global__ void cos_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, CosF4e2m1{}, x);
+}
+
 // The hyperbolic tangent.
 struct TanhF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -180,6 +256,11 @@ struct TanhF4e2m1 {
 
 extern "C" __global__ void tanh_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, TanhF4e2m1{}, x);
+}
+
+extern "C" __global__ void tanh_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, TanhF4e2m1{}, x);
 }
 
 // The error function.
@@ -193,6 +274,11 @@ extern "C" __global__ void erf_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec:
   cuspec::map_by_table(n, out, ErfF4e2m1{}, x);
 }
 
+extern "C" __global__ void erf_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ErfF4e2m1{}, x);
+}
+
 // Rounds down to a whole number.
 struct FloorF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -202,6 +288,11 @@ struct FloorF4e2m1 {
 
 extern "C" __global__ void floor_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, FloorF4e2m1{}, x);
+}
+
+extern "C" __global__ void floor_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, FloorF4e2m1{}, x);
 }
 
 // Rounds up to a whole number.
@@ -215,6 +306,11 @@ extern "C" __global__ void ceil_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec
   cuspec::map_by_table(n, out, CeilF4e2m1{}, x);
 }
 
+extern "C" __global__ void ceil_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, CeilF4e2m1{}, x);
+}
+
 // Rounds toward zero to a whole number.
 struct TruncF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -224,6 +320,11 @@ struct TruncF4e2m1 {
 
 extern "C" __global__ void trunc_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, TruncF4e2m1{}, x);
+}
+
+extern "C" __global__ void trunc_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, TruncF4e2m1{}, x);
 }
 
 // Rounds to the nearest whole number, halves to even.
@@ -237,6 +338,11 @@ extern "C" __global__ void rint_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec
   cuspec::map_by_table(n, out, RintF4e2m1{}, x);
 }
 
+extern "C" __global__ void rint_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RintF4e2m1{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundF4e2m1 {
   __device__ float operator()(__half x) const {
@@ -246,4 +352,9 @@ struct RoundF4e2m1 {
 
 extern "C" __global__ void round_f4e2m1(size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
   cuspec::map_by_table(n, out, RoundF4e2m1{}, x);
+}
+
+extern "C" __global__ void round_f4e2m1_strided(
+    size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RoundF4e2m1{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegF64 {
@@ -13,6 +14,11 @@ struct NegF64 {
 
 extern "C" __global__ void neg_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, NegF64{}, x);
+}
+
+extern "C" __global__ void neg_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegF64{}, x);
 }
 
 // The magnitude.
@@ -26,6 +32,11 @@ extern "C" __global__ void abs_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, AbsF64{}, x);
 }
 
+extern "C" __global__ void abs_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsF64{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignF64 {
   __device__ double operator()(double x) const {
@@ -35,6 +46,11 @@ struct SignF64 {
 
 extern "C" __global__ void sign_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SignF64{}, x);
+}
+
+extern "C" __global__ void sign_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignF64{}, x);
 }
 
 // x times itself.
@@ -48,6 +64,11 @@ extern "C" __global__ void square_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SquareF64{}, x);
 }
 
+extern "C" __global__ void square_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareF64{}, x);
+}
+
 // The square root.
 struct SqrtF64 {
   __device__ double operator()(double x) const {
@@ -57,6 +78,11 @@ struct SqrtF64 {
 
 extern "C" __global__ void sqrt_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SqrtF64{}, x);
+}
+
+extern "C" __global__ void sqrt_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SqrtF64{}, x);
 }
 
 // One over the square root.
@@ -70,6 +96,11 @@ extern "C" __global__ void rsqrt_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, RsqrtF64{}, x);
 }
 
+extern "C" __global__ void rsqrt_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RsqrtF64{}, x);
+}
+
 // One over x.
 struct ReciprocalF64 {
   __device__ double operator()(double x) const {
@@ -79,6 +110,11 @@ struct ReciprocalF64 {
 
 extern "C" __global__ void reciprocal_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, ReciprocalF64{}, x);
+}
+
+extern "C" __global__ void reciprocal_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ReciprocalF64{}, x);
 }
 
 // e to the power x.
@@ -92,6 +128,11 @@ extern "C" __global__ void exp_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, ExpF64{}, x);
 }
 
+extern "C" __global__ void exp_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ExpF64{}, x);
+}
+
 // 2 to the power x.
 struct Exp2F64 {
   __device__ double operator()(double x) const {
@@ -101,6 +142,11 @@ struct Exp2F64 {
 
 extern "C" __global__ void exp2_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, Exp2F64{}, x);
+}
+
+extern "C" __global__ void exp2_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Exp2F64{}, x);
 }
 
 // exp(x) - 1, accurate near zero.
@@ -114,6 +160,11 @@ extern "C" __global__ void expm1_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, Expm1F64{}, x);
 }
 
+extern "C" __global__ void expm1_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Expm1F64{}, x);
+}
+
 // The natural logarithm.
 struct LogF64 {
   __device__ double operator()(double x) const {
@@ -123,6 +174,11 @@ struct LogF64 {
 
 extern "C" __global__ void log_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, LogF64{}, x);
+}
+
+extern "C" __global__ void log_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, LogF64{}, x);
 }
 
 // The logarithm to base 2.
@@ -136,6 +192,11 @@ extern "C" __global__ void log2_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, Log2F64{}, x);
 }
 
+extern "C" __global__ void log2_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log2F64{}, x);
+}
+
 // log(1 + x), accurate near zero.
 struct Log1pF64 {
   __device__ double operator()(double x) const {
@@ -145,6 +206,11 @@ struct Log1pF64 {
 
 extern "C" __global__ void log1p_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, Log1pF64{}, x);
+}
+
+extern "C" __global__ void log1p_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, Log1pF64{}, x);
 }
 
 // The sine of x radians.
@@ -158,6 +224,11 @@ extern "C" __global__ void sin_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, SinF64{}, x);
 }
 
+extern "C" __global__ void sin_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SinF64{}, x);
+}
+
 // The cosine of x radians.
 struct CosF64 {
   __device__ double operator()(double x) const {
@@ -167,6 +238,11 @@ struct CosF64 {
 
 extern "C" __global__ void cos_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, CosF64{}, x);
+}
+
+extern "C" __global__ void cos_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CosF64{}, x);
 }
 
 // The hyperbolic tangent.
@@ -180,6 +256,11 @@ extern "C" __global__ void tanh_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, TanhF64{}, x);
 }
 
+extern "C" __global__ void tanh_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TanhF64{}, x);
+}
+
 // The error function.
 struct ErfF64 {
   __device__ double operator()(double x) const {
@@ -189,6 +270,11 @@ struct ErfF64 {
 
 extern "C" __global__ void erf_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, ErfF64{}, x);
+}
+
+extern "C" __global__ void erf_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, ErfF64{}, x);
 }
 
 // Rounds down to a whole number.
@@ -202,6 +288,11 @@ extern "C" __global__ void floor_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, FloorF64{}, x);
 }
 
+extern "C" __global__ void floor_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, FloorF64{}, x);
+}
+
 // Rounds up to a whole number.
 struct CeilF64 {
   __device__ double operator()(double x) const {
@@ -211,6 +302,11 @@ struct CeilF64 {
 
 extern "C" __global__ void ceil_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, CeilF64{}, x);
+}
+
+extern "C" __global__ void ceil_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CeilF64{}, x);
 }
 
 // Rounds toward zero to a whole number.
@@ -224,6 +320,11 @@ extern "C" __global__ void trunc_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, TruncF64{}, x);
 }
 
+extern "C" __global__ void trunc_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, TruncF64{}, x);
+}
+
 // Rounds to the nearest whole number, halves to even.
 struct RintF64 {
   __device__ double operator()(double x) const {
@@ -235,6 +336,11 @@ extern "C" __global__ void rint_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, RintF64{}, x);
 }
 
+extern "C" __global__ void rint_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RintF64{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundF64 {
   __device__ double operator()(double x) const {
@@ -244,4 +350,9 @@ struct RoundF64 {
 
 extern "C" __global__ void round_f64(size_t n, const double* x, double* out) {
   cuspec::map(n, out, RoundF64{}, x);
+}
+
+extern "C" __global__ void round_f64_strided(
+    size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, RoundF64{}, x);
 }

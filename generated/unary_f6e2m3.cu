@@ -4,6 +4,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f6e2m3.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegF6e2m3 {
@@ -14,6 +15,11 @@ struct NegF6e2m3 {
 
 extern "C" __global__ void neg_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, NegF6e2m3{}, x);
+}
+
+extern "C" __global__ void neg_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, NegF6e2m3{}, x);
 }
 
 // The magnitude.
@@ -27,6 +33,11 @@ extern "C" __global__ void abs_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec:
   cuspec::map_by_table(n, out, AbsF6e2m3{}, x);
 }
 
+extern "C" __global__ void abs_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, AbsF6e2m3{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -36,6 +47,11 @@ struct SignF6e2m3 {
 
 extern "C" __global__ void sign_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, SignF6e2m3{}, x);
+}
+
+extern "C" __global__ void sign_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SignF6e2m3{}, x);
 }
 
 // x times itself.
@@ -49,6 +65,11 @@ extern "C" __global__ void square_f6e2m3(size_t n, const cuspec::f6e2m3* x, cusp
   cuspec::map_by_table(n, out, SquareF6e2m3{}, x);
 }
 
+extern "C" __global__ void square_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SquareF6e2m3{}, x);
+}
+
 // The square root.
 struct SqrtF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -60,6 +81,11 @@ extern "C" __global__ void sqrt_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec
   cuspec::map_by_table(n, out, SqrtF6e2m3{}, x);
 }
 
+extern "C" __global__ void sqrt_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SqrtF6e2m3{}, x);
+}
+
 // One over the square root.
 struct RsqrtF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -69,6 +95,11 @@ struct RsqrtF6e2m3 {
 
 extern "C" __global__ void rsqrt_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, RsqrtF6e2m3{}, x);
+}
+
+extern "C" __global__ void rsqrt_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RsqrtF6e2m3{}, x);
 }
 
 // One over x.
@@ -83,6 +114,11 @@ extern "C" __global__ void reciprocal_f6e2m3(
   cuspec::map_by_table(n, out, ReciprocalF6e2m3{}, x);
 }
 
+extern "C" __global__ void reciprocal_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ReciprocalF6e2m3{}, x);
+}
+
 // e to the power x.
 struct ExpF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -92,6 +128,11 @@ struct ExpF6e2m3 {
 
 extern "C" __global__ void exp_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, ExpF6e2m3{}, x);
+}
+
+extern "C" __global__ void exp_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ExpF6e2m3{}, x);
 }
 
 // 2 to the power x.
@@ -105,6 +146,11 @@ extern "C" __global__ void exp2_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec
   cuspec::map_by_table(n, out, Exp2F6e2m3{}, x);
 }
 
+extern "C" __global__ void exp2_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Exp2F6e2m3{}, x);
+}
+
 // exp(x) - 1, accurate near zero.
 struct Expm1F6e2m3 {
   __device__ float operator()(__half x) const {
@@ -114,6 +160,11 @@ struct Expm1F6e2m3 {
 
 extern "C" __global__ void expm1_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, Expm1F6e2m3{}, x);
+}
+
+extern "C" __global__ void expm1_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Expm1F6e2m3{}, x);
 }
 
 // The natural logarithm.
@@ -127,6 +178,11 @@ extern "C" __global__ void log_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec:
   cuspec::map_by_table(n, out, LogF6e2m3{}, x);
 }
 
+extern "C" __global__ void log_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, LogF6e2m3{}, x);
+}
+
 // The logarithm to base 2.
 struct Log2F6e2m3 {
   __device__ float operator()(__half x) const {
@@ -136,6 +192,11 @@ struct Log2F6e2m3 {
 
 extern "C" __global__ void log2_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, Log2F6e2m3{}, x);
+}
+
+extern "C" __global__ void log2_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Log2F6e2m3{}, x);
 }
 
 // log(1 + x), accurate near zero.
@@ -149,6 +210,11 @@ extern "C" __global__ void log1p_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspe
   cuspec::map_by_table(n, out, Log1pF6e2m3{}, x);
 }
 
+extern "C" __global__ void log1p_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Log1pF6e2m3{}, x);
+}
+
 // The sine of x radians.
 struct SinF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -158,6 +224,11 @@ struct SinF6e2m3 {
 
 extern "C" __global__ void sin_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, SinF6e2m3{}, x);
+}
+
+extern "C" __global__ void sin_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SinF6e2m3{}, x);
 }
 
 // The cosine of x radians.
@@ -171,6 +242,11 @@ extern "C" __global__ void cos_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec:
   cuspec::map_by_table(n, out, CosF6e2m3{}, x);
 }
 
+extern "C" __global__ void cos_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, CosF6e2m3{}, x);
+}
+
 // The hyperbolic tangent.
 struct TanhF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -180,6 +256,11 @@ struct TanhF6e2m3 {
 
 extern "C" __global__ void tanh_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, TanhF6e2m3{}, x);
+}
+
+extern "C" __global__ void tanh_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, TanhF6e2m3{}, x);
 }
 
 // The error function.
@@ -193,6 +274,11 @@ extern "C" __global__ void erf_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec:
   cuspec::map_by_table(n, out, ErfF6e2m3{}, x);
 }
 
+extern "C" __global__ void erf_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ErfF6e2m3{}, x);
+}
+
 // Rounds down to a whole number.
 struct FloorF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -202,6 +288,11 @@ struct FloorF6e2m3 {
 
 extern "C" __global__ void floor_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, FloorF6e2m3{}, x);
+}
+
+extern "C" __global__ void floor_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, FloorF6e2m3{}, x);
 }
 
 // Rounds up to a whole number.
@@ -215,6 +306,11 @@ extern "C" __global__ void ceil_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec
   cuspec::map_by_table(n, out, CeilF6e2m3{}, x);
 }
 
+extern "C" __global__ void ceil_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, CeilF6e2m3{}, x);
+}
+
 // Rounds toward zero to a whole number.
 struct TruncF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -224,6 +320,11 @@ struct TruncF6e2m3 {
 
 extern "C" __global__ void trunc_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, TruncF6e2m3{}, x);
+}
+
+extern "C" __global__ void trunc_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, TruncF6e2m3{}, x);
 }
 
 // Rounds to the nearest whole number, halves to even.
@@ -237,6 +338,11 @@ extern "C" __global__ void rint_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec
   cuspec::map_by_table(n, out, RintF6e2m3{}, x);
 }
 
+extern "C" __global__ void rint_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RintF6e2m3{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundF6e2m3 {
   __device__ float operator()(__half x) const {
@@ -246,4 +352,9 @@ struct RoundF6e2m3 {
 
 extern "C" __global__ void round_f6e2m3(size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
   cuspec::map_by_table(n, out, RoundF6e2m3{}, x);
+}
+
+extern "C" __global__ void round_f6e2m3_strided(
+    size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RoundF6e2m3{}, x);
 }

@@ -4,6 +4,7 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegF8e5m2 {
@@ -14,6 +15,11 @@ struct NegF8e5m2 {
 
 extern "C" __global__ void neg_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, NegF8e5m2{}, x);
+}
+
+extern "C" __global__ void neg_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, NegF8e5m2{}, x);
 }
 
 // The magnitude.
@@ -27,6 +33,11 @@ extern "C" __global__ void abs_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8
   cuspec::map_by_table(n, out, AbsF8e5m2{}, x);
 }
 
+extern "C" __global__ void abs_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, AbsF8e5m2{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -36,6 +47,11 @@ struct SignF8e5m2 {
 
 extern "C" __global__ void sign_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, SignF8e5m2{}, x);
+}
+
+extern "C" __global__ void sign_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SignF8e5m2{}, x);
 }
 
 // x times itself.
@@ -49,6 +65,11 @@ extern "C" __global__ void square_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_
   cuspec::map_by_table(n, out, SquareF8e5m2{}, x);
 }
 
+extern "C" __global__ void square_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SquareF8e5m2{}, x);
+}
+
 // The square root.
 struct SqrtF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -58,6 +79,11 @@ struct SqrtF8e5m2 {
 
 extern "C" __global__ void sqrt_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, SqrtF8e5m2{}, x);
+}
+
+extern "C" __global__ void sqrt_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SqrtF8e5m2{}, x);
 }
 
 // One over the square root.
@@ -71,6 +97,11 @@ extern "C" __global__ void rsqrt_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_f
   cuspec::map_by_table(n, out, RsqrtF8e5m2{}, x);
 }
 
+extern "C" __global__ void rsqrt_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RsqrtF8e5m2{}, x);
+}
+
 // One over x.
 struct ReciprocalF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -80,6 +111,11 @@ struct ReciprocalF8e5m2 {
 
 extern "C" __global__ void reciprocal_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, ReciprocalF8e5m2{}, x);
+}
+
+extern "C" __global__ void reciprocal_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ReciprocalF8e5m2{}, x);
 }
 
 // e to the power x.
@@ -93,6 +129,11 @@ extern "C" __global__ void exp_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8
   cuspec::map_by_table(n, out, ExpF8e5m2{}, x);
 }
 
+extern "C" __global__ void exp_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ExpF8e5m2{}, x);
+}
+
 // 2 to the power x.
 struct Exp2F8e5m2 {
   __device__ float operator()(__half x) const {
@@ -102,6 +143,11 @@ struct Exp2F8e5m2 {
 
 extern "C" __global__ void exp2_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, Exp2F8e5m2{}, x);
+}
+
+extern "C" __global__ void exp2_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Exp2F8e5m2{}, x);
 }
 
 // exp(x) - 1, accurate near zero.
@@ -115,6 +161,11 @@ extern "C" __global__ void expm1_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_f
   cuspec::map_by_table(n, out, Expm1F8e5m2{}, x);
 }
 
+extern "C" __global__ void expm1_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Expm1F8e5m2{}, x);
+}
+
 // The natural logarithm.
 struct LogF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -124,6 +175,11 @@ struct LogF8e5m2 {
 
 extern "C" __global__ void log_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, LogF8e5m2{}, x);
+}
+
+extern "C" __global__ void log_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, LogF8e5m2{}, x);
 }
 
 // The logarithm to base 2.
@@ -137,6 +193,11 @@ extern "C" __global__ void log2_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp
   cuspec::map_by_table(n, out, Log2F8e5m2{}, x);
 }
 
+extern "C" __global__ void log2_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Log2F8e5m2{}, x);
+}
+
 // log(1 + x), accurate near zero.
 struct Log1pF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -146,6 +207,11 @@ struct Log1pF8e5m2 {
 
 extern "C" __global__ void log1p_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, Log1pF8e5m2{}, x);
+}
+
+extern "C" __global__ void log1p_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, Log1pF8e5m2{}, x);
 }
 
 // The sine of x radians.
@@ -159,6 +225,11 @@ extern "C" __global__ void sin_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8
   cuspec::map_by_table(n, out, SinF8e5m2{}, x);
 }
 
+extern "C" __global__ void sin_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, SinF8e5m2{}, x);
+}
+
 // The cosine of x radians.
 struct CosF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -168,6 +239,11 @@ struct CosF8e5m2 {
 
 extern "C" __global__ void cos_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, CosF8e5m2{}, x);
+}
+
+extern "C" __global__ void cos_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, CosF8e5m2{}, x);
 }
 
 // The hyperbolic tangent.
@@ -181,6 +257,11 @@ extern "C" __global__ void tanh_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp
   cuspec::map_by_table(n, out, TanhF8e5m2{}, x);
 }
 
+extern "C" __global__ void tanh_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, TanhF8e5m2{}, x);
+}
+
 // The error function.
 struct ErfF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -190,6 +271,11 @@ struct ErfF8e5m2 {
 
 extern "C" __global__ void erf_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, ErfF8e5m2{}, x);
+}
+
+extern "C" __global__ void erf_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, ErfF8e5m2{}, x);
 }
 
 // Rounds down to a whole number.
@@ -203,6 +289,11 @@ extern "C" __global__ void floor_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_f
   cuspec::map_by_table(n, out, FloorF8e5m2{}, x);
 }
 
+extern "C" __global__ void floor_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, FloorF8e5m2{}, x);
+}
+
 // Rounds up to a whole number.
 struct CeilF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -212,6 +303,11 @@ struct CeilF8e5m2 {
 
 extern "C" __global__ void ceil_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, CeilF8e5m2{}, x);
+}
+
+extern "C" __global__ void ceil_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, CeilF8e5m2{}, x);
 }
 
 // Rounds toward zero to a whole number.
@@ -225,6 +321,11 @@ extern "C" __global__ void trunc_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_f
   cuspec::map_by_table(n, out, TruncF8e5m2{}, x);
 }
 
+extern "C" __global__ void trunc_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, TruncF8e5m2{}, x);
+}
+
 // Rounds to the nearest whole number, halves to even.
 struct RintF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -236,6 +337,11 @@ extern "C" __global__ void rint_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp
   cuspec::map_by_table(n, out, RintF8e5m2{}, x);
 }
 
+extern "C" __global__ void rint_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RintF8e5m2{}, x);
+}
+
 // Rounds to the nearest whole number, halves away from zero.
 struct RoundF8e5m2 {
   __device__ float operator()(__half x) const {
@@ -245,4 +351,9 @@ struct RoundF8e5m2 {
 
 extern "C" __global__ void round_f8e5m2(size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   cuspec::map_by_table(n, out, RoundF8e5m2{}, x);
+}
+
+extern "C" __global__ void round_f8e5m2_strided(
+    size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, RoundF8e5m2{}, x);
 }

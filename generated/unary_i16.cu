@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegI16 {
@@ -13,6 +14,11 @@ struct NegI16 {
 
 extern "C" __global__ void neg_i16(size_t n, const short* x, short* out) {
   cuspec::map(n, out, NegI16{}, x);
+}
+
+extern "C" __global__ void neg_i16_strided(
+    size_t n, const short* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegI16{}, x);
 }
 
 // The magnitude.
@@ -26,6 +32,11 @@ extern "C" __global__ void abs_i16(size_t n, const short* x, short* out) {
   cuspec::map(n, out, AbsI16{}, x);
 }
 
+extern "C" __global__ void abs_i16_strided(
+    size_t n, const short* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsI16{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignI16 {
   __device__ short operator()(short x) const {
@@ -37,6 +48,11 @@ extern "C" __global__ void sign_i16(size_t n, const short* x, short* out) {
   cuspec::map(n, out, SignI16{}, x);
 }
 
+extern "C" __global__ void sign_i16_strided(
+    size_t n, const short* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignI16{}, x);
+}
+
 // x times itself.
 struct SquareI16 {
   __device__ short operator()(short x) const {
@@ -46,4 +62,9 @@ struct SquareI16 {
 
 extern "C" __global__ void square_i16(size_t n, const short* x, short* out) {
   cuspec::map(n, out, SquareI16{}, x);
+}
+
+extern "C" __global__ void square_i16_strided(
+    size_t n, const short* x, short* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareI16{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegI32 {
@@ -13,6 +14,11 @@ struct NegI32 {
 
 extern "C" __global__ void neg_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, NegI32{}, x);
+}
+
+extern "C" __global__ void neg_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegI32{}, x);
 }
 
 // The magnitude.
@@ -26,6 +32,11 @@ extern "C" __global__ void abs_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, AbsI32{}, x);
 }
 
+extern "C" __global__ void abs_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsI32{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignI32 {
   __device__ int operator()(int x) const {
@@ -37,6 +48,11 @@ extern "C" __global__ void sign_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, SignI32{}, x);
 }
 
+extern "C" __global__ void sign_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignI32{}, x);
+}
+
 // x times itself.
 struct SquareI32 {
   __device__ int operator()(int x) const {
@@ -46,4 +62,9 @@ struct SquareI32 {
 
 extern "C" __global__ void square_i32(size_t n, const int* x, int* out) {
   cuspec::map(n, out, SquareI32{}, x);
+}
+
+extern "C" __global__ void square_i32_strided(
+    size_t n, const int* x, int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareI32{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegI64 {
@@ -13,6 +14,11 @@ struct NegI64 {
 
 extern "C" __global__ void neg_i64(size_t n, const long long* x, long long* out) {
   cuspec::map(n, out, NegI64{}, x);
+}
+
+extern "C" __global__ void neg_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegI64{}, x);
 }
 
 // The magnitude.
@@ -26,6 +32,11 @@ extern "C" __global__ void abs_i64(size_t n, const long long* x, long long* out)
   cuspec::map(n, out, AbsI64{}, x);
 }
 
+extern "C" __global__ void abs_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsI64{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignI64 {
   __device__ long long operator()(long long x) const {
@@ -37,6 +48,11 @@ extern "C" __global__ void sign_i64(size_t n, const long long* x, long long* out
   cuspec::map(n, out, SignI64{}, x);
 }
 
+extern "C" __global__ void sign_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignI64{}, x);
+}
+
 // x times itself.
 struct SquareI64 {
   __device__ long long operator()(long long x) const {
@@ -46,4 +62,9 @@ struct SquareI64 {
 
 extern "C" __global__ void square_i64(size_t n, const long long* x, long long* out) {
   cuspec::map(n, out, SquareI64{}, x);
+}
+
+extern "C" __global__ void square_i64_strided(
+    size_t n, const long long* x, long long* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareI64{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The negation.
 struct NegI8 {
@@ -13,6 +14,11 @@ struct NegI8 {
 
 extern "C" __global__ void neg_i8(size_t n, const signed char* x, signed char* out) {
   cuspec::map(n, out, NegI8{}, x);
+}
+
+extern "C" __global__ void neg_i8_strided(
+    size_t n, const signed char* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, NegI8{}, x);
 }
 
 // The magnitude.
@@ -26,6 +32,11 @@ extern "C" __global__ void abs_i8(size_t n, const signed char* x, signed char* o
   cuspec::map(n, out, AbsI8{}, x);
 }
 
+extern "C" __global__ void abs_i8_strided(
+    size_t n, const signed char* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsI8{}, x);
+}
+
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
 struct SignI8 {
   __device__ signed char operator()(signed char x) const {
@@ -37,6 +48,11 @@ extern "C" __global__ void sign_i8(size_t n, const signed char* x, signed char* 
   cuspec::map(n, out, SignI8{}, x);
 }
 
+extern "C" __global__ void sign_i8_strided(
+    size_t n, const signed char* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignI8{}, x);
+}
+
 // x times itself.
 struct SquareI8 {
   __device__ signed char operator()(signed char x) const {
@@ -46,4 +62,9 @@ struct SquareI8 {
 
 extern "C" __global__ void square_i8(size_t n, const signed char* x, signed char* out) {
   cuspec::map(n, out, SquareI8{}, x);
+}
+
+extern "C" __global__ void square_i8_strided(
+    size_t n, const signed char* x, signed char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareI8{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The magnitude.
 struct AbsU32 {
@@ -13,6 +14,11 @@ struct AbsU32 {
 
 extern "C" __global__ void abs_u32(size_t n, const unsigned int* x, unsigned int* out) {
   cuspec::map(n, out, AbsU32{}, x);
+}
+
+extern "C" __global__ void abs_u32_strided(
+    size_t n, const unsigned int* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsU32{}, x);
 }
 
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
@@ -26,6 +32,11 @@ extern "C" __global__ void sign_u32(size_t n, const unsigned int* x, unsigned in
   cuspec::map(n, out, SignU32{}, x);
 }
 
+extern "C" __global__ void sign_u32_strided(
+    size_t n, const unsigned int* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignU32{}, x);
+}
+
 // x times itself.
 struct SquareU32 {
   __device__ unsigned int operator()(unsigned int x) const {
@@ -35,4 +46,9 @@ struct SquareU32 {
 
 extern "C" __global__ void square_u32(size_t n, const unsigned int* x, unsigned int* out) {
   cuspec::map(n, out, SquareU32{}, x);
+}
+
+extern "C" __global__ void square_u32_strided(
+    size_t n, const unsigned int* x, unsigned int* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareU32{}, x);
 }

@@ -3,6 +3,7 @@
 
 #include "cuspec/elementwise.cuh"
 #include "cuspec/integer.cuh"
+#include "cuspec/strided.cuh"
 
 // The magnitude.
 struct AbsU8 {
@@ -13,6 +14,11 @@ struct AbsU8 {
 
 extern "C" __global__ void abs_u8(size_t n, const unsigned char* x, unsigned char* out) {
   cuspec::map(n, out, AbsU8{}, x);
+}
+
+extern "C" __global__ void abs_u8_strided(
+    size_t n, const unsigned char* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, AbsU8{}, x);
 }
 
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
@@ -26,6 +32,11 @@ extern "C" __global__ void sign_u8(size_t n, const unsigned char* x, unsigned ch
   cuspec::map(n, out, SignU8{}, x);
 }
 
+extern "C" __global__ void sign_u8_strided(
+    size_t n, const unsigned char* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SignU8{}, x);
+}
+
 // x times itself.
 struct SquareU8 {
   __device__ unsigned char operator()(unsigned char x) const {
@@ -35,4 +46,9 @@ struct SquareU8 {
 
 extern "C" __global__ void square_u8(size_t n, const unsigned char* x, unsigned char* out) {
   cuspec::map(n, out, SquareU8{}, x);
+}
+
+extern "C" __global__ void square_u8_strided(
+    size_t n, const unsigned char* x, unsigned char* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, SquareU8{}, x);
 }

@@ -1,55 +1,65 @@
-"""The workload of an elementwise kernel."""
+"""The workloads of elementwise kernels."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from codegen.bench import peers
-from codegen.bench.workload import PERIOD, Workload, as_torch, device_array, host_pattern
-from codegen.emit.kernel import Entry, Role
-from codegen.runtime.cuda import require_cupy
-from codegen.runtime.device import Argument, Device
+from codegen.bench.workload import Workload, elements_at, random_tensor, restrided
+from codegen.emit.kernel import Entry
+from codegen.runtime.call import Op
+from codegen.runtime.tensors import Tensor
 from codegen.spec.instance import Instance
-from codegen.verify import diagnosis, inputs, reference
+from codegen.verify import inputs
 from codegen.verify.elementwise import Trial
+from codegen.verify.strided import call_instance
 
 _CHECKED = 509  # elements, spread from the first to the last
+COLUMNS = 4096
 
 
-def workload(device: Device, entry: Entry, instance: Instance, count: int) -> Workload:
-    cupy, dtypes, output = require_cupy(), instance.input_dtypes, instance.output
-    arrays = [device_array(dtype, (count,), seed) for seed, dtype in enumerate(dtypes)]
-    out = cupy.full(count, 0x55, output.unsigned)
+def _workload(
+    case: str, entry: Entry, instance: Instance, tensors: list[Tensor], shape: tuple[int, ...]
+) -> Workload:
     scalars = inputs.scalars_for(instance)[1 if instance.target and instance.spec.scalars else 0]
-    in_memory = [
-        cupy.asarray(np.array([x])) for x in scalars if entry.with_role(Role.DEVICE_SCALAR)
-    ]
 
-    def launch() -> None:
-        passed: list[Argument] = [x.data.ptr for x in in_memory] or list(scalars)
-        arguments = [count, *(array.data.ptr for array in arrays), *passed, out.data.ptr]
-        device.launch(
-            entry, (entry.launch.grid(count), 1, 1), (entry.launch.block, 1, 1), arguments
-        )
+    def call(op: Op) -> Tensor:
+        out = op.library([], None).empty(shape, instance.output)
+        call_instance(op, entry, instance, tensors, scalars, out)
+        return out
 
-    def is_right() -> bool:
-        indices = np.linspace(0, count - 1, _CHECKED).astype(np.int64)
-        sample = [host_pattern(dtype, seed)[indices % PERIOD] for seed, dtype in enumerate(dtypes)]
-        right = reference.compute(instance, sample, scalars, _CHECKED)
-        trial = Trial(instance, sample, scalars, right.rounded, right.exact)
-        wrong = trial.compare(out[cupy.asarray(indices)].get().view(output.numpy)).wrong
-        if not instance.promise.everywhere:
-            for exempt in diagnosis.range_faults(instance, right.values).values():
-                wrong &= ~exempt
-        return not wrong.any()
+    def is_right(out: Tensor) -> bool:
+        places = np.unravel_index(np.linspace(0, out.count - 1, _CHECKED).astype(np.int64), shape)
+        sample = [elements_at(tensor, *places) for tensor in tensors]
+        trial, exempt, _ = Trial.of(instance, sample, scalars, _CHECKED)
+        return not trial.compare(elements_at(out, *places)).excusing(exempt).wrong.any()
 
-    def peer(torch: Any) -> tuple[Callable[..., Any], list[Any]] | None:
-        tensors = [as_torch(torch, x, dtype) for x, dtype in zip(arrays, dtypes, strict=True)]
-        if any(tensor is None for tensor in tensors):
-            return None
-        form = peers.torch_form(torch, instance, [scalar.item() for scalar in scalars])
-        return (form, tensors) if form else None
+    numbers = [scalar.item() for scalar in scalars]
+    return Workload(
+        case, tensors, call, is_right, lambda torch: peers.torch_form(torch, instance, numbers)
+    )
 
-    moved = count * sum(dtype.size for dtype in (*dtypes, output))
-    return Workload(entry.name, moved, launch, is_right, peer)
+
+def contiguous(entry: Entry, instance: Instance, count: int) -> Iterator[Workload]:
+    tensors = [random_tensor(x, (count,), seed) for seed, x in enumerate(instance.input_dtypes)]
+    yield _workload("", entry, instance, tensors, (count,))
+
+
+def strided(entry: Entry, instance: Instance, count: int) -> Iterator[Workload]:
+    dtypes, rows = instance.input_dtypes, max(2, count // COLUMNS)
+    shape = (rows, COLUMNS)
+    if len(dtypes) > 1:
+        bias = restrided(random_tensor(dtypes[-1], (COLUMNS,), len(dtypes)), shape, (0, 1))
+        dense = [random_tensor(dtype, shape, seed) for seed, dtype in enumerate(dtypes[:-1])]
+        yield _workload("last input a row", entry, instance, [*dense, bias], shape)
+    elif entry.op == "copy":
+        side = math.isqrt(count)
+        transposed = restrided(random_tensor(dtypes[0], (side, side)), (side, side), (1, side))
+        yield _workload("transposed", entry, instance, [transposed], (side, side))
+    else:
+        padded = [
+            restrided(random_tensor(x, (rows, COLUMNS + 128)), shape, (COLUMNS + 128, 1))
+            for x in dtypes
+        ]
+        yield _workload("padded rows", entry, instance, padded, shape)

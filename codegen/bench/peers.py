@@ -15,7 +15,7 @@ def _function(torch: Any, name: str) -> Any:
         "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
         "rint": torch.round,
         "round": lambda x: torch.trunc(x + 0.5 * torch.sign(x)),
-        "copy": torch.clone,
+        "copy": lambda x: x.clone(memory_format=torch.contiguous_format),
     }
     return renamed.get(name) or getattr(torch, name, None) or getattr(functional, name, None)
 
@@ -52,10 +52,12 @@ def torch_form(
     if instance.target and not spec.scalars:
         return lambda x: x.to(output, copy=True)
     native = _function(torch, spec.name) if builtin_op(spec.name) is spec else None
-    formula = (
+    formula: Callable[..., Any] = (
         (lambda *x: native(*x, *scalars)) if native else _from_formula(torch, instance, scalars)
     )
-    if instance.dtype.is_minifloat:  # PyTorch has no fp8 arithmetic: cast, compute, cast
+    if (
+        instance.dtype.is_minifloat and not instance.only_moves
+    ):  # PyTorch has no fp8 arithmetic: cast, compute, cast
         widened = torch.float32 if instance.target else torch.float16
         return lambda *x: formula(*(a.to(widened) if a.is_floating_point() else a for a in x)).to(
             output

@@ -1,5 +1,6 @@
 """Times kernels beside the copy ceiling and their peers, all in one run."""
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -7,18 +8,20 @@ from typing import Any
 
 from codegen.bench import elementwise
 from codegen.bench.timing import copy_ceiling, median_seconds
-from codegen.bench.workload import Workload
+from codegen.bench.workload import RecordingOp, Workload, as_torch, stored_bytes
 from codegen.emit.kernel import Entry
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
 from codegen.tree.folder import Folder
 
 PEERS = ("eager", "compile")
+_WORKLOADS = {"elementwise": elementwise.contiguous, "strided": elementwise.strided}
 
 
 @dataclass
 class Timing:
     name: str
+    case: str = ""
     bytes: int = 0
     seconds: dict[str, float] = field(default_factory=dict)  # by "cuspec" or a peer's name
     problem: str | None = None
@@ -40,31 +43,29 @@ class Benchmark:
 
 
 def _time_peers(torch: Any, work: Workload, peers: Sequence[str], timing: Timing) -> None:
-    form = work.peer(torch)
-    if form is None:
+    function, arguments = work.peer(torch), [as_torch(torch, tensor) for tensor in work.inputs]
+    if function is None or any(argument is None for argument in arguments):
         return
-    function, arguments = form
     for peer in peers:
+        call = function
         if peer == "compile":
             torch.compiler.reset()  # or it would soon stop specializing the shared lambdas
-        call = (
-            torch.compile(function, dynamic=False, fullgraph=True)
-            if peer == "compile"
-            else function
-        )
+            call = torch.compile(function, dynamic=False, fullgraph=True)
         try:
-            timing.seconds[peer] = median_seconds(lambda call=call: call(*arguments))  # type: ignore[misc]
+            timing.seconds[peer] = median_seconds(functools.partial(call, *arguments))
         except Exception as error:  # PyTorch has no one error for an op that it lacks
             timing.notes.append(f"{peer}: {(str(error) or type(error).__name__).splitlines()[0]}")
 
 
-def _time(work: Workload, torch: Any, peers: Sequence[str]) -> Timing:
-    timing = Timing(work.label, work.bytes)
-    work.launch()
-    if not work.is_right():
+def _time(op: RecordingOp, name: str, work: Workload, torch: Any, peers: Sequence[str]) -> Timing:
+    result = work.call(op)
+    outputs = result if isinstance(result, tuple) else (result,)
+    read = work.bytes_read or sum(map(stored_bytes, work.inputs))
+    timing = Timing(name, work.case, read + sum(map(stored_bytes, outputs)))
+    if not work.is_right(result):
         timing.problem = "not timed: its results are wrong; run `cuspec verify`"
         return timing
-    timing.seconds["cuspec"] = median_seconds(work.launch)
+    timing.seconds["cuspec"] = median_seconds(op.replay)
     if torch:
         _time_peers(torch, work, peers, timing)
     return timing
@@ -90,9 +91,11 @@ def run(
         except LookupError as error:
             timings.append(Timing(entry.name, problem=f"not timed: {error}"))
         else:
-            timings.append(
-                _time(elementwise.workload(device, entry, instance, count), torch, peers)
-            )
+            kernels = [entry] if entry.is_elementwise else folder.siblings(entry)
+            for work in _WORKLOADS[entry.pattern](entry, instance, count):
+                op = RecordingOp(entry.op, kernels, folder.manifest, device)
+                timings.append(_time(op, entry.name, work, torch, peers))
+                op.launches.clear()  # they refer back to it, and hold gigabytes
         advance(1)
     version = str(torch.__version__) if torch else None
     return Benchmark(device.description, version, count, max(ceiling, copy_ceiling()), timings)

@@ -1,47 +1,116 @@
-"""A kernel set up for timing, and the data that it is timed on."""
+"""A call set up for timing, and the data that it is timed on."""
 
 import functools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from codegen.dtypes import Array, DType, Kind
+from codegen.dtypes import Array, DType
+from codegen.emit.kernel import Entry
+from codegen.runtime.call import Op
 from codegen.runtime.cuda import require_cupy
+from codegen.runtime.device import Argument
+from codegen.runtime.tensors import CuPyLibrary, Library, Shape, Tensor, row_major
 from codegen.verify.inputs import random_bits
 from codegen.verify.rounding import round_to
 
-PERIOD = 1 << 20  # the random data repeats after this many elements; the addresses do not
+_PERIOD = (1 << 20) + 1  # the random data repeats after this many elements; the addresses do not
+
+Peer = Callable[..., Any]
 
 
 @dataclass(frozen=True)
 class Workload:
-    label: str
-    bytes: int  # each input read once, and each output written once
-    launch: Callable[[], object]
-    is_right: Callable[[], bool]  # after a launch
-    # PyTorch's form and its arguments, given the torch module; None if it has none.
-    peer: Callable[[Any], tuple[Callable[..., Any], list[Any]] | None]
+    case: str  # the shape, where the kernel's name does not say all
+    inputs: Sequence[Tensor]
+    call: Callable[[Op], Any]  # gives the result's Tensor, or several
+    is_right: Callable[[Any], bool]
+    # Given the torch module, PyTorch's form as a function of the inputs; None if it has none.
+    peer: Callable[[Any], Peer | None]
+    bytes_read: int | None = None  # where that is not all of the inputs
+
+
+class _TensorLibrary(CuPyLibrary):
+    """Takes and gives Tensors as they are."""
+
+    def view(self, array: Any) -> Tensor:
+        tensor: Tensor = array
+        return tensor
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        return wrap(require_cupy().full(shape, 0x55, dtype.unsigned), dtype)
+
+    def result(self, tensor: Tensor, out: Any = None) -> Any:
+        return tensor
+
+
+@dataclass(frozen=True)
+class RecordingOp(Op):
+    """Keeps a call's launches, so that they can be timed without its Python."""
+
+    launches: list[Callable[[], None]] = field(default_factory=list)
+
+    def library(self, arrays: Sequence[Any], dtype: object) -> Library:
+        return _TensorLibrary(None, None)
+
+    def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
+        self.launches.append(functools.partial(Op.launch, self, library, entry, *arguments))
+        self.launches[-1]()
+
+    def replay(self) -> None:
+        for launch in self.launches:
+            launch()
+
+
+def wrap(bits: Any, dtype: DType) -> Tensor:
+    """A dense CuPy array of unsigned integers, read as this dtype."""
+    return Tensor(bits, bits.data.ptr, bits.shape, row_major(bits.shape), dtype)
 
 
 @functools.cache
-def host_pattern(dtype: DType, seed: int) -> Array:
+def _pattern(dtype: DType, seed: int) -> Any:
     rng = np.random.default_rng(seed)
-    if dtype.kind is Kind.FLOAT:
-        return round_to(rng.standard_normal(PERIOD), dtype)
-    return random_bits(dtype, PERIOD, rng)
+    if dtype.is_float:
+        values = round_to(rng.standard_normal(_PERIOD), dtype)
+    else:
+        values = random_bits(dtype, _PERIOD, rng)
+    return require_cupy().asarray(values.view(dtype.unsigned))
 
 
-def device_array(dtype: DType, shape: tuple[int, ...], seed: int) -> Any:
-    """Random elements, as their bits."""
-    cupy, count = require_cupy(), math.prod(shape)
-    pattern = cupy.asarray(host_pattern(dtype, seed).view(dtype.unsigned))
-    return cupy.tile(pattern, -(-count // PERIOD))[:count].reshape(shape)
+def random_tensor(dtype: DType, shape: Shape, seed: int = 0) -> Tensor:
+    count = math.prod(shape)
+    bits = require_cupy().tile(_pattern(dtype, seed), -(-count // _PERIOD))
+    return wrap(bits[:count].reshape(shape), dtype)
 
 
-def as_torch(torch: Any, array: Any, dtype: DType) -> Any:
+def restrided(tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
+    return replace(tensor, shape=shape, strides=strides)
+
+
+def stored_bytes(tensor: Tensor) -> int:
+    """Without the repeats of a broadcast."""
+    pairs = zip(tensor.shape, tensor.strides, strict=True)
+    return math.prod(size for size, stride in pairs if stride) * tensor.dtype.size
+
+
+def elements_at(tensor: Tensor, *coordinates: Array) -> Array:
+    offsets = sum(x * stride for x, stride in zip(coordinates, tensor.strides, strict=True))
+    bits = tensor.array.reshape(-1)[require_cupy().asarray(offsets)]
+    return np.asarray(bits.get()).view(tensor.dtype.numpy)
+
+
+def part_of(tensor: Tensor, index: Any = ...) -> Array:
+    """A slice of a dense tensor, on the host."""
+    return np.asarray(tensor.array[index].get()).view(tensor.dtype.numpy)
+
+
+def as_torch(torch: Any, tensor: Tensor) -> Any:
     """The same memory, or None if PyTorch lacks the format."""
-    storage = getattr(torch, dtype.numpy.name, None)
-    return storage and torch.from_dlpack(array.view(f"i{dtype.size}")).view(storage)
+    storage = getattr(torch, tensor.dtype.numpy.name, None)
+    if storage is None:
+        return None
+    flat = torch.from_dlpack(tensor.array.reshape(-1).view(f"i{tensor.dtype.size}"))
+    return flat.view(storage).as_strided(tensor.shape, tensor.strides)

@@ -46,7 +46,7 @@ def bench(
             ["kernel", "us", *columns, ""],
             (
                 [
-                    x.name,
+                    f"{x.name}, {x.case}" if x.case else x.name,
                     f"{x.seconds['cuspec'] * 1e6:.1f}" if x.seconds else "-",
                     *(
                         f"{share:.1f}%" if (share := result.share(x, who)) else "-"

@@ -46,7 +46,9 @@ def check(
     }  # fmt: skip
     config = load_config(config_file, **given)
     findings = survey(config.out, make_plan(config)).findings
-    fixes = _fixes(findings, config.out, {"config": config_file and str(config_file), **given})
+    fixes = _fixes(
+        findings, config.out, {"config": str(config_file) if config_file else None, **given}
+    )
     if as_json:
         files = [{"path": x.path, "state": x.state, "diff": x.unified_diff()} for x in findings]
         print_json({"up_to_date": not findings, "files": files, "fix": fixes})

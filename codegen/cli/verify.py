@@ -84,7 +84,7 @@ def verify(
         print_json(
             {
                 "backend": backend,
-                **{status: counts[status] for status in Status},
+                **{status.value: counts[status] for status in Status},
                 "kernels": kernels,
             }
         )

@@ -27,13 +27,24 @@ _INTEGER_SUFFIXES = {"long long": "ll", "unsigned int": "u"}
 
 
 @dataclass(frozen=True)
-class Formula:
+class Method:
     name: str
     result: str
-    members: tuple[str, ...]  # the scalars
     parameters: tuple[str, ...]
     statements: tuple[str, ...]
-    headers: frozenset[str]  # those its statements need
+
+
+@dataclass(frozen=True)
+class Formula:
+    name: str
+    members: tuple[str, ...]  # the scalars
+    methods: tuple[Method, ...]
+
+    @property
+    def headers(self) -> set[str]:
+        """Each namespace of helpers has a header of its name."""
+        text = " ".join(line for method in self.methods for line in method.statements)
+        return {f"{helper}.cuh" for helper in re.findall(r"cuspec::(\w+)::", text)}
 
 
 @dataclass(frozen=True)
@@ -180,27 +191,25 @@ class _Writer:
             return self._variable(node, term, chosen or f"{node.primitive.name}_result")
         return term
 
-    def formula(self, name: str) -> Formula:
+    def method(self, name: str) -> Method:
         for node in self.expression.nodes:
             self.terms[node] = self._term(node)
-        result, spec = self.expression.result, self.instance.spec
-        statements = (*self.statements, statement("return", self.terms[result].text, 4))
-        helpers = re.findall(r"cuspec::(\w+)::", " ".join(statements))
-        return Formula(
-            name=name,
-            result=self.type_of(result),
-            members=tuple(f"{self.instance.compute.cuda} {self.names[s]}" for s in spec.scalars),
-            parameters=tuple(
-                self.parameter_type(node) + (f" {self.names[node]}" if node in self.terms else "")
-                for node in spec.inputs
-            ),
-            statements=statements,
-            headers=frozenset(f"{helper}.cuh" for helper in helpers),
+        result = self.expression.result
+        parameters = tuple(
+            self.parameter_type(node) + (f" {self.names[node]}" if node in self.terms else "")
+            for node in self.instance.spec.inputs
         )
+        statements = (*self.statements, statement("return", self.terms[result].text, 4))
+        return Method(name, self.type_of(result), parameters, statements)
+
+
+def write_method(instance: Instance, name: str) -> Method:
+    # Bit-exact results for 8 bits or fewer need the full functions, which a table makes free.
+    may_approximate = instance.promise.ulps > 0 and not uses_table(instance)
+    return _Writer(instance, may_approximate).method(name)
 
 
 def write_formula(instance: Instance, name: str) -> Formula:
-    # Bit-exact results for 8 bits or fewer need the full functions, which a table makes free.
-    return _Writer(
-        instance, may_approximate=instance.promise.ulps > 0 and not uses_table(instance)
-    ).formula(name)
+    names = parameter_names(instance, Scope())
+    members = tuple(f"{instance.compute.cuda} {names[x]}" for x in instance.spec.scalars)
+    return Formula(name, members, (write_method(instance, "operator()"),))

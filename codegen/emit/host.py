@@ -44,21 +44,19 @@ def render_capabilities(file_name: str) -> str:
 
 
 def _launcher(kernel: Kernel) -> dict[str, object]:
-    entry = kernel.entry
-    names = [declaration.split()[-1] for declaration in kernel.parameters]
-    pairs = list(zip(entry.parameters, names, strict=True))
-    launch = entry.launch
+    entry, launch = kernel.entry, kernel.entry.launch
+    pairs = zip(entry.parameters, kernel.names, strict=True)
+    rule = [str(launch.block), str(launch.elements_per_block)]
+    if launch.row_length:
+        rule += [launch.row_length, str(launch.splits_rows).lower(), str(launch.most_blocks)]
     return {
         "name": entry.name,
         "types": [parameter.type() for parameter in entry.parameters],
-        "parameters": ["cudaStream_t stream", *(f"{p.type(on_host=True)} {n}" for p, n in pairs)],
-        "arguments": [
-            "entry_point",
-            str(launch.block),
-            str(launch.elements_per_block),
-            "stream",
-            *names,
+        "parameters": [
+            "cudaStream_t stream",
+            *(f"{x.type(on_host=True)} {name}" for x, name in pairs),
         ],
+        "arguments": [f"::{entry.name}", f"{{{', '.join(rule)}}}", "stream", *kernel.names],
     }
 
 
@@ -68,6 +66,7 @@ def render_launchers(kernels: Sequence[Kernel]) -> str:
     return render(
         "launch.h",
         cuda_headers=sorted({"cuda_runtime.h", *cuda_headers}),
+        own_headers=["make_layout.h"],
         own_types=sorted(name for dtype in used if (name := own_type(dtype))),
         kernels=[_launcher(kernel) for kernel in kernels],
     )

@@ -6,6 +6,8 @@ from enum import StrEnum
 from codegen.dtypes import DType
 from codegen.emit.formula import Formula
 
+MOST_BLOCKS = 2**31 - 1
+
 
 class Role(StrEnum):
     COUNT = "count"
@@ -13,38 +15,61 @@ class Role(StrEnum):
     SCALAR = "scalar"
     DEVICE_SCALAR = "device_scalar"
     OUTPUT = "output"
+    STRUCT = "struct"  # by value
+    WORKSPACE = "workspace"
+
+
+@dataclass(frozen=True)
+class Struct:
+    name: str
+    size: int
 
 
 @dataclass(frozen=True)
 class Parameter:
     name: str
     role: Role
-    dtype: DType | None = None  # a count has none
+    dtype: DType | None = None
     default: float | None = None
+    struct: Struct | None = None
 
     @property
     def size(self) -> int:
         """Its bytes in the kernel's argument list."""
+        if self.struct:
+            return self.struct.size
         return self.dtype.size if self.dtype and self.role is Role.SCALAR else 8
 
     def type(self, on_host: bool = False) -> str:
+        if self.struct:
+            return self.struct.name
         if self.dtype is None:
-            return "size_t"
+            return "size_t" if self.role is Role.COUNT else "void*"
         element = (on_host and self.dtype.host_type) or self.dtype.cuda
         if self.role is Role.SCALAR:
             return element
-        return f"{element}*" if self.role is Role.OUTPUT else f"const {element}*"
+        is_written = self.role in (Role.OUTPUT, Role.WORKSPACE)
+        return f"{element}*" if is_written else f"const {element}*"
 
 
 @dataclass(frozen=True)
 class Launch:
-    """The fastest launch: one block for every `elements_per_block`. Any other is right too."""
+    """The fastest launch: one block for every `elements_per_block`. Any other grid is right too.
+
+    A kernel's first parameter, `n`, counts elements or, if `row_length` names a parameter, rows.
+    """
 
     block: int
     elements_per_block: int
+    row_length: str | None = None
+    splits_rows: bool = False  # whether several blocks can share one row
+    most_blocks: int = MOST_BLOCKS
 
-    def grid(self, count: int) -> int:
-        return min(max(1, -(-count // self.elements_per_block)), 2**31 - 1)
+    def grid(self, n: int, row_length: int = 1) -> int:
+        if not self.splits_rows:
+            row_length = min(row_length, self.elements_per_block)
+        blocks = -(-n * max(row_length, 1) // self.elements_per_block)
+        return min(max(1, blocks), self.most_blocks)
 
 
 @dataclass(frozen=True)
@@ -55,6 +80,7 @@ class Entry:
     file: str
     op: str
     spec: str
+    pattern: str  # which kind of parameter list it has: "elementwise", "strided", ...
     dtype: DType
     target: DType | None
     saturate: bool
@@ -72,6 +98,10 @@ class Entry:
         return self.dtypes(Role.OUTPUT)[0]
 
     @property
+    def is_elementwise(self) -> bool:
+        return self.pattern in ("elementwise", "strided")
+
+    @property
     def signature(self) -> str:
         return ", ".join(f"{parameter.type()} {parameter.name}" for parameter in self.parameters)
 
@@ -81,11 +111,22 @@ class Kernel:
     entry: Entry
     summary: str
     formula: Formula | None  # None if it needs none of its own, or shares an earlier kernel's
-    parameters: tuple[str, ...]
+    names: tuple[str, ...]  # of its parameters, as C++ spells them
     loop: str
     arguments: tuple[str, ...]
-    headers: frozenset[str]
+    own_headers: frozenset[str]
+    attributes: str = ""
 
     @property
     def name(self) -> str:
         return self.entry.name
+
+    @property
+    def parameters(self) -> list[str]:
+        pairs = zip(self.entry.parameters, self.names, strict=True)
+        return [f"{parameter.type()} {name}" for parameter, name in pairs]
+
+    @property
+    def headers(self) -> set[str]:
+        of_dtypes = {dtype.header for dtype in self.entry.dtypes(*Role) if dtype.header}
+        return {*self.own_headers, *of_dtypes, *(self.formula.headers if self.formula else ())}

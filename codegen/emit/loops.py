@@ -2,5 +2,8 @@
 
 access_bytes = 16
 block = 256
-map_depth = 2
-table_depth = 4
+max_rank = 8
+strided_passes = 2  # packs for each thread, which share the cost of reading the layout
+tile_edges = {1: 128, 2: 64, 4: 64, 8: 32}  # of a transposing copy, by the element's bytes
+tile_passes = 4
+table_passes = 4  # packs for each thread, which share the cost of filling the table

@@ -13,7 +13,7 @@ _TAKEN = frozenset(
     {
         *_FUNCTIONS,
         *(f"{function}f" for function in _FUNCTIONS),
-        *("n", "out", "stream", "entry_point", "size_t", "cuspec", "std", "detail"),
+        *("n", "out", "layout", "stream", "size_t", "cuspec", "std", "detail"),
         *("errno", "linux", "unix", "stdin", "stdout", "stderr", "near", "far", "small", "I"),
     }
 )

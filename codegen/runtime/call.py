@@ -25,11 +25,12 @@ class Op:
     entries: Sequence[Entry]
     manifest: Manifest
     device: Device
-    backend: str
 
     def library(self, arrays: Sequence[Any], dtype: object) -> Library:
         given = [array for array in arrays if array is not None]
-        return library_for(given, self.backend, None if dtype is None else dtypes.parse(dtype))
+        return library_for(
+            given, self.device.backend, None if dtype is None else dtypes.parse(dtype)
+        )
 
     def entries_for(self, dtype: DType) -> list[Entry]:
         found = [entry for entry in self.entries if entry.dtype is dtype]
@@ -40,13 +41,20 @@ class Op:
             )
         return found
 
-    def launch(
-        self, library: Library, entry: Entry, work: int, arguments: Sequence[Argument]
-    ) -> None:
-        """Starts the kernel by its launch rule, unless there is no work."""
-        if work:
-            grid, block = (entry.launch.grid(work), 1, 1), (entry.launch.block, 1, 1)
-            self.device.launch(entry, grid, block, arguments, library.stream)
+    def grid(self, entry: Entry, arguments: Sequence[Argument]) -> int:
+        counts = {
+            parameter.name: value
+            for parameter, value in zip(entry.parameters, arguments, strict=True)
+            if isinstance(value, int)
+        }
+        return entry.launch.grid(counts["n"], counts.get(entry.launch.row_length or "", 1))
+
+    def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
+        """Starts the kernel by its launch rule, unless its n is 0. None is a null pointer."""
+        passed = [x.address if isinstance(x, Tensor) else 0 if x is None else x for x in arguments]
+        if passed[0]:
+            grid, block = (self.grid(entry, passed), 1, 1), (entry.launch.block, 1, 1)
+            self.device.launch(entry, grid, block, passed, library.stream)
 
     def output(self, library: Library, out: Any, shape: Shape, dtype: DType) -> Tensor:
         if out is None:
@@ -61,6 +69,10 @@ class Op:
                 f"{self.name}: out is {tensor.dtype} of shape {tensor.shape}, "
                 f"but the result is {dtype} of shape {shape}"
             )
+        if tensor.count and any(
+            n > 1 and not x for n, x in zip(shape, tensor.strides, strict=True)
+        ):
+            raise InputError(f"{self.name}: out is broadcast, so its elements share memory")
         return tensor
 
 

@@ -29,6 +29,8 @@ class _HostBuffer:
 
 
 class CpuDevice:
+    backend = "cpu"
+
     def __init__(self, folder: Path, manifest: Manifest, toolkit: str | None) -> None:
         self._folder, self._manifest = folder, manifest
         self._compiler = CpuCompiler(toolkit)

@@ -78,7 +78,12 @@ class CpuCompiler:
         def fill(folder: Path) -> None:
             prelude = ["-include", str(self.support / "prelude.h")]
             # Linked without the sanitizer's library: the scheduler handles its one report.
-            link = [self._program, "-shared", "-Wl,-Bsymbolic,--no-undefined,--wrap=pow,--wrap=powf", "thunks.o"]
+            link = [
+                self._program,
+                "-shared",
+                "-Wl,-Bsymbolic,--no-undefined,--wrap=pow,--wrap=powf",
+                "thunks.o",
+            ]
             with tempfile.TemporaryDirectory() as scratch:
                 source.copy_to(Path(scratch))
                 Path(scratch, "thunks.cpp").write_text(thunks)

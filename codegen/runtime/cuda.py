@@ -62,6 +62,8 @@ class _DeviceBuffer:
 
 
 class CudaDevice:
+    backend = "cuda"
+
     def __init__(self, folder: Path, options: DeviceOptions) -> None:
         self._cupy = require_cupy()
         self._folder, self._options = folder, options

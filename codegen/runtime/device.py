@@ -37,6 +37,8 @@ class Buffer(Protocol):
 
 
 class Device(Protocol):
+    backend: str
+
     @property
     def description(self) -> str:
         """What runs the kernels, and what compiled them."""

@@ -12,14 +12,26 @@ from codegen.emit.kernel import Entry, Parameter, Role
 from codegen.errors import InputError, unknown
 from codegen.runtime.call import Op, scalar_argument
 from codegen.runtime.device import Argument
+from codegen.runtime.layout import make_layout
 from codegen.runtime.tensors import Library, Shape, Tensor, is_device_array
 
 
 def _common_shape(op: Op, inputs: Sequence[Tensor]) -> Shape:
     shapes = [tensor.shape for tensor in inputs]
-    if len(set(shapes)) > 1:
-        raise InputError(f"{op.name}: the shapes {' and '.join(map(str, shapes))} do not match")
-    return shapes[0]
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(map(str, shapes))
+        raise InputError(f"{op.name}: the shapes {listed} do not broadcast together") from None
+
+
+def _apart_from(output: Tensor, tensor: Tensor, library: Library) -> Tensor:
+    """The input, or a copy if the kernel might overwrite elements that it has yet to read."""
+    same_start = (tensor.address, tensor.dtype.size) == (output.address, output.dtype.size)
+    in_place = same_start and tensor.strides_in(output.shape) == output.strides_in(output.shape)
+    if in_place or not tensor.overlaps(output):
+        return tensor
+    return library.view(library.dense_copy(tensor.array))
 
 
 def _run(
@@ -27,20 +39,22 @@ def _run(
     library: Library,
     entries: Sequence[Entry],
     inputs: Sequence[Tensor],
-    scalars: Sequence[Argument],
+    scalars: Sequence[Argument | Tensor],
     shape: Shape,
     out: Any,
 ) -> Any:
-    (entry,) = entries
-    output = op.output(library, out, shape, entry.output)
-    if not all(tensor.is_contiguous for tensor in (*inputs, output)):
-        raise InputError(f"{op.name}: the arrays must be contiguous")
-    for tensor in inputs:
-        in_place = (tensor.address, tensor.dtype.size) == (output.address, output.dtype.size)
-        if tensor.overlaps(output) and not in_place:
-            raise InputError(f"{op.name}: out overlaps an input without being the same elements")
-    addresses = [tensor.address for tensor in inputs]
-    op.launch(library, entry, output.count, [output.count, *addresses, *scalars, output.address])
+    by_pattern = {entry.pattern: entry for entry in entries}
+    output = op.output(library, out, shape, entries[0].output)
+    inputs = [_apart_from(output, tensor, library) for tensor in inputs]
+    operands = (*inputs, output)
+    arguments = (output.count, *inputs, *scalars, output)
+    if "elementwise" in by_pattern and all(
+        x.is_contiguous and x.count == output.count for x in operands
+    ):
+        op.launch(library, by_pattern["elementwise"], *arguments)
+    else:
+        layout = make_layout(shape, *(tensor.strides_in(shape) for tensor in operands))
+        op.launch(library, by_pattern["strided"], *arguments, layout)
     return library.result(output, out)
 
 
@@ -174,4 +188,4 @@ def cast(
             op, source.dtype, dtypes.parse(to), bool(saturate), scale is not None
         )
         scales = [] if scale is None else [device_scalar(op, library, "scale", scale)]
-        return _run(op, library, entries, [source], [s.address for s in scales], source.shape, out)
+        return _run(op, library, entries, [source], scales, source.shape, out)

@@ -29,9 +29,7 @@ class Kernels:
         by_op: dict[str, list[Entry]] = defaultdict(list)
         for entry in manifest.kernels:
             by_op[entry.op].append(entry)
-        self._ops = {
-            name: Op(name, group, manifest, device, backend) for name, group in by_op.items()
-        }
+        self._ops = {name: Op(name, group, manifest, device) for name, group in by_op.items()}
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):

@@ -35,17 +35,25 @@ class Tensor:
         pairs = zip(self.shape, self.strides, row_major(self.shape), strict=True)
         return self.count == 0 or all(size == 1 or stride == dense for size, stride, dense in pairs)
 
-    def overlaps(self, other: "Tensor") -> bool:
-        def span(x: Tensor) -> tuple[int, int]:
-            reach = [
-                (size - 1) * stride * x.dtype.size
-                for size, stride in zip(x.shape, x.strides, strict=True)
-            ]
-            low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
-            return x.address + low, x.address + high + x.dtype.size
+    @property
+    def span(self) -> tuple[int, int]:
+        """From its lowest byte to past its highest, relative to its address."""
+        reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
+        low, high = sum(x for x in reach if x < 0), sum(x for x in reach if x > 0)
+        return low * self.dtype.size, (high + 1) * self.dtype.size
 
-        (start, end), (other_start, other_end) = span(self), span(other)
-        return bool(self.count and other.count) and start < other_end and other_start < end
+    def overlaps(self, other: "Tensor") -> bool:
+        """Whether their spans do."""
+        gap = other.address - self.address
+        (low, high), (other_low, other_high) = self.span, other.span
+        return (
+            bool(self.count and other.count) and low < gap + other_high and gap + other_low < high
+        )
+
+    def strides_in(self, shape: Shape) -> Shape:
+        """When broadcast to this shape."""
+        own = (0 if size == 1 else x for size, x in zip(self.shape, self.strides, strict=True))
+        return (*[0] * (len(shape) - len(self.shape)), *own)
 
 
 def row_major(shape: Sequence[int]) -> Shape:
@@ -87,6 +95,19 @@ class Library(ABC):
     @abstractmethod
     def empty(self, shape: Shape, dtype: DType) -> Tensor: ...
 
+    def contiguous(self, array: Any) -> Tensor:
+        """The view of the array or, unless that is dense and row-major, of a copy that is."""
+        tensor = self.view(array)
+        return tensor if tensor.is_contiguous else self.view(self.dense_copy(array))
+
+    def dense_copy(self, array: Any) -> Any:
+        return array.copy(order="C")
+
+    def zeros(self, shape: Shape, dtype: DType) -> Tensor:
+        tensor = self.empty(shape, dtype)
+        tensor.array[...] = 0
+        return tensor
+
     @abstractmethod
     def from_host(self, array: dtypes.Array) -> Tensor: ...
 
@@ -127,7 +148,7 @@ class _NumPyOnCpu(Library):
         return out
 
 
-class _CuPy(Library):
+class CuPyLibrary(Library):
     def __init__(self, read_bytes_as: DType | None, device: int | None) -> None:
         super().__init__(read_bytes_as)
         self._cupy = require_cupy()
@@ -148,7 +169,7 @@ class _CuPy(Library):
         return _strided(array, array.data.ptr, dtype)
 
     def _upload(self, host: dtypes.Array, dtype: DType) -> Tensor:
-        array = self._cupy.asarray(host.view(dtype.unsigned))
+        array = self._cupy.asarray(np.require(host.view(dtype.unsigned), requirements="C"))
         return _strided(array, array.data.ptr, dtype)
 
     def from_host(self, array: dtypes.Array) -> Tensor:
@@ -158,7 +179,7 @@ class _CuPy(Library):
         return np.asarray(tensor.array.get()).view(tensor.dtype.numpy)
 
 
-class _NumPyOnGpu(_CuPy):
+class _NumPyOnGpu(CuPyLibrary):
     def view(self, array: Any) -> Tensor:
         host = _host_array(array)
         return self._upload(host, self._dtype_of(host))
@@ -186,6 +207,9 @@ class _PyTorch(Library):
     def activate(self) -> AbstractContextManager[object]:
         context: AbstractContextManager[object] = require_cupy().cuda.Device(self._device.index)
         return context
+
+    def dense_copy(self, array: Any) -> Any:
+        return array.contiguous()
 
     @staticmethod
     def _tensor(array: Any, dtype: DType) -> Tensor:
@@ -223,5 +247,5 @@ def library_for(arrays: Sequence[Any], backend: str, read_bytes_as: DType | None
     if len(devices) > 1 or "cuda" not in devices[0].lower():
         raise InputError(f"the arrays must lie on one GPU, not on {' and '.join(devices)}")
     if names == ["cupy"]:
-        return _CuPy(read_bytes_as, arrays[0].device.id)
+        return CuPyLibrary(read_bytes_as, arrays[0].device.id)
     return _PyTorch(read_bytes_as, arrays[0].device)

@@ -129,7 +129,9 @@ def _builtin_homes() -> dict[str, Path]:
 
 def builtin_op(name: str) -> Spec | None:
     home = _builtin_homes().get(name)
-    return home and next(spec for spec in _load_builtin(home).specs if spec.name == name)
+    if home is None:
+        return None
+    return next(spec for spec in _load_builtin(home).specs if spec.name == name)
 
 
 def require_distinct(specs: Iterable[Spec]) -> None:

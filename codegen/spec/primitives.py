@@ -100,6 +100,10 @@ def _power(a: Array, b: Array) -> Array:
     return np.asarray(np.power(*(np.where(np.isnan(x), np.nan, x) for x in (a, b))))
 
 
+def _select(condition: Array, a: Array, b: Array) -> Array:
+    return np.where(condition, a, b)
+
+
 def _round_away(x: Array) -> Array:
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) >= 0.5, whole + np.copysign(1.0, x), whole)
@@ -135,7 +139,7 @@ NOT = _predicate("logical_not", "!{0}", np.logical_not, bools=1)
 WHERE = Primitive(
     "where",
     "{0} ? {1} : {2}",
-    np.where,
+    _select,
     lambda condition, a, b: a if condition else b,
     integer="{0} ? {1} : {2}",
     bool_operands=1,
@@ -146,7 +150,7 @@ ABS = Primitive("abs", "fabs{f}({0})", np.abs, abs, integer="cuspec::integer::ab
 SIGN = Primitive(
     "sign",
     "cuspec::math::sign({0})",
-    lambda x: np.where(x == 0, x, np.sign(x)),
+    lambda x: _select(x == 0, x, np.sign(x)),
     mp.sign,
     integer="cuspec::integer::sign<{T}>({0})",
 )

@@ -19,7 +19,7 @@ def _built(
     sources = [
         Source(file, with_includes(file, lambda x: snapshot.texts.get(x, ""))) for file in files
     ]
-    kernels = {}
+    kernels: dict[str, tuple[bytes, Resources]] = {}
     with ThreadPoolExecutor(jobs) as pool:
         for compiled in pool.map(lambda source: compile_source(source, build), sources):
             code = machine_code(compiled.path.read_bytes())

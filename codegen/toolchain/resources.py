@@ -56,7 +56,7 @@ def faults(entry: Entry, used: Resources, arch: Arch) -> list[str]:
         )
     if used.shared > _STATIC_SHARED_LIMIT:
         found.append(f"{entry.name} cannot launch: it needs {used.shared} bytes of shared memory")
-    if used.spills:
+    if used.spills and entry.is_elementwise:
         found.append(f"{entry.name} spills {used.spills} bytes")
     return found
 

@@ -51,6 +51,10 @@ class Folder:
             raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
         return instance
 
+    def siblings(self, entry: Entry) -> list[Entry]:
+        """The kernels of the same op and dtype, itself among them."""
+        return [x for x in self.manifest.kernels if x.op == entry.op and x.file == entry.file]
+
     def select(
         self, ops: Sequence[str], dtypes: Sequence[str], patterns: Sequence[str]
     ) -> list[Entry]:

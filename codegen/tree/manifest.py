@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from codegen import dtypes
-from codegen.emit.kernel import Entry, Launch, Parameter, Role
+from codegen.emit.kernel import Entry, Launch, Parameter, Role, Struct
 from codegen.errors import InputError, Location
 from codegen.textfile import display, read_text
 
@@ -53,6 +53,8 @@ def _parameter_json(parameter: Parameter) -> dict[str, object]:
     record: dict[str, object] = {"name": parameter.name, "role": parameter.role.value}
     if parameter.dtype:
         record["dtype"] = parameter.dtype.name
+    if parameter.struct:
+        record["struct"] = vars(parameter.struct)
     if (default := parameter.default) is not None:
         record["default"] = default if math.isfinite(default) else repr(default)
     return record
@@ -62,13 +64,15 @@ def _entry_json(entry: Entry) -> dict[str, object]:
     record: dict[str, object] = {"name": entry.name, "file": entry.file, "op": entry.op}
     if entry.spec != entry.op:
         record["spec"] = entry.spec
+    record["pattern"] = entry.pattern
     record["dtype"] = entry.dtype.name
     if entry.target:
         record["to"] = entry.target.name
     if entry.saturate:
         record["saturate"] = True
     record["parameters"] = [_parameter_json(parameter) for parameter in entry.parameters]
-    record["launch"] = vars(entry.launch)
+    usual = vars(Launch(0, 0))
+    record["launch"] = {key: x for key, x in vars(entry.launch).items() if x != usual[key]}
     return record
 
 
@@ -99,6 +103,7 @@ def _parameter(record: dict[str, Any]) -> Parameter:
         role=Role(record["role"]),
         dtype=dtypes.BY_NAME[record["dtype"]] if "dtype" in record else None,
         default=float(default) if isinstance(default, str) else default,
+        struct=Struct(**record["struct"]) if "struct" in record else None,
     )
 
 
@@ -110,6 +115,7 @@ def _entry(record: dict[str, Any], location: Location) -> Entry:
         file=require_ownable(record["file"], location),
         op=record["op"],
         spec=record.get("spec", record["op"]),
+        pattern=record["pattern"],
         dtype=dtypes.BY_NAME[record["dtype"]],
         target=dtypes.BY_NAME[record["to"]] if "to" in record else None,
         saturate=record.get("saturate", False),

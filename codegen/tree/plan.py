@@ -15,7 +15,7 @@ from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels, with_b
 from codegen.errors import InputError
 from codegen.spec.instance import Instance
 from codegen.spec.loading import SpecFile
-from codegen.targets.native import build_kernel
+from codegen.targets.elementwise import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.includes import with_includes
 from codegen.tree.manifest import Manifest
@@ -53,7 +53,7 @@ def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
     if wanted is None:
         wanted = ("launchers",) if is_subset else EXTRAS
         wanted += ("operators",) if config.ops is None else ()
-    texts = {}
+    texts = {"make_layout.h": render("make_layout.h")}
     if "launchers" in wanted:
         texts["launch.h"] = render_launchers(kernels)
     if "operators" in wanted:
@@ -75,12 +75,17 @@ def _manifest_path(file: SpecFile, out: Path) -> str:
 
 def make_plan(config: Config) -> Plan:
     chosen = select_instances(config)
-    kernels = [build_kernel(instance, file.family, config.prefix) for file, instance in chosen]
-    _require_distinct_names(zip((instance for _, instance in chosen), kernels, strict=True))
+    built = [
+        (file, instance, kernel)
+        for file, instance in chosen
+        for kernel in build_kernels(instance, file.family, config.prefix)
+    ]
+    _require_distinct_names((instance, kernel) for _, instance, kernel in built)
+    kernels = [kernel for _, _, kernel in built]
 
     by_file: dict[str, list[Kernel]] = defaultdict(list)
     labels: dict[str, set[str]] = defaultdict(set)
-    for (file, _), kernel in zip(chosen, kernels, strict=True):
+    for file, _, kernel in built:
         by_file[kernel.entry.file].append(kernel)
         labels[kernel.entry.file].add(file.label)
     texts = {path: render_kernels(group) for path, group in by_file.items()}

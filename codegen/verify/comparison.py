@@ -14,6 +14,9 @@ class Comparison:
     ulps: Array  # for each element; infinite where no distance applies, as for a one-sided NaN
     wrong: Array
 
+    def excusing(self, exempt: Array) -> "Comparison":
+        return Comparison(np.where(exempt, 0, self.ulps), self.wrong & ~exempt)
+
 
 def show(values: Array, index: int, dtype: DType) -> str:
     """An element as its value and its bits."""

@@ -1,6 +1,6 @@
 """Verifies an elementwise kernel: first its values, then how it walks memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,9 @@ import numpy as np
 from codegen.dtypes import Array
 from codegen.emit.kernel import Entry, Role
 from codegen.errors import LaunchError
+from codegen.runtime.call import Op
 from codegen.runtime.device import Argument, Device
+from codegen.spec.expression import Node
 from codegen.spec.instance import Instance
 from codegen.verify import diagnosis, harness, inputs, reference
 from codegen.verify.comparison import Comparison, compare, compare_bits, show
@@ -27,6 +29,18 @@ class Trial:
     scalars: tuple[np.generic, ...]
     expected: Array
     exact: Array
+
+    @staticmethod
+    def of(
+        instance: Instance, arrays: list[Array], scalars: tuple[np.generic, ...], count: int
+    ) -> tuple["Trial", Array, dict[Node, Array]]:
+        """Also gives the inputs that the promise leaves out, and every intermediate."""
+        right = reference.compute(instance, arrays, scalars, count)
+        exempt = np.zeros(count, bool)
+        if not instance.promise.everywhere:
+            for where in diagnosis.range_faults(instance, right.values).values():
+                exempt |= where
+        return Trial(instance, arrays, scalars, right.rounded, right.exact), exempt, right.values
 
     def pick(self, indices: Array) -> "Trial":
         arrays = [array[indices] for array in self.arrays]
@@ -113,40 +127,46 @@ def _run(device: Device, entry: Entry, trial: Trial, walk: _Walk) -> Array:
     return actual.view(entry.output.numpy)
 
 
-def _check_values(
-    device: Device,
-    entry: Entry,
-    instance: Instance,
-    arrays: list[Array],
-    scalars: tuple[np.generic, ...],
-    report: KernelReport,
-) -> Trial:
-    """Returns the inputs at which the promise applies."""
-    count = len(arrays[0]) if arrays else _COUNT_WITHOUT_INPUTS
-    right = reference.compute(instance, arrays, scalars, count)
-    trial = Trial(instance, arrays, scalars, right.rounded, right.exact)
-    actual = _run(device, entry, trial, _Walk(count))
+def _check_trial(
+    trial: Trial, exempt: Array, values: dict[Node, Array], actual: Array, report: KernelReport
+) -> None:
+    instance = trial.instance
     found = trial.compare(actual)
+    held = found.excusing(exempt)
     report.launches += 1
-
-    faults = diagnosis.range_faults(instance, right.values)
-    exempt = np.zeros(count, bool)
-    for words, where in ({} if instance.promise.everywhere else faults).items():
-        missed = np.flatnonzero(where & found.wrong & ~exempt)
+    report.excused += int(np.count_nonzero(exempt & found.wrong))
+    report.count(held)
+    faults = diagnosis.range_faults(instance, values) if found.wrong.any() else {}
+    for words, where in faults.items():
+        missed = np.flatnonzero(where & exempt & found.wrong)
         if missed.size and not any(note.startswith(words) for note in report.notes):
             report.notes.append(f"{words}, as at {trial.describe(int(missed[0]))}")
-        exempt |= where
-    excused = exempt & found.wrong
-    report.excused += int(excused.sum())
-    held = Comparison(np.where(excused, 0, found.ulps), found.wrong & ~excused)
-    report.count(held)
 
     def cause(index: int) -> str | None:
-        in_range = next((words for words, where in faults.items() if where[index]), None)
-        return in_range or diagnosis.cancellation(instance, right.values, index)
+        out_of_range = next((words for words, where in faults.items() if where[index]), None)
+        return out_of_range or diagnosis.cancellation(instance, values, index)
 
-    report.add_failures(held, trial.expected, actual, entry.output, trial.describe, cause)
-    return trial.pick(np.flatnonzero(~exempt))
+    report.add_failures(held, trial.expected, actual, instance.output, trial.describe, cause)
+
+
+def check_values(
+    entry: Entry, instance: Instance, run: Callable[[Trial], Array], report: KernelReport
+) -> tuple[Trial | None, np.random.Generator]:
+    """If all is well, also gives inputs at which the promise applies, to build layouts from."""
+    rng = inputs.generator_for(entry.name)
+    arrays = inputs.arrays_for(instance, rng)
+    count = len(arrays[0]) if arrays else _COUNT_WITHOUT_INPUTS
+    report.promise = str(instance.promise)
+    report.exhaustive = bool(arrays) and inputs.is_exhaustive(instance)
+    pool = None
+    for scalars in inputs.scalars_for(instance):
+        trial, exempt, values = Trial.of(instance, arrays, scalars, count)
+        _check_trial(trial, exempt, values, run(trial), report)
+        if pool is None and not exempt.all():
+            pool = trial.pick(np.flatnonzero(~exempt))
+    if pool is None:
+        report.problems.append("an intermediate overflows or underflows at every input")
+    return None if report.problems else pool, rng
 
 
 def _check_walks(
@@ -165,17 +185,10 @@ def _check_walks(
         )
 
 
-def verify(device: Device, entry: Entry, instance: Instance, report: KernelReport) -> None:
-    rng = inputs.generator_for(entry.name)
-    arrays = inputs.arrays_for(instance, rng)
-    report.promise = str(instance.promise)
-    report.exhaustive = bool(arrays) and inputs.is_exhaustive(instance)
-    pools: Sequence[Trial] = [
-        _check_values(device, entry, instance, arrays, scalars, report)
-        for scalars in inputs.scalars_for(instance)
-    ]
-    pool = next((pool for pool in pools if len(pool.expected)), None)
-    if pool is None:
-        report.problems.append("an intermediate overflows or underflows at every input")
-    elif not report.problems:
-        _check_walks(device, entry, pool, rng, report)
+def verify(op: Op, entry: Entry, instance: Instance, report: KernelReport) -> None:
+    def run(trial: Trial) -> Array:
+        return _run(op.device, entry, trial, _Walk(len(trial.expected)))
+
+    pool, rng = check_values(entry, instance, run, report)
+    if pool:
+        _check_walks(op.device, entry, pool, rng, report)

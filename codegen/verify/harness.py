@@ -10,7 +10,7 @@ from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
 from codegen.runtime.device import Argument, Device, Shape3
 
-_GUARD_BYTES = 256
+GUARD_BYTES = 256
 _GUARD = np.resize(np.arange(0x81, 0xFC, 2, dtype=np.uint8), 1 << 12)
 
 
@@ -22,11 +22,14 @@ class Region:
     data: Array
     writable: bool = False
     misalignment: int = 0  # elements by which it starts after a 256-byte boundary
-    first: int = 0  # the element that the pointer names
 
     @property
     def bytes(self) -> Array:
         return np.ascontiguousarray(self.data).reshape(-1).view(np.uint8)
+
+
+def guard_pattern(size: int) -> Array:
+    return np.resize(_GUARD, size)
 
 
 def poison(expected: Array) -> Array:
@@ -63,10 +66,7 @@ def run(
     regions = list(dict.fromkeys(x for x in arguments if isinstance(x, Region)))
 
     def launch(addresses: dict[Region, int]) -> None:
-        passed = [
-            addresses[x] + x.first * x.data.itemsize if isinstance(x, Region) else x
-            for x in arguments
-        ]
+        passed = [addresses[x] if isinstance(x, Region) else x for x in arguments]
         device.launch(entry, grid, block, passed)
 
     if fenced:
@@ -77,10 +77,10 @@ def run(
     starts, end = {}, 0
     for region in regions:
         starts[region] = (
-            -(-end // 256) * 256 + _GUARD_BYTES + region.misalignment * region.data.itemsize
+            -(-end // 256) * 256 + GUARD_BYTES + region.misalignment * region.data.itemsize
         )
-        end = starts[region] + region.data.nbytes + _GUARD_BYTES
-    arena = np.resize(_GUARD, end)
+        end = starts[region] + region.data.nbytes + GUARD_BYTES
+    arena = guard_pattern(end)
     spans = {region: slice(start, start + region.data.nbytes) for region, start in starts.items()}
     for region, span in spans.items():
         arena[span] = region.bytes

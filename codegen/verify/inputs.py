@@ -160,4 +160,4 @@ def scalars_for(instance: Instance) -> list[tuple[np.generic, ...]]:
     if len(spec.defaults) == width:
         sets.append(tuple(spec.defaults[scalar.name] for scalar in spec.scalars))
     with np.errstate(all="ignore"):
-        return [tuple(np.array(value).astype(number)[()] for value in values) for values in sets]
+        return [tuple(number(value) for value in values) for values in sets]

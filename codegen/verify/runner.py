@@ -11,10 +11,13 @@ from concurrent.futures.process import BrokenProcessPool
 from codegen.emit.kernel import Entry
 from codegen.errors import CompileError, LaunchError
 from codegen.runtime.backends import open_device
+from codegen.runtime.call import Op
 from codegen.runtime.device import Device, DeviceOptions
 from codegen.tree.folder import Folder
-from codegen.verify import elementwise
+from codegen.verify import elementwise, strided
 from codegen.verify.report import KernelReport, Status
+
+_VERIFIERS = {"elementwise": elementwise.verify, "strided": strided.verify}
 
 
 def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport:
@@ -26,7 +29,8 @@ def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport
         return report
     report.ran_on = device.description
     try:
-        elementwise.verify(device, entry, instance, report)
+        op = Op(entry.op, folder.siblings(entry), folder.manifest, device)
+        _VERIFIERS[entry.pattern](op, entry, instance, report)
     except LaunchError as error:
         report.problems.append(str(error))
     report.status = Status.FAILED if report.problems else Status.PASSED

@@ -13,6 +13,8 @@
 #include <cuda_fp8.h>
 #include <cuda_runtime.h>
 
+#include "make_layout.h"
+
 namespace cuspec {
 struct f4e2m1;  // one byte
 struct f6e2m3;  // one byte
@@ -21,6581 +23,12735 @@ struct f8e8m0;  // one byte
 }  // namespace cuspec
 
 extern "C" __global__ void abs_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void abs_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f16(size_t, const __half*, __half*);
+extern "C" __global__ void abs_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f32(size_t, const float*, float*);
+extern "C" __global__ void abs_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void abs_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f64(size_t, const double*, double*);
+extern "C" __global__ void abs_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void abs_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void abs_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void abs_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void abs_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void abs_i16(size_t, const short*, short*);
+extern "C" __global__ void abs_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void abs_i32(size_t, const int*, int*);
+extern "C" __global__ void abs_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void abs_i64(size_t, const long long*, long long*);
+extern "C" __global__ void abs_i64_strided(size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void abs_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void abs_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void abs_u32(size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void abs_u32_strided(
+    size_t, const unsigned int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void abs_u8(size_t, const unsigned char*, unsigned char*);
+extern "C" __global__ void abs_u8_strided(
+    size_t, const unsigned char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void add_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void add_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void add_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void add_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void add_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void add_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void add_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void add_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void add_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void add_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void add_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void add_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void add_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void add_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void add_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void add_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void add_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void add_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void add_i16(size_t, const short*, const short*, short*);
+extern "C" __global__ void add_i16_strided(
+    size_t, const short*, const short*, short*, cuspec::Layout<3>);
 extern "C" __global__ void add_i32(size_t, const int*, const int*, int*);
+extern "C" __global__ void add_i32_strided(size_t, const int*, const int*, int*, cuspec::Layout<3>);
 extern "C" __global__ void add_i64(size_t, const long long*, const long long*, long long*);
+extern "C" __global__ void add_i64_strided(
+    size_t, const long long*, const long long*, long long*, cuspec::Layout<3>);
 extern "C" __global__ void add_i8(size_t, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void add_i8_strided(
+    size_t, const signed char*, const signed char*, signed char*, cuspec::Layout<3>);
 extern "C" __global__ void add_u32(size_t, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void add_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, unsigned int*, cuspec::Layout<3>);
 extern "C" __global__ void add_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void add_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
 extern "C" __global__ void affine_bf16(size_t, const __nv_bfloat16*, float, float, __nv_bfloat16*);
+extern "C" __global__ void affine_bf16_strided(
+    size_t, const __nv_bfloat16*, float, float, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f16(size_t, const __half*, float, float, __half*);
+extern "C" __global__ void affine_f16_strided(
+    size_t, const __half*, float, float, __half*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f32(size_t, const float*, float, float, float*);
+extern "C" __global__ void affine_f32_strided(
+    size_t, const float*, float, float, float*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f4e2m1(
     size_t, const cuspec::f4e2m1*, float, float, cuspec::f4e2m1*);
+extern "C" __global__ void affine_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, float, float, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f64(size_t, const double*, double, double, double*);
+extern "C" __global__ void affine_f64_strided(
+    size_t, const double*, double, double, double*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f6e2m3(
     size_t, const cuspec::f6e2m3*, float, float, cuspec::f6e2m3*);
+extern "C" __global__ void affine_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, float, float, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f6e3m2(
     size_t, const cuspec::f6e3m2*, float, float, cuspec::f6e3m2*);
+extern "C" __global__ void affine_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, float, float, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f8e4m3(
     size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*);
+extern "C" __global__ void affine_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f8e5m2(
     size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*);
+extern "C" __global__ void affine_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void affine_i16(size_t, const short*, short, short, short*);
+extern "C" __global__ void affine_i16_strided(
+    size_t, const short*, short, short, short*, cuspec::Layout<2>);
 extern "C" __global__ void affine_i32(size_t, const int*, int, int, int*);
+extern "C" __global__ void affine_i32_strided(
+    size_t, const int*, int, int, int*, cuspec::Layout<2>);
 extern "C" __global__ void affine_i64(size_t, const long long*, long long, long long, long long*);
+extern "C" __global__ void affine_i64_strided(
+    size_t, const long long*, long long, long long, long long*, cuspec::Layout<2>);
 extern "C" __global__ void affine_i8(
     size_t, const signed char*, signed char, signed char, signed char*);
+extern "C" __global__ void affine_i8_strided(
+    size_t, const signed char*, signed char, signed char, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void affine_u32(
     size_t, const unsigned int*, unsigned int, unsigned int, unsigned int*);
+extern "C" __global__ void affine_u32_strided(
+    size_t, const unsigned int*, unsigned int, unsigned int, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void affine_u8(
     size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*);
+extern "C" __global__ void affine_u8_strided(
+    size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void cast_bf16_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_bool(size_t, const __nv_bfloat16*, bool*);
+extern "C" __global__ void cast_bf16_bool_strided(
+    size_t, const __nv_bfloat16*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f16(size_t, const __nv_bfloat16*, __half*);
+extern "C" __global__ void cast_bf16_f16_strided(
+    size_t, const __nv_bfloat16*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f32(size_t, const __nv_bfloat16*, float*);
+extern "C" __global__ void cast_bf16_f32_strided(
+    size_t, const __nv_bfloat16*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f4e2m1(size_t, const __nv_bfloat16*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_bf16_f4e2m1_strided(
+    size_t, const __nv_bfloat16*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f64(size_t, const __nv_bfloat16*, double*);
+extern "C" __global__ void cast_bf16_f64_strided(
+    size_t, const __nv_bfloat16*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f6e2m3(size_t, const __nv_bfloat16*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_bf16_f6e2m3_strided(
+    size_t, const __nv_bfloat16*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f6e3m2(size_t, const __nv_bfloat16*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_bf16_f6e3m2_strided(
+    size_t, const __nv_bfloat16*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e4m3(size_t, const __nv_bfloat16*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_bf16_f8e4m3_sat(size_t, const __nv_bfloat16*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_bf16_f8e4m3_sat_strided(
+    size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e4m3_scaled(
     size_t, const __nv_bfloat16*, const float*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_bf16_f8e4m3_scaled_sat(
     size_t, const __nv_bfloat16*, const float*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_bf16_f8e4m3_scaled_sat_strided(
+    size_t, const __nv_bfloat16*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e4m3_scaled_strided(
+    size_t, const __nv_bfloat16*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e4m3_strided(
+    size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e5m2(size_t, const __nv_bfloat16*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bf16_f8e5m2_sat(size_t, const __nv_bfloat16*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_bf16_f8e5m2_sat_strided(
+    size_t, const __nv_bfloat16*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e5m2_scaled(
     size_t, const __nv_bfloat16*, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bf16_f8e5m2_scaled_sat(
     size_t, const __nv_bfloat16*, const float*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_bf16_f8e5m2_scaled_sat_strided(
+    size_t, const __nv_bfloat16*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e5m2_scaled_strided(
+    size_t, const __nv_bfloat16*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e5m2_strided(
+    size_t, const __nv_bfloat16*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e8m0(size_t, const __nv_bfloat16*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_bf16_f8e8m0_strided(
+    size_t, const __nv_bfloat16*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_i16(size_t, const __nv_bfloat16*, short*);
+extern "C" __global__ void cast_bf16_i16_strided(
+    size_t, const __nv_bfloat16*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_i32(size_t, const __nv_bfloat16*, int*);
+extern "C" __global__ void cast_bf16_i32_strided(
+    size_t, const __nv_bfloat16*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_i64(size_t, const __nv_bfloat16*, long long*);
+extern "C" __global__ void cast_bf16_i64_strided(
+    size_t, const __nv_bfloat16*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_i8(size_t, const __nv_bfloat16*, signed char*);
+extern "C" __global__ void cast_bf16_i8_strided(
+    size_t, const __nv_bfloat16*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_u32(size_t, const __nv_bfloat16*, unsigned int*);
+extern "C" __global__ void cast_bf16_u32_strided(
+    size_t, const __nv_bfloat16*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_u8(size_t, const __nv_bfloat16*, unsigned char*);
+extern "C" __global__ void cast_bf16_u8_strided(
+    size_t, const __nv_bfloat16*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_bf16(size_t, const bool*, __nv_bfloat16*);
+extern "C" __global__ void cast_bool_bf16_strided(
+    size_t, const bool*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_bool(size_t, const bool*, bool*);
+extern "C" __global__ void cast_bool_bool_strided(size_t, const bool*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f16(size_t, const bool*, __half*);
+extern "C" __global__ void cast_bool_f16_strided(size_t, const bool*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f32(size_t, const bool*, float*);
+extern "C" __global__ void cast_bool_f32_strided(size_t, const bool*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f4e2m1(size_t, const bool*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_bool_f4e2m1_strided(
+    size_t, const bool*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f64(size_t, const bool*, double*);
+extern "C" __global__ void cast_bool_f64_strided(size_t, const bool*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f6e2m3(size_t, const bool*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_bool_f6e2m3_strided(
+    size_t, const bool*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f6e3m2(size_t, const bool*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_bool_f6e3m2_strided(
+    size_t, const bool*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f8e4m3(size_t, const bool*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_bool_f8e4m3_sat(size_t, const bool*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_bool_f8e4m3_sat_strided(
+    size_t, const bool*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bool_f8e4m3_strided(
+    size_t, const bool*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f8e5m2(size_t, const bool*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bool_f8e5m2_sat(size_t, const bool*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_bool_f8e5m2_sat_strided(
+    size_t, const bool*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bool_f8e5m2_strided(
+    size_t, const bool*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f8e8m0(size_t, const bool*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_bool_f8e8m0_strided(
+    size_t, const bool*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_i16(size_t, const bool*, short*);
+extern "C" __global__ void cast_bool_i16_strided(size_t, const bool*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_i32(size_t, const bool*, int*);
+extern "C" __global__ void cast_bool_i32_strided(size_t, const bool*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_i64(size_t, const bool*, long long*);
+extern "C" __global__ void cast_bool_i64_strided(
+    size_t, const bool*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_i8(size_t, const bool*, signed char*);
+extern "C" __global__ void cast_bool_i8_strided(
+    size_t, const bool*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_u32(size_t, const bool*, unsigned int*);
+extern "C" __global__ void cast_bool_u32_strided(
+    size_t, const bool*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_u8(size_t, const bool*, unsigned char*);
+extern "C" __global__ void cast_bool_u8_strided(
+    size_t, const bool*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_bf16(size_t, const __half*, __nv_bfloat16*);
+extern "C" __global__ void cast_f16_bf16_strided(
+    size_t, const __half*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_bool(size_t, const __half*, bool*);
+extern "C" __global__ void cast_f16_bool_strided(size_t, const __half*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f16(size_t, const __half*, __half*);
+extern "C" __global__ void cast_f16_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f32(size_t, const __half*, float*);
+extern "C" __global__ void cast_f16_f32_strided(size_t, const __half*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f4e2m1(size_t, const __half*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f16_f4e2m1_strided(
+    size_t, const __half*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f64(size_t, const __half*, double*);
+extern "C" __global__ void cast_f16_f64_strided(size_t, const __half*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f6e2m3(size_t, const __half*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f16_f6e2m3_strided(
+    size_t, const __half*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f6e3m2(size_t, const __half*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f16_f6e3m2_strided(
+    size_t, const __half*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e4m3(size_t, const __half*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f16_f8e4m3_sat(size_t, const __half*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f16_f8e4m3_sat_strided(
+    size_t, const __half*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e4m3_scaled(
     size_t, const __half*, const float*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f16_f8e4m3_scaled_sat(
     size_t, const __half*, const float*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f16_f8e4m3_scaled_sat_strided(
+    size_t, const __half*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e4m3_scaled_strided(
+    size_t, const __half*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e4m3_strided(
+    size_t, const __half*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e5m2(size_t, const __half*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f16_f8e5m2_sat(size_t, const __half*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f16_f8e5m2_sat_strided(
+    size_t, const __half*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e5m2_scaled(
     size_t, const __half*, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f16_f8e5m2_scaled_sat(
     size_t, const __half*, const float*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f16_f8e5m2_scaled_sat_strided(
+    size_t, const __half*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e5m2_scaled_strided(
+    size_t, const __half*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e5m2_strided(
+    size_t, const __half*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e8m0(size_t, const __half*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f16_f8e8m0_strided(
+    size_t, const __half*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_i16(size_t, const __half*, short*);
+extern "C" __global__ void cast_f16_i16_strided(size_t, const __half*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_i32(size_t, const __half*, int*);
+extern "C" __global__ void cast_f16_i32_strided(size_t, const __half*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_i64(size_t, const __half*, long long*);
+extern "C" __global__ void cast_f16_i64_strided(
+    size_t, const __half*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_i8(size_t, const __half*, signed char*);
+extern "C" __global__ void cast_f16_i8_strided(
+    size_t, const __half*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_u32(size_t, const __half*, unsigned int*);
+extern "C" __global__ void cast_f16_u32_strided(
+    size_t, const __half*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_u8(size_t, const __half*, unsigned char*);
+extern "C" __global__ void cast_f16_u8_strided(
+    size_t, const __half*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_bf16(size_t, const float*, __nv_bfloat16*);
+extern "C" __global__ void cast_f32_bf16_strided(
+    size_t, const float*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_bool(size_t, const float*, bool*);
+extern "C" __global__ void cast_f32_bool_strided(size_t, const float*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f16(size_t, const float*, __half*);
+extern "C" __global__ void cast_f32_f16_strided(size_t, const float*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f32(size_t, const float*, float*);
+extern "C" __global__ void cast_f32_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f4e2m1(size_t, const float*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f32_f4e2m1_strided(
+    size_t, const float*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f64(size_t, const float*, double*);
+extern "C" __global__ void cast_f32_f64_strided(size_t, const float*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f6e2m3(size_t, const float*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f32_f6e2m3_strided(
+    size_t, const float*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f6e3m2(size_t, const float*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f32_f6e3m2_strided(
+    size_t, const float*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e4m3(size_t, const float*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f32_f8e4m3_sat(size_t, const float*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f32_f8e4m3_sat_strided(
+    size_t, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e4m3_scaled(
     size_t, const float*, const float*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f32_f8e4m3_scaled_sat(
     size_t, const float*, const float*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f32_f8e4m3_scaled_sat_strided(
+    size_t, const float*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e4m3_scaled_strided(
+    size_t, const float*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e4m3_strided(
+    size_t, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e5m2(size_t, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f32_f8e5m2_sat(size_t, const float*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f32_f8e5m2_sat_strided(
+    size_t, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e5m2_scaled(
     size_t, const float*, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f32_f8e5m2_scaled_sat(
     size_t, const float*, const float*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f32_f8e5m2_scaled_sat_strided(
+    size_t, const float*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e5m2_scaled_strided(
+    size_t, const float*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e5m2_strided(
+    size_t, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e8m0(size_t, const float*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f32_f8e8m0_strided(
+    size_t, const float*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_i16(size_t, const float*, short*);
+extern "C" __global__ void cast_f32_i16_strided(size_t, const float*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_i32(size_t, const float*, int*);
+extern "C" __global__ void cast_f32_i32_strided(size_t, const float*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_i64(size_t, const float*, long long*);
+extern "C" __global__ void cast_f32_i64_strided(
+    size_t, const float*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_i8(size_t, const float*, signed char*);
+extern "C" __global__ void cast_f32_i8_strided(
+    size_t, const float*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_u32(size_t, const float*, unsigned int*);
+extern "C" __global__ void cast_f32_u32_strided(
+    size_t, const float*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_u8(size_t, const float*, unsigned char*);
+extern "C" __global__ void cast_f32_u8_strided(
+    size_t, const float*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_bf16(size_t, const cuspec::f4e2m1*, __nv_bfloat16*);
+extern "C" __global__ void cast_f4e2m1_bf16_strided(
+    size_t, const cuspec::f4e2m1*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_bool(size_t, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void cast_f4e2m1_bool_strided(
+    size_t, const cuspec::f4e2m1*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f16(size_t, const cuspec::f4e2m1*, __half*);
+extern "C" __global__ void cast_f4e2m1_f16_strided(
+    size_t, const cuspec::f4e2m1*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f32(size_t, const cuspec::f4e2m1*, float*);
+extern "C" __global__ void cast_f4e2m1_f32_strided(
+    size_t, const cuspec::f4e2m1*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f4e2m1_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f64(size_t, const cuspec::f4e2m1*, double*);
+extern "C" __global__ void cast_f4e2m1_f64_strided(
+    size_t, const cuspec::f4e2m1*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f6e2m3(size_t, const cuspec::f4e2m1*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f4e2m1_f6e2m3_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f6e3m2(size_t, const cuspec::f4e2m1*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f4e2m1_f6e3m2_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f8e4m3(size_t, const cuspec::f4e2m1*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f4e2m1_f8e4m3_sat(size_t, const cuspec::f4e2m1*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f4e2m1_f8e4m3_sat_strided(
+    size_t, const cuspec::f4e2m1*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f4e2m1_f8e4m3_strided(
+    size_t, const cuspec::f4e2m1*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f8e5m2(size_t, const cuspec::f4e2m1*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f4e2m1_f8e5m2_sat(size_t, const cuspec::f4e2m1*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f4e2m1_f8e5m2_sat_strided(
+    size_t, const cuspec::f4e2m1*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f4e2m1_f8e5m2_strided(
+    size_t, const cuspec::f4e2m1*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f8e8m0(size_t, const cuspec::f4e2m1*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f4e2m1_f8e8m0_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_i16(size_t, const cuspec::f4e2m1*, short*);
+extern "C" __global__ void cast_f4e2m1_i16_strided(
+    size_t, const cuspec::f4e2m1*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_i32(size_t, const cuspec::f4e2m1*, int*);
+extern "C" __global__ void cast_f4e2m1_i32_strided(
+    size_t, const cuspec::f4e2m1*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_i64(size_t, const cuspec::f4e2m1*, long long*);
+extern "C" __global__ void cast_f4e2m1_i64_strided(
+    size_t, const cuspec::f4e2m1*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_i8(size_t, const cuspec::f4e2m1*, signed char*);
+extern "C" __global__ void cast_f4e2m1_i8_strided(
+    size_t, const cuspec::f4e2m1*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_u32(size_t, const cuspec::f4e2m1*, unsigned int*);
+extern "C" __global__ void cast_f4e2m1_u32_strided(
+    size_t, const cuspec::f4e2m1*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_u8(size_t, const cuspec::f4e2m1*, unsigned char*);
+extern "C" __global__ void cast_f4e2m1_u8_strided(
+    size_t, const cuspec::f4e2m1*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_bf16(size_t, const double*, __nv_bfloat16*);
+extern "C" __global__ void cast_f64_bf16_strided(
+    size_t, const double*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_bool(size_t, const double*, bool*);
+extern "C" __global__ void cast_f64_bool_strided(size_t, const double*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f16(size_t, const double*, __half*);
+extern "C" __global__ void cast_f64_f16_strided(size_t, const double*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f32(size_t, const double*, float*);
+extern "C" __global__ void cast_f64_f32_strided(size_t, const double*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f4e2m1(size_t, const double*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f64_f4e2m1_strided(
+    size_t, const double*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f64(size_t, const double*, double*);
+extern "C" __global__ void cast_f64_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f6e2m3(size_t, const double*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f64_f6e2m3_strided(
+    size_t, const double*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f6e3m2(size_t, const double*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f64_f6e3m2_strided(
+    size_t, const double*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e4m3(size_t, const double*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f64_f8e4m3_sat(size_t, const double*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f64_f8e4m3_sat_strided(
+    size_t, const double*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e4m3_scaled(
     size_t, const double*, const float*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f64_f8e4m3_scaled_sat(
     size_t, const double*, const float*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f64_f8e4m3_scaled_sat_strided(
+    size_t, const double*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e4m3_scaled_strided(
+    size_t, const double*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e4m3_strided(
+    size_t, const double*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e5m2(size_t, const double*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f64_f8e5m2_sat(size_t, const double*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f64_f8e5m2_sat_strided(
+    size_t, const double*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e5m2_scaled(
     size_t, const double*, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f64_f8e5m2_scaled_sat(
     size_t, const double*, const float*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f64_f8e5m2_scaled_sat_strided(
+    size_t, const double*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e5m2_scaled_strided(
+    size_t, const double*, const float*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e5m2_strided(
+    size_t, const double*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e8m0(size_t, const double*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f64_f8e8m0_strided(
+    size_t, const double*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_i16(size_t, const double*, short*);
+extern "C" __global__ void cast_f64_i16_strided(size_t, const double*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_i32(size_t, const double*, int*);
+extern "C" __global__ void cast_f64_i32_strided(size_t, const double*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_i64(size_t, const double*, long long*);
+extern "C" __global__ void cast_f64_i64_strided(
+    size_t, const double*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_i8(size_t, const double*, signed char*);
+extern "C" __global__ void cast_f64_i8_strided(
+    size_t, const double*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_u32(size_t, const double*, unsigned int*);
+extern "C" __global__ void cast_f64_u32_strided(
+    size_t, const double*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_u8(size_t, const double*, unsigned char*);
+extern "C" __global__ void cast_f64_u8_strided(
+    size_t, const double*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_bf16(size_t, const cuspec::f6e2m3*, __nv_bfloat16*);
+extern "C" __global__ void cast_f6e2m3_bf16_strided(
+    size_t, const cuspec::f6e2m3*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_bool(size_t, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void cast_f6e2m3_bool_strided(
+    size_t, const cuspec::f6e2m3*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f16(size_t, const cuspec::f6e2m3*, __half*);
+extern "C" __global__ void cast_f6e2m3_f16_strided(
+    size_t, const cuspec::f6e2m3*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f32(size_t, const cuspec::f6e2m3*, float*);
+extern "C" __global__ void cast_f6e2m3_f32_strided(
+    size_t, const cuspec::f6e2m3*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f4e2m1(size_t, const cuspec::f6e2m3*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f6e2m3_f4e2m1_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f64(size_t, const cuspec::f6e2m3*, double*);
+extern "C" __global__ void cast_f6e2m3_f64_strided(
+    size_t, const cuspec::f6e2m3*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f6e2m3_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f6e3m2(size_t, const cuspec::f6e2m3*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f6e2m3_f6e3m2_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f8e4m3(size_t, const cuspec::f6e2m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f6e2m3_f8e4m3_sat(size_t, const cuspec::f6e2m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f6e2m3_f8e4m3_sat_strided(
+    size_t, const cuspec::f6e2m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e2m3_f8e4m3_strided(
+    size_t, const cuspec::f6e2m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f8e5m2(size_t, const cuspec::f6e2m3*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f6e2m3_f8e5m2_sat(size_t, const cuspec::f6e2m3*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f6e2m3_f8e5m2_sat_strided(
+    size_t, const cuspec::f6e2m3*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e2m3_f8e5m2_strided(
+    size_t, const cuspec::f6e2m3*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f8e8m0(size_t, const cuspec::f6e2m3*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f6e2m3_f8e8m0_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_i16(size_t, const cuspec::f6e2m3*, short*);
+extern "C" __global__ void cast_f6e2m3_i16_strided(
+    size_t, const cuspec::f6e2m3*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_i32(size_t, const cuspec::f6e2m3*, int*);
+extern "C" __global__ void cast_f6e2m3_i32_strided(
+    size_t, const cuspec::f6e2m3*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_i64(size_t, const cuspec::f6e2m3*, long long*);
+extern "C" __global__ void cast_f6e2m3_i64_strided(
+    size_t, const cuspec::f6e2m3*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_i8(size_t, const cuspec::f6e2m3*, signed char*);
+extern "C" __global__ void cast_f6e2m3_i8_strided(
+    size_t, const cuspec::f6e2m3*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_u32(size_t, const cuspec::f6e2m3*, unsigned int*);
+extern "C" __global__ void cast_f6e2m3_u32_strided(
+    size_t, const cuspec::f6e2m3*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_u8(size_t, const cuspec::f6e2m3*, unsigned char*);
+extern "C" __global__ void cast_f6e2m3_u8_strided(
+    size_t, const cuspec::f6e2m3*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_bf16(size_t, const cuspec::f6e3m2*, __nv_bfloat16*);
+extern "C" __global__ void cast_f6e3m2_bf16_strided(
+    size_t, const cuspec::f6e3m2*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_bool(size_t, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void cast_f6e3m2_bool_strided(
+    size_t, const cuspec::f6e3m2*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f16(size_t, const cuspec::f6e3m2*, __half*);
+extern "C" __global__ void cast_f6e3m2_f16_strided(
+    size_t, const cuspec::f6e3m2*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f32(size_t, const cuspec::f6e3m2*, float*);
+extern "C" __global__ void cast_f6e3m2_f32_strided(
+    size_t, const cuspec::f6e3m2*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f4e2m1(size_t, const cuspec::f6e3m2*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f6e3m2_f4e2m1_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f64(size_t, const cuspec::f6e3m2*, double*);
+extern "C" __global__ void cast_f6e3m2_f64_strided(
+    size_t, const cuspec::f6e3m2*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f6e2m3(size_t, const cuspec::f6e3m2*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f6e3m2_f6e2m3_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f6e3m2_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f8e4m3(size_t, const cuspec::f6e3m2*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f6e3m2_f8e4m3_sat(size_t, const cuspec::f6e3m2*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f6e3m2_f8e4m3_sat_strided(
+    size_t, const cuspec::f6e3m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e3m2_f8e4m3_strided(
+    size_t, const cuspec::f6e3m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f8e5m2(size_t, const cuspec::f6e3m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f6e3m2_f8e5m2_sat(size_t, const cuspec::f6e3m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f6e3m2_f8e5m2_sat_strided(
+    size_t, const cuspec::f6e3m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e3m2_f8e5m2_strided(
+    size_t, const cuspec::f6e3m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f8e8m0(size_t, const cuspec::f6e3m2*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f6e3m2_f8e8m0_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_i16(size_t, const cuspec::f6e3m2*, short*);
+extern "C" __global__ void cast_f6e3m2_i16_strided(
+    size_t, const cuspec::f6e3m2*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_i32(size_t, const cuspec::f6e3m2*, int*);
+extern "C" __global__ void cast_f6e3m2_i32_strided(
+    size_t, const cuspec::f6e3m2*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_i64(size_t, const cuspec::f6e3m2*, long long*);
+extern "C" __global__ void cast_f6e3m2_i64_strided(
+    size_t, const cuspec::f6e3m2*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_i8(size_t, const cuspec::f6e3m2*, signed char*);
+extern "C" __global__ void cast_f6e3m2_i8_strided(
+    size_t, const cuspec::f6e3m2*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_u32(size_t, const cuspec::f6e3m2*, unsigned int*);
+extern "C" __global__ void cast_f6e3m2_u32_strided(
+    size_t, const cuspec::f6e3m2*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_u8(size_t, const cuspec::f6e3m2*, unsigned char*);
+extern "C" __global__ void cast_f6e3m2_u8_strided(
+    size_t, const cuspec::f6e3m2*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_bf16(size_t, const __nv_fp8_e4m3*, __nv_bfloat16*);
 extern "C" __global__ void cast_f8e4m3_bf16_scaled(
     size_t, const __nv_fp8_e4m3*, const float*, __nv_bfloat16*);
+extern "C" __global__ void cast_f8e4m3_bf16_scaled_strided(
+    size_t, const __nv_fp8_e4m3*, const float*, __nv_bfloat16*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_bf16_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_bool(size_t, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void cast_f8e4m3_bool_strided(
+    size_t, const __nv_fp8_e4m3*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f16(size_t, const __nv_fp8_e4m3*, __half*);
 extern "C" __global__ void cast_f8e4m3_f16_scaled(
     size_t, const __nv_fp8_e4m3*, const float*, __half*);
+extern "C" __global__ void cast_f8e4m3_f16_scaled_strided(
+    size_t, const __nv_fp8_e4m3*, const float*, __half*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f16_strided(
+    size_t, const __nv_fp8_e4m3*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f32(size_t, const __nv_fp8_e4m3*, float*);
 extern "C" __global__ void cast_f8e4m3_f32_scaled(
     size_t, const __nv_fp8_e4m3*, const float*, float*);
+extern "C" __global__ void cast_f8e4m3_f32_scaled_strided(
+    size_t, const __nv_fp8_e4m3*, const float*, float*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f32_strided(
+    size_t, const __nv_fp8_e4m3*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f4e2m1(size_t, const __nv_fp8_e4m3*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f8e4m3_f4e2m1_strided(
+    size_t, const __nv_fp8_e4m3*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f64(size_t, const __nv_fp8_e4m3*, double*);
 extern "C" __global__ void cast_f8e4m3_f64_scaled(
     size_t, const __nv_fp8_e4m3*, const float*, double*);
+extern "C" __global__ void cast_f8e4m3_f64_scaled_strided(
+    size_t, const __nv_fp8_e4m3*, const float*, double*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f64_strided(
+    size_t, const __nv_fp8_e4m3*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f6e2m3(size_t, const __nv_fp8_e4m3*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f8e4m3_f6e2m3_strided(
+    size_t, const __nv_fp8_e4m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f6e3m2(size_t, const __nv_fp8_e4m3*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f8e4m3_f6e3m2_strided(
+    size_t, const __nv_fp8_e4m3*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f8e4m3_f8e4m3_sat(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f8e4m3_f8e4m3_sat_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f8e5m2(size_t, const __nv_fp8_e4m3*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e4m3_f8e5m2_sat(size_t, const __nv_fp8_e4m3*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f8e4m3_f8e5m2_sat_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f8e5m2_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f8e8m0(size_t, const __nv_fp8_e4m3*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f8e4m3_f8e8m0_strided(
+    size_t, const __nv_fp8_e4m3*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_i16(size_t, const __nv_fp8_e4m3*, short*);
+extern "C" __global__ void cast_f8e4m3_i16_strided(
+    size_t, const __nv_fp8_e4m3*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_i32(size_t, const __nv_fp8_e4m3*, int*);
+extern "C" __global__ void cast_f8e4m3_i32_strided(
+    size_t, const __nv_fp8_e4m3*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_i64(size_t, const __nv_fp8_e4m3*, long long*);
+extern "C" __global__ void cast_f8e4m3_i64_strided(
+    size_t, const __nv_fp8_e4m3*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_i8(size_t, const __nv_fp8_e4m3*, signed char*);
+extern "C" __global__ void cast_f8e4m3_i8_strided(
+    size_t, const __nv_fp8_e4m3*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_u32(size_t, const __nv_fp8_e4m3*, unsigned int*);
+extern "C" __global__ void cast_f8e4m3_u32_strided(
+    size_t, const __nv_fp8_e4m3*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_u8(size_t, const __nv_fp8_e4m3*, unsigned char*);
+extern "C" __global__ void cast_f8e4m3_u8_strided(
+    size_t, const __nv_fp8_e4m3*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_bf16(size_t, const __nv_fp8_e5m2*, __nv_bfloat16*);
 extern "C" __global__ void cast_f8e5m2_bf16_scaled(
     size_t, const __nv_fp8_e5m2*, const float*, __nv_bfloat16*);
+extern "C" __global__ void cast_f8e5m2_bf16_scaled_strided(
+    size_t, const __nv_fp8_e5m2*, const float*, __nv_bfloat16*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_bf16_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_bool(size_t, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void cast_f8e5m2_bool_strided(
+    size_t, const __nv_fp8_e5m2*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f16(size_t, const __nv_fp8_e5m2*, __half*);
 extern "C" __global__ void cast_f8e5m2_f16_scaled(
     size_t, const __nv_fp8_e5m2*, const float*, __half*);
+extern "C" __global__ void cast_f8e5m2_f16_scaled_strided(
+    size_t, const __nv_fp8_e5m2*, const float*, __half*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f16_strided(
+    size_t, const __nv_fp8_e5m2*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f32(size_t, const __nv_fp8_e5m2*, float*);
 extern "C" __global__ void cast_f8e5m2_f32_scaled(
     size_t, const __nv_fp8_e5m2*, const float*, float*);
+extern "C" __global__ void cast_f8e5m2_f32_scaled_strided(
+    size_t, const __nv_fp8_e5m2*, const float*, float*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f32_strided(
+    size_t, const __nv_fp8_e5m2*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f4e2m1(size_t, const __nv_fp8_e5m2*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f8e5m2_f4e2m1_strided(
+    size_t, const __nv_fp8_e5m2*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f64(size_t, const __nv_fp8_e5m2*, double*);
 extern "C" __global__ void cast_f8e5m2_f64_scaled(
     size_t, const __nv_fp8_e5m2*, const float*, double*);
+extern "C" __global__ void cast_f8e5m2_f64_scaled_strided(
+    size_t, const __nv_fp8_e5m2*, const float*, double*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f64_strided(
+    size_t, const __nv_fp8_e5m2*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f6e2m3(size_t, const __nv_fp8_e5m2*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f8e5m2_f6e2m3_strided(
+    size_t, const __nv_fp8_e5m2*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f6e3m2(size_t, const __nv_fp8_e5m2*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f8e5m2_f6e3m2_strided(
+    size_t, const __nv_fp8_e5m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f8e4m3(size_t, const __nv_fp8_e5m2*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f8e5m2_f8e4m3_sat(size_t, const __nv_fp8_e5m2*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f8e5m2_f8e4m3_sat_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f8e4m3_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e5m2_f8e5m2_sat(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f8e5m2_f8e5m2_sat_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f8e8m0(size_t, const __nv_fp8_e5m2*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f8e5m2_f8e8m0_strided(
+    size_t, const __nv_fp8_e5m2*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_i16(size_t, const __nv_fp8_e5m2*, short*);
+extern "C" __global__ void cast_f8e5m2_i16_strided(
+    size_t, const __nv_fp8_e5m2*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_i32(size_t, const __nv_fp8_e5m2*, int*);
+extern "C" __global__ void cast_f8e5m2_i32_strided(
+    size_t, const __nv_fp8_e5m2*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_i64(size_t, const __nv_fp8_e5m2*, long long*);
+extern "C" __global__ void cast_f8e5m2_i64_strided(
+    size_t, const __nv_fp8_e5m2*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_i8(size_t, const __nv_fp8_e5m2*, signed char*);
+extern "C" __global__ void cast_f8e5m2_i8_strided(
+    size_t, const __nv_fp8_e5m2*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_u32(size_t, const __nv_fp8_e5m2*, unsigned int*);
+extern "C" __global__ void cast_f8e5m2_u32_strided(
+    size_t, const __nv_fp8_e5m2*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_u8(size_t, const __nv_fp8_e5m2*, unsigned char*);
+extern "C" __global__ void cast_f8e5m2_u8_strided(
+    size_t, const __nv_fp8_e5m2*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_bf16(size_t, const cuspec::f8e8m0*, __nv_bfloat16*);
+extern "C" __global__ void cast_f8e8m0_bf16_strided(
+    size_t, const cuspec::f8e8m0*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_bool(size_t, const cuspec::f8e8m0*, bool*);
+extern "C" __global__ void cast_f8e8m0_bool_strided(
+    size_t, const cuspec::f8e8m0*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f16(size_t, const cuspec::f8e8m0*, __half*);
+extern "C" __global__ void cast_f8e8m0_f16_strided(
+    size_t, const cuspec::f8e8m0*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f32(size_t, const cuspec::f8e8m0*, float*);
+extern "C" __global__ void cast_f8e8m0_f32_strided(
+    size_t, const cuspec::f8e8m0*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f4e2m1(size_t, const cuspec::f8e8m0*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f8e8m0_f4e2m1_strided(
+    size_t, const cuspec::f8e8m0*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f64(size_t, const cuspec::f8e8m0*, double*);
+extern "C" __global__ void cast_f8e8m0_f64_strided(
+    size_t, const cuspec::f8e8m0*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f6e2m3(size_t, const cuspec::f8e8m0*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f8e8m0_f6e2m3_strided(
+    size_t, const cuspec::f8e8m0*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f6e3m2(size_t, const cuspec::f8e8m0*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f8e8m0_f6e3m2_strided(
+    size_t, const cuspec::f8e8m0*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f8e4m3(size_t, const cuspec::f8e8m0*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_f8e8m0_f8e4m3_sat(size_t, const cuspec::f8e8m0*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f8e8m0_f8e4m3_sat_strided(
+    size_t, const cuspec::f8e8m0*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e8m0_f8e4m3_strided(
+    size_t, const cuspec::f8e8m0*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f8e5m2(size_t, const cuspec::f8e8m0*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e8m0_f8e5m2_sat(size_t, const cuspec::f8e8m0*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f8e8m0_f8e5m2_sat_strided(
+    size_t, const cuspec::f8e8m0*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e8m0_f8e5m2_strided(
+    size_t, const cuspec::f8e8m0*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f8e8m0(size_t, const cuspec::f8e8m0*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f8e8m0_f8e8m0_strided(
+    size_t, const cuspec::f8e8m0*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_i16(size_t, const cuspec::f8e8m0*, short*);
+extern "C" __global__ void cast_f8e8m0_i16_strided(
+    size_t, const cuspec::f8e8m0*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_i32(size_t, const cuspec::f8e8m0*, int*);
+extern "C" __global__ void cast_f8e8m0_i32_strided(
+    size_t, const cuspec::f8e8m0*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_i64(size_t, const cuspec::f8e8m0*, long long*);
+extern "C" __global__ void cast_f8e8m0_i64_strided(
+    size_t, const cuspec::f8e8m0*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_i8(size_t, const cuspec::f8e8m0*, signed char*);
+extern "C" __global__ void cast_f8e8m0_i8_strided(
+    size_t, const cuspec::f8e8m0*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_u32(size_t, const cuspec::f8e8m0*, unsigned int*);
+extern "C" __global__ void cast_f8e8m0_u32_strided(
+    size_t, const cuspec::f8e8m0*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_u8(size_t, const cuspec::f8e8m0*, unsigned char*);
+extern "C" __global__ void cast_f8e8m0_u8_strided(
+    size_t, const cuspec::f8e8m0*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_bf16(size_t, const short*, __nv_bfloat16*);
+extern "C" __global__ void cast_i16_bf16_strided(
+    size_t, const short*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_bool(size_t, const short*, bool*);
+extern "C" __global__ void cast_i16_bool_strided(size_t, const short*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f16(size_t, const short*, __half*);
+extern "C" __global__ void cast_i16_f16_strided(size_t, const short*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f32(size_t, const short*, float*);
+extern "C" __global__ void cast_i16_f32_strided(size_t, const short*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f4e2m1(size_t, const short*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_i16_f4e2m1_strided(
+    size_t, const short*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f64(size_t, const short*, double*);
+extern "C" __global__ void cast_i16_f64_strided(size_t, const short*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f6e2m3(size_t, const short*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_i16_f6e2m3_strided(
+    size_t, const short*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f6e3m2(size_t, const short*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_i16_f6e3m2_strided(
+    size_t, const short*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f8e4m3(size_t, const short*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_i16_f8e4m3_sat(size_t, const short*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_i16_f8e4m3_sat_strided(
+    size_t, const short*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i16_f8e4m3_strided(
+    size_t, const short*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f8e5m2(size_t, const short*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i16_f8e5m2_sat(size_t, const short*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_i16_f8e5m2_sat_strided(
+    size_t, const short*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i16_f8e5m2_strided(
+    size_t, const short*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f8e8m0(size_t, const short*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_i16_f8e8m0_strided(
+    size_t, const short*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_i16(size_t, const short*, short*);
+extern "C" __global__ void cast_i16_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_i32(size_t, const short*, int*);
+extern "C" __global__ void cast_i16_i32_strided(size_t, const short*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_i64(size_t, const short*, long long*);
+extern "C" __global__ void cast_i16_i64_strided(
+    size_t, const short*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_i8(size_t, const short*, signed char*);
+extern "C" __global__ void cast_i16_i8_strided(
+    size_t, const short*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_u32(size_t, const short*, unsigned int*);
+extern "C" __global__ void cast_i16_u32_strided(
+    size_t, const short*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_u8(size_t, const short*, unsigned char*);
+extern "C" __global__ void cast_i16_u8_strided(
+    size_t, const short*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_bf16(size_t, const int*, __nv_bfloat16*);
+extern "C" __global__ void cast_i32_bf16_strided(
+    size_t, const int*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_bool(size_t, const int*, bool*);
+extern "C" __global__ void cast_i32_bool_strided(size_t, const int*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f16(size_t, const int*, __half*);
+extern "C" __global__ void cast_i32_f16_strided(size_t, const int*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f32(size_t, const int*, float*);
+extern "C" __global__ void cast_i32_f32_strided(size_t, const int*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f4e2m1(size_t, const int*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_i32_f4e2m1_strided(
+    size_t, const int*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f64(size_t, const int*, double*);
+extern "C" __global__ void cast_i32_f64_strided(size_t, const int*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f6e2m3(size_t, const int*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_i32_f6e2m3_strided(
+    size_t, const int*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f6e3m2(size_t, const int*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_i32_f6e3m2_strided(
+    size_t, const int*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f8e4m3(size_t, const int*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_i32_f8e4m3_sat(size_t, const int*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_i32_f8e4m3_sat_strided(
+    size_t, const int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i32_f8e4m3_strided(
+    size_t, const int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f8e5m2(size_t, const int*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i32_f8e5m2_sat(size_t, const int*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_i32_f8e5m2_sat_strided(
+    size_t, const int*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i32_f8e5m2_strided(
+    size_t, const int*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f8e8m0(size_t, const int*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_i32_f8e8m0_strided(
+    size_t, const int*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_i16(size_t, const int*, short*);
+extern "C" __global__ void cast_i32_i16_strided(size_t, const int*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_i32(size_t, const int*, int*);
+extern "C" __global__ void cast_i32_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_i64(size_t, const int*, long long*);
+extern "C" __global__ void cast_i32_i64_strided(size_t, const int*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_i8(size_t, const int*, signed char*);
+extern "C" __global__ void cast_i32_i8_strided(size_t, const int*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_u32(size_t, const int*, unsigned int*);
+extern "C" __global__ void cast_i32_u32_strided(
+    size_t, const int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_u8(size_t, const int*, unsigned char*);
+extern "C" __global__ void cast_i32_u8_strided(
+    size_t, const int*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_bf16(size_t, const long long*, __nv_bfloat16*);
+extern "C" __global__ void cast_i64_bf16_strided(
+    size_t, const long long*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_bool(size_t, const long long*, bool*);
+extern "C" __global__ void cast_i64_bool_strided(
+    size_t, const long long*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f16(size_t, const long long*, __half*);
+extern "C" __global__ void cast_i64_f16_strided(
+    size_t, const long long*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f32(size_t, const long long*, float*);
+extern "C" __global__ void cast_i64_f32_strided(
+    size_t, const long long*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f4e2m1(size_t, const long long*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_i64_f4e2m1_strided(
+    size_t, const long long*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f64(size_t, const long long*, double*);
+extern "C" __global__ void cast_i64_f64_strided(
+    size_t, const long long*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f6e2m3(size_t, const long long*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_i64_f6e2m3_strided(
+    size_t, const long long*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f6e3m2(size_t, const long long*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_i64_f6e3m2_strided(
+    size_t, const long long*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f8e4m3(size_t, const long long*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_i64_f8e4m3_sat(size_t, const long long*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_i64_f8e4m3_sat_strided(
+    size_t, const long long*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i64_f8e4m3_strided(
+    size_t, const long long*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f8e5m2(size_t, const long long*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i64_f8e5m2_sat(size_t, const long long*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_i64_f8e5m2_sat_strided(
+    size_t, const long long*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i64_f8e5m2_strided(
+    size_t, const long long*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f8e8m0(size_t, const long long*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_i64_f8e8m0_strided(
+    size_t, const long long*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_i16(size_t, const long long*, short*);
+extern "C" __global__ void cast_i64_i16_strided(
+    size_t, const long long*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_i32(size_t, const long long*, int*);
+extern "C" __global__ void cast_i64_i32_strided(size_t, const long long*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_i64(size_t, const long long*, long long*);
+extern "C" __global__ void cast_i64_i64_strided(
+    size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_i8(size_t, const long long*, signed char*);
+extern "C" __global__ void cast_i64_i8_strided(
+    size_t, const long long*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_u32(size_t, const long long*, unsigned int*);
+extern "C" __global__ void cast_i64_u32_strided(
+    size_t, const long long*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_u8(size_t, const long long*, unsigned char*);
+extern "C" __global__ void cast_i64_u8_strided(
+    size_t, const long long*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_bf16(size_t, const signed char*, __nv_bfloat16*);
+extern "C" __global__ void cast_i8_bf16_strided(
+    size_t, const signed char*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_bool(size_t, const signed char*, bool*);
+extern "C" __global__ void cast_i8_bool_strided(
+    size_t, const signed char*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f16(size_t, const signed char*, __half*);
+extern "C" __global__ void cast_i8_f16_strided(
+    size_t, const signed char*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f32(size_t, const signed char*, float*);
+extern "C" __global__ void cast_i8_f32_strided(
+    size_t, const signed char*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f4e2m1(size_t, const signed char*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_i8_f4e2m1_strided(
+    size_t, const signed char*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f64(size_t, const signed char*, double*);
+extern "C" __global__ void cast_i8_f64_strided(
+    size_t, const signed char*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f6e2m3(size_t, const signed char*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_i8_f6e2m3_strided(
+    size_t, const signed char*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f6e3m2(size_t, const signed char*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_i8_f6e3m2_strided(
+    size_t, const signed char*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f8e4m3(size_t, const signed char*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_i8_f8e4m3_sat(size_t, const signed char*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_i8_f8e4m3_sat_strided(
+    size_t, const signed char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i8_f8e4m3_strided(
+    size_t, const signed char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f8e5m2(size_t, const signed char*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i8_f8e5m2_sat(size_t, const signed char*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_i8_f8e5m2_sat_strided(
+    size_t, const signed char*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i8_f8e5m2_strided(
+    size_t, const signed char*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f8e8m0(size_t, const signed char*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_i8_f8e8m0_strided(
+    size_t, const signed char*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_i16(size_t, const signed char*, short*);
+extern "C" __global__ void cast_i8_i16_strided(
+    size_t, const signed char*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_i32(size_t, const signed char*, int*);
+extern "C" __global__ void cast_i8_i32_strided(size_t, const signed char*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_i64(size_t, const signed char*, long long*);
+extern "C" __global__ void cast_i8_i64_strided(
+    size_t, const signed char*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void cast_i8_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_u32(size_t, const signed char*, unsigned int*);
+extern "C" __global__ void cast_i8_u32_strided(
+    size_t, const signed char*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_u8(size_t, const signed char*, unsigned char*);
+extern "C" __global__ void cast_i8_u8_strided(
+    size_t, const signed char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_bf16(size_t, const unsigned int*, __nv_bfloat16*);
+extern "C" __global__ void cast_u32_bf16_strided(
+    size_t, const unsigned int*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_bool(size_t, const unsigned int*, bool*);
+extern "C" __global__ void cast_u32_bool_strided(
+    size_t, const unsigned int*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f16(size_t, const unsigned int*, __half*);
+extern "C" __global__ void cast_u32_f16_strided(
+    size_t, const unsigned int*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f32(size_t, const unsigned int*, float*);
+extern "C" __global__ void cast_u32_f32_strided(
+    size_t, const unsigned int*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f4e2m1(size_t, const unsigned int*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_u32_f4e2m1_strided(
+    size_t, const unsigned int*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f64(size_t, const unsigned int*, double*);
+extern "C" __global__ void cast_u32_f64_strided(
+    size_t, const unsigned int*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f6e2m3(size_t, const unsigned int*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_u32_f6e2m3_strided(
+    size_t, const unsigned int*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f6e3m2(size_t, const unsigned int*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_u32_f6e3m2_strided(
+    size_t, const unsigned int*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f8e4m3(size_t, const unsigned int*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_u32_f8e4m3_sat(size_t, const unsigned int*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_u32_f8e4m3_sat_strided(
+    size_t, const unsigned int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u32_f8e4m3_strided(
+    size_t, const unsigned int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f8e5m2(size_t, const unsigned int*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_u32_f8e5m2_sat(size_t, const unsigned int*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_u32_f8e5m2_sat_strided(
+    size_t, const unsigned int*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u32_f8e5m2_strided(
+    size_t, const unsigned int*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f8e8m0(size_t, const unsigned int*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_u32_f8e8m0_strided(
+    size_t, const unsigned int*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_i16(size_t, const unsigned int*, short*);
+extern "C" __global__ void cast_u32_i16_strided(
+    size_t, const unsigned int*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_i32(size_t, const unsigned int*, int*);
+extern "C" __global__ void cast_u32_i32_strided(
+    size_t, const unsigned int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_i64(size_t, const unsigned int*, long long*);
+extern "C" __global__ void cast_u32_i64_strided(
+    size_t, const unsigned int*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_i8(size_t, const unsigned int*, signed char*);
+extern "C" __global__ void cast_u32_i8_strided(
+    size_t, const unsigned int*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_u32(size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void cast_u32_u32_strided(
+    size_t, const unsigned int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_u8(size_t, const unsigned int*, unsigned char*);
+extern "C" __global__ void cast_u32_u8_strided(
+    size_t, const unsigned int*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_bf16(size_t, const unsigned char*, __nv_bfloat16*);
+extern "C" __global__ void cast_u8_bf16_strided(
+    size_t, const unsigned char*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_bool(size_t, const unsigned char*, bool*);
+extern "C" __global__ void cast_u8_bool_strided(
+    size_t, const unsigned char*, bool*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f16(size_t, const unsigned char*, __half*);
+extern "C" __global__ void cast_u8_f16_strided(
+    size_t, const unsigned char*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f32(size_t, const unsigned char*, float*);
+extern "C" __global__ void cast_u8_f32_strided(
+    size_t, const unsigned char*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f4e2m1(size_t, const unsigned char*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_u8_f4e2m1_strided(
+    size_t, const unsigned char*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f64(size_t, const unsigned char*, double*);
+extern "C" __global__ void cast_u8_f64_strided(
+    size_t, const unsigned char*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f6e2m3(size_t, const unsigned char*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_u8_f6e2m3_strided(
+    size_t, const unsigned char*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f6e3m2(size_t, const unsigned char*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_u8_f6e3m2_strided(
+    size_t, const unsigned char*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f8e4m3(size_t, const unsigned char*, __nv_fp8_e4m3*);
 extern "C" __global__ void cast_u8_f8e4m3_sat(size_t, const unsigned char*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_u8_f8e4m3_sat_strided(
+    size_t, const unsigned char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u8_f8e4m3_strided(
+    size_t, const unsigned char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f8e5m2(size_t, const unsigned char*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_u8_f8e5m2_sat(size_t, const unsigned char*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_u8_f8e5m2_sat_strided(
+    size_t, const unsigned char*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u8_f8e5m2_strided(
+    size_t, const unsigned char*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f8e8m0(size_t, const unsigned char*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_u8_f8e8m0_strided(
+    size_t, const unsigned char*, cuspec::f8e8m0*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_i16(size_t, const unsigned char*, short*);
+extern "C" __global__ void cast_u8_i16_strided(
+    size_t, const unsigned char*, short*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_i32(size_t, const unsigned char*, int*);
+extern "C" __global__ void cast_u8_i32_strided(
+    size_t, const unsigned char*, int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_i64(size_t, const unsigned char*, long long*);
+extern "C" __global__ void cast_u8_i64_strided(
+    size_t, const unsigned char*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_i8(size_t, const unsigned char*, signed char*);
+extern "C" __global__ void cast_u8_i8_strided(
+    size_t, const unsigned char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_u32(size_t, const unsigned char*, unsigned int*);
+extern "C" __global__ void cast_u8_u32_strided(
+    size_t, const unsigned char*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_u8(size_t, const unsigned char*, unsigned char*);
+extern "C" __global__ void cast_u8_u8_strided(
+    size_t, const unsigned char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void ceil_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f16(size_t, const __half*, __half*);
+extern "C" __global__ void ceil_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f32(size_t, const float*, float*);
+extern "C" __global__ void ceil_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void ceil_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f64(size_t, const double*, double*);
+extern "C" __global__ void ceil_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void ceil_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void ceil_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void ceil_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void ceil_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_bf16(size_t, const __nv_bfloat16*, float, float, __nv_bfloat16*);
+extern "C" __global__ void clamp_bf16_strided(
+    size_t, const __nv_bfloat16*, float, float, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f16(size_t, const __half*, float, float, __half*);
+extern "C" __global__ void clamp_f16_strided(
+    size_t, const __half*, float, float, __half*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f32(size_t, const float*, float, float, float*);
+extern "C" __global__ void clamp_f32_strided(
+    size_t, const float*, float, float, float*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f4e2m1(
     size_t, const cuspec::f4e2m1*, float, float, cuspec::f4e2m1*);
+extern "C" __global__ void clamp_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, float, float, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f64(size_t, const double*, double, double, double*);
+extern "C" __global__ void clamp_f64_strided(
+    size_t, const double*, double, double, double*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f6e2m3(
     size_t, const cuspec::f6e2m3*, float, float, cuspec::f6e2m3*);
+extern "C" __global__ void clamp_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, float, float, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f6e3m2(
     size_t, const cuspec::f6e3m2*, float, float, cuspec::f6e3m2*);
+extern "C" __global__ void clamp_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, float, float, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f8e4m3(size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*);
+extern "C" __global__ void clamp_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f8e5m2(size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*);
+extern "C" __global__ void clamp_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_i16(size_t, const short*, short, short, short*);
+extern "C" __global__ void clamp_i16_strided(
+    size_t, const short*, short, short, short*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_i32(size_t, const int*, int, int, int*);
+extern "C" __global__ void clamp_i32_strided(size_t, const int*, int, int, int*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_i64(size_t, const long long*, long long, long long, long long*);
+extern "C" __global__ void clamp_i64_strided(
+    size_t, const long long*, long long, long long, long long*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_i8(
     size_t, const signed char*, signed char, signed char, signed char*);
+extern "C" __global__ void clamp_i8_strided(
+    size_t, const signed char*, signed char, signed char, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_u32(
     size_t, const unsigned int*, unsigned int, unsigned int, unsigned int*);
+extern "C" __global__ void clamp_u32_strided(
+    size_t, const unsigned int*, unsigned int, unsigned int, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_u8(
     size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*);
+extern "C" __global__ void clamp_u8_strided(
+    size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void copy_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void copy_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f16(size_t, const __half*, __half*);
+extern "C" __global__ void copy_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f32(size_t, const float*, float*);
+extern "C" __global__ void copy_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void copy_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f64(size_t, const double*, double*);
+extern "C" __global__ void copy_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void copy_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void copy_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void copy_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void copy_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void copy_i16(size_t, const short*, short*);
+extern "C" __global__ void copy_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void copy_i32(size_t, const int*, int*);
+extern "C" __global__ void copy_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void copy_i64(size_t, const long long*, long long*);
+extern "C" __global__ void copy_i64_strided(
+    size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void copy_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void copy_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void copy_u32(size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void copy_u32_strided(
+    size_t, const unsigned int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void copy_u8(size_t, const unsigned char*, unsigned char*);
+extern "C" __global__ void copy_u8_strided(
+    size_t, const unsigned char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cos_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void cos_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f16(size_t, const __half*, __half*);
+extern "C" __global__ void cos_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f32(size_t, const float*, float*);
+extern "C" __global__ void cos_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void cos_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f64(size_t, const double*, double*);
+extern "C" __global__ void cos_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void cos_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void cos_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void cos_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void cos_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void div_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void div_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void div_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void div_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void div_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void div_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void div_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void div_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void div_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void div_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void div_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void div_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void div_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void div_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void div_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void div_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void div_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void div_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void div_i16(size_t, const short*, const short*, short*);
+extern "C" __global__ void div_i16_strided(
+    size_t, const short*, const short*, short*, cuspec::Layout<3>);
 extern "C" __global__ void div_i32(size_t, const int*, const int*, int*);
+extern "C" __global__ void div_i32_strided(size_t, const int*, const int*, int*, cuspec::Layout<3>);
 extern "C" __global__ void div_i64(size_t, const long long*, const long long*, long long*);
+extern "C" __global__ void div_i64_strided(
+    size_t, const long long*, const long long*, long long*, cuspec::Layout<3>);
 extern "C" __global__ void div_i8(size_t, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void div_i8_strided(
+    size_t, const signed char*, const signed char*, signed char*, cuspec::Layout<3>);
 extern "C" __global__ void div_u32(size_t, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void div_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, unsigned int*, cuspec::Layout<3>);
 extern "C" __global__ void div_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void div_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
 extern "C" __global__ void elu_bf16(size_t, const __nv_bfloat16*, float, __nv_bfloat16*);
+extern "C" __global__ void elu_bf16_strided(
+    size_t, const __nv_bfloat16*, float, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f16(size_t, const __half*, float, __half*);
+extern "C" __global__ void elu_f16_strided(
+    size_t, const __half*, float, __half*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f32(size_t, const float*, float, float*);
+extern "C" __global__ void elu_f32_strided(size_t, const float*, float, float*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f4e2m1(size_t, const cuspec::f4e2m1*, float, cuspec::f4e2m1*);
+extern "C" __global__ void elu_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, float, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f64(size_t, const double*, double, double*);
+extern "C" __global__ void elu_f64_strided(
+    size_t, const double*, double, double*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f6e2m3(size_t, const cuspec::f6e2m3*, float, cuspec::f6e2m3*);
+extern "C" __global__ void elu_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, float, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f6e3m2(size_t, const cuspec::f6e3m2*, float, cuspec::f6e3m2*);
+extern "C" __global__ void elu_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, float, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f8e4m3(size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
+extern "C" __global__ void elu_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f8e5m2(size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
+extern "C" __global__ void elu_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void eq_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
+extern "C" __global__ void eq_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f16(size_t, const __half*, const __half*, bool*);
+extern "C" __global__ void eq_f16_strided(
+    size_t, const __half*, const __half*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f32(size_t, const float*, const float*, bool*);
+extern "C" __global__ void eq_f32_strided(
+    size_t, const float*, const float*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f4e2m1(size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void eq_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f64(size_t, const double*, const double*, bool*);
+extern "C" __global__ void eq_f64_strided(
+    size_t, const double*, const double*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f6e2m3(size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void eq_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f6e3m2(size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void eq_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void eq_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void eq_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_i16(size_t, const short*, const short*, bool*);
+extern "C" __global__ void eq_i16_strided(
+    size_t, const short*, const short*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_i32(size_t, const int*, const int*, bool*);
+extern "C" __global__ void eq_i32_strided(size_t, const int*, const int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_i64(size_t, const long long*, const long long*, bool*);
+extern "C" __global__ void eq_i64_strided(
+    size_t, const long long*, const long long*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_i8(size_t, const signed char*, const signed char*, bool*);
+extern "C" __global__ void eq_i8_strided(
+    size_t, const signed char*, const signed char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_u32(size_t, const unsigned int*, const unsigned int*, bool*);
+extern "C" __global__ void eq_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_u8(size_t, const unsigned char*, const unsigned char*, bool*);
+extern "C" __global__ void eq_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void erf_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void erf_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f16(size_t, const __half*, __half*);
+extern "C" __global__ void erf_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f32(size_t, const float*, float*);
+extern "C" __global__ void erf_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void erf_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f64(size_t, const double*, double*);
+extern "C" __global__ void erf_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void erf_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void erf_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void erf_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void erf_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void exp2_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f16(size_t, const __half*, __half*);
+extern "C" __global__ void exp2_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f32(size_t, const float*, float*);
+extern "C" __global__ void exp2_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void exp2_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f64(size_t, const double*, double*);
+extern "C" __global__ void exp2_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void exp2_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void exp2_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void exp2_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void exp2_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void exp_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void exp_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f16(size_t, const __half*, __half*);
+extern "C" __global__ void exp_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f32(size_t, const float*, float*);
+extern "C" __global__ void exp_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void exp_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f64(size_t, const double*, double*);
+extern "C" __global__ void exp_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void exp_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void exp_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void exp_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void exp_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void expm1_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f16(size_t, const __half*, __half*);
+extern "C" __global__ void expm1_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f32(size_t, const float*, float*);
+extern "C" __global__ void expm1_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void expm1_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f64(size_t, const double*, double*);
+extern "C" __global__ void expm1_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void expm1_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void expm1_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void expm1_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void expm1_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void fill_bf16(size_t, float, __nv_bfloat16*);
+extern "C" __global__ void fill_bf16_strided(size_t, float, __nv_bfloat16*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f16(size_t, float, __half*);
+extern "C" __global__ void fill_f16_strided(size_t, float, __half*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f32(size_t, float, float*);
+extern "C" __global__ void fill_f32_strided(size_t, float, float*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f4e2m1(size_t, float, cuspec::f4e2m1*);
+extern "C" __global__ void fill_f4e2m1_strided(size_t, float, cuspec::f4e2m1*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f64(size_t, double, double*);
+extern "C" __global__ void fill_f64_strided(size_t, double, double*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f6e2m3(size_t, float, cuspec::f6e2m3*);
+extern "C" __global__ void fill_f6e2m3_strided(size_t, float, cuspec::f6e2m3*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f6e3m2(size_t, float, cuspec::f6e3m2*);
+extern "C" __global__ void fill_f6e3m2_strided(size_t, float, cuspec::f6e3m2*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f8e4m3(size_t, float, __nv_fp8_e4m3*);
+extern "C" __global__ void fill_f8e4m3_strided(size_t, float, __nv_fp8_e4m3*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f8e5m2(size_t, float, __nv_fp8_e5m2*);
+extern "C" __global__ void fill_f8e5m2_strided(size_t, float, __nv_fp8_e5m2*, cuspec::Layout<1>);
 extern "C" __global__ void fill_i16(size_t, short, short*);
+extern "C" __global__ void fill_i16_strided(size_t, short, short*, cuspec::Layout<1>);
 extern "C" __global__ void fill_i32(size_t, int, int*);
+extern "C" __global__ void fill_i32_strided(size_t, int, int*, cuspec::Layout<1>);
 extern "C" __global__ void fill_i64(size_t, long long, long long*);
+extern "C" __global__ void fill_i64_strided(size_t, long long, long long*, cuspec::Layout<1>);
 extern "C" __global__ void fill_i8(size_t, signed char, signed char*);
+extern "C" __global__ void fill_i8_strided(size_t, signed char, signed char*, cuspec::Layout<1>);
 extern "C" __global__ void fill_u32(size_t, unsigned int, unsigned int*);
+extern "C" __global__ void fill_u32_strided(size_t, unsigned int, unsigned int*, cuspec::Layout<1>);
 extern "C" __global__ void fill_u8(size_t, unsigned char, unsigned char*);
+extern "C" __global__ void fill_u8_strided(
+    size_t, unsigned char, unsigned char*, cuspec::Layout<1>);
 extern "C" __global__ void floor_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void floor_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f16(size_t, const __half*, __half*);
+extern "C" __global__ void floor_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f32(size_t, const float*, float*);
+extern "C" __global__ void floor_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void floor_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f64(size_t, const double*, double*);
+extern "C" __global__ void floor_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void floor_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void floor_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void floor_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void floor_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void ge_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
+extern "C" __global__ void ge_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f16(size_t, const __half*, const __half*, bool*);
+extern "C" __global__ void ge_f16_strided(
+    size_t, const __half*, const __half*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f32(size_t, const float*, const float*, bool*);
+extern "C" __global__ void ge_f32_strided(
+    size_t, const float*, const float*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f4e2m1(size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void ge_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f64(size_t, const double*, const double*, bool*);
+extern "C" __global__ void ge_f64_strided(
+    size_t, const double*, const double*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f6e2m3(size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void ge_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f6e3m2(size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void ge_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void ge_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void ge_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_i16(size_t, const short*, const short*, bool*);
+extern "C" __global__ void ge_i16_strided(
+    size_t, const short*, const short*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_i32(size_t, const int*, const int*, bool*);
+extern "C" __global__ void ge_i32_strided(size_t, const int*, const int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_i64(size_t, const long long*, const long long*, bool*);
+extern "C" __global__ void ge_i64_strided(
+    size_t, const long long*, const long long*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_i8(size_t, const signed char*, const signed char*, bool*);
+extern "C" __global__ void ge_i8_strided(
+    size_t, const signed char*, const signed char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_u32(size_t, const unsigned int*, const unsigned int*, bool*);
+extern "C" __global__ void ge_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_u8(size_t, const unsigned char*, const unsigned char*, bool*);
+extern "C" __global__ void ge_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void gelu_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f16(size_t, const __half*, __half*);
+extern "C" __global__ void gelu_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f32(size_t, const float*, float*);
+extern "C" __global__ void gelu_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void gelu_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f64(size_t, const double*, double*);
+extern "C" __global__ void gelu_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void gelu_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void gelu_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void gelu_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void gelu_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_mul_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void gelu_mul_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void gelu_mul_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void gelu_mul_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void gelu_mul_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void gelu_mul_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void gelu_mul_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void gelu_mul_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void gelu_mul_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void gelu_mul_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void gelu_tanh_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void gelu_tanh_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f16(size_t, const __half*, __half*);
+extern "C" __global__ void gelu_tanh_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f32(size_t, const float*, float*);
+extern "C" __global__ void gelu_tanh_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void gelu_tanh_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f64(size_t, const double*, double*);
+extern "C" __global__ void gelu_tanh_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void gelu_tanh_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void gelu_tanh_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void gelu_tanh_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void gelu_tanh_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void gt_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
+extern "C" __global__ void gt_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f16(size_t, const __half*, const __half*, bool*);
+extern "C" __global__ void gt_f16_strided(
+    size_t, const __half*, const __half*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f32(size_t, const float*, const float*, bool*);
+extern "C" __global__ void gt_f32_strided(
+    size_t, const float*, const float*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f4e2m1(size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void gt_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f64(size_t, const double*, const double*, bool*);
+extern "C" __global__ void gt_f64_strided(
+    size_t, const double*, const double*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f6e2m3(size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void gt_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f6e3m2(size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void gt_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void gt_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void gt_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_i16(size_t, const short*, const short*, bool*);
+extern "C" __global__ void gt_i16_strided(
+    size_t, const short*, const short*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_i32(size_t, const int*, const int*, bool*);
+extern "C" __global__ void gt_i32_strided(size_t, const int*, const int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_i64(size_t, const long long*, const long long*, bool*);
+extern "C" __global__ void gt_i64_strided(
+    size_t, const long long*, const long long*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_i8(size_t, const signed char*, const signed char*, bool*);
+extern "C" __global__ void gt_i8_strided(
+    size_t, const signed char*, const signed char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_u32(size_t, const unsigned int*, const unsigned int*, bool*);
+extern "C" __global__ void gt_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_u8(size_t, const unsigned char*, const unsigned char*, bool*);
+extern "C" __global__ void gt_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
+extern "C" __global__ void le_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f16(size_t, const __half*, const __half*, bool*);
+extern "C" __global__ void le_f16_strided(
+    size_t, const __half*, const __half*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f32(size_t, const float*, const float*, bool*);
+extern "C" __global__ void le_f32_strided(
+    size_t, const float*, const float*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f4e2m1(size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void le_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f64(size_t, const double*, const double*, bool*);
+extern "C" __global__ void le_f64_strided(
+    size_t, const double*, const double*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f6e2m3(size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void le_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f6e3m2(size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void le_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void le_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void le_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_i16(size_t, const short*, const short*, bool*);
+extern "C" __global__ void le_i16_strided(
+    size_t, const short*, const short*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_i32(size_t, const int*, const int*, bool*);
+extern "C" __global__ void le_i32_strided(size_t, const int*, const int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_i64(size_t, const long long*, const long long*, bool*);
+extern "C" __global__ void le_i64_strided(
+    size_t, const long long*, const long long*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_i8(size_t, const signed char*, const signed char*, bool*);
+extern "C" __global__ void le_i8_strided(
+    size_t, const signed char*, const signed char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_u32(size_t, const unsigned int*, const unsigned int*, bool*);
+extern "C" __global__ void le_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_u8(size_t, const unsigned char*, const unsigned char*, bool*);
+extern "C" __global__ void le_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void leaky_relu_bf16(size_t, const __nv_bfloat16*, float, __nv_bfloat16*);
+extern "C" __global__ void leaky_relu_bf16_strided(
+    size_t, const __nv_bfloat16*, float, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f16(size_t, const __half*, float, __half*);
+extern "C" __global__ void leaky_relu_f16_strided(
+    size_t, const __half*, float, __half*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f32(size_t, const float*, float, float*);
+extern "C" __global__ void leaky_relu_f32_strided(
+    size_t, const float*, float, float*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f4e2m1(size_t, const cuspec::f4e2m1*, float, cuspec::f4e2m1*);
+extern "C" __global__ void leaky_relu_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, float, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f64(size_t, const double*, double, double*);
+extern "C" __global__ void leaky_relu_f64_strided(
+    size_t, const double*, double, double*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f6e2m3(size_t, const cuspec::f6e2m3*, float, cuspec::f6e2m3*);
+extern "C" __global__ void leaky_relu_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, float, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f6e3m2(size_t, const cuspec::f6e3m2*, float, cuspec::f6e3m2*);
+extern "C" __global__ void leaky_relu_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, float, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f8e4m3(size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
+extern "C" __global__ void leaky_relu_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f8e5m2(size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
+extern "C" __global__ void leaky_relu_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log1p_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f16(size_t, const __half*, __half*);
+extern "C" __global__ void log1p_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f32(size_t, const float*, float*);
+extern "C" __global__ void log1p_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void log1p_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f64(size_t, const double*, double*);
+extern "C" __global__ void log1p_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void log1p_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void log1p_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log1p_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void log1p_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void log2_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log2_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f16(size_t, const __half*, __half*);
+extern "C" __global__ void log2_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f32(size_t, const float*, float*);
+extern "C" __global__ void log2_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void log2_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f64(size_t, const double*, double*);
+extern "C" __global__ void log2_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void log2_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void log2_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log2_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void log2_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void log_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void log_f16(size_t, const __half*, __half*);
+extern "C" __global__ void log_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void log_f32(size_t, const float*, float*);
+extern "C" __global__ void log_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void log_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void log_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void log_f64(size_t, const double*, double*);
+extern "C" __global__ void log_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void log_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void log_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void log_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void log_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void log_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void log_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void log_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void lt_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
+extern "C" __global__ void lt_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f16(size_t, const __half*, const __half*, bool*);
+extern "C" __global__ void lt_f16_strided(
+    size_t, const __half*, const __half*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f32(size_t, const float*, const float*, bool*);
+extern "C" __global__ void lt_f32_strided(
+    size_t, const float*, const float*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f4e2m1(size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void lt_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f64(size_t, const double*, const double*, bool*);
+extern "C" __global__ void lt_f64_strided(
+    size_t, const double*, const double*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f6e2m3(size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void lt_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f6e3m2(size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void lt_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void lt_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void lt_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_i16(size_t, const short*, const short*, bool*);
+extern "C" __global__ void lt_i16_strided(
+    size_t, const short*, const short*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_i32(size_t, const int*, const int*, bool*);
+extern "C" __global__ void lt_i32_strided(size_t, const int*, const int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_i64(size_t, const long long*, const long long*, bool*);
+extern "C" __global__ void lt_i64_strided(
+    size_t, const long long*, const long long*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_i8(size_t, const signed char*, const signed char*, bool*);
+extern "C" __global__ void lt_i8_strided(
+    size_t, const signed char*, const signed char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_u32(size_t, const unsigned int*, const unsigned int*, bool*);
+extern "C" __global__ void lt_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_u8(size_t, const unsigned char*, const unsigned char*, bool*);
+extern "C" __global__ void lt_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void maximum_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void maximum_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void maximum_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void maximum_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void maximum_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void maximum_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void maximum_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void maximum_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void maximum_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_i16(size_t, const short*, const short*, short*);
+extern "C" __global__ void maximum_i16_strided(
+    size_t, const short*, const short*, short*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_i32(size_t, const int*, const int*, int*);
+extern "C" __global__ void maximum_i32_strided(
+    size_t, const int*, const int*, int*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_i64(size_t, const long long*, const long long*, long long*);
+extern "C" __global__ void maximum_i64_strided(
+    size_t, const long long*, const long long*, long long*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_i8(size_t, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void maximum_i8_strided(
+    size_t, const signed char*, const signed char*, signed char*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_u32(
     size_t, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void maximum_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, unsigned int*, cuspec::Layout<3>);
 extern "C" __global__ void maximum_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void maximum_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void minimum_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void minimum_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void minimum_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void minimum_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void minimum_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void minimum_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void minimum_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void minimum_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void minimum_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_i16(size_t, const short*, const short*, short*);
+extern "C" __global__ void minimum_i16_strided(
+    size_t, const short*, const short*, short*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_i32(size_t, const int*, const int*, int*);
+extern "C" __global__ void minimum_i32_strided(
+    size_t, const int*, const int*, int*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_i64(size_t, const long long*, const long long*, long long*);
+extern "C" __global__ void minimum_i64_strided(
+    size_t, const long long*, const long long*, long long*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_i8(size_t, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void minimum_i8_strided(
+    size_t, const signed char*, const signed char*, signed char*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_u32(
     size_t, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void minimum_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, unsigned int*, cuspec::Layout<3>);
 extern "C" __global__ void minimum_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void minimum_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
 extern "C" __global__ void mul_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void mul_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void mul_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void mul_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void mul_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void mul_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void mul_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void mul_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void mul_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void mul_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void mul_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void mul_i16(size_t, const short*, const short*, short*);
+extern "C" __global__ void mul_i16_strided(
+    size_t, const short*, const short*, short*, cuspec::Layout<3>);
 extern "C" __global__ void mul_i32(size_t, const int*, const int*, int*);
+extern "C" __global__ void mul_i32_strided(size_t, const int*, const int*, int*, cuspec::Layout<3>);
 extern "C" __global__ void mul_i64(size_t, const long long*, const long long*, long long*);
+extern "C" __global__ void mul_i64_strided(
+    size_t, const long long*, const long long*, long long*, cuspec::Layout<3>);
 extern "C" __global__ void mul_i8(size_t, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void mul_i8_strided(
+    size_t, const signed char*, const signed char*, signed char*, cuspec::Layout<3>);
 extern "C" __global__ void mul_u32(size_t, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void mul_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, unsigned int*, cuspec::Layout<3>);
 extern "C" __global__ void mul_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void mul_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
 extern "C" __global__ void ne_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
+extern "C" __global__ void ne_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f16(size_t, const __half*, const __half*, bool*);
+extern "C" __global__ void ne_f16_strided(
+    size_t, const __half*, const __half*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f32(size_t, const float*, const float*, bool*);
+extern "C" __global__ void ne_f32_strided(
+    size_t, const float*, const float*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f4e2m1(size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*);
+extern "C" __global__ void ne_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f64(size_t, const double*, const double*, bool*);
+extern "C" __global__ void ne_f64_strided(
+    size_t, const double*, const double*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f6e2m3(size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*);
+extern "C" __global__ void ne_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f6e3m2(size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*);
+extern "C" __global__ void ne_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
+extern "C" __global__ void ne_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
+extern "C" __global__ void ne_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_i16(size_t, const short*, const short*, bool*);
+extern "C" __global__ void ne_i16_strided(
+    size_t, const short*, const short*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_i32(size_t, const int*, const int*, bool*);
+extern "C" __global__ void ne_i32_strided(size_t, const int*, const int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_i64(size_t, const long long*, const long long*, bool*);
+extern "C" __global__ void ne_i64_strided(
+    size_t, const long long*, const long long*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_i8(size_t, const signed char*, const signed char*, bool*);
+extern "C" __global__ void ne_i8_strided(
+    size_t, const signed char*, const signed char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_u32(size_t, const unsigned int*, const unsigned int*, bool*);
+extern "C" __global__ void ne_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_u8(size_t, const unsigned char*, const unsigned char*, bool*);
+extern "C" __global__ void ne_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void neg_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void neg_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f16(size_t, const __half*, __half*);
+extern "C" __global__ void neg_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f32(size_t, const float*, float*);
+extern "C" __global__ void neg_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void neg_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f64(size_t, const double*, double*);
+extern "C" __global__ void neg_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void neg_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void neg_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void neg_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void neg_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void neg_i16(size_t, const short*, short*);
+extern "C" __global__ void neg_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void neg_i32(size_t, const int*, int*);
+extern "C" __global__ void neg_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void neg_i64(size_t, const long long*, long long*);
+extern "C" __global__ void neg_i64_strided(size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void neg_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void neg_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void pow_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void pow_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void pow_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void pow_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void pow_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void pow_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void pow_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void pow_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void pow_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void pow_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void pow_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void reciprocal_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void reciprocal_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f16(size_t, const __half*, __half*);
+extern "C" __global__ void reciprocal_f16_strided(
+    size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f32(size_t, const float*, float*);
+extern "C" __global__ void reciprocal_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void reciprocal_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f64(size_t, const double*, double*);
+extern "C" __global__ void reciprocal_f64_strided(
+    size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void reciprocal_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void reciprocal_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void reciprocal_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void reciprocal_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void relu_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void relu_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f16(size_t, const __half*, __half*);
+extern "C" __global__ void relu_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f32(size_t, const float*, float*);
+extern "C" __global__ void relu_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void relu_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f64(size_t, const double*, double*);
+extern "C" __global__ void relu_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void relu_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void relu_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void relu_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void relu_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void relu_i16(size_t, const short*, short*);
+extern "C" __global__ void relu_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void relu_i32(size_t, const int*, int*);
+extern "C" __global__ void relu_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void relu_i64(size_t, const long long*, long long*);
+extern "C" __global__ void relu_i64_strided(
+    size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void relu_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void relu_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void relu_u32(size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void relu_u32_strided(
+    size_t, const unsigned int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void relu_u8(size_t, const unsigned char*, unsigned char*);
+extern "C" __global__ void relu_u8_strided(
+    size_t, const unsigned char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void rint_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void rint_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f16(size_t, const __half*, __half*);
+extern "C" __global__ void rint_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f32(size_t, const float*, float*);
+extern "C" __global__ void rint_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void rint_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f64(size_t, const double*, double*);
+extern "C" __global__ void rint_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void rint_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void rint_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void rint_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void rint_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void round_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void round_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void round_f16(size_t, const __half*, __half*);
+extern "C" __global__ void round_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void round_f32(size_t, const float*, float*);
+extern "C" __global__ void round_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void round_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void round_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void round_f64(size_t, const double*, double*);
+extern "C" __global__ void round_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void round_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void round_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void round_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void round_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void round_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void round_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void round_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void round_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void rsqrt_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f16(size_t, const __half*, __half*);
+extern "C" __global__ void rsqrt_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f32(size_t, const float*, float*);
+extern "C" __global__ void rsqrt_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void rsqrt_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f64(size_t, const double*, double*);
+extern "C" __global__ void rsqrt_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void rsqrt_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void rsqrt_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void rsqrt_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void rsqrt_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void sigmoid_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f16(size_t, const __half*, __half*);
+extern "C" __global__ void sigmoid_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f32(size_t, const float*, float*);
+extern "C" __global__ void sigmoid_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void sigmoid_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f64(size_t, const double*, double*);
+extern "C" __global__ void sigmoid_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void sigmoid_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void sigmoid_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void sigmoid_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void sigmoid_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void sign_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void sign_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f16(size_t, const __half*, __half*);
+extern "C" __global__ void sign_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f32(size_t, const float*, float*);
+extern "C" __global__ void sign_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void sign_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f64(size_t, const double*, double*);
+extern "C" __global__ void sign_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void sign_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void sign_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void sign_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void sign_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void sign_i16(size_t, const short*, short*);
+extern "C" __global__ void sign_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void sign_i32(size_t, const int*, int*);
+extern "C" __global__ void sign_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void sign_i64(size_t, const long long*, long long*);
+extern "C" __global__ void sign_i64_strided(
+    size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void sign_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void sign_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void sign_u32(size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void sign_u32_strided(
+    size_t, const unsigned int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void sign_u8(size_t, const unsigned char*, unsigned char*);
+extern "C" __global__ void sign_u8_strided(
+    size_t, const unsigned char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void silu_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void silu_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f16(size_t, const __half*, __half*);
+extern "C" __global__ void silu_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f32(size_t, const float*, float*);
+extern "C" __global__ void silu_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void silu_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f64(size_t, const double*, double*);
+extern "C" __global__ void silu_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void silu_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void silu_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void silu_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void silu_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void silu_mul_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void silu_mul_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void silu_mul_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void silu_mul_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void silu_mul_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void silu_mul_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void silu_mul_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void silu_mul_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void silu_mul_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void silu_mul_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void sin_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void sin_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f16(size_t, const __half*, __half*);
+extern "C" __global__ void sin_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f32(size_t, const float*, float*);
+extern "C" __global__ void sin_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void sin_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f64(size_t, const double*, double*);
+extern "C" __global__ void sin_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void sin_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void sin_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void sin_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void sin_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void softplus_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f16(size_t, const __half*, __half*);
+extern "C" __global__ void softplus_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f32(size_t, const float*, float*);
+extern "C" __global__ void softplus_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void softplus_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f64(size_t, const double*, double*);
+extern "C" __global__ void softplus_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void softplus_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void softplus_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void softplus_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void softplus_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void sqrt_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f16(size_t, const __half*, __half*);
+extern "C" __global__ void sqrt_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f32(size_t, const float*, float*);
+extern "C" __global__ void sqrt_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void sqrt_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f64(size_t, const double*, double*);
+extern "C" __global__ void sqrt_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void sqrt_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void sqrt_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void sqrt_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void sqrt_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void square_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void square_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void square_f16(size_t, const __half*, __half*);
+extern "C" __global__ void square_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void square_f32(size_t, const float*, float*);
+extern "C" __global__ void square_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void square_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void square_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void square_f64(size_t, const double*, double*);
+extern "C" __global__ void square_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void square_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void square_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void square_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void square_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void square_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void square_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void square_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void square_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void square_i16(size_t, const short*, short*);
+extern "C" __global__ void square_i16_strided(size_t, const short*, short*, cuspec::Layout<2>);
 extern "C" __global__ void square_i32(size_t, const int*, int*);
+extern "C" __global__ void square_i32_strided(size_t, const int*, int*, cuspec::Layout<2>);
 extern "C" __global__ void square_i64(size_t, const long long*, long long*);
+extern "C" __global__ void square_i64_strided(
+    size_t, const long long*, long long*, cuspec::Layout<2>);
 extern "C" __global__ void square_i8(size_t, const signed char*, signed char*);
+extern "C" __global__ void square_i8_strided(
+    size_t, const signed char*, signed char*, cuspec::Layout<2>);
 extern "C" __global__ void square_u32(size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void square_u32_strided(
+    size_t, const unsigned int*, unsigned int*, cuspec::Layout<2>);
 extern "C" __global__ void square_u8(size_t, const unsigned char*, unsigned char*);
+extern "C" __global__ void square_u8_strided(
+    size_t, const unsigned char*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void sub_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void sub_bf16_strided(
+    size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f16(size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void sub_f16_strided(
+    size_t, const __half*, const __half*, __half*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f32(size_t, const float*, const float*, float*);
+extern "C" __global__ void sub_f32_strided(
+    size_t, const float*, const float*, float*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f4e2m1(
     size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void sub_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f64(size_t, const double*, const double*, double*);
+extern "C" __global__ void sub_f64_strided(
+    size_t, const double*, const double*, double*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f6e2m3(
     size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void sub_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f6e3m2(
     size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void sub_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void sub_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
 extern "C" __global__ void sub_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void sub_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<3>);
 extern "C" __global__ void sub_i16(size_t, const short*, const short*, short*);
+extern "C" __global__ void sub_i16_strided(
+    size_t, const short*, const short*, short*, cuspec::Layout<3>);
 extern "C" __global__ void sub_i32(size_t, const int*, const int*, int*);
+extern "C" __global__ void sub_i32_strided(size_t, const int*, const int*, int*, cuspec::Layout<3>);
 extern "C" __global__ void sub_i64(size_t, const long long*, const long long*, long long*);
+extern "C" __global__ void sub_i64_strided(
+    size_t, const long long*, const long long*, long long*, cuspec::Layout<3>);
 extern "C" __global__ void sub_i8(size_t, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void sub_i8_strided(
+    size_t, const signed char*, const signed char*, signed char*, cuspec::Layout<3>);
 extern "C" __global__ void sub_u32(size_t, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void sub_u32_strided(
+    size_t, const unsigned int*, const unsigned int*, unsigned int*, cuspec::Layout<3>);
 extern "C" __global__ void sub_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void sub_u8_strided(
+    size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
 extern "C" __global__ void tanh_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void tanh_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f16(size_t, const __half*, __half*);
+extern "C" __global__ void tanh_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f32(size_t, const float*, float*);
+extern "C" __global__ void tanh_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void tanh_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f64(size_t, const double*, double*);
+extern "C" __global__ void tanh_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void tanh_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void tanh_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void tanh_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void tanh_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void trunc_bf16_strided(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f16(size_t, const __half*, __half*);
+extern "C" __global__ void trunc_f16_strided(size_t, const __half*, __half*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f32(size_t, const float*, float*);
+extern "C" __global__ void trunc_f32_strided(size_t, const float*, float*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f4e2m1(size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void trunc_f4e2m1_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f4e2m1*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f64(size_t, const double*, double*);
+extern "C" __global__ void trunc_f64_strided(size_t, const double*, double*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f6e2m3(size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void trunc_f6e2m3_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f6e2m3*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f6e3m2(size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void trunc_f6e3m2_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f6e3m2*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void trunc_f8e4m3_strided(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void trunc_f8e5m2_strided(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void where_bf16(
     size_t, const bool*, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void where_bf16_strided(
+    size_t, const bool*, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_f16(size_t, const bool*, const __half*, const __half*, __half*);
+extern "C" __global__ void where_f16_strided(
+    size_t, const bool*, const __half*, const __half*, __half*, cuspec::Layout<4>);
 extern "C" __global__ void where_f32(size_t, const bool*, const float*, const float*, float*);
+extern "C" __global__ void where_f32_strided(
+    size_t, const bool*, const float*, const float*, float*, cuspec::Layout<4>);
 extern "C" __global__ void where_f4e2m1(
     size_t, const bool*, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*);
+extern "C" __global__ void where_f4e2m1_strided(
+    size_t, const bool*, const cuspec::f4e2m1*, const cuspec::f4e2m1*, cuspec::f4e2m1*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_f64(size_t, const bool*, const double*, const double*, double*);
+extern "C" __global__ void where_f64_strided(
+    size_t, const bool*, const double*, const double*, double*, cuspec::Layout<4>);
 extern "C" __global__ void where_f6e2m3(
     size_t, const bool*, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*);
+extern "C" __global__ void where_f6e2m3_strided(
+    size_t, const bool*, const cuspec::f6e2m3*, const cuspec::f6e2m3*, cuspec::f6e2m3*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_f6e3m2(
     size_t, const bool*, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*);
+extern "C" __global__ void where_f6e3m2_strided(
+    size_t, const bool*, const cuspec::f6e3m2*, const cuspec::f6e3m2*, cuspec::f6e3m2*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_f8e4m3(
     size_t, const bool*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void where_f8e4m3_strided(
+    size_t, const bool*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_f8e5m2(
     size_t, const bool*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void where_f8e5m2_strided(
+    size_t, const bool*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_i16(size_t, const bool*, const short*, const short*, short*);
+extern "C" __global__ void where_i16_strided(
+    size_t, const bool*, const short*, const short*, short*, cuspec::Layout<4>);
 extern "C" __global__ void where_i32(size_t, const bool*, const int*, const int*, int*);
+extern "C" __global__ void where_i32_strided(
+    size_t, const bool*, const int*, const int*, int*, cuspec::Layout<4>);
 extern "C" __global__ void where_i64(
     size_t, const bool*, const long long*, const long long*, long long*);
+extern "C" __global__ void where_i64_strided(
+    size_t, const bool*, const long long*, const long long*, long long*, cuspec::Layout<4>);
 extern "C" __global__ void where_i8(
     size_t, const bool*, const signed char*, const signed char*, signed char*);
+extern "C" __global__ void where_i8_strided(
+    size_t, const bool*, const signed char*, const signed char*, signed char*, cuspec::Layout<4>);
 extern "C" __global__ void where_u32(
     size_t, const bool*, const unsigned int*, const unsigned int*, unsigned int*);
+extern "C" __global__ void where_u32_strided(
+    size_t, const bool*, const unsigned int*, const unsigned int*, unsigned int*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_u8(
     size_t, const bool*, const unsigned char*, const unsigned char*, unsigned char*);
+extern "C" __global__ void where_u8_strided(
+    size_t, const bool*, const unsigned char*, const unsigned char*, unsigned char*,
+    cuspec::Layout<4>);
 
 namespace cuspec::launch {
 namespace detail {
 
-template <class... Argument>
-cudaError_t start(
-    const void* kernel, unsigned int block, size_t elements_per_block, cudaStream_t stream,
-    size_t n, Argument... arguments) {
+// One block for every elements_per_block. n counts rows of row_length elements.
+struct Rule {
+  unsigned int block;
+  size_t elements_per_block;
+  size_t row_length = 1;
+  bool splits_rows = false;         // whether several blocks can share one row
+  size_t most_blocks = 0x7fffffff;  // the kernels loop over what is left
+};
+
+template <class Kernel, class... Argument>
+cudaError_t start(Kernel* kernel, Rule rule, cudaStream_t stream, size_t n, Argument... arguments) {
   if (n == 0) return cudaSuccess;
-  constexpr size_t most_blocks = 0x7fffffff;  // the kernels loop over what is left
-  const size_t blocks = (n - 1) / elements_per_block + 1;
-  const dim3 grid(static_cast<unsigned int>(blocks < most_blocks ? blocks : most_blocks));
+  size_t length = rule.row_length == 0 ? 1 : rule.row_length;
+  if (!rule.splits_rows && length > rule.elements_per_block) length = rule.elements_per_block;
+  const size_t blocks = (n * length - 1) / rule.elements_per_block + 1;
+  const dim3 grid(static_cast<unsigned int>(blocks < rule.most_blocks ? blocks : rule.most_blocks));
   void* addresses[] = {&n, &arguments...};
-  return cudaLaunchKernel(kernel, grid, dim3(block), addresses, 0, stream);
+  const void* entry_point = reinterpret_cast<const void*>(kernel);
+  return cudaLaunchKernel(entry_point, grid, dim3(rule.block), addresses, 0, stream);
 }
 
 }  // namespace detail
 
 inline cudaError_t abs_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::abs_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t abs_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::abs_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::abs_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::abs_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::abs_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::abs_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::abs_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::abs_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::abs_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::abs_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::abs_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::abs_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t abs_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::abs_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t abs_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::abs_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t abs_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::abs_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t abs_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::abs_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t abs_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::abs_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t abs_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_u8(cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::abs_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::abs_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t abs_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::abs_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t add_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::add_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::add_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::add_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::add_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::add_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::add_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::add_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::add_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
+    std::uint32_t* out, cuspec::Layout<3> layout) {
+  return detail::start(::add_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::add_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::add_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t add_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::add_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t affine_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float mul, float add,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, mul, add, out);
+  return detail::start(::affine_bf16, {256, 2048}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, float mul, float add, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::affine_bf16_strided, {256, 4096}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f16(
     cudaStream_t stream, size_t n, const __half* x, float mul, float add, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, mul, add, out);
+  return detail::start(::affine_f16, {256, 2048}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, float mul, float add, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::affine_f16_strided, {256, 4096}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f32(
     cudaStream_t stream, size_t n, const float* x, float mul, float add, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, mul, add, out);
+  return detail::start(::affine_f32, {256, 1024}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float mul, float add, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::affine_f32_strided, {256, 2048}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float mul, float add,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, mul, add, out);
+  return detail::start(::affine_f4e2m1, {256, 16384}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float mul, float add,
+    cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_f4e2m1_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f64(
     cudaStream_t stream, size_t n, const double* x, double mul, double add, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, mul, add, out);
+  return detail::start(::affine_f64, {256, 512}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double mul, double add, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::affine_f64_strided, {256, 1024}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float mul, float add,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, mul, add, out);
+  return detail::start(::affine_f6e2m3, {256, 16384}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float mul, float add,
+    cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_f6e2m3_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float mul, float add,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, mul, add, out);
+  return detail::start(::affine_f6e3m2, {256, 16384}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float mul, float add,
+    cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_f6e3m2_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float mul, float add,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, mul, add, out);
+  return detail::start(::affine_f8e4m3, {256, 16384}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float mul, float add, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::affine_f8e4m3_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float mul, float add,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, mul, add, out);
+  return detail::start(::affine_f8e5m2, {256, 16384}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float mul, float add, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::affine_f8e5m2_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t mul, std::int16_t add,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, mul, add, out);
+  return detail::start(::affine_i16, {256, 2048}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t mul, std::int16_t add,
+    std::int16_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_i16_strided, {256, 4096}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t mul, std::int32_t add,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, mul, add, out);
+  return detail::start(::affine_i32, {256, 1024}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t mul, std::int32_t add,
+    std::int32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_i32_strided, {256, 2048}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t mul, std::int64_t add,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, mul, add, out);
+  return detail::start(::affine_i64, {256, 512}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t mul, std::int64_t add,
+    std::int64_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_i64_strided, {256, 1024}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t mul, std::int8_t add,
     std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, mul, add, out);
+  return detail::start(::affine_i8, {256, 4096}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t mul, std::int8_t add,
+    std::int8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_i8_strided, {256, 8192}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t mul, std::uint32_t add,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, mul, add, out);
+  return detail::start(::affine_u32, {256, 1024}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t mul, std::uint32_t add,
+    std::uint32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_u32_strided, {256, 2048}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t mul, std::uint8_t add,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::affine_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, mul, add, out);
+  return detail::start(::affine_u8, {256, 4096}, stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t mul, std::uint8_t add,
+    std::uint8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::affine_u8_strided, {256, 8192}, stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t cast_bf16_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_bool(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_bool);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_bool, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_bool_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_bool_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f32(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_bf16_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f32_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f4e2m1);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f4e2m1, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f4e2m1_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f64(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_bf16_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f64_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f6e2m3);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f6e2m3, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f6e2m3_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f6e3m2);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f6e3m2, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f6e3m2_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e4m3);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e4m3, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e4m3_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e4m3_sat, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f8e4m3_sat_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e4m3_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_bf16_f8e4m3_scaled, {256, 2048}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e4m3_scaled_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_bf16_f8e4m3_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_bf16_f8e4m3_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e4m3_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e4m3_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e4m3_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f8e4m3_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e5m2);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e5m2, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e5m2_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e5m2_sat, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f8e5m2_sat_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e5m2_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_bf16_f8e5m2_scaled, {256, 2048}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e5m2_scaled_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_bf16_f8e5m2_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_bf16_f8e5m2_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e5m2_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e5m2_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e5m2_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f8e5m2_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e8m0(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_f8e8m0);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e8m0, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_f8e8m0_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_i16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i32(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_bf16_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_i32_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i64(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_bf16_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_i64_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i8(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_i8);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_i8, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_i8_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_i8_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_u32(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_bf16_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_u32_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_u8(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bf16_u8);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bf16_u8, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_u8_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_bf16_u8_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_bf16(
     cudaStream_t stream, size_t n, const bool* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bool_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_bf16_strided(
+    cudaStream_t stream, size_t n, const bool* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_bool(cudaStream_t stream, size_t n, const bool* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_bool);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_bool_bool, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_bool_strided(
+    cudaStream_t stream, size_t n, const bool* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_bool_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f16(cudaStream_t stream, size_t n, const bool* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bool_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f16_strided(
+    cudaStream_t stream, size_t n, const bool* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f32(cudaStream_t stream, size_t n, const bool* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_bool_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f32_strided(
+    cudaStream_t stream, size_t n, const bool* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f4e2m1(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f64(cudaStream_t stream, size_t n, const bool* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_bool_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f64_strided(
+    cudaStream_t stream, size_t n, const bool* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f6e2m3(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f6e3m2(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f8e4m3(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e4m3_sat(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_bool_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f8e5m2(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e5m2_sat(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_bool_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f8e8m0(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_bool_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i16(cudaStream_t stream, size_t n, const bool* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_bool_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_i16_strided(
+    cudaStream_t stream, size_t n, const bool* x, std::int16_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i32(cudaStream_t stream, size_t n, const bool* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_bool_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_i32_strided(
+    cudaStream_t stream, size_t n, const bool* x, std::int32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i64(cudaStream_t stream, size_t n, const bool* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_bool_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_i64_strided(
+    cudaStream_t stream, size_t n, const bool* x, std::int64_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i8(cudaStream_t stream, size_t n, const bool* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_bool_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_i8_strided(
+    cudaStream_t stream, size_t n, const bool* x, std::int8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_u32(cudaStream_t stream, size_t n, const bool* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_bool_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_u32_strided(
+    cudaStream_t stream, size_t n, const bool* x, std::uint32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_u8(cudaStream_t stream, size_t n, const bool* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_bool_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_bool_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_u8_strided(
+    cudaStream_t stream, size_t n, const bool* x, std::uint8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_bool_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_bf16(
     cudaStream_t stream, size_t n, const __half* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_bf16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_bool(cudaStream_t stream, size_t n, const __half* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_bool);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_bool, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_bool_strided(
+    cudaStream_t stream, size_t n, const __half* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_bool_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f32(cudaStream_t stream, size_t n, const __half* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f16_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f32_strided(
+    cudaStream_t stream, size_t n, const __half* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f4e2m1(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f4e2m1);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f4e2m1, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f4e2m1_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f64(cudaStream_t stream, size_t n, const __half* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f16_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f64_strided(
+    cudaStream_t stream, size_t n, const __half* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f6e2m3(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f6e2m3);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f6e2m3, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f6e2m3_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f6e3m2(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f6e3m2);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f6e3m2, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f6e3m2_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e4m3(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e4m3);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f8e4m3, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e4m3_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f8e4m3_sat, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f8e4m3_sat_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e4m3_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f16_f8e4m3_scaled, {256, 2048}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f16_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e4m3_scaled_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f16_f8e4m3_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f16_f8e4m3_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e4m3_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e4m3_scaled_strided(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e4m3_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f8e4m3_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e5m2(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e5m2);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f8e5m2, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e5m2_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f8e5m2_sat, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f8e5m2_sat_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e5m2_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f16_f8e5m2_scaled, {256, 2048}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f16_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e5m2_scaled_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f16_f8e5m2_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f16_f8e5m2_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e5m2_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e5m2_scaled_strided(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e5m2_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f8e5m2_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e8m0(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_f8e8m0);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_f8e8m0, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_f8e8m0_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i16(cudaStream_t stream, size_t n, const __half* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_i16_strided(
+    cudaStream_t stream, size_t n, const __half* x, std::int16_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i32(cudaStream_t stream, size_t n, const __half* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f16_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_i32_strided(
+    cudaStream_t stream, size_t n, const __half* x, std::int32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i64(cudaStream_t stream, size_t n, const __half* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f16_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_i64_strided(
+    cudaStream_t stream, size_t n, const __half* x, std::int64_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i8(cudaStream_t stream, size_t n, const __half* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_i8);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_i8, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_i8_strided(
+    cudaStream_t stream, size_t n, const __half* x, std::int8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_i8_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_u32(
     cudaStream_t stream, size_t n, const __half* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f16_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_u32_strided(
+    cudaStream_t stream, size_t n, const __half* x, std::uint32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_u8(cudaStream_t stream, size_t n, const __half* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f16_u8);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f16_u8, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_u8_strided(
+    cudaStream_t stream, size_t n, const __half* x, std::uint8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f16_u8_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_bf16(
     cudaStream_t stream, size_t n, const float* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_bf16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_bf16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_bf16_strided(
+    cudaStream_t stream, size_t n, const float* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_bf16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_bool(cudaStream_t stream, size_t n, const float* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_bool);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_bool, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_bool_strided(
+    cudaStream_t stream, size_t n, const float* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_bool_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f16(cudaStream_t stream, size_t n, const float* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f16_strided(
+    cudaStream_t stream, size_t n, const float* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f4e2m1(
     cudaStream_t stream, size_t n, const float* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f4e2m1);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f4e2m1, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f4e2m1_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f64(cudaStream_t stream, size_t n, const float* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f32_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f64_strided(
+    cudaStream_t stream, size_t n, const float* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f6e2m3(
     cudaStream_t stream, size_t n, const float* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f6e2m3);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f6e2m3, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f6e2m3_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f6e3m2(
     cudaStream_t stream, size_t n, const float* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f6e3m2);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f6e3m2, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f6e3m2_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e4m3(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e4m3);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f8e4m3, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e4m3_sat(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e4m3_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f8e4m3_sat, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f8e4m3_sat_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e4m3_scaled);
-  return detail::start(entry_point, 256, 2048, stream, n, x, scale, out);
+  return detail::start(::cast_f32_f8e4m3_scaled, {256, 1024}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f32_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e4m3_scaled_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, scale, out);
+  return detail::start(::cast_f32_f8e4m3_scaled_sat, {256, 1024}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f32_f8e4m3_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e4m3_scaled_sat_strided, {256, 2048}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f32_f8e4m3_scaled_strided(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e4m3_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f32_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f8e4m3_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e5m2(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e5m2);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f8e5m2, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e5m2_sat(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e5m2_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f8e5m2_sat, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f8e5m2_sat_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e5m2_scaled);
-  return detail::start(entry_point, 256, 2048, stream, n, x, scale, out);
+  return detail::start(::cast_f32_f8e5m2_scaled, {256, 1024}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f32_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e5m2_scaled_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, scale, out);
+  return detail::start(::cast_f32_f8e5m2_scaled_sat, {256, 1024}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f32_f8e5m2_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e5m2_scaled_sat_strided, {256, 2048}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f32_f8e5m2_scaled_strided(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e5m2_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f32_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f8e5m2_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e8m0(
     cudaStream_t stream, size_t n, const float* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_f8e8m0);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_f8e8m0, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_f8e8m0_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i16(cudaStream_t stream, size_t n, const float* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_i16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_i16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_i16_strided(
+    cudaStream_t stream, size_t n, const float* x, std::int16_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_i16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i32(cudaStream_t stream, size_t n, const float* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_i32_strided(
+    cudaStream_t stream, size_t n, const float* x, std::int32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i64(cudaStream_t stream, size_t n, const float* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f32_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_i64_strided(
+    cudaStream_t stream, size_t n, const float* x, std::int64_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i8(cudaStream_t stream, size_t n, const float* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_i8);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_i8, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_i8_strided(
+    cudaStream_t stream, size_t n, const float* x, std::int8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_i8_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_u32(cudaStream_t stream, size_t n, const float* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_u32_strided(
+    cudaStream_t stream, size_t n, const float* x, std::uint32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_u8(cudaStream_t stream, size_t n, const float* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f32_u8);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f32_u8, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_u8_strided(
+    cudaStream_t stream, size_t n, const float* x, std::uint8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f32_u8_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_bf16(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_bf16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_bool(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_bool);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_bool, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_bool_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_bool_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f16(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f32(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f4e2m1, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f4e2m1_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f64(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f4e2m1_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f4e2m1_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i16(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_i16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i32(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_i32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i64(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_i64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i8(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_i8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_i8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_u32(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_u32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_u8(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f4e2m1_u8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_u8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_u8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f4e2m1_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_bf16(
     cudaStream_t stream, size_t n, const double* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_bf16);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_bf16, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_bf16_strided(
+    cudaStream_t stream, size_t n, const double* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_bf16_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_bool(cudaStream_t stream, size_t n, const double* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_bool);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_bool, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_bool_strided(
+    cudaStream_t stream, size_t n, const double* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_bool_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f16(cudaStream_t stream, size_t n, const double* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f16);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f16, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f16_strided(
+    cudaStream_t stream, size_t n, const double* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f16_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f32(cudaStream_t stream, size_t n, const double* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f32);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f32, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f32_strided(
+    cudaStream_t stream, size_t n, const double* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f32_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f4e2m1(
     cudaStream_t stream, size_t n, const double* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f4e2m1);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f4e2m1, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f4e2m1_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f6e2m3(
     cudaStream_t stream, size_t n, const double* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f6e2m3);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f6e2m3, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f6e2m3_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f6e3m2(
     cudaStream_t stream, size_t n, const double* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f6e3m2);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f6e3m2, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f6e3m2_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e4m3(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e4m3);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f8e4m3, {256, 512}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e4m3_sat(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e4m3_sat);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f8e4m3_sat, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f8e4m3_sat_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e4m3_scaled);
-  return detail::start(entry_point, 256, 1024, stream, n, x, scale, out);
+  return detail::start(::cast_f64_f8e4m3_scaled, {256, 512}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f64_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e4m3_scaled_sat);
-  return detail::start(entry_point, 256, 1024, stream, n, x, scale, out);
+  return detail::start(::cast_f64_f8e4m3_scaled_sat, {256, 512}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f64_f8e4m3_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e4m3_scaled_sat_strided, {256, 1024}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f64_f8e4m3_scaled_strided(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e4m3_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f64_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f8e4m3_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e5m2(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e5m2);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f8e5m2, {256, 512}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e5m2_sat(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e5m2_sat);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f8e5m2_sat, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f8e5m2_sat_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e5m2_scaled);
-  return detail::start(entry_point, 256, 1024, stream, n, x, scale, out);
+  return detail::start(::cast_f64_f8e5m2_scaled, {256, 512}, stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f64_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e5m2_scaled_sat);
-  return detail::start(entry_point, 256, 1024, stream, n, x, scale, out);
+  return detail::start(::cast_f64_f8e5m2_scaled_sat, {256, 512}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f64_f8e5m2_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e5m2_scaled_sat_strided, {256, 1024}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f64_f8e5m2_scaled_strided(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e5m2_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f64_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f8e5m2_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e8m0(
     cudaStream_t stream, size_t n, const double* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_f8e8m0);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_f8e8m0, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_f8e8m0_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i16(cudaStream_t stream, size_t n, const double* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_i16);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_i16, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_i16_strided(
+    cudaStream_t stream, size_t n, const double* x, std::int16_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_i16_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i32(cudaStream_t stream, size_t n, const double* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_i32);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_i32, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_i32_strided(
+    cudaStream_t stream, size_t n, const double* x, std::int32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_i32_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i64(cudaStream_t stream, size_t n, const double* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_i64_strided(
+    cudaStream_t stream, size_t n, const double* x, std::int64_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i8(cudaStream_t stream, size_t n, const double* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_i8);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_i8, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_i8_strided(
+    cudaStream_t stream, size_t n, const double* x, std::int8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_i8_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_u32(
     cudaStream_t stream, size_t n, const double* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_u32);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_u32, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_u32_strided(
+    cudaStream_t stream, size_t n, const double* x, std::uint32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_u32_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_u8(cudaStream_t stream, size_t n, const double* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f64_u8);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f64_u8, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_u8_strided(
+    cudaStream_t stream, size_t n, const double* x, std::uint8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f64_u8_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_bf16(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_bf16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_bool(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_bool);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_bool, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_bool_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_bool_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f16(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f32(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f64(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f6e2m3, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f6e2m3_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f6e2m3_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f6e2m3_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i16(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_i16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i32(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_i32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i64(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_i64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i8(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_i8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_i8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_u32(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_u32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_u8(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e2m3_u8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_u8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_u8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e2m3_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_bf16(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_bf16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_bool(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_bool);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_bool, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_bool_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_bool_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f16(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f32(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f64(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f6e3m2, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f6e3m2_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f6e3m2_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f6e3m2_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i16(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_i16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i32(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_i32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i64(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_i64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i8(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_i8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_i8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_u32(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_u32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_u8(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f6e3m2_u8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_u8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_u8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f6e3m2_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_bf16(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_bf16, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_bf16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_bf16_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f8e4m3_bf16_scaled, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3_bf16_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3_bf16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_bool(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_bool);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_bool, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_bool_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_bool_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f16(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f16, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f16_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f8e4m3_f16_scaled, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3_f16_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3_f16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_f16_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f32(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f32, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f32_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f32_scaled);
-  return detail::start(entry_point, 256, 2048, stream, n, x, scale, out);
+  return detail::start(::cast_f8e4m3_f32_scaled, {256, 1024}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3_f32_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3_f32_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_f32_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f64(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f64, {256, 512}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f64_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f64_scaled);
-  return detail::start(entry_point, 256, 1024, stream, n, x, scale, out);
+  return detail::start(::cast_f8e4m3_f64_scaled, {256, 512}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3_f64_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3_f64_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_f64_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e4m3, {256, 4096}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f8e4m3_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e8m0(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i16(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_i16_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i32(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_i32_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i64(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_i64_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i8(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_i8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_i8_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_u32(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_u32_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_u8(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e4m3_u8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_u8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_u8_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e4m3_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_bf16(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_bf16, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_bf16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_bf16_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f8e5m2_bf16_scaled, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e5m2_bf16_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e5m2_bf16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_bool(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_bool);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_bool, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_bool_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_bool_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f16(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f16, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f16_scaled);
-  return detail::start(entry_point, 256, 4096, stream, n, x, scale, out);
+  return detail::start(::cast_f8e5m2_f16_scaled, {256, 2048}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e5m2_f16_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e5m2_f16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_f16_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f32(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f32, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f32_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f32_scaled);
-  return detail::start(entry_point, 256, 2048, stream, n, x, scale, out);
+  return detail::start(::cast_f8e5m2_f32_scaled, {256, 1024}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e5m2_f32_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e5m2_f32_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_f32_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f64(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f64, {256, 512}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f64_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f64_scaled);
-  return detail::start(entry_point, 256, 1024, stream, n, x, scale, out);
+  return detail::start(::cast_f8e5m2_f64_scaled, {256, 512}, stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e5m2_f64_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e5m2_f64_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_f64_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e5m2, {256, 4096}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f8e5m2_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e8m0(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i16(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_i16_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i32(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_i32_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i64(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_i64_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i8(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_i8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_i8_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_u32(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_u32_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_u8(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e5m2_u8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_u8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_u8_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e5m2_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_bf16(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_bf16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_bool(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_bool);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_bool, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_bool_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_bool_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f16(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f32(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f64(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e8m0_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e8m0_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_f8e8m0);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e8m0, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_f8e8m0_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i16(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_i16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i32(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_i32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i64(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_i64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i8(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_i8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_i8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_u32(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_u32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_u8(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_f8e8m0_u8);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_u8, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_u8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_f8e8m0_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_bf16(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_bf16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_bool(cudaStream_t stream, size_t n, const std::int16_t* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_bool);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_bool, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_bool_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_bool_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f16(cudaStream_t stream, size_t n, const std::int16_t* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f32(cudaStream_t stream, size_t n, const std::int16_t* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i16_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f32_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f4e2m1(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f4e2m1);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f4e2m1, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f4e2m1_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f64(cudaStream_t stream, size_t n, const std::int16_t* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i16_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f64_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f6e2m3(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f6e2m3);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f6e2m3, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f6e2m3_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f6e3m2(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f6e3m2);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f6e3m2, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f6e3m2_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f8e4m3(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f8e4m3);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f8e4m3, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f8e4m3_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f8e4m3_sat, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f8e4m3_sat_strided, {256, 4096}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i16_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f8e4m3_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f8e5m2(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f8e5m2);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f8e5m2, {256, 2048}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f8e5m2_sat);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f8e5m2_sat, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f8e5m2_sat_strided, {256, 4096}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i16_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f8e5m2_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f8e8m0(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_f8e8m0);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_f8e8m0, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_f8e8m0_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i32(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i16_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_i32_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i64(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i16_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_i64_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i8(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_i8);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_i8, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_i8_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_i8_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_u32(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i16_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_u32_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_u8(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i16_u8);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i16_u8, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_u8_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i16_u8_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_bf16(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_bf16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_bf16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_bf16_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_bf16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_bool(cudaStream_t stream, size_t n, const std::int32_t* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_bool);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_bool, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_bool_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_bool_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f16(cudaStream_t stream, size_t n, const std::int32_t* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f16_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f32(cudaStream_t stream, size_t n, const std::int32_t* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f4e2m1(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f4e2m1);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f4e2m1, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f4e2m1_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f64(cudaStream_t stream, size_t n, const std::int32_t* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i32_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f64_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f6e2m3(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f6e2m3);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f6e2m3, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f6e2m3_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f6e3m2(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f6e3m2);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f6e3m2, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f6e3m2_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e4m3(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f8e4m3);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f8e4m3, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f8e4m3_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f8e4m3_sat, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f8e4m3_sat_strided, {256, 2048}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i32_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f8e4m3_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e5m2(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f8e5m2);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f8e5m2, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f8e5m2_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f8e5m2_sat, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f8e5m2_sat_strided, {256, 2048}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i32_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f8e5m2_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e8m0(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_f8e8m0);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_f8e8m0, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_f8e8m0_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i16(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_i16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_i16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_i16_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_i16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i64(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i32_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_i64_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i8(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_i8);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_i8, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_i8_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_i8_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_u32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_u32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_u8(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i32_u8);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i32_u8, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_u8_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i32_u8_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_bf16(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_bf16);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_bf16, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_bf16_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_bf16_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_bool(cudaStream_t stream, size_t n, const std::int64_t* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_bool);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_bool, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_bool_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_bool_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f16(cudaStream_t stream, size_t n, const std::int64_t* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f16);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f16, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f16_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f16_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f32(cudaStream_t stream, size_t n, const std::int64_t* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f32);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f32, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f32_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f32_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f4e2m1(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f4e2m1);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f4e2m1, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f4e2m1_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f64(cudaStream_t stream, size_t n, const std::int64_t* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f6e2m3(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f6e2m3);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f6e2m3, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f6e2m3_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f6e3m2(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f6e3m2);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f6e3m2, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f6e3m2_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e4m3(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f8e4m3);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f8e4m3, {256, 512}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f8e4m3_sat);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f8e4m3_sat, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f8e4m3_sat_strided, {256, 1024}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i64_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f8e4m3_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e5m2(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f8e5m2);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f8e5m2, {256, 512}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f8e5m2_sat);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f8e5m2_sat, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f8e5m2_sat_strided, {256, 1024}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i64_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f8e5m2_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e8m0(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_f8e8m0);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_f8e8m0, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_f8e8m0_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i16(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_i16);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_i16, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_i16_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_i16_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i32(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_i32);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_i32, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_i32_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_i32_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i8(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_i8);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_i8, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_i8_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_i8_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_u32(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_u32);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_u32, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_u32_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_u32_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_u8(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i64_u8);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i64_u8, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_u8_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i64_u8_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_bf16(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i8_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_bf16_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_bool(cudaStream_t stream, size_t n, const std::int8_t* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_bool);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_i8_bool, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_bool_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_bool_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f16(cudaStream_t stream, size_t n, const std::int8_t* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i8_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f16_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f32(cudaStream_t stream, size_t n, const std::int8_t* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i8_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f32_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f4e2m1(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f64(cudaStream_t stream, size_t n, const std::int8_t* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i8_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f64_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f6e2m3(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f6e3m2(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e4m3(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i8_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e5m2(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i8_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e8m0(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_i8_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i16(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_i8_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_i16_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i32(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i8_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_i32_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i64(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_i8_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_i64_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_i8_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_u32(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_i8_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_u32_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_u8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_i8_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_i8_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_u8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_i8_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_bf16(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_bf16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_bf16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_bf16_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_bf16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_bool(cudaStream_t stream, size_t n, const std::uint32_t* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_bool);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_bool, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_bool_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_bool_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f16(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f16_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f32(cudaStream_t stream, size_t n, const std::uint32_t* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f4e2m1(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f4e2m1);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f4e2m1, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f4e2m1_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f64(
     cudaStream_t stream, size_t n, const std::uint32_t* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_u32_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f64_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f6e2m3(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f6e2m3);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f6e2m3, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f6e2m3_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f6e3m2(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f6e3m2);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f6e3m2, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f6e3m2_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e4m3(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f8e4m3);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f8e4m3, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f8e4m3_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f8e4m3_sat, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f8e4m3_sat_strided, {256, 2048}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_u32_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f8e4m3_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e5m2(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f8e5m2);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f8e5m2, {256, 1024}, stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f8e5m2_sat);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f8e5m2_sat, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f8e5m2_sat_strided, {256, 2048}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_u32_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f8e5m2_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e8m0(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_f8e8m0);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_f8e8m0, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_f8e8m0_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i16(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_i16);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_i16, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_i16_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_i16_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_i32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i64(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_u32_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_i64_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i8(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_i8);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_i8, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_i8_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_i8_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_u8(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u32_u8);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u32_u8, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u32_u8_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_bf16(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_u8_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_bf16_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_bool(cudaStream_t stream, size_t n, const std::uint8_t* x, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_bool);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_u8_bool, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_bool_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, bool* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_bool_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f16(cudaStream_t stream, size_t n, const std::uint8_t* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_u8_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f16_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f32(cudaStream_t stream, size_t n, const std::uint8_t* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u8_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f32_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f4e2m1(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f64(cudaStream_t stream, size_t n, const std::uint8_t* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_u8_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f64_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f6e2m3(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f6e3m2(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e4m3(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f8e4m3, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f8e4m3_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_u8_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e5m2(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f8e5m2, {256, 16384}, stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f8e5m2_sat);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_u8_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e8m0(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e8m0* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_f8e8m0);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cast_u8_f8e8m0, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i16(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cast_u8_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_i16_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i32(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u8_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_i32_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i64(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cast_u8_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_i64_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_u8_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_i8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_u32(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cast_u8_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cast_u8_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::cast_u8_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cast_u8_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::ceil_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::ceil_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::ceil_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::ceil_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::ceil_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::ceil_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::ceil_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::ceil_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::ceil_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ceil_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::ceil_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t ceil_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::ceil_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t clamp_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float min, float max,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, min, max, out);
+  return detail::start(::clamp_bf16, {256, 2048}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, float min, float max, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::clamp_bf16_strided, {256, 4096}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f16(
     cudaStream_t stream, size_t n, const __half* x, float min, float max, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, min, max, out);
+  return detail::start(::clamp_f16, {256, 2048}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, float min, float max, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f16_strided, {256, 4096}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f32(
     cudaStream_t stream, size_t n, const float* x, float min, float max, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, min, max, out);
+  return detail::start(::clamp_f32, {256, 1024}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float min, float max, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f32_strided, {256, 2048}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float min, float max,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, min, max, out);
+  return detail::start(::clamp_f4e2m1, {256, 16384}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float min, float max,
+    cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f4e2m1_strided, {256, 16384}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f64(
     cudaStream_t stream, size_t n, const double* x, double min, double max, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, min, max, out);
+  return detail::start(::clamp_f64, {256, 512}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double min, double max, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f64_strided, {256, 1024}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float min, float max,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, min, max, out);
+  return detail::start(::clamp_f6e2m3, {256, 16384}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float min, float max,
+    cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f6e2m3_strided, {256, 16384}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float min, float max,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, min, max, out);
+  return detail::start(::clamp_f6e3m2, {256, 16384}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float min, float max,
+    cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f6e3m2_strided, {256, 16384}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float min, float max,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, min, max, out);
+  return detail::start(::clamp_f8e4m3, {256, 16384}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float min, float max, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f8e4m3_strided, {256, 16384}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float min, float max,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, min, max, out);
+  return detail::start(::clamp_f8e5m2, {256, 16384}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float min, float max, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::clamp_f8e5m2_strided, {256, 16384}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t min, std::int16_t max,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, min, max, out);
+  return detail::start(::clamp_i16, {256, 2048}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t min, std::int16_t max,
+    std::int16_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_i16_strided, {256, 4096}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t min, std::int32_t max,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, min, max, out);
+  return detail::start(::clamp_i32, {256, 1024}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t min, std::int32_t max,
+    std::int32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_i32_strided, {256, 2048}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t min, std::int64_t max,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, min, max, out);
+  return detail::start(::clamp_i64, {256, 512}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t min, std::int64_t max,
+    std::int64_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_i64_strided, {256, 1024}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t min, std::int8_t max,
     std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, min, max, out);
+  return detail::start(::clamp_i8, {256, 4096}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t min, std::int8_t max,
+    std::int8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_i8_strided, {256, 8192}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t min, std::uint32_t max,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, min, max, out);
+  return detail::start(::clamp_u32, {256, 1024}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t min, std::uint32_t max,
+    std::uint32_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_u32_strided, {256, 2048}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t min, std::uint8_t max,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::clamp_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, min, max, out);
+  return detail::start(::clamp_u8, {256, 4096}, stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t min, std::uint8_t max,
+    std::uint8_t* out, cuspec::Layout<2> layout) {
+  return detail::start(::clamp_u8_strided, {256, 8192}, stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t copy_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::copy_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t copy_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_bf16_strided, {128, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::copy_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::copy_f16_strided, {128, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::copy_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::copy_f32_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_f4e2m1, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::copy_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::copy_f64_strided, {128, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_f6e2m3, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_f6e3m2, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_f8e4m3, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_f8e5m2, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::copy_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t copy_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_i16_strided, {128, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::copy_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t copy_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_i32_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::copy_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t copy_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_i64_strided, {128, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_i8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::copy_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t copy_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_u32_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t copy_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::copy_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::copy_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t copy_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_u8_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cos_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cos_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cos_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::cos_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::cos_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::cos_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::cos_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cos_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cos_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::cos_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::cos_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cos_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cos_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cos_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cos_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cos_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cos_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::cos_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::cos_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t cos_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::cos_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t div_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::div_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::div_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::div_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::div_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::div_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::div_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::div_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::div_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
+    std::uint32_t* out, cuspec::Layout<3> layout) {
+  return detail::start(::div_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::div_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::div_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t div_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::div_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t elu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float alpha, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, alpha, out);
+  return detail::start(::elu_bf16, {256, 2048}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, float alpha, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_bf16_strided, {256, 4096}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f16(
     cudaStream_t stream, size_t n, const __half* x, float alpha, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, alpha, out);
+  return detail::start(::elu_f16, {256, 2048}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, float alpha, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f16_strided, {256, 4096}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f32(cudaStream_t stream, size_t n, const float* x, float alpha, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, alpha, out);
+  return detail::start(::elu_f32, {256, 1024}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float alpha, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f32_strided, {256, 2048}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float alpha, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, alpha, out);
+  return detail::start(::elu_f4e2m1, {256, 16384}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float alpha, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f4e2m1_strided, {256, 16384}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f64(
     cudaStream_t stream, size_t n, const double* x, double alpha, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, alpha, out);
+  return detail::start(::elu_f64, {256, 512}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double alpha, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f64_strided, {256, 1024}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float alpha, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, alpha, out);
+  return detail::start(::elu_f6e2m3, {256, 16384}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float alpha, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f6e2m3_strided, {256, 16384}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float alpha, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, alpha, out);
+  return detail::start(::elu_f6e3m2, {256, 16384}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float alpha, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f6e3m2_strided, {256, 16384}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float alpha, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, alpha, out);
+  return detail::start(::elu_f8e4m3, {256, 16384}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float alpha, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f8e4m3_strided, {256, 16384}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float alpha, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::elu_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, alpha, out);
+  return detail::start(::elu_f8e5m2, {256, 16384}, stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float alpha, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::elu_f8e5m2_strided, {256, 16384}, stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t eq_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::eq_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::eq_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::eq_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::eq_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::eq_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::eq_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::eq_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::eq_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::eq_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::eq_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t eq_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::eq_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t erf_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::erf_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t erf_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::erf_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::erf_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::erf_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::erf_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::erf_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::erf_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::erf_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::erf_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::erf_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::erf_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::erf_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::erf_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::erf_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::erf_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::erf_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::erf_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::erf_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t erf_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::erf_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::exp2_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::exp2_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::exp2_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp2_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::exp2_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp2_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp2_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp2_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp2_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp2_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp2_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp2_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::exp_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t exp_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::exp_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::exp_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::exp_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::exp_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::exp_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::exp_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::exp_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::exp_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t exp_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::exp_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::expm1_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::expm1_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::expm1_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::expm1_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::expm1_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::expm1_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::expm1_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::expm1_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::expm1_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::expm1_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::expm1_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t expm1_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::expm1_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t fill_bf16(cudaStream_t stream, size_t n, float value, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, value, out);
+  return detail::start(::fill_bf16, {256, 2048}, stream, n, value, out);
+}
+
+inline cudaError_t fill_bf16_strided(
+    cudaStream_t stream, size_t n, float value, __nv_bfloat16* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_bf16_strided, {256, 4096}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f16(cudaStream_t stream, size_t n, float value, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, value, out);
+  return detail::start(::fill_f16, {256, 2048}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f16_strided(
+    cudaStream_t stream, size_t n, float value, __half* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f16_strided, {256, 4096}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f32(cudaStream_t stream, size_t n, float value, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, value, out);
+  return detail::start(::fill_f32, {256, 1024}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f32_strided(
+    cudaStream_t stream, size_t n, float value, float* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f32_strided, {256, 2048}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f4e2m1(cudaStream_t stream, size_t n, float value, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_f4e2m1, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f4e2m1_strided(
+    cudaStream_t stream, size_t n, float value, cuspec::f4e2m1* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f4e2m1_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f64(cudaStream_t stream, size_t n, double value, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, value, out);
+  return detail::start(::fill_f64, {256, 512}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f64_strided(
+    cudaStream_t stream, size_t n, double value, double* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f64_strided, {256, 1024}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f6e2m3(cudaStream_t stream, size_t n, float value, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_f6e2m3, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f6e2m3_strided(
+    cudaStream_t stream, size_t n, float value, cuspec::f6e2m3* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f6e2m3_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f6e3m2(cudaStream_t stream, size_t n, float value, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_f6e3m2, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f6e3m2_strided(
+    cudaStream_t stream, size_t n, float value, cuspec::f6e3m2* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f6e3m2_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f8e4m3(cudaStream_t stream, size_t n, float value, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_f8e4m3, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f8e4m3_strided(
+    cudaStream_t stream, size_t n, float value, __nv_fp8_e4m3* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f8e4m3_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f8e5m2(cudaStream_t stream, size_t n, float value, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_f8e5m2, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_f8e5m2_strided(
+    cudaStream_t stream, size_t n, float value, __nv_fp8_e5m2* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_f8e5m2_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i16(cudaStream_t stream, size_t n, std::int16_t value, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, value, out);
+  return detail::start(::fill_i16, {256, 2048}, stream, n, value, out);
+}
+
+inline cudaError_t fill_i16_strided(
+    cudaStream_t stream, size_t n, std::int16_t value, std::int16_t* out,
+    cuspec::Layout<1> layout) {
+  return detail::start(::fill_i16_strided, {256, 4096}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i32(cudaStream_t stream, size_t n, std::int32_t value, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, value, out);
+  return detail::start(::fill_i32, {256, 1024}, stream, n, value, out);
+}
+
+inline cudaError_t fill_i32_strided(
+    cudaStream_t stream, size_t n, std::int32_t value, std::int32_t* out,
+    cuspec::Layout<1> layout) {
+  return detail::start(::fill_i32_strided, {256, 2048}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i64(cudaStream_t stream, size_t n, std::int64_t value, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, value, out);
+  return detail::start(::fill_i64, {256, 512}, stream, n, value, out);
+}
+
+inline cudaError_t fill_i64_strided(
+    cudaStream_t stream, size_t n, std::int64_t value, std::int64_t* out,
+    cuspec::Layout<1> layout) {
+  return detail::start(::fill_i64_strided, {256, 1024}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i8(cudaStream_t stream, size_t n, std::int8_t value, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_i8, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_i8_strided(
+    cudaStream_t stream, size_t n, std::int8_t value, std::int8_t* out, cuspec::Layout<1> layout) {
+  return detail::start(::fill_i8_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_u32(
     cudaStream_t stream, size_t n, std::uint32_t value, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, value, out);
+  return detail::start(::fill_u32, {256, 1024}, stream, n, value, out);
+}
+
+inline cudaError_t fill_u32_strided(
+    cudaStream_t stream, size_t n, std::uint32_t value, std::uint32_t* out,
+    cuspec::Layout<1> layout) {
+  return detail::start(::fill_u32_strided, {256, 2048}, stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_u8(cudaStream_t stream, size_t n, std::uint8_t value, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::fill_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, value, out);
+  return detail::start(::fill_u8, {256, 4096}, stream, n, value, out);
+}
+
+inline cudaError_t fill_u8_strided(
+    cudaStream_t stream, size_t n, std::uint8_t value, std::uint8_t* out,
+    cuspec::Layout<1> layout) {
+  return detail::start(::fill_u8_strided, {256, 8192}, stream, n, value, out, layout);
 }
 
 inline cudaError_t floor_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::floor_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t floor_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::floor_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::floor_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::floor_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::floor_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::floor_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::floor_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::floor_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::floor_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::floor_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::floor_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::floor_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::floor_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::floor_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::floor_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::floor_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::floor_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::floor_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t floor_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::floor_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t ge_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::ge_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::ge_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::ge_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::ge_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::ge_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::ge_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::ge_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::ge_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ge_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ge_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ge_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ge_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gelu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::gelu_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::gelu_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::gelu_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::gelu_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_mul_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_bf16, {256, 2048}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_bf16_strided, {256, 4096}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f16(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f16, {256, 2048}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f16_strided(
+    cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f16_strided, {256, 4096}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f32(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f32, {256, 1024}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f32_strided(
+    cudaStream_t stream, size_t n, const float* gate, const float* up, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f32_strided, {256, 2048}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f4e2m1, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f4e2m1_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f64(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f64, {256, 512}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f64_strided(
+    cudaStream_t stream, size_t n, const double* gate, const double* up, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f64_strided, {256, 1024}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f6e2m3, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f6e2m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f6e3m2, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f6e3m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f8e4m3, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f8e4m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_mul_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f8e5m2, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::gelu_mul_f8e5m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_tanh_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::gelu_tanh_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::gelu_tanh_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::gelu_tanh_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_tanh_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::gelu_tanh_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_tanh_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_tanh_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_tanh_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gelu_tanh_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::gelu_tanh_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::gelu_tanh_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t gt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::gt_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::gt_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::gt_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::gt_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::gt_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::gt_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::gt_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::gt_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::gt_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::gt_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t gt_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::gt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::le_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::le_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::le_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::le_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::le_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::le_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::le_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::le_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::le_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::le_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t le_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::le_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t leaky_relu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float negative_slope,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_bf16, {256, 2048}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, float negative_slope, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_bf16_strided, {256, 4096}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f16(
     cudaStream_t stream, size_t n, const __half* x, float negative_slope, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f16, {256, 2048}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, float negative_slope, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f16_strided, {256, 4096}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f32(
     cudaStream_t stream, size_t n, const float* x, float negative_slope, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f32, {256, 1024}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float negative_slope, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f32_strided, {256, 2048}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float negative_slope,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f4e2m1, {256, 16384}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float negative_slope,
+    cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f4e2m1_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f64(
     cudaStream_t stream, size_t n, const double* x, double negative_slope, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f64, {256, 512}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double negative_slope, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f64_strided, {256, 1024}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float negative_slope,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f6e2m3, {256, 16384}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float negative_slope,
+    cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f6e2m3_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float negative_slope,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f6e3m2, {256, 16384}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float negative_slope,
+    cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f6e3m2_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float negative_slope,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f8e4m3, {256, 16384}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float negative_slope, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f8e4m3_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float negative_slope,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::leaky_relu_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, negative_slope, out);
+  return detail::start(::leaky_relu_f8e5m2, {256, 16384}, stream, n, x, negative_slope, out);
+}
+
+inline cudaError_t leaky_relu_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float negative_slope, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f8e5m2_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
 }
 
 inline cudaError_t log1p_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::log1p_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log1p_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::log1p_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::log1p_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log1p_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::log1p_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log1p_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log1p_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log1p_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log1p_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log1p_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log1p_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log1p_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::log2_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t log2_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::log2_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::log2_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::log2_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::log2_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log2_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::log2_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::log2_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log2_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log2_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log2_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log2_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log2_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log2_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log2_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log2_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::log_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t log_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::log_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t log_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::log_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::log_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t log_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::log_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::log_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t log_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::log_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::log_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::log_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t log_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::log_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t lt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::lt_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::lt_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::lt_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::lt_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::lt_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::lt_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::lt_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::lt_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::lt_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::lt_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t lt_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::lt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::maximum_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::maximum_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::maximum_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::maximum_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::maximum_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::maximum_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::maximum_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::maximum_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
+    std::uint32_t* out, cuspec::Layout<3> layout) {
+  return detail::start(::maximum_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::maximum_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::maximum_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::maximum_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::minimum_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::minimum_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::minimum_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::minimum_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::minimum_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::minimum_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::minimum_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::minimum_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
+    std::uint32_t* out, cuspec::Layout<3> layout) {
+  return detail::start(::minimum_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::minimum_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::minimum_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::minimum_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::mul_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::mul_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::mul_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::mul_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::mul_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::mul_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::mul_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::mul_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
+    std::uint32_t* out, cuspec::Layout<3> layout) {
+  return detail::start(::mul_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::mul_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::mul_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t mul_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::mul_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::ne_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::ne_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::ne_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::ne_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::ne_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::ne_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::ne_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::ne_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::ne_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::ne_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t ne_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::ne_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t neg_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::neg_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t neg_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::neg_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::neg_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::neg_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::neg_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::neg_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::neg_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::neg_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::neg_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::neg_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::neg_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::neg_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t neg_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::neg_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t neg_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::neg_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t neg_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::neg_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t neg_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::neg_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::neg_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t neg_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::neg_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t pow_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::pow_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::pow_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::pow_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::pow_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::pow_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::pow_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::pow_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::pow_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::pow_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::pow_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::pow_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::pow_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::pow_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::pow_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::pow_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::pow_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::pow_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::pow_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::pow_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t reciprocal_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::reciprocal_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::reciprocal_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::reciprocal_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::reciprocal_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::reciprocal_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::reciprocal_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::reciprocal_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::reciprocal_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::reciprocal_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::reciprocal_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::reciprocal_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::relu_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t relu_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::relu_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::relu_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::relu_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::relu_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::relu_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::relu_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::relu_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::relu_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::relu_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::relu_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::relu_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t relu_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::relu_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t relu_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::relu_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t relu_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::relu_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t relu_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::relu_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t relu_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::relu_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t relu_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::relu_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::relu_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t relu_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::relu_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::rint_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t rint_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rint_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::rint_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::rint_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::rint_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::rint_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rint_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rint_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::rint_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::rint_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rint_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rint_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rint_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rint_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rint_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rint_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rint_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rint_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rint_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rint_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::round_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t round_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::round_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::round_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t round_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::round_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::round_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t round_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::round_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::round_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t round_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::round_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::round_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t round_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::round_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::round_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t round_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::round_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::round_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t round_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::round_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::round_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t round_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::round_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::round_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::round_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t round_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::round_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::rsqrt_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::rsqrt_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::rsqrt_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rsqrt_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::rsqrt_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rsqrt_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rsqrt_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rsqrt_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::rsqrt_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::rsqrt_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rsqrt_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sigmoid_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sigmoid_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::sigmoid_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sigmoid_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::sigmoid_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sigmoid_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sigmoid_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sigmoid_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sigmoid_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sigmoid_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sigmoid_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sign_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sign_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sign_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::sign_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::sign_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::sign_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sign_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::sign_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::sign_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sign_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sign_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sign_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sign_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sign_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sign_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sign_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::sign_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t sign_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::sign_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t sign_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::sign_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t sign_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::sign_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t sign_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sign_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::sign_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t sign_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sign_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::silu_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t silu_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::silu_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::silu_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::silu_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::silu_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::silu_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::silu_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::silu_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::silu_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::silu_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::silu_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::silu_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::silu_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::silu_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::silu_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::silu_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::silu_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t silu_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::silu_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_mul_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, gate, up, out);
+  return detail::start(::silu_mul_bf16, {256, 2048}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_bf16_strided, {256, 4096}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f16(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f16, {256, 2048}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f16_strided(
+    cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f16_strided, {256, 4096}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f32(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f32, {256, 1024}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f32_strided(
+    cudaStream_t stream, size_t n, const float* gate, const float* up, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f32_strided, {256, 2048}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f4e2m1, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f4e2m1_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f64(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f64, {256, 512}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f64_strided(
+    cudaStream_t stream, size_t n, const double* gate, const double* up, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f64_strided, {256, 1024}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f6e2m3, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f6e2m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f6e3m2, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f6e3m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f8e4m3, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f8e4m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::silu_mul_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f8e5m2, {256, 4096}, stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::silu_mul_f8e5m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t sin_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sin_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sin_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sin_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sin_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::sin_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::sin_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::sin_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sin_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sin_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::sin_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::sin_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sin_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sin_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sin_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sin_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sin_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sin_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sin_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sin_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sin_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sin_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::softplus_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::softplus_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::softplus_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::softplus_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::softplus_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::softplus_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::softplus_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::softplus_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::softplus_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::softplus_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::softplus_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t softplus_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::softplus_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sqrt_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::sqrt_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::sqrt_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sqrt_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::sqrt_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sqrt_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sqrt_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sqrt_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sqrt_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::sqrt_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::sqrt_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::square_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t square_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::square_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t square_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::square_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::square_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t square_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::square_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::square_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t square_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::square_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t square_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::square_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::square_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t square_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::square_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t square_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::square_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t square_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::square_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t square_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::square_i16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t square_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_i16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::square_i32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t square_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_i32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::square_i64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t square_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_i64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::square_i8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t square_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_i8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::square_u32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t square_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_u32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t square_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::square_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, x, out);
+  return detail::start(::square_u8, {256, 4096}, stream, n, x, out);
+}
+
+inline cudaError_t square_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::square_u8_strided, {256, 8192}, stream, n, x, out, layout);
 }
 
 inline cudaError_t sub_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::sub_bf16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
+    __nv_bfloat16* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::sub_f16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f16_strided(
+    cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::sub_f32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f32_strided(
+    cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_f4e2m1, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
+    cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::sub_f64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f64_strided(
+    cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_f6e2m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
+    cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_f6e3m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
+    cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_f8e4m3, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
+    __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_f8e5m2, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
+    __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, a, b, out);
+  return detail::start(::sub_i16, {256, 2048}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_i16_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::sub_i32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_i32_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, a, b, out);
+  return detail::start(::sub_i64, {256, 512}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_i64_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_i8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_i8_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, a, b, out);
+  return detail::start(::sub_u32, {256, 1024}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_u32_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
+    std::uint32_t* out, cuspec::Layout<3> layout) {
+  return detail::start(::sub_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::sub_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, a, b, out);
+  return detail::start(::sub_u8, {256, 4096}, stream, n, a, b, out);
+}
+
+inline cudaError_t sub_u8_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
+    cuspec::Layout<3> layout) {
+  return detail::start(::sub_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t tanh_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::tanh_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::tanh_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::tanh_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::tanh_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::tanh_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::tanh_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::tanh_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::tanh_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::tanh_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::tanh_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::tanh_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t tanh_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::tanh_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::trunc_bf16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_bf16_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::trunc_bf16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, x, out);
+  return detail::start(::trunc_f16, {256, 2048}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f16_strided(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f16_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, x, out);
+  return detail::start(::trunc_f32, {256, 1024}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f32_strided(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f32_strided, {256, 2048}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f4e2m1);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::trunc_f4e2m1, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, x, out);
+  return detail::start(::trunc_f64, {256, 512}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f64_strided(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f64_strided, {256, 1024}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f6e2m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::trunc_f6e2m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f6e3m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::trunc_f6e3m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f8e4m3);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::trunc_f8e4m3, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::trunc_f8e5m2);
-  return detail::start(entry_point, 256, 16384, stream, n, x, out);
+  return detail::start(::trunc_f8e5m2, {256, 16384}, stream, n, x, out);
+}
+
+inline cudaError_t trunc_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::trunc_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
 inline cudaError_t where_bf16(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_bfloat16* a,
     const __nv_bfloat16* b, __nv_bfloat16* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_bf16);
-  return detail::start(entry_point, 256, 4096, stream, n, condition, a, b, out);
+  return detail::start(::where_bf16, {256, 2048}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_bf16_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const __nv_bfloat16* a,
+    const __nv_bfloat16* b, __nv_bfloat16* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_bf16_strided, {256, 4096}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f16(
     cudaStream_t stream, size_t n, const bool* condition, const __half* a, const __half* b,
     __half* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f16);
-  return detail::start(entry_point, 256, 4096, stream, n, condition, a, b, out);
+  return detail::start(::where_f16, {256, 2048}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f16_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const __half* a, const __half* b,
+    __half* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_f16_strided, {256, 4096}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f32(
     cudaStream_t stream, size_t n, const bool* condition, const float* a, const float* b,
     float* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f32);
-  return detail::start(entry_point, 256, 2048, stream, n, condition, a, b, out);
+  return detail::start(::where_f32, {256, 1024}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f32_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const float* a, const float* b,
+    float* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_f32_strided, {256, 2048}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f4e2m1(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f4e2m1* a,
     const cuspec::f4e2m1* b, cuspec::f4e2m1* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f4e2m1);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_f4e2m1, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const cuspec::f4e2m1* a,
+    const cuspec::f4e2m1* b, cuspec::f4e2m1* out, cuspec::Layout<4> layout) {
+  return detail::start(
+      ::where_f4e2m1_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f64(
     cudaStream_t stream, size_t n, const bool* condition, const double* a, const double* b,
     double* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f64);
-  return detail::start(entry_point, 256, 1024, stream, n, condition, a, b, out);
+  return detail::start(::where_f64, {256, 512}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f64_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const double* a, const double* b,
+    double* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_f64_strided, {256, 1024}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f6e2m3(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e2m3* a,
     const cuspec::f6e2m3* b, cuspec::f6e2m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f6e2m3);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_f6e2m3, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e2m3* a,
+    const cuspec::f6e2m3* b, cuspec::f6e2m3* out, cuspec::Layout<4> layout) {
+  return detail::start(
+      ::where_f6e2m3_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f6e3m2(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e3m2* a,
     const cuspec::f6e3m2* b, cuspec::f6e3m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f6e3m2);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_f6e3m2, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e3m2* a,
+    const cuspec::f6e3m2* b, cuspec::f6e3m2* out, cuspec::Layout<4> layout) {
+  return detail::start(
+      ::where_f6e3m2_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f8e4m3(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e4m3* a,
     const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f8e4m3);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_f8e4m3, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e4m3* a,
+    const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out, cuspec::Layout<4> layout) {
+  return detail::start(
+      ::where_f8e4m3_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_f8e5m2(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e5m2* a,
     const __nv_fp8_e5m2* b, __nv_fp8_e5m2* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_f8e5m2);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_f8e5m2, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e5m2* a,
+    const __nv_fp8_e5m2* b, __nv_fp8_e5m2* out, cuspec::Layout<4> layout) {
+  return detail::start(
+      ::where_f8e5m2_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_i16(
     cudaStream_t stream, size_t n, const bool* condition, const std::int16_t* a,
     const std::int16_t* b, std::int16_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_i16);
-  return detail::start(entry_point, 256, 4096, stream, n, condition, a, b, out);
+  return detail::start(::where_i16, {256, 2048}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_i16_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const std::int16_t* a,
+    const std::int16_t* b, std::int16_t* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_i16_strided, {256, 4096}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_i32(
     cudaStream_t stream, size_t n, const bool* condition, const std::int32_t* a,
     const std::int32_t* b, std::int32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_i32);
-  return detail::start(entry_point, 256, 2048, stream, n, condition, a, b, out);
+  return detail::start(::where_i32, {256, 1024}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_i32_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const std::int32_t* a,
+    const std::int32_t* b, std::int32_t* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_i32_strided, {256, 2048}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_i64(
     cudaStream_t stream, size_t n, const bool* condition, const std::int64_t* a,
     const std::int64_t* b, std::int64_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_i64);
-  return detail::start(entry_point, 256, 1024, stream, n, condition, a, b, out);
+  return detail::start(::where_i64, {256, 512}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_i64_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const std::int64_t* a,
+    const std::int64_t* b, std::int64_t* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_i64_strided, {256, 1024}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_i8(
     cudaStream_t stream, size_t n, const bool* condition, const std::int8_t* a,
     const std::int8_t* b, std::int8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_i8);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_i8, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_i8_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const std::int8_t* a,
+    const std::int8_t* b, std::int8_t* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_i8_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_u32(
     cudaStream_t stream, size_t n, const bool* condition, const std::uint32_t* a,
     const std::uint32_t* b, std::uint32_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_u32);
-  return detail::start(entry_point, 256, 2048, stream, n, condition, a, b, out);
+  return detail::start(::where_u32, {256, 1024}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_u32_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const std::uint32_t* a,
+    const std::uint32_t* b, std::uint32_t* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_u32_strided, {256, 2048}, stream, n, condition, a, b, out, layout);
 }
 
 inline cudaError_t where_u8(
     cudaStream_t stream, size_t n, const bool* condition, const std::uint8_t* a,
     const std::uint8_t* b, std::uint8_t* out) {
-  const void* entry_point = reinterpret_cast<const void*>(::where_u8);
-  return detail::start(entry_point, 256, 8192, stream, n, condition, a, b, out);
+  return detail::start(::where_u8, {256, 4096}, stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_u8_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const std::uint8_t* a,
+    const std::uint8_t* b, std::uint8_t* out, cuspec::Layout<4> layout) {
+  return detail::start(::where_u8_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
 }
 
 }  // namespace cuspec::launch

@@ -98,6 +98,10 @@ inline unsigned int __byte_perm(unsigned int low, unsigned int high, unsigned in
   return result;
 }
 
+inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
+  return static_cast<unsigned long long>(static_cast<unsigned __int128>(a) * b >> 64);
+}
+
 inline float rsqrtf(float x) { return static_cast<float>(1 / sqrt(static_cast<double>(x))); }
 inline double rsqrt(double x) { return static_cast<double>(1 / sqrtl(x)); }
 

@@ -1,0 +1,21 @@
+"""The structs that kernels take by value, as NumPy sees their bytes."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from codegen.emit import loops
+from codegen.emit.kernel import Parameter, Role, Struct
+
+
+@functools.cache
+def layout_type(operands: int) -> np.dtype[Any]:
+    axis = [("size", "u8"), ("multiplier", "u8"), ("shift", "u8"), ("strides", "i8", (operands,))]
+    header = [(name, "i4") for name in ("rank", "vector_width", "tile_axis", "tile_width")]
+    return np.dtype([*header, ("axes", axis, (loops.max_rank,))])
+
+
+def layout_parameter(name: str, operands: int) -> Parameter:
+    struct = Struct(f"cuspec::Layout<{operands}>", layout_type(operands).itemsize)
+    return Parameter(name, Role.STRUCT, struct=struct)

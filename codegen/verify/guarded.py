@@ -1,0 +1,148 @@
+"""Runs an op's Python function with every array between guards, and every result poisoned."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.dtypes import Array, DType
+from codegen.emit.kernel import Entry
+from codegen.errors import LaunchError
+from codegen.runtime.call import Op
+from codegen.runtime.device import Argument, Buffer, Device
+from codegen.runtime.tensors import Library, Shape, Tensor, row_major
+from codegen.verify.harness import GUARD_BYTES, guard_pattern
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What must make no difference to a result."""
+
+    poison: int = 0xFF  # the byte that fresh outputs start as
+    grid: int | None = None  # None: by the launch rule
+    fenced: bool = False  # nothing after each array, rather than guards
+
+    def __str__(self) -> str:
+        return f"{self.grid} block(s)" if self.grid else "the usual launch"
+
+
+@dataclass(frozen=True)
+class _Allocation:
+    buffer: Buffer
+    before: Array
+    first: int  # the byte at which element 0 lies
+
+
+def _window(data: Array, first: int, tensor: Tensor) -> Array:
+    """The tensor's elements within a host copy of its allocation."""
+    if not tensor.count:
+        return np.empty(tensor.shape, tensor.dtype.unsigned)
+    strides = [stride * tensor.dtype.size for stride in tensor.strides]
+    return np.ndarray(tensor.shape, tensor.dtype.unsigned, data.data, first, strides)
+
+
+class GuardedLibrary(Library):
+    """Keeps a NumPy view's strides and alignment on the device."""
+
+    def __init__(self, device: Device, conditions: Conditions) -> None:
+        super().__init__(None)
+        self._device, self._conditions = device, conditions
+        self._tensors: dict[int, Tensor] = {}  # by the id of the array, so that in place stays so
+        self._arrays: list[Any] = []
+        self._written: set[int] = set()
+
+    def _place(
+        self, shape: Shape, strides: Shape, dtype: DType, values: Array | int, offset: int = 0
+    ) -> Tensor:
+        blank = Tensor(None, 0, shape, strides, dtype)
+        low, high = blank.span if blank.count else (0, 0)
+        first = GUARD_BYTES + (offset + low) % 16 - low
+        data = guard_pattern(first + high + (0 if self._conditions.fenced else GUARD_BYTES))
+        _window(data, first, blank)[...] = values
+        buffer = self._device.upload(data, self._conditions.fenced)
+        tensor = Tensor(
+            _Allocation(buffer, data, first), buffer.address + first, shape, strides, dtype
+        )
+        self._tensors[id(tensor)] = tensor
+        return tensor
+
+    def view(self, array: Any) -> Tensor:
+        if id(array) not in self._tensors:
+            dtype = dtypes.parse(array.dtype)
+            strides = tuple(stride // dtype.size for stride in array.strides)
+            owner = array
+            while isinstance(owner.base, np.ndarray):
+                owner = owner.base
+            offset = array.ctypes.data - owner.ctypes.data
+            self._arrays.append(array)
+            self._tensors[id(array)] = self._place(
+                array.shape, strides, dtype, array.view(dtype.unsigned), offset
+            )
+        return self._tensors[id(array)]
+
+    def contiguous(self, array: Any) -> Tensor:
+        return self.view(array if array.flags.c_contiguous else array.copy())
+
+    def _fresh(self, shape: Shape, dtype: DType, byte: int) -> Tensor:
+        filler = np.full(dtype.size, byte, np.uint8).view(dtype.unsigned)[0]
+        tensor = self._place(shape, row_major(shape), dtype, filler)
+        self._written.add(id(tensor.array))
+        return tensor
+
+    def empty(self, shape: Shape, dtype: DType) -> Tensor:
+        return self._fresh(shape, dtype, self._conditions.poison)
+
+    def zeros(self, shape: Shape, dtype: DType) -> Tensor:
+        return self._fresh(shape, dtype, 0)
+
+    def from_host(self, array: Array) -> Tensor:
+        return self.view(array)
+
+    def to_host(self, tensor: Tensor) -> Array:
+        allocation: _Allocation = tensor.array
+        return (
+            _window(allocation.buffer.read(), allocation.first, tensor)
+            .copy()
+            .view(tensor.dtype.numpy)
+        )
+
+    def result(self, tensor: Tensor, out: Any = None) -> Any:
+        self._written.add(id(tensor.array))
+        return self.to_host(tensor)
+
+    def require_intact(self) -> None:
+        for tensor in {id(tensor): tensor for tensor in self._tensors.values()}.values():
+            allocation: _Allocation = tensor.array
+            after = allocation.buffer.read()
+            if id(allocation) in self._written:
+                original = _window(allocation.before, allocation.first, tensor)
+                _window(after, allocation.first, tensor)[...] = original
+            changed = np.flatnonzero(after != allocation.before)
+            if changed.size:
+                element = math.floor((changed[0] - allocation.first) / tensor.dtype.size)
+                raise LaunchError(
+                    f"wrote where it must not, at offset {element} of the {tensor.dtype} "
+                    f"array of shape {tensor.shape}"
+                )
+
+
+@dataclass(frozen=True)
+class GuardedOp(Op):
+    conditions: Conditions = Conditions()
+    libraries: list[GuardedLibrary] = field(default_factory=list)
+    launched: list[str] = field(default_factory=list)
+
+    def library(self, arrays: Sequence[Any], dtype: object) -> Library:
+        self.libraries.append(GuardedLibrary(self.device, self.conditions))
+        return self.libraries[-1]
+
+    def grid(self, entry: Entry, arguments: Sequence[Argument]) -> int:
+        self.launched.append(entry.name)
+        return self.conditions.grid or super().grid(entry, arguments)
+
+    def require_intact(self) -> None:
+        for library in self.libraries:
+            library.require_intact()
