@@ -11,6 +11,7 @@ from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
 from codegen.errors import CuspecError
 from codegen.spec.declaration import Spec, elementwise
 from codegen.spec.loading import builtin_op
+from codegen.spec.reduction import reduction
 from codegen.spec.tracing import Value
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ __all__ = [
     "Value",
     "elementwise",
     "load",
+    "reduction",
 ]
 
 

@@ -159,8 +159,8 @@ def refusal(feature_name: str, dtype_name: str) -> str:
 
     def stop(where: str) -> str:
         return (
-            f'static_assert(false, "{dtype_name} is not native on {where}, and emulation is off. "\n'
-            f'                     "It needs {feature.requirement}.");'
+            f'static_assert(false, "{dtype_name} is not native on {where}, "\n'
+            f'                     "and emulation is off. It needs {feature.requirement}.");'
         )
 
     lines = [guard(feature_name), f"// {dtype_name} is native here."]

@@ -219,6 +219,7 @@ BY_NAME = {dtype.name: dtype for dtype in ALL}
 F64, F32, F16, BOOL = (BY_NAME[name] for name in ("f64", "f32", "f16", "bool"))
 
 FLOATS = tuple(dtype for dtype in ALL if dtype.is_float)
+FLOATS_TO_FP8 = tuple(dtype for dtype in FLOATS if dtype.bits >= 8)
 FP8 = tuple(dtype for dtype in ALL if dtype.is_fp8)
 INTEGERS = tuple(dtype for dtype in ALL if dtype.kind is Kind.INTEGER)
 SIGNED_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.numpy.kind == "i")

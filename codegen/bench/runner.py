@@ -2,20 +2,21 @@
 
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from codegen.bench import elementwise
+from codegen.bench import elementwise, tensor
 from codegen.bench.timing import copy_ceiling, median_seconds
 from codegen.bench.workload import RecordingOp, Workload, as_torch, stored_bytes
 from codegen.emit.kernel import Entry
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
+from codegen.spec.instance import Instance
+from codegen.spec.kinds import AnyInstance
 from codegen.tree.folder import Folder
 
 PEERS = ("eager", "compile")
-_WORKLOADS = {"elementwise": elementwise.contiguous, "strided": elementwise.strided}
 
 
 @dataclass
@@ -42,8 +43,15 @@ class Benchmark:
         return seconds and 100 * timing.bytes / seconds / self.ceiling
 
 
+def workloads(entry: Entry, instance: AnyInstance, count: int) -> Iterator[Workload]:
+    if not isinstance(instance, Instance):
+        return tensor.workloads(entry, instance, count)
+    make = elementwise.strided if entry.pattern == "strided" else elementwise.contiguous
+    return make(entry, instance, count)
+
+
 def _time_peers(torch: Any, work: Workload, peers: Sequence[str], timing: Timing) -> None:
-    function, arguments = work.peer(torch), [as_torch(torch, tensor) for tensor in work.inputs]
+    function, arguments = work.peer(torch), [as_torch(torch, x) for x in work.inputs]
     if function is None or any(argument is None for argument in arguments):
         return
     for peer in peers:
@@ -92,7 +100,7 @@ def run(
             timings.append(Timing(entry.name, problem=f"not timed: {error}"))
         else:
             kernels = [entry] if entry.is_elementwise else folder.siblings(entry)
-            for work in _WORKLOADS[entry.pattern](entry, instance, count):
+            for work in workloads(entry, instance, count):
                 op = RecordingOp(entry.op, kernels, folder.manifest, device)
                 timings.append(_time(op, entry.name, work, torch, peers))
                 op.launches.clear()  # they refer back to it, and hold gigabytes

@@ -40,6 +40,9 @@ class _TensorLibrary(CuPyLibrary):
         tensor: Tensor = array
         return tensor
 
+    def indices(self, op: str, array: Any) -> Tensor:
+        return self.view(array)
+
     def empty(self, shape: Shape, dtype: DType) -> Tensor:
         return wrap(require_cupy().full(shape, 0x55, dtype.unsigned), dtype)
 

@@ -46,9 +46,7 @@ def generate(
         print_json({"kernels": kernels, "written": written, "removed": removed, "stray": stray})
         return
     for path in stray:
-        print(
-            f"left alone: {display(config.out / path)} bears cuspec's banner, but is not in the manifest"
-        )
+        print(f"left alone: {display(config.out / path)} has our banner but is not in the manifest")
     print(
         f"{display(config.out)}: {kernels} kernels in {len(plan.files) + 1} files; "
         f"{len(written)} written, {len(removed)} removed"

@@ -10,12 +10,19 @@ from codegen.cli import options
 from codegen.cli.output import print_json, print_table
 from codegen.config import Config, load_config
 from codegen.errors import InputError
-from codegen.spec.instance import Instance
+from codegen.spec.declaration import Declaration, Spec
+from codegen.spec.kinds import AnyInstance
 from codegen.tree.selection import select_instances
 
 
+def _title(spec: Declaration) -> str:
+    if not isinstance(spec, Spec):
+        return spec.op
+    return f"{spec.op}({', '.join(operand.name for operand in (*spec.inputs, *spec.scalars))})"
+
+
 def _list_ops(config: Config, as_json: bool) -> None:
-    by_op: dict[str, list[Instance]] = defaultdict(list)
+    by_op: dict[str, list[AnyInstance]] = defaultdict(list)
     for _, instance in select_instances(config):
         by_op[instance.spec.op].append(instance)
     if as_json:
@@ -23,8 +30,6 @@ def _list_ops(config: Config, as_json: bool) -> None:
             {
                 op: {
                     "summary": group[0].spec.summary,
-                    "inputs": [operand.name for operand in group[0].spec.inputs],
-                    "scalars": [operand.name for operand in group[0].spec.scalars],
                     "bounds": {instance.dtype.name: str(instance.promise) for instance in group},
                 }
                 for op, group in by_op.items()
@@ -32,9 +37,8 @@ def _list_ops(config: Config, as_json: bool) -> None:
         )
         return
     rows = []
-    for op, group in by_op.items():
-        spec = group[0].spec
-        title = f"{op}({', '.join(operand.name for operand in (*spec.inputs, *spec.scalars))})"
+    for group in by_op.values():
+        title = _title(group[0].spec)
         by_bound: dict[str, dict[str, None]] = defaultdict(dict)
         for instance in group:
             by_bound[str(instance.promise)][instance.dtype.name] = None

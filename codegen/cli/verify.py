@@ -14,16 +14,16 @@ if TYPE_CHECKING:
 
 def _print_reports(reports: Sequence["KernelReport"]) -> None:
     print_table(
-        ["kernel", "status", "inputs", "promise", "worst ulps", "misrounded", "excused"],
+        ["kernel", "status", "inputs", "worst ulps", "misrounded", "excused", "promise"],
         (
             [
                 x.name,
                 x.status,
                 f"{x.inputs}{' (all)' if x.exhaustive else ''}",
-                x.promise,
                 x.worst_ulps,
                 x.misrounded,
                 x.excused,
+                x.promise,
             ]
             if x.launches
             else [x.name, x.status, *"-----"]

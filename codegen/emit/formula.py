@@ -13,6 +13,7 @@ from codegen.emit.text import statement
 from codegen.spec import primitives
 from codegen.spec.expression import Call, Constant, Node, Operand
 from codegen.spec.instance import Instance
+from codegen.spec.reduction import ReductionInstance
 
 _LONGEST_TERM = 64  # characters; a longer one gets a variable
 _ATOM, _UNARY, _COMPARISON, _LOGIC, _CONDITIONAL = 6, 5, 2, 1, 0
@@ -207,6 +208,15 @@ def write_method(instance: Instance, name: str) -> Method:
     # Bit-exact results for 8 bits or fewer need the full functions, which a table makes free.
     may_approximate = instance.promise.ulps > 0 and not uses_table(instance)
     return _Writer(instance, may_approximate).method(name)
+
+
+def write_reduction(instance: ReductionInstance, name: str) -> Formula:
+    value = _literal(instance.identity, instance.compute).text
+    identity = Method("identity", instance.compute.cuda, (), (f"return {value};",))
+    parts = (
+        _Writer(part, may_approximate=False).method(role) for role, part in instance.parts.items()
+    )
+    return Formula(name, (), (identity, *parts))
 
 
 def write_formula(instance: Instance, name: str) -> Formula:

@@ -4,6 +4,7 @@ from codegen.dtypes import DType
 from codegen.emit.formula import write_formula
 from codegen.emit.rendering import render
 from codegen.emit.text import camel_case
+from codegen.spec.declaration import Spec
 from codegen.spec.instance import Instance
 from codegen.spec.loading import builtin_files
 
@@ -28,7 +29,12 @@ def _vector(dtype: DType, cuda: str, lanes: int) -> dict[str, object]:
 def render_operators(dtype: DType, overflow: str) -> str:
     assert dtype.vector_types
     files = {file.family: file for file in builtin_files()}
-    specs = [spec for family in _FAMILIES for spec in files[family].specs if not spec.scalars]
+    specs = [
+        spec
+        for family in _FAMILIES
+        for spec in files[family].specs
+        if isinstance(spec, Spec) and not spec.scalars
+    ]
     formulas = {
         spec.name: write_formula(Instance(spec, dtype), camel_case(spec.name)) for spec in specs
     }

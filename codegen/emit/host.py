@@ -62,11 +62,12 @@ def _launcher(kernel: Kernel) -> dict[str, object]:
 
 def render_launchers(kernels: Sequence[Kernel]) -> str:
     used = {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}
+    takes_sweeps = any("window.cuh" in kernel.own_headers for kernel in kernels)
     cuda_headers = {dtype.cuda_header for dtype in used if dtype.cuda_header}
     return render(
         "launch.h",
         cuda_headers=sorted({"cuda_runtime.h", *cuda_headers}),
-        own_headers=["make_layout.h"],
+        own_headers=["make_layout.h", *(["sweep.h"] if takes_sweeps else [])],
         own_types=sorted(name for dtype in used if (name := own_type(dtype))),
         kernels=[_launcher(kernel) for kernel in kernels],
     )

@@ -19,3 +19,12 @@ def layout_type(operands: int) -> np.dtype[Any]:
 def layout_parameter(name: str, operands: int) -> Parameter:
     struct = Struct(f"cuspec::Layout<{operands}>", layout_type(operands).itemsize)
     return Parameter(name, Role.STRUCT, struct=struct)
+
+
+SWEEP_TYPE = np.dtype(
+    [(name, "i8") for name in ("size", "out_size", "taps", "stride", "padding", "dilation")]
+)
+
+
+def sweep_parameter(name: str) -> Parameter:
+    return Parameter(name, Role.STRUCT, struct=Struct("cuspec::Sweep", SWEEP_TYPE.itemsize))

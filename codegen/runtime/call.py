@@ -2,7 +2,8 @@
 
 import math
 import numbers
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,22 +33,48 @@ class Op:
             given, self.device.backend, None if dtype is None else dtypes.parse(dtype)
         )
 
+    @contextmanager
+    def arrays(self, arrays: Sequence[Any], dtype: object) -> Iterator[Library]:
+        """The library of these arrays, with their GPU as the current one."""
+        library = self.library(arrays, dtype)
+        with library.activate():
+            yield library
+
+    def axis(self, tensor: Tensor, axis: object) -> int:
+        rank = len(tensor.shape)
+        if not isinstance(axis, numbers.Integral) or not -rank <= int(axis) < rank:
+            raise InputError(f"{self.name}: an array of shape {tensor.shape} has no axis {axis}")
+        return int(axis) % rank
+
+    def operand(
+        self, library: Library, name: str, array: Any, dtype: DType, shape: Shape | None = None
+    ) -> Tensor:
+        """A further input, dense, that must go with the first."""
+        tensor = library.contiguous(array)
+        if tensor.dtype is not dtype:
+            raise InputError(f"{self.name}: x is {dtype}, but {name} is {tensor.dtype}")
+        if shape is not None and tensor.shape != shape:
+            raise InputError(f"{self.name}: {name} must have shape {shape}, not {tensor.shape}")
+        return tensor
+
+    def entry_for(self, dtype: DType) -> Entry:
+        return self.entries_for(dtype)[0]
+
     def entries_for(self, dtype: DType) -> list[Entry]:
         found = [entry for entry in self.entries if entry.dtype is dtype]
         if not found:
             present = tuple(dict.fromkeys(entry.dtype for entry in self.entries))
             raise InputError(
-                f"{self.name} does not support {dtype}; this folder has it for {dtypes.names(present)}"
+                f"{self.name} does not support {dtype}; it has {dtypes.names(present)}"
             )
         return found
 
     def grid(self, entry: Entry, arguments: Sequence[Argument]) -> int:
-        counts = {
-            parameter.name: value
-            for parameter, value in zip(entry.parameters, arguments, strict=True)
-            if isinstance(value, int)
-        }
-        return entry.launch.grid(counts["n"], counts.get(entry.launch.row_length or "", 1))
+        names = [parameter.name for parameter in entry.parameters]
+        n, rule = arguments[0], entry.launch
+        length = arguments[names.index(rule.row_length)] if rule.row_length else 1
+        assert isinstance(n, int) and isinstance(length, int)
+        return rule.grid(n, length)
 
     def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
         """Starts the kernel by its launch rule, unless its n is 0. None is a null pointer."""

@@ -113,8 +113,7 @@ def _without_inputs(
         raise InputError(f"{op.name} needs a shape, an array to match, or out=")
     values = _bind(op, op.entries[0].with_role(Role.SCALAR), given[1:], named)
     is_shape = isinstance(like, numbers.Integral | tuple | list)
-    library = op.library([None if is_shape else like, out], dtype)
-    with library.activate():
+    with op.arrays([None if is_shape else like, out], dtype) as library:
         model = out if is_shape else like
         if dtype is None and model is None:
             raise InputError(f"{op.name} needs dtype= along with a shape")
@@ -131,8 +130,7 @@ def apply(op: Op, /, *given: Any, out: Any = None, dtype: object = None, **named
     if not input_count:
         return _without_inputs(op, given, named, out, dtype)
     values = _bind(op, op.entries[0].with_role(Role.INPUT, Role.SCALAR), given, named)
-    library = op.library([*values[:input_count], out], dtype)
-    with library.activate():
+    with op.arrays([*values[:input_count], out], dtype) as library:
         inputs = [library.view(array) for array in values[:input_count]]
         entries = _entries_for_inputs(op, inputs, dtype)
         scalars = _scalars(op, entries[0], values[input_count:])
@@ -179,10 +177,9 @@ def cast(
     out: Any = None,
     dtype: object = None,
 ) -> Any:
-    library = op.library([x, out, scale if is_device_array(scale) else None], dtype)
     if saturate is None:
         saturate = op.manifest.overflow == "saturate"
-    with library.activate():
+    with op.arrays([x, out, scale if is_device_array(scale) else None], dtype) as library:
         source = library.view(x)
         entries = _cast_entries(
             op, source.dtype, dtypes.parse(to), bool(saturate), scale is not None

@@ -8,10 +8,10 @@ from typing import Any
 
 from codegen.emit.kernel import Entry
 from codegen.errors import InputError, unknown
-from codegen.runtime import elementwise
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
+from codegen.runtime.functions import function_for
 from codegen.tree import manifest as manifests
 
 
@@ -37,9 +37,7 @@ class Kernels:
         if name not in self._ops:
             raise UnknownOpError(unknown("op", name, self._ops).message)
         op = self._ops[name]
-        return functools.partial(
-            elementwise.cast if op.entries[0].target else elementwise.apply, op
-        )
+        return functools.partial(function_for(op.entries[0]), op)
 
     def __dir__(self) -> list[str]:
         return sorted(self._ops)

@@ -103,6 +103,16 @@ class Library(ABC):
     def dense_copy(self, array: Any) -> Any:
         return array.copy(order="C")
 
+    def indices(self, op: str, array: Any) -> Tensor:
+        """Dense and i64, as the kernels take them, from any integer type."""
+        array = array if hasattr(array, "dtype") else np.asarray(array)
+        name = str(array.dtype).removeprefix("torch.")
+        if not name.startswith(("int", "uint")):
+            raise InputError(f"{op}: indices must be integers, not {name}")
+        if name != "int64":
+            array = array.long() if hasattr(array, "long") else array.astype("int64")
+        return self.contiguous(array)
+
     def zeros(self, shape: Shape, dtype: DType) -> Tensor:
         tensor = self.empty(shape, dtype)
         tensor.array[...] = 0

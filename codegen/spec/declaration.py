@@ -6,7 +6,7 @@ import numbers
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from codegen import dtypes as formats
 from codegen.dtypes import DType
@@ -32,16 +32,32 @@ class Tolerance:
     absolute: float = 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class Spec:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Declaration:
+    """What every kind of spec has."""
+
     name: str
     op: str  # what --ops and codegen.load call it; the forms of a cast share one
     function: Function
     location: Location
+    dtypes: tuple[DType, ...]
+
+    @property
+    def summary(self) -> str:
+        """The docstring's first paragraph."""
+        return " ".join(inspect.cleandoc(self.function.__doc__ or "").split("\n\n")[0].split())
+
+
+D = TypeVar("D", bound=Declaration)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Spec(Declaration):
+    """An elementwise op, or a form of cast."""
+
     inputs: tuple[Operand, ...]
     scalars: tuple[Operand, ...]
     expression: Expression
-    dtypes: tuple[DType, ...]
     defaults: Mapping[str, float] = field(default_factory=dict)
     input_dtypes: Mapping[str, DType] = field(default_factory=dict)  # those that do not vary
     output: DType | None = None
@@ -50,11 +66,6 @@ class Spec:
     strict: bool = False
     tolerance: Tolerance = Tolerance()
     reference: Function | None = None
-
-    @property
-    def summary(self) -> str:
-        """The docstring's first paragraph."""
-        return " ".join(inspect.cleandoc(self.function.__doc__ or "").split("\n\n")[0].split())
 
     def __call__(self, *inputs: Value | float, **scalars: Value | float) -> Value:
         """Inlines this spec's formula into the one being traced, with no rounding in between."""
@@ -66,11 +77,11 @@ class Spec:
         return result
 
 
-_collectors: list[tuple[dict[str, Any], list[Spec]]] = []
+_collectors: list[tuple[dict[str, Any], list[Declaration]]] = []
 
 
 @contextmanager
-def collecting(namespace: dict[str, Any]) -> Iterator[list[Spec]]:
+def collecting(namespace: dict[str, Any]) -> Iterator[list[Declaration]]:
     """The specs that a module declares while it runs, but not those of modules it imports."""
     _collectors.append((namespace, []))
     try:
@@ -79,7 +90,7 @@ def collecting(namespace: dict[str, Any]) -> Iterator[list[Spec]]:
         _collectors.pop()
 
 
-def _declared(spec: Spec) -> Spec:
+def declared(spec: D) -> D:
     frame = calling_frame()
     while frame.f_back and frame.f_code.co_name != "<module>":
         frame = frame.f_back
@@ -88,7 +99,7 @@ def _declared(spec: Spec) -> Spec:
     return spec
 
 
-def _parse_dtypes(listed: DTypes, location: Location) -> tuple[DType, ...]:
+def parse_dtypes(listed: DTypes, location: Location) -> tuple[DType, ...]:
     if isinstance(listed, str):
         listed = listed.replace(",", " ").split()
     elif not isinstance(listed, Iterable):
@@ -99,7 +110,7 @@ def _parse_dtypes(listed: DTypes, location: Location) -> tuple[DType, ...]:
     return tuple(dtype for dtype in formats.ALL if dtype in chosen)
 
 
-def _parse_tolerance(
+def parse_tolerance(
     ulps: int | Mapping[Any, int] | None, relative: float, absolute: float, location: Location
 ) -> Tolerance:
     if not isinstance(ulps, Mapping):
@@ -174,7 +185,7 @@ def elementwise(
             raise InputError("the reference must be a function on NumPy arrays", location)
         fixed = {key: formats.parse(value, location) for key, value in (inputs or {}).items()}
         arrays, scalars, defaults = _parameters(function, fixed, location)
-        return _declared(
+        return declared(
             Spec(
                 name=op,
                 op=op,
@@ -183,18 +194,39 @@ def elementwise(
                 inputs=arrays,
                 scalars=scalars,
                 expression=trace(function, arrays, scalars, location),
-                dtypes=_parse_dtypes(dtypes, location),
+                dtypes=parse_dtypes(dtypes, location),
                 defaults=defaults,
                 input_dtypes=fixed,
                 output=None if output is None else formats.parse(output, location),
                 overflow=overflow,
                 strict=strict,
-                tolerance=_parse_tolerance(ulps, relative, absolute, location),
+                tolerance=parse_tolerance(ulps, relative, absolute, location),
                 reference=reference,
             )
         )
 
     return declare if function is None else declare(function)
+
+
+def traced_part(role: str, function: object, operands: int, location: Location) -> Spec:
+    """A function of a larger spec, as an elementwise op that is not itself generated."""
+    function = function.function if isinstance(function, Spec) else function
+    if not inspect.isfunction(function):
+        raise InputError(f"the {role} must be a Python function or an op", location)
+    arrays, scalars, _ = _parameters(function, {}, location)
+    if len(arrays) != operands or scalars:
+        raise InputError(f"the {role} must take {operands} value(s), and no scalar", location)
+    expression = trace(function, arrays, (), location)
+    return Spec(
+        name=f"the {role}",
+        op=role,
+        function=function,
+        location=location,
+        dtypes=(),
+        inputs=arrays,
+        scalars=(),
+        expression=expression,
+    )
 
 
 def conversion(*, sources: DTypes, targets: DTypes) -> Callable[[Function], Spec]:
@@ -203,7 +235,7 @@ def conversion(*, sources: DTypes, targets: DTypes) -> Callable[[Function], Spec
 
     def declare(function: Function) -> Spec:
         arrays, scalars, _ = _parameters(function, {}, location)
-        return _declared(
+        return declared(
             Spec(
                 name=function.__name__,
                 op="cast",
@@ -212,8 +244,8 @@ def conversion(*, sources: DTypes, targets: DTypes) -> Callable[[Function], Spec
                 inputs=arrays,
                 scalars=scalars,
                 expression=trace(function, arrays, scalars, location),
-                dtypes=_parse_dtypes(sources, location),
-                targets=_parse_dtypes(targets, location),
+                dtypes=parse_dtypes(sources, location),
+                targets=parse_dtypes(targets, location),
                 strict=True,
             )
         )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codegen.errors import CuspecError, InputError, Location, unknown
-from codegen.spec.declaration import Spec, collecting, elementwise
+from codegen.spec.declaration import Declaration, Spec, collecting, elementwise
 from codegen.textfile import display, read_text
 
 _PACKAGE = Path(__file__).parent.parent
@@ -23,7 +23,7 @@ BUILTIN_FOLDER = (_IN_WHEEL if _IN_WHEEL.is_dir() else _PACKAGE.parent / "specs"
 @dataclass(frozen=True)
 class SpecFile:
     path: Path
-    specs: tuple[Spec, ...]
+    specs: tuple[Declaration, ...]
 
     @property
     def is_builtin(self) -> bool:
@@ -74,7 +74,7 @@ def _explain(error: BaseException, file: str) -> InputError:
         r"module 'codegen' has no attribute '(\w+)'", text
     )
     if missing:
-        return unknown("op", missing[1], [*_builtin_homes(), "elementwise"], location)
+        return unknown("op", missing[1], [*_builtin_homes(), "elementwise", "reduction"], location)
     if isinstance(error, NameError) and error.name in _builtin_homes():
         text += f"; add: from codegen import {error.name}"
     elif isinstance(error, NameError) and error.name:
@@ -131,11 +131,13 @@ def builtin_op(name: str) -> Spec | None:
     home = _builtin_homes().get(name)
     if home is None:
         return None
-    return next(spec for spec in _load_builtin(home).specs if spec.name == name)
+    return next(
+        spec for spec in _load_builtin(home).specs if isinstance(spec, Spec) and spec.name == name
+    )
 
 
-def require_distinct(specs: Iterable[Spec]) -> None:
-    seen: dict[str, Spec] = {}
+def require_distinct(specs: Iterable[Declaration]) -> None:
+    seen: dict[str, Declaration] = {}
     for spec in specs:
         first = seen.setdefault(spec.name, spec)
         if first is not spec:

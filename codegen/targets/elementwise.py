@@ -1,4 +1,4 @@
-"""`<op>_<dtype>(size_t n, inputs..., scalars..., output)`, and the same `_strided` with a layout."""
+"""`<op>_<dtype>(size_t n, inputs..., scalars..., output)`, and `_strided` with a layout after."""
 
 from dataclasses import replace
 
@@ -95,6 +95,6 @@ def _strided(instance: Instance, contiguous: Kernel) -> Kernel:
     return Kernel(entry, "", None, names, loop, ("n", "layout", *arguments), frozenset({header}))
 
 
-def build_kernels(instance: Instance, family: str, prefix: str) -> list[Kernel]:
+def elementwise_kernels(instance: Instance, family: str, prefix: str) -> list[Kernel]:
     contiguous = _contiguous(instance, family, prefix)
     return [contiguous, _strided(instance, contiguous)]

@@ -172,7 +172,9 @@ def find(name: str) -> Toolkit:
         return _system()
     if name == NVCC:
         return _nvcc_at(_in_wheels([_fetch(name)], "bin/nvcc")[0])
-    toolkit = installed() if name == INSTALLED else _nvrtc_in([_fetch(name)])
+    toolkit = installed()
+    if name != INSTALLED and not (toolkit and PINS[name].wheels[0].endswith(toolkit.release)):
+        toolkit = _nvrtc_in([_fetch(name)])
     if toolkit is None:
         raise MachineError("NVRTC's wheel is not installed; install cuspec's `cuda` extra")
     return toolkit

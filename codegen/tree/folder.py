@@ -7,13 +7,18 @@ from functools import cached_property
 from pathlib import Path
 
 from codegen import dtypes as formats
-from codegen.emit.kernel import Entry, Role
+from codegen.emit.kernel import Entry
 from codegen.errors import InputError, unknown
-from codegen.spec.declaration import Spec
-from codegen.spec.instance import Instance
+from codegen.spec.declaration import Declaration
+from codegen.spec.kinds import AnyInstance, instantiate
 from codegen.spec.loading import BUILTIN_FOLDER, load_file, spec_paths
+from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.manifest import BUILTIN_PREFIX, Manifest
+
+
+def _interface(entry: Entry) -> list[str]:
+    return [entry.pattern, *(parameter.type() for parameter in entry.parameters)]
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,7 @@ class Folder:
         return manifests.read(self.path)
 
     @cached_property
-    def specs(self) -> dict[str, Spec]:
+    def specs(self) -> dict[str, Declaration]:
         paths = [
             BUILTIN_FOLDER / name.removeprefix(BUILTIN_PREFIX)
             if name.startswith(BUILTIN_PREFIX)
@@ -40,14 +45,14 @@ class Folder:
             spec.name: spec for path in paths if path.exists() for spec in load_file(path).specs
         }
 
-    def instance_of(self, entry: Entry) -> Instance:
+    def instance_of(self, entry: Entry) -> AnyInstance:
         """Raises LookupError if the specs no longer describe this kernel."""
         spec = self.specs.get(entry.spec)
         if spec is None:
             raise LookupError(f"its spec '{entry.spec}' was not found; name the file with --specs")
-        instance = Instance(spec, entry.dtype, entry.target, entry.saturate)
-        dtypes = [*instance.input_dtypes, *[instance.compute] * len(spec.scalars), instance.output]
-        if dtypes != entry.dtypes(*Role):
+        instance = instantiate(spec, entry.dtype, entry.target, entry.saturate)
+        kernels = build_kernels(instance, "", "")
+        if not any(_interface(kernel.entry) == _interface(entry) for kernel in kernels):
             raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
         return instance
 

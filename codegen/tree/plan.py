@@ -13,9 +13,9 @@ from codegen.emit.host import render_capabilities, render_launchers
 from codegen.emit.kernel import Kernel, Role
 from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels, with_banner
 from codegen.errors import InputError
-from codegen.spec.instance import Instance
+from codegen.spec.kinds import AnyInstance
 from codegen.spec.loading import SpecFile
-from codegen.targets.elementwise import build_kernels
+from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.includes import with_includes
 from codegen.tree.manifest import Manifest
@@ -32,9 +32,9 @@ class Plan:
         return manifests.to_text(self.manifest).encode()
 
 
-def _require_distinct_names(built: Iterable[tuple[Instance, Kernel]]) -> None:
+def _require_distinct_names(built: Iterable[tuple[AnyInstance, Kernel]]) -> None:
     """Different ops can still meet in C++: `a_b` and `aB` would both define `ABF32`."""
-    owners: dict[str, Instance] = {}
+    owners: dict[str, AnyInstance] = {}
     for instance, kernel in built:
         for name in (kernel.name, *([kernel.formula.name] if kernel.formula else [])):
             owner = owners.setdefault(name, instance)

@@ -3,19 +3,19 @@
 from codegen import dtypes as formats
 from codegen.config import Config
 from codegen.errors import InputError, unknown
-from codegen.spec.declaration import Spec
-from codegen.spec.instance import Instance, instances
+from codegen.spec.declaration import Declaration
+from codegen.spec.kinds import AnyInstance, instances
 from codegen.spec.loading import SpecFile, builtin_files, load_file, require_distinct, spec_paths
 
 
-def _declared(config: Config) -> list[tuple[SpecFile, Spec]]:
+def _declared(config: Config) -> list[tuple[SpecFile, Declaration]]:
     paths = dict.fromkeys(file.resolve() for path in config.specs for file in spec_paths(path))
     declared = [(file, spec) for file in map(load_file, paths) for spec in file.specs]
     require_distinct(spec for _, spec in declared)
     return declared
 
 
-def select_specs(config: Config) -> list[tuple[SpecFile, Spec]]:
+def select_specs(config: Config) -> list[tuple[SpecFile, Declaration]]:
     """The chosen specs with their files. An op that the listed files lack may be a built-in one."""
     declared = _declared(config)
     if config.ops is None:
@@ -29,7 +29,7 @@ def select_specs(config: Config) -> list[tuple[SpecFile, Spec]]:
     return [(file, spec) for file, spec in declared if spec.op in config.ops]
 
 
-def select_instances(config: Config) -> list[tuple[SpecFile, Instance]]:
+def select_instances(config: Config) -> list[tuple[SpecFile, AnyInstance]]:
     specs = select_specs(config)
     dtypes = config.dtypes or formats.ALL
     chosen = [

@@ -45,5 +45,6 @@ def to_markdown(difference: Difference) -> str:
         "Other files": _names(d.other_files),
     }
     body = [f"### {title}\n\n{text}" for title, text in sections.items() if text]
-    counts = f"{len(d.added)} added, {len(d.removed)} removed, {len(d.changed) + len(d.signatures)} changed."
+    changed = len(d.changed) + len(d.signatures)
+    counts = f"{len(d.added)} added, {len(d.removed)} removed, {changed} changed."
     return "\n\n".join(["## Generated kernels", counts if body else "No changes.", *body]) + "\n"

@@ -60,7 +60,11 @@ class GuardedLibrary(Library):
         blank = Tensor(None, 0, shape, strides, dtype)
         low, high = blank.span if blank.count else (0, 0)
         first = GUARD_BYTES + (offset + low) % 16 - low
-        data = guard_pattern(first + high + (0 if self._conditions.fenced else GUARD_BYTES))
+        after = GUARD_BYTES
+        if self._conditions.fenced:
+            # A fence lines up the end, and must not thereby line up a start that was odd.
+            after = -(first + high) % 16 if first % 16 else 0
+        data = guard_pattern(first + high + after)
         _window(data, first, blank)[...] = values
         buffer = self._device.upload(data, self._conditions.fenced)
         tensor = Tensor(
@@ -84,7 +88,7 @@ class GuardedLibrary(Library):
         return self._tensors[id(array)]
 
     def contiguous(self, array: Any) -> Tensor:
-        return self.view(array if array.flags.c_contiguous else array.copy())
+        return self.view(array if array.flags.c_contiguous else array.copy(order="C"))
 
     def _fresh(self, shape: Shape, dtype: DType, byte: int) -> Tensor:
         filler = np.full(dtype.size, byte, np.uint8).view(dtype.unsigned)[0]

@@ -22,7 +22,7 @@ class Reference:
     values: dict[Node, Array]  # of every node of the formula
 
 
-def _node_values(
+def node_values(
     instance: Instance, inputs: Sequence[Array], scalars: Sequence[np.generic], count: int
 ) -> dict[Node, Array]:
     spec = instance.spec
@@ -89,7 +89,7 @@ def compute(
 ) -> Reference:
     spec = instance.spec
     with np.errstate(all="ignore"):
-        values = _node_values(instance, inputs, scalars, count)
+        values = node_values(instance, inputs, scalars, count)
         exact = values[spec.expression.result]
         if spec.reference:
             exact = _own_reference(instance, inputs, scalars, count)

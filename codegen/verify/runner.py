@@ -13,11 +13,10 @@ from codegen.errors import CompileError, LaunchError
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import Device, DeviceOptions
+from codegen.spec.instance import Instance
 from codegen.tree.folder import Folder
-from codegen.verify import elementwise, strided
+from codegen.verify import elementwise, strided, tensor
 from codegen.verify.report import KernelReport, Status
-
-_VERIFIERS = {"elementwise": elementwise.verify, "strided": strided.verify}
 
 
 def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport:
@@ -30,7 +29,12 @@ def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport
     report.ran_on = device.description
     try:
         op = Op(entry.op, folder.siblings(entry), folder.manifest, device)
-        _VERIFIERS[entry.pattern](op, entry, instance, report)
+        if not isinstance(instance, Instance):
+            tensor.verify(op, entry, instance, report)
+        elif entry.pattern == "strided":
+            strided.verify(op, entry, instance, report)
+        else:
+            elementwise.verify(op, entry, instance, report)
     except LaunchError as error:
         report.problems.append(str(error))
     report.status = Status.FAILED if report.problems else Status.PASSED

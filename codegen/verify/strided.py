@@ -52,6 +52,9 @@ class _Case:
     broadcast: tuple[int, ...] = ()  # axes along which the last input has stride 0
     conditions: Conditions = Conditions()
 
+    def __str__(self) -> str:
+        return f"{self.title}, of shape {self.shape}"
+
 
 def _cases(entry: Entry) -> Iterator[_Case]:
     yield _Case(
@@ -134,11 +137,11 @@ def _check_layouts(
         try:
             actual = _call(op, entry, trial, views, out, case.conditions)
         except LaunchError as error:
-            raise LaunchError(f"with {case.title}, of shape {case.shape}: {error}") from None
+            raise LaunchError(f"with {case}: {error}") from None
         report.launches += 1
 
         def circumstances(index: int, case: _Case = case, trial: Trial = trial) -> str:
-            return f"with {case.title}, of shape {case.shape}, at element {index}, {trial.describe(index)}"
+            return f"with {case}, at element {index}, {trial.describe(index)}"
 
         found = trial.compare(actual).excusing(exempt)
         report.add_failures(found, trial.expected, actual, entry.output, circumstances)

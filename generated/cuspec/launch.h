@@ -14,6 +14,7 @@
 #include <cuda_runtime.h>
 
 #include "make_layout.h"
+#include "sweep.h"
 
 namespace cuspec {
 struct f4e2m1;  // one byte
@@ -165,6 +166,132 @@ extern "C" __global__ void affine_u8(
     size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*);
 extern "C" __global__ void affine_u8_strided(
     size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*, cuspec::Layout<2>);
+extern "C" __global__ void amax_bf16(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void amax_f16(
+    size_t, size_t, const __half*, __half*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void amax_f32(
+    size_t, size_t, const float*, float*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void amax_f64(
+    size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void amax_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void amax_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void argmax_bf16(
+    size_t, size_t, const __nv_bfloat16*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_f16(
+    size_t, size_t, const __half*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_f32(
+    size_t, size_t, const float*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_f64(
+    size_t, size_t, const double*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_i16(
+    size_t, size_t, const short*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_i32(
+    size_t, size_t, const int*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_i64(
+    size_t, size_t, const long long*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_i8(
+    size_t, size_t, const signed char*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_u32(
+    size_t, size_t, const unsigned int*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_u8(
+    size_t, size_t, const unsigned char*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_bf16(
+    size_t, size_t, const __nv_bfloat16*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_f16(
+    size_t, size_t, const __half*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_f32(
+    size_t, size_t, const float*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_f64(
+    size_t, size_t, const double*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_i16(
+    size_t, size_t, const short*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_i32(
+    size_t, size_t, const int*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_i64(
+    size_t, size_t, const long long*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_i8(
+    size_t, size_t, const signed char*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_u32(
+    size_t, size_t, const unsigned int*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_u8(
+    size_t, size_t, const unsigned char*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argsort_bf16(size_t, size_t, const __nv_bfloat16*, bool, long long*);
+extern "C" __global__ void argsort_bool(size_t, size_t, const bool*, bool, long long*);
+extern "C" __global__ void argsort_f16(size_t, size_t, const __half*, bool, long long*);
+extern "C" __global__ void argsort_f32(size_t, size_t, const float*, bool, long long*);
+extern "C" __global__ void argsort_f4e2m1(size_t, size_t, const cuspec::f4e2m1*, bool, long long*);
+extern "C" __global__ void argsort_f64(size_t, size_t, const double*, bool, long long*);
+extern "C" __global__ void argsort_f6e2m3(size_t, size_t, const cuspec::f6e2m3*, bool, long long*);
+extern "C" __global__ void argsort_f6e3m2(size_t, size_t, const cuspec::f6e3m2*, bool, long long*);
+extern "C" __global__ void argsort_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, bool, long long*);
+extern "C" __global__ void argsort_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, bool, long long*);
+extern "C" __global__ void argsort_f8e8m0(size_t, size_t, const cuspec::f8e8m0*, bool, long long*);
+extern "C" __global__ void argsort_i16(size_t, size_t, const short*, bool, long long*);
+extern "C" __global__ void argsort_i32(size_t, size_t, const int*, bool, long long*);
+extern "C" __global__ void argsort_i64(size_t, size_t, const long long*, bool, long long*);
+extern "C" __global__ void argsort_i8(size_t, size_t, const signed char*, bool, long long*);
+extern "C" __global__ void argsort_merge_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_bool(
+    size_t, size_t, size_t, const bool*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f16(
+    size_t, size_t, size_t, const __half*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f32(
+    size_t, size_t, size_t, const float*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f4e2m1(
+    size_t, size_t, size_t, const cuspec::f4e2m1*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f64(
+    size_t, size_t, size_t, const double*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f6e2m3(
+    size_t, size_t, size_t, const cuspec::f6e2m3*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f6e3m2(
+    size_t, size_t, size_t, const cuspec::f6e3m2*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f8e4m3(
+    size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f8e5m2(
+    size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f8e8m0(
+    size_t, size_t, size_t, const cuspec::f8e8m0*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_i16(
+    size_t, size_t, size_t, const short*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_i32(
+    size_t, size_t, size_t, const int*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_i64(
+    size_t, size_t, size_t, const long long*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_i8(
+    size_t, size_t, size_t, const signed char*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_u32(
+    size_t, size_t, size_t, const unsigned int*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_u8(
+    size_t, size_t, size_t, const unsigned char*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_u32(size_t, size_t, const unsigned int*, bool, long long*);
+extern "C" __global__ void argsort_u8(size_t, size_t, const unsigned char*, bool, long long*);
+extern "C" __global__ void avg_pool2d_bf16(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void avg_pool2d_f16(
+    size_t, const __half*, __half*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void avg_pool2d_f32(
+    size_t, const float*, float*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void avg_pool2d_f64(
+    size_t, const double*, double*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void avg_pool2d_f8e4m3(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void avg_pool2d_f8e5m2(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void cast_bf16_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void cast_bf16_bf16_strided(
     size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
@@ -1264,6 +1391,66 @@ extern "C" __global__ void clamp_u8(
     size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*);
 extern "C" __global__ void clamp_u8_strided(
     size_t, const unsigned char*, unsigned char, unsigned char, unsigned char*, cuspec::Layout<2>);
+extern "C" __global__ void conv1d_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::Sweep);
+extern "C" __global__ void conv1d_f16(
+    size_t, size_t, size_t, const __half*, const __half*, __half*, cuspec::Sweep);
+extern "C" __global__ void conv1d_f32(
+    size_t, size_t, size_t, const float*, const float*, float*, cuspec::Sweep);
+extern "C" __global__ void conv1d_f64(
+    size_t, size_t, size_t, const double*, const double*, double*, cuspec::Sweep);
+extern "C" __global__ void conv1d_f8e4m3(
+    size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
+    cuspec::Sweep);
+extern "C" __global__ void conv1d_f8e5m2(
+    size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
+    cuspec::Sweep);
+extern "C" __global__ void conv2d_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv2d_f16(
+    size_t, size_t, size_t, const __half*, const __half*, __half*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv2d_f32(
+    size_t, size_t, size_t, const float*, const float*, float*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv2d_f64(
+    size_t, size_t, size_t, const double*, const double*, double*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv2d_f8e4m3(
+    size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
+    cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv2d_f8e5m2(
+    size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
+    cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_f16(
+    size_t, size_t, size_t, const __half*, const __half*, __half*, cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_f32(
+    size_t, size_t, size_t, const float*, const float*, float*, cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_f64(
+    size_t, size_t, size_t, const double*, const double*, double*, cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_f8e4m3(
+    size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
+    cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_f8e5m2(
+    size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
+    cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_f16(
+    size_t, size_t, size_t, const __half*, const __half*, __half*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_f32(
+    size_t, size_t, size_t, const float*, const float*, float*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_f64(
+    size_t, size_t, size_t, const double*, const double*, double*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_f8e4m3(
+    size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
+    cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_f8e5m2(
+    size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
+    cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void copy_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void copy_bf16_strided(
     size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
@@ -1600,6 +1787,30 @@ extern "C" __global__ void floor_f8e4m3_strided(
 extern "C" __global__ void floor_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void floor_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void gather_bf16(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const long long*, __nv_bfloat16*, int*);
+extern "C" __global__ void gather_f16(
+    size_t, size_t, size_t, size_t, const __half*, const long long*, __half*, int*);
+extern "C" __global__ void gather_f32(
+    size_t, size_t, size_t, size_t, const float*, const long long*, float*, int*);
+extern "C" __global__ void gather_f64(
+    size_t, size_t, size_t, size_t, const double*, const long long*, double*, int*);
+extern "C" __global__ void gather_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, __nv_fp8_e4m3*, int*);
+extern "C" __global__ void gather_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, __nv_fp8_e5m2*, int*);
+extern "C" __global__ void gather_i16(
+    size_t, size_t, size_t, size_t, const short*, const long long*, short*, int*);
+extern "C" __global__ void gather_i32(
+    size_t, size_t, size_t, size_t, const int*, const long long*, int*, int*);
+extern "C" __global__ void gather_i64(
+    size_t, size_t, size_t, size_t, const long long*, const long long*, long long*, int*);
+extern "C" __global__ void gather_i8(
+    size_t, size_t, size_t, size_t, const signed char*, const long long*, signed char*, int*);
+extern "C" __global__ void gather_u32(
+    size_t, size_t, size_t, size_t, const unsigned int*, const long long*, unsigned int*, int*);
+extern "C" __global__ void gather_u8(
+    size_t, size_t, size_t, size_t, const unsigned char*, const long long*, unsigned char*, int*);
 extern "C" __global__ void ge_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
 extern "C" __global__ void ge_bf16_strided(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
@@ -1769,6 +1980,95 @@ extern "C" __global__ void gt_u32_strided(
 extern "C" __global__ void gt_u8(size_t, const unsigned char*, const unsigned char*, bool*);
 extern "C" __global__ void gt_u8_strided(
     size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void im2col_bf16(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_f16(size_t, const __half*, __half*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_f32(size_t, const float*, float*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_f64(size_t, const double*, double*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_f8e4m3(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_f8e5m2(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_i16(size_t, const short*, short*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_i32(size_t, const int*, int*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_i64(
+    size_t, const long long*, long long*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_i8(
+    size_t, const signed char*, signed char*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_u32(
+    size_t, const unsigned int*, unsigned int*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_u8(
+    size_t, const unsigned char*, unsigned char*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void index_add_bf16(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const long long*, const __nv_bfloat16*,
+    __nv_bfloat16*, int*);
+extern "C" __global__ void index_add_f16(
+    size_t, size_t, size_t, size_t, const __half*, const long long*, const __half*, __half*, int*);
+extern "C" __global__ void index_add_f32(
+    size_t, size_t, size_t, size_t, const float*, const long long*, const float*, float*, int*);
+extern "C" __global__ void index_add_f64(
+    size_t, size_t, size_t, size_t, const double*, const long long*, const double*, double*, int*);
+extern "C" __global__ void index_add_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, const __nv_fp8_e4m3*,
+    __nv_fp8_e4m3*, int*);
+extern "C" __global__ void index_add_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, const __nv_fp8_e5m2*,
+    __nv_fp8_e5m2*, int*);
+extern "C" __global__ void index_add_i16(
+    size_t, size_t, size_t, size_t, const short*, const long long*, const short*, short*, int*);
+extern "C" __global__ void index_add_i32(
+    size_t, size_t, size_t, size_t, const int*, const long long*, const int*, int*, int*);
+extern "C" __global__ void index_add_i64(
+    size_t, size_t, size_t, size_t, const long long*, const long long*, const long long*,
+    long long*, int*);
+extern "C" __global__ void index_add_i8(
+    size_t, size_t, size_t, size_t, const signed char*, const long long*, const signed char*,
+    signed char*, int*);
+extern "C" __global__ void index_add_u32(
+    size_t, size_t, size_t, size_t, const unsigned int*, const long long*, const unsigned int*,
+    unsigned int*, int*);
+extern "C" __global__ void index_add_u8(
+    size_t, size_t, size_t, size_t, const unsigned char*, const long long*, const unsigned char*,
+    unsigned char*, int*);
+extern "C" __global__ void index_select_bf16(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const long long*, __nv_bfloat16*, int*);
+extern "C" __global__ void index_select_f16(
+    size_t, size_t, size_t, size_t, const __half*, const long long*, __half*, int*);
+extern "C" __global__ void index_select_f32(
+    size_t, size_t, size_t, size_t, const float*, const long long*, float*, int*);
+extern "C" __global__ void index_select_f64(
+    size_t, size_t, size_t, size_t, const double*, const long long*, double*, int*);
+extern "C" __global__ void index_select_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, __nv_fp8_e4m3*, int*);
+extern "C" __global__ void index_select_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, __nv_fp8_e5m2*, int*);
+extern "C" __global__ void index_select_i16(
+    size_t, size_t, size_t, size_t, const short*, const long long*, short*, int*);
+extern "C" __global__ void index_select_i32(
+    size_t, size_t, size_t, size_t, const int*, const long long*, int*, int*);
+extern "C" __global__ void index_select_i64(
+    size_t, size_t, size_t, size_t, const long long*, const long long*, long long*, int*);
+extern "C" __global__ void index_select_i8(
+    size_t, size_t, size_t, size_t, const signed char*, const long long*, signed char*, int*);
+extern "C" __global__ void index_select_u32(
+    size_t, size_t, size_t, size_t, const unsigned int*, const long long*, unsigned int*, int*);
+extern "C" __global__ void index_select_u8(
+    size_t, size_t, size_t, size_t, const unsigned char*, const long long*, unsigned char*, int*);
+extern "C" __global__ void layer_norm_bf16(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*);
+extern "C" __global__ void layer_norm_f16(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*);
+extern "C" __global__ void layer_norm_f32(
+    size_t, size_t, const float*, const float*, const float*, float, float*);
+extern "C" __global__ void layer_norm_f64(
+    size_t, size_t, const double*, const double*, const double*, double, double*);
+extern "C" __global__ void layer_norm_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
+    __nv_fp8_e4m3*);
+extern "C" __global__ void layer_norm_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
+    __nv_fp8_e5m2*);
 extern "C" __global__ void le_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
 extern "C" __global__ void le_bf16_strided(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
@@ -1912,6 +2212,12 @@ extern "C" __global__ void log_f8e4m3_strided(
 extern "C" __global__ void log_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void log_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void log_softmax_bf16(size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log_softmax_f16(size_t, size_t, const __half*, __half*);
+extern "C" __global__ void log_softmax_f32(size_t, size_t, const float*, float*);
+extern "C" __global__ void log_softmax_f64(size_t, size_t, const double*, double*);
+extern "C" __global__ void log_softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log_softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void lt_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
 extern "C" __global__ void lt_bf16_strided(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
@@ -1956,6 +2262,58 @@ extern "C" __global__ void lt_u32_strided(
 extern "C" __global__ void lt_u8(size_t, const unsigned char*, const unsigned char*, bool*);
 extern "C" __global__ void lt_u8_strided(
     size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void max_bf16(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void max_f16(
+    size_t, size_t, const __half*, __half*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_f32(
+    size_t, size_t, const float*, float*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_f64(
+    size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void max_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void max_i16(
+    size_t, size_t, const short*, short*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_i32(
+    size_t, size_t, const int*, int*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_i64(
+    size_t, size_t, const long long*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_i8(
+    size_t, size_t, const signed char*, signed char*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void max_pool2d_bf16(
+    size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_f16(
+    size_t, const __half*, __half*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_f32(
+    size_t, const float*, float*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_f64(
+    size_t, const double*, double*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_f8e4m3(
+    size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_f8e5m2(
+    size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_i16(
+    size_t, const short*, short*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_i32(size_t, const int*, int*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_i64(
+    size_t, const long long*, long long*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_i8(
+    size_t, const signed char*, signed char*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_u32(
+    size_t, const unsigned int*, unsigned int*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_u8(
+    size_t, const unsigned char*, unsigned char*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_u32(
+    size_t, size_t, const unsigned int*, unsigned int*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void max_u8(
+    size_t, size_t, const unsigned char*, unsigned char*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void maximum_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void maximum_bf16_strided(
@@ -2009,6 +2367,50 @@ extern "C" __global__ void maximum_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
 extern "C" __global__ void maximum_u8_strided(
     size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
+extern "C" __global__ void mean_bf16(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void mean_f16(
+    size_t, size_t, const __half*, __half*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void mean_f32(
+    size_t, size_t, const float*, float*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void mean_f64(
+    size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void mean_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void mean_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void min_bf16(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void min_f16(
+    size_t, size_t, const __half*, __half*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_f32(
+    size_t, size_t, const float*, float*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_f64(
+    size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void min_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void min_i16(
+    size_t, size_t, const short*, short*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_i32(
+    size_t, size_t, const int*, int*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_i64(
+    size_t, size_t, const long long*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_i8(
+    size_t, size_t, const signed char*, signed char*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void min_u32(
+    size_t, size_t, const unsigned int*, unsigned int*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void min_u8(
+    size_t, size_t, const unsigned char*, unsigned char*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void minimum_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void minimum_bf16_strided(
@@ -2313,6 +2715,47 @@ extern "C" __global__ void rint_f8e4m3_strided(
 extern "C" __global__ void rint_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void rint_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void rms_norm_bf16(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*);
+extern "C" __global__ void rms_norm_f16(
+    size_t, size_t, const __half*, const __half*, float, __half*);
+extern "C" __global__ void rms_norm_f32(size_t, size_t, const float*, const float*, float, float*);
+extern "C" __global__ void rms_norm_f64(
+    size_t, size_t, const double*, const double*, double, double*);
+extern "C" __global__ void rms_norm_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
+extern "C" __global__ void rms_norm_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
+extern "C" __global__ void rope_bf16(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    __nv_bfloat16*, cuspec::Layout<2>);
+extern "C" __global__ void rope_f16(
+    size_t, size_t, const __half*, const __half*, const __half*, __half*, cuspec::Layout<2>);
+extern "C" __global__ void rope_f32(
+    size_t, size_t, const float*, const float*, const float*, float*, cuspec::Layout<2>);
+extern "C" __global__ void rope_f64(
+    size_t, size_t, const double*, const double*, const double*, double*, cuspec::Layout<2>);
+extern "C" __global__ void rope_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*,
+    __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void rope_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*,
+    __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_bf16(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    __nv_bfloat16*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_f16(
+    size_t, size_t, const __half*, const __half*, const __half*, __half*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_f32(
+    size_t, size_t, const float*, const float*, const float*, float*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_f64(
+    size_t, size_t, const double*, const double*, const double*, double*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*,
+    __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*,
+    __nv_fp8_e5m2*, cuspec::Layout<2>);
 extern "C" __global__ void round_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void round_bf16_strided(
     size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
@@ -2361,6 +2804,68 @@ extern "C" __global__ void rsqrt_f8e4m3_strided(
 extern "C" __global__ void rsqrt_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void rsqrt_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void scatter_add_bf16(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const long long*, const __nv_bfloat16*,
+    __nv_bfloat16*, int*);
+extern "C" __global__ void scatter_add_f16(
+    size_t, size_t, size_t, size_t, const __half*, const long long*, const __half*, __half*, int*);
+extern "C" __global__ void scatter_add_f32(
+    size_t, size_t, size_t, size_t, const float*, const long long*, const float*, float*, int*);
+extern "C" __global__ void scatter_add_f64(
+    size_t, size_t, size_t, size_t, const double*, const long long*, const double*, double*, int*);
+extern "C" __global__ void scatter_add_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, const __nv_fp8_e4m3*,
+    __nv_fp8_e4m3*, int*);
+extern "C" __global__ void scatter_add_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, const __nv_fp8_e5m2*,
+    __nv_fp8_e5m2*, int*);
+extern "C" __global__ void scatter_add_i16(
+    size_t, size_t, size_t, size_t, const short*, const long long*, const short*, short*, int*);
+extern "C" __global__ void scatter_add_i32(
+    size_t, size_t, size_t, size_t, const int*, const long long*, const int*, int*, int*);
+extern "C" __global__ void scatter_add_i64(
+    size_t, size_t, size_t, size_t, const long long*, const long long*, const long long*,
+    long long*, int*);
+extern "C" __global__ void scatter_add_i8(
+    size_t, size_t, size_t, size_t, const signed char*, const long long*, const signed char*,
+    signed char*, int*);
+extern "C" __global__ void scatter_add_u32(
+    size_t, size_t, size_t, size_t, const unsigned int*, const long long*, const unsigned int*,
+    unsigned int*, int*);
+extern "C" __global__ void scatter_add_u8(
+    size_t, size_t, size_t, size_t, const unsigned char*, const long long*, const unsigned char*,
+    unsigned char*, int*);
+extern "C" __global__ void scatter_bf16(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const long long*, const __nv_bfloat16*,
+    __nv_bfloat16*, int*);
+extern "C" __global__ void scatter_f16(
+    size_t, size_t, size_t, size_t, const __half*, const long long*, const __half*, __half*, int*);
+extern "C" __global__ void scatter_f32(
+    size_t, size_t, size_t, size_t, const float*, const long long*, const float*, float*, int*);
+extern "C" __global__ void scatter_f64(
+    size_t, size_t, size_t, size_t, const double*, const long long*, const double*, double*, int*);
+extern "C" __global__ void scatter_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, const __nv_fp8_e4m3*,
+    __nv_fp8_e4m3*, int*);
+extern "C" __global__ void scatter_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, const __nv_fp8_e5m2*,
+    __nv_fp8_e5m2*, int*);
+extern "C" __global__ void scatter_i16(
+    size_t, size_t, size_t, size_t, const short*, const long long*, const short*, short*, int*);
+extern "C" __global__ void scatter_i32(
+    size_t, size_t, size_t, size_t, const int*, const long long*, const int*, int*, int*);
+extern "C" __global__ void scatter_i64(
+    size_t, size_t, size_t, size_t, const long long*, const long long*, const long long*,
+    long long*, int*);
+extern "C" __global__ void scatter_i8(
+    size_t, size_t, size_t, size_t, const signed char*, const long long*, const signed char*,
+    signed char*, int*);
+extern "C" __global__ void scatter_u32(
+    size_t, size_t, size_t, size_t, const unsigned int*, const long long*, const unsigned int*,
+    unsigned int*, int*);
+extern "C" __global__ void scatter_u8(
+    size_t, size_t, size_t, size_t, const unsigned char*, const long long*, const unsigned char*,
+    unsigned char*, int*);
 extern "C" __global__ void sigmoid_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void sigmoid_bf16_strided(
     size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
@@ -2506,6 +3011,12 @@ extern "C" __global__ void sin_f8e4m3_strided(
 extern "C" __global__ void sin_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void sin_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void softmax_bf16(size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void softmax_f16(size_t, size_t, const __half*, __half*);
+extern "C" __global__ void softmax_f32(size_t, size_t, const float*, float*);
+extern "C" __global__ void softmax_f64(size_t, size_t, const double*, double*);
+extern "C" __global__ void softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void softplus_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void softplus_bf16_strided(
     size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
@@ -2645,6 +3156,35 @@ extern "C" __global__ void sub_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
 extern "C" __global__ void sub_u8_strided(
     size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
+extern "C" __global__ void sum_bf16(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void sum_f16(
+    size_t, size_t, const __half*, __half*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_f32(
+    size_t, size_t, const float*, float*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_f64(
+    size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_f8e4m3(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void sum_f8e5m2(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void sum_i16(
+    size_t, size_t, const short*, short*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_i32(
+    size_t, size_t, const int*, int*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_i64(
+    size_t, size_t, const long long*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_i8(
+    size_t, size_t, const signed char*, signed char*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void sum_u32(
+    size_t, size_t, const unsigned int*, unsigned int*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void sum_u8(
+    size_t, size_t, const unsigned char*, unsigned char*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void tanh_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void tanh_bf16_strided(
     size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::Layout<2>);
@@ -2693,6 +3233,42 @@ extern "C" __global__ void trunc_f8e4m3_strided(
 extern "C" __global__ void trunc_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void trunc_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void upsample_bilinear2d_bf16(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, bool, __nv_bfloat16*);
+extern "C" __global__ void upsample_bilinear2d_f16(
+    size_t, size_t, size_t, size_t, size_t, const __half*, bool, __half*);
+extern "C" __global__ void upsample_bilinear2d_f32(
+    size_t, size_t, size_t, size_t, size_t, const float*, bool, float*);
+extern "C" __global__ void upsample_bilinear2d_f64(
+    size_t, size_t, size_t, size_t, size_t, const double*, bool, double*);
+extern "C" __global__ void upsample_bilinear2d_f8e4m3(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, bool, __nv_fp8_e4m3*);
+extern "C" __global__ void upsample_bilinear2d_f8e5m2(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, bool, __nv_fp8_e5m2*);
+extern "C" __global__ void upsample_nearest2d_bf16(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void upsample_nearest2d_f16(
+    size_t, size_t, size_t, size_t, size_t, const __half*, __half*);
+extern "C" __global__ void upsample_nearest2d_f32(
+    size_t, size_t, size_t, size_t, size_t, const float*, float*);
+extern "C" __global__ void upsample_nearest2d_f64(
+    size_t, size_t, size_t, size_t, size_t, const double*, double*);
+extern "C" __global__ void upsample_nearest2d_f8e4m3(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void upsample_nearest2d_f8e5m2(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void upsample_nearest2d_i16(
+    size_t, size_t, size_t, size_t, size_t, const short*, short*);
+extern "C" __global__ void upsample_nearest2d_i32(
+    size_t, size_t, size_t, size_t, size_t, const int*, int*);
+extern "C" __global__ void upsample_nearest2d_i64(
+    size_t, size_t, size_t, size_t, size_t, const long long*, long long*);
+extern "C" __global__ void upsample_nearest2d_i8(
+    size_t, size_t, size_t, size_t, size_t, const signed char*, signed char*);
+extern "C" __global__ void upsample_nearest2d_u32(
+    size_t, size_t, size_t, size_t, size_t, const unsigned int*, unsigned int*);
+extern "C" __global__ void upsample_nearest2d_u8(
+    size_t, size_t, size_t, size_t, size_t, const unsigned char*, unsigned char*);
 extern "C" __global__ void where_bf16(
     size_t, const bool*, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void where_bf16_strided(
@@ -3291,6 +3867,552 @@ inline cudaError_t affine_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t mul, std::uint8_t add,
     std::uint8_t* out, cuspec::Layout<2> layout) {
   return detail::start(::affine_u8_strided, {256, 8192}, stream, n, x, mul, add, out, layout);
+}
+
+inline cudaError_t amax_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t amax_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t amax_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t amax_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t amax_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t amax_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, std::int64_t* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_i16(
+    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_i32(
+    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_i64(
+    cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_i8(
+    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_u32(
+    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmax_u8(
+    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, std::int64_t* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_i16(
+    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_i32(
+    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_i64(
+    cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_i8(
+    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_u32(
+    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argmin_u8(
+    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t argsort_bf16(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_bf16, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_bool(
+    cudaStream_t stream, size_t n, size_t columns, const bool* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_bool, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f16(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f16, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f32(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f32, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f4e2m1(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f4e2m1* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f4e2m1, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f64(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f64, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f6e2m3(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f6e2m3* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f6e2m3, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f6e3m2(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f6e3m2* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f6e3m2, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f8e4m3, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f8e5m2, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_f8e8m0(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e8m0* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f8e8m0, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_i16(
+    cudaStream_t stream, size_t n, size_t columns, const std::int16_t* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_i16, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_i32(
+    cudaStream_t stream, size_t n, size_t columns, const std::int32_t* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_i32, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_i64(
+    cudaStream_t stream, size_t n, size_t columns, const std::int64_t* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_i64, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_i8(
+    cudaStream_t stream, size_t n, size_t columns, const std::int8_t* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_i8, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending, out);
+}
+
+inline cudaError_t argsort_merge_bf16(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_bfloat16* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_bf16, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_bool(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const bool* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_bool, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_f16(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const __half* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f16, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_f32(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const float* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f32, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_f4e2m1(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f4e2m1* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f4e2m1, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
+inline cudaError_t argsort_merge_f64(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const double* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f64, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_f6e2m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f6e2m3* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f6e2m3, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
+inline cudaError_t argsort_merge_f6e3m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f6e3m2* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f6e3m2, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
+inline cudaError_t argsort_merge_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e4m3* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f8e4m3, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
+inline cudaError_t argsort_merge_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e5m2* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f8e5m2, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
+inline cudaError_t argsort_merge_f8e8m0(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f8e8m0* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f8e8m0, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
+inline cudaError_t argsort_merge_i16(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int16_t* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_i16, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_i32(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int32_t* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_i32, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_i64(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int64_t* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_i64, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_i8(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int8_t* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_i8, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_u32(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::uint32_t* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_u32, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_merge_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::uint8_t* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_u8, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
+      descending, out);
+}
+
+inline cudaError_t argsort_u32(
+    cudaStream_t stream, size_t n, size_t columns, const std::uint32_t* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_u32, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
+      out);
+}
+
+inline cudaError_t argsort_u8(
+    cudaStream_t stream, size_t n, size_t columns, const std::uint8_t* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_u8, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending, out);
+}
+
+inline cudaError_t avg_pool2d_bf16(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_bf16, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t avg_pool2d_f16(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_f16, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t avg_pool2d_f32(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_f32, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t avg_pool2d_f64(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_f64, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t avg_pool2d_f8e4m3(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_f8e4m3, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t avg_pool2d_f8e5m2(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_f8e5m2, {256, 256}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t cast_bf16_bf16(
@@ -7216,6 +8338,192 @@ inline cudaError_t clamp_u8_strided(
   return detail::start(::clamp_u8_strided, {256, 8192}, stream, n, x, min, max, out, layout);
 }
 
+inline cudaError_t conv1d_bf16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, __nv_bfloat16* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_bf16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_f16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __half* x,
+    const __half* weight, __half* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_f16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_f32(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const float* x,
+    const float* weight, float* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_f32, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_f64(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const double* x,
+    const double* weight, double* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_f64, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_f8e4m3(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_f8e4m3, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_f8e5m2(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, __nv_fp8_e5m2* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_f8e5m2, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv2d_bf16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, __nv_bfloat16* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_bf16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv2d_f16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __half* x,
+    const __half* weight, __half* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_f16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv2d_f32(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const float* x,
+    const float* weight, float* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_f32, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv2d_f64(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const double* x,
+    const double* weight, double* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_f64, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv2d_f8e4m3(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_f8e4m3, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv2d_f8e5m2(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, __nv_fp8_e5m2* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_f8e5m2, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv_transpose1d_bf16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, __nv_bfloat16* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_bf16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
+}
+
+inline cudaError_t conv_transpose1d_f16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __half* x,
+    const __half* weight, __half* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_f16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
+}
+
+inline cudaError_t conv_transpose1d_f32(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const float* x,
+    const float* weight, float* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_f32, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
+}
+
+inline cudaError_t conv_transpose1d_f64(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const double* x,
+    const double* weight, double* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_f64, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
+}
+
+inline cudaError_t conv_transpose1d_f8e4m3(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_f8e4m3, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
+}
+
+inline cudaError_t conv_transpose1d_f8e5m2(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, __nv_fp8_e5m2* out, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_f8e5m2, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
+}
+
+inline cudaError_t conv_transpose2d_bf16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, __nv_bfloat16* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_bf16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      down, across);
+}
+
+inline cudaError_t conv_transpose2d_f16(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __half* x,
+    const __half* weight, __half* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_f16, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      down, across);
+}
+
+inline cudaError_t conv_transpose2d_f32(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const float* x,
+    const float* weight, float* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_f32, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      down, across);
+}
+
+inline cudaError_t conv_transpose2d_f64(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const double* x,
+    const double* weight, double* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_f64, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      down, across);
+}
+
+inline cudaError_t conv_transpose2d_f8e4m3(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_f8e4m3, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      down, across);
+}
+
+inline cudaError_t conv_transpose2d_f8e5m2(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, __nv_fp8_e5m2* out, cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_f8e5m2, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      down, across);
+}
+
 inline cudaError_t copy_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   return detail::start(::copy_bf16, {256, 2048}, stream, n, x, out);
@@ -8512,6 +9820,90 @@ inline cudaError_t floor_f8e5m2_strided(
   return detail::start(::floor_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
+inline cudaError_t gather_bf16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
+    const std::int64_t* indices, __nv_bfloat16* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_bf16, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_f16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
+    const std::int64_t* indices, __half* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_f16, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_f32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
+    const std::int64_t* indices, float* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_f32, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_f64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
+    const std::int64_t* indices, double* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_f64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_f8e4m3(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
+    const std::int64_t* indices, __nv_fp8_e4m3* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_f8e4m3, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_f8e5m2(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
+    const std::int64_t* indices, __nv_fp8_e5m2* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_f8e5m2, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_i16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
+    const std::int64_t* indices, std::int16_t* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_i16, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_i32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
+    const std::int64_t* indices, std::int32_t* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_i32, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_i64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
+    const std::int64_t* indices, std::int64_t* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_i64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_i8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
+    const std::int64_t* indices, std::int8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_i8, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_u32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
+    const std::int64_t* indices, std::uint32_t* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_u32, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_u8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
+    const std::int64_t* indices, std::uint8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::gather_u8, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
 inline cudaError_t ge_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   return detail::start(::ge_bf16, {256, 2048}, stream, n, a, b, out);
@@ -9133,6 +10525,304 @@ inline cudaError_t gt_u8_strided(
   return detail::start(::gt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
+inline cudaError_t im2col_bf16(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_bf16, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_f16(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_f16, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_f32(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_f32, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_f64(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_f64, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_f8e4m3(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_f8e4m3, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_f8e5m2(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_f8e5m2, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_i16(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_i16, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_i32(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_i32, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_i64(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_i64, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_i8(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_i8, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_u32(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_u32, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_u8(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::im2col_u8, {256, 2048}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t index_add_bf16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
+    const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_f16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
+    const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
+  return detail::start(
+      ::index_add_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_f32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
+    const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
+  return detail::start(
+      ::index_add_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_f64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
+    const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
+  return detail::start(
+      ::index_add_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_f8e4m3(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
+    const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t index_add_f8e5m2(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
+    const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t index_add_i16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
+    const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_i32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
+    const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_i64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
+    const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_i8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
+    const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_add_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_u32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
+    const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_add_u8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
+    const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_add_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t index_select_bf16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
+    const std::int64_t* indices, __nv_bfloat16* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_f16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
+    const std::int64_t* indices, __half* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_f32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
+    const std::int64_t* indices, float* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_f32, {256, 1024}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_f64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
+    const std::int64_t* indices, double* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_f64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_f8e4m3(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
+    const std::int64_t* indices, __nv_fp8_e4m3* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_f8e4m3, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_f8e5m2(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
+    const std::int64_t* indices, __nv_fp8_e5m2* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_f8e5m2, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_i16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
+    const std::int64_t* indices, std::int16_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_i32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
+    const std::int64_t* indices, std::int32_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_i32, {256, 1024}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_i64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
+    const std::int64_t* indices, std::int64_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_i64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_i8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
+    const std::int64_t* indices, std::int8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_i8, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_u32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
+    const std::int64_t* indices, std::uint32_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_u32, {256, 1024}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_u8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
+    const std::int64_t* indices, std::uint8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::index_select_u8, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t layer_norm_bf16(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* out) {
+  return detail::start(
+      ::layer_norm_bf16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f16(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight,
+    const __half* bias, float eps, __half* out) {
+  return detail::start(
+      ::layer_norm_f16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f32(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight,
+    const float* bias, float eps, float* out) {
+  return detail::start(
+      ::layer_norm_f32, {256, 4096, columns, false, 2147483647}, stream, n, columns, x, weight,
+      bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f64(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    const double* bias, double eps, double* out) {
+  return detail::start(
+      ::layer_norm_f64, {256, 2048, columns, false, 2147483647}, stream, n, columns, x, weight,
+      bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::layer_norm_f8e4m3, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, const __nv_fp8_e5m2* bias, float eps, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::layer_norm_f8e5m2, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      bias, eps, out);
+}
+
 inline cudaError_t le_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   return detail::start(::le_bf16, {256, 2048}, stream, n, a, b, out);
@@ -9691,6 +11381,42 @@ inline cudaError_t log_f8e5m2_strided(
   return detail::start(::log_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
+inline cudaError_t log_softmax_bf16(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out) {
+  return detail::start(
+      ::log_softmax_bf16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t log_softmax_f16(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out) {
+  return detail::start(
+      ::log_softmax_f16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t log_softmax_f32(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out) {
+  return detail::start(
+      ::log_softmax_f32, {256, 4096, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t log_softmax_f64(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out) {
+  return detail::start(
+      ::log_softmax_f64, {256, 2048, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t log_softmax_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::log_softmax_f8e4m3, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t log_softmax_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::log_softmax_f8e5m2, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
 inline cudaError_t lt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   return detail::start(::lt_bf16, {256, 2048}, stream, n, a, b, out);
@@ -9854,6 +11580,172 @@ inline cudaError_t lt_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
   return detail::start(::lt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+}
+
+inline cudaError_t max_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_i16(
+    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int16_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_i32(
+    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int32_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_i64(
+    cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_i8(
+    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+}
+
+inline cudaError_t max_pool2d_bf16(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_bf16, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_f16(
+    cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_f16, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_f32(
+    cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_f32, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_f64(
+    cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_f64, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_f8e4m3(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_f8e4m3, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_f8e5m2(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_f8e5m2, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_i16(
+    cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_i16, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_i32(
+    cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_i32, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_i64(
+    cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_i64, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_i8(
+    cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_i8, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_u32(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_u32, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_u8(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out, cuspec::Sweep down,
+    cuspec::Sweep across) {
+  return detail::start(::max_pool2d_u8, {256, 256}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_u32(
+    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::uint32_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t max_u8(
+    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::uint8_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t maximum_bf16(
@@ -10030,6 +11922,148 @@ inline cudaError_t maximum_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
   return detail::start(::maximum_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+}
+
+inline cudaError_t mean_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t mean_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t mean_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t mean_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t mean_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t mean_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_i16(
+    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int16_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_i32(
+    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int32_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_i64(
+    cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_i8(
+    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+}
+
+inline cudaError_t min_u32(
+    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::uint32_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_u8(
+    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::uint8_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t minimum_bf16(
@@ -11134,6 +13168,132 @@ inline cudaError_t rint_f8e5m2_strided(
   return detail::start(::rint_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
+inline cudaError_t rms_norm_bf16(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* out) {
+  return detail::start(
+      ::rms_norm_bf16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight, eps,
+      out);
+}
+
+inline cudaError_t rms_norm_f16(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight, float eps,
+    __half* out) {
+  return detail::start(
+      ::rms_norm_f16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight, eps,
+      out);
+}
+
+inline cudaError_t rms_norm_f32(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight, float eps,
+    float* out) {
+  return detail::start(
+      ::rms_norm_f32, {256, 4096, columns, false, 2147483647}, stream, n, columns, x, weight, eps,
+      out);
+}
+
+inline cudaError_t rms_norm_f64(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    double eps, double* out) {
+  return detail::start(
+      ::rms_norm_f64, {256, 2048, columns, false, 2147483647}, stream, n, columns, x, weight, eps,
+      out);
+}
+
+inline cudaError_t rms_norm_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, float eps, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::rms_norm_f8e4m3, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      eps, out);
+}
+
+inline cudaError_t rms_norm_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, float eps, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::rms_norm_f8e5m2, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      eps, out);
+}
+
+inline cudaError_t rope_bf16(
+    cudaStream_t stream, size_t n, size_t half, const __nv_bfloat16* x, const __nv_bfloat16* cos,
+    const __nv_bfloat16* sin, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(::rope_bf16, {256, 2048}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_f16(
+    cudaStream_t stream, size_t n, size_t half, const __half* x, const __half* cos,
+    const __half* sin, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(::rope_f16, {256, 2048}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_f32(
+    cudaStream_t stream, size_t n, size_t half, const float* x, const float* cos, const float* sin,
+    float* out, cuspec::Layout<2> layout) {
+  return detail::start(::rope_f32, {256, 1024}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_f64(
+    cudaStream_t stream, size_t n, size_t half, const double* x, const double* cos,
+    const double* sin, double* out, cuspec::Layout<2> layout) {
+  return detail::start(::rope_f64, {256, 512}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_f8e4m3(
+    cudaStream_t stream, size_t n, size_t half, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* cos,
+    const __nv_fp8_e4m3* sin, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(::rope_f8e4m3, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_f8e5m2(
+    cudaStream_t stream, size_t n, size_t half, const __nv_fp8_e5m2* x, const __nv_fp8_e5m2* cos,
+    const __nv_fp8_e5m2* sin, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(::rope_f8e5m2, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_interleaved_bf16(
+    cudaStream_t stream, size_t n, size_t half, const __nv_bfloat16* x, const __nv_bfloat16* cos,
+    const __nv_bfloat16* sin, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_bf16, {256, 2048}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_interleaved_f16(
+    cudaStream_t stream, size_t n, size_t half, const __half* x, const __half* cos,
+    const __half* sin, __half* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_f16, {256, 2048}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_interleaved_f32(
+    cudaStream_t stream, size_t n, size_t half, const float* x, const float* cos, const float* sin,
+    float* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_f32, {256, 1024}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_interleaved_f64(
+    cudaStream_t stream, size_t n, size_t half, const double* x, const double* cos,
+    const double* sin, double* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_f64, {256, 512}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_interleaved_f8e4m3(
+    cudaStream_t stream, size_t n, size_t half, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* cos,
+    const __nv_fp8_e4m3* sin, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_f8e4m3, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_interleaved_f8e5m2(
+    cudaStream_t stream, size_t n, size_t half, const __nv_fp8_e5m2* x, const __nv_fp8_e5m2* cos,
+    const __nv_fp8_e5m2* sin, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_f8e5m2, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
+}
+
 inline cudaError_t round_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   return detail::start(::round_bf16, {256, 2048}, stream, n, x, out);
@@ -11318,6 +13478,200 @@ inline cudaError_t rsqrt_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(::rsqrt_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t scatter_add_bf16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
+    const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_f16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
+    const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_f32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
+    const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_f64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
+    const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_f8e4m3(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
+    const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_f8e5m2(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
+    const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_i16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
+    const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_i32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
+    const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_i64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
+    const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_i8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
+    const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_add_u32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
+    const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_u8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
+    const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_bf16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
+    const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_f16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
+    const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_f32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
+    const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_f64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
+    const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_f8e4m3(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
+    const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_f8e5m2(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
+    const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_i16(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
+    const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_i32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
+    const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_i64(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
+    const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_i8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
+    const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_u32(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
+    const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+}
+
+inline cudaError_t scatter_u8(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
+    const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::scatter_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t sigmoid_bf16(
@@ -11862,6 +14216,42 @@ inline cudaError_t sin_f8e5m2_strided(
   return detail::start(::sin_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
+inline cudaError_t softmax_bf16(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out) {
+  return detail::start(
+      ::softmax_bf16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f16(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out) {
+  return detail::start(
+      ::softmax_f16, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f32(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out) {
+  return detail::start(
+      ::softmax_f32, {256, 4096, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f64(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out) {
+  return detail::start(
+      ::softmax_f64, {256, 2048, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::softmax_f8e4m3, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::softmax_f8e5m2, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
 inline cudaError_t softplus_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   return detail::start(::softplus_bf16, {256, 2048}, stream, n, x, out);
@@ -12383,6 +14773,100 @@ inline cudaError_t sub_u8_strided(
   return detail::start(::sub_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
+inline cudaError_t sum_bf16(
+    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_f16(
+    cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_f32(
+    cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_f64(
+    cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
+    cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_f8e4m3(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_f8e5m2(
+    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_i16(
+    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int16_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_i32(
+    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int32_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_i64(
+    cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_i8(
+    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+}
+
+inline cudaError_t sum_u32(
+    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::uint32_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_u8(
+    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::uint8_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+}
+
 inline cudaError_t tanh_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
   return detail::start(::tanh_bf16, {256, 2048}, stream, n, x, out);
@@ -12567,6 +15051,150 @@ inline cudaError_t trunc_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(::trunc_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
+inline cudaError_t upsample_bilinear2d_bf16(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __nv_bfloat16* x, bool align_corners, __nv_bfloat16* out) {
+  return detail::start(
+      ::upsample_bilinear2d_bf16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      align_corners, out);
+}
+
+inline cudaError_t upsample_bilinear2d_f16(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __half* x, bool align_corners, __half* out) {
+  return detail::start(
+      ::upsample_bilinear2d_f16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      align_corners, out);
+}
+
+inline cudaError_t upsample_bilinear2d_f32(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const float* x, bool align_corners, float* out) {
+  return detail::start(
+      ::upsample_bilinear2d_f32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      align_corners, out);
+}
+
+inline cudaError_t upsample_bilinear2d_f64(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const double* x, bool align_corners, double* out) {
+  return detail::start(
+      ::upsample_bilinear2d_f64, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      align_corners, out);
+}
+
+inline cudaError_t upsample_bilinear2d_f8e4m3(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __nv_fp8_e4m3* x, bool align_corners, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::upsample_bilinear2d_f8e4m3, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      align_corners, out);
+}
+
+inline cudaError_t upsample_bilinear2d_f8e5m2(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __nv_fp8_e5m2* x, bool align_corners, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::upsample_bilinear2d_f8e5m2, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      align_corners, out);
+}
+
+inline cudaError_t upsample_nearest2d_bf16(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __nv_bfloat16* x, __nv_bfloat16* out) {
+  return detail::start(
+      ::upsample_nearest2d_bf16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_f16(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __half* x, __half* out) {
+  return detail::start(
+      ::upsample_nearest2d_f16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_f32(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const float* x, float* out) {
+  return detail::start(
+      ::upsample_nearest2d_f32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_f64(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const double* x, double* out) {
+  return detail::start(
+      ::upsample_nearest2d_f64, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_f8e4m3(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::upsample_nearest2d_f8e4m3, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_f8e5m2(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::upsample_nearest2d_f8e5m2, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_i16(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const std::int16_t* x, std::int16_t* out) {
+  return detail::start(
+      ::upsample_nearest2d_i16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_i32(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const std::int32_t* x, std::int32_t* out) {
+  return detail::start(
+      ::upsample_nearest2d_i32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_i64(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const std::int64_t* x, std::int64_t* out) {
+  return detail::start(
+      ::upsample_nearest2d_i64, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_i8(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const std::int8_t* x, std::int8_t* out) {
+  return detail::start(
+      ::upsample_nearest2d_i8, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_u32(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const std::uint32_t* x, std::uint32_t* out) {
+  return detail::start(
+      ::upsample_nearest2d_u32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
+}
+
+inline cudaError_t upsample_nearest2d_u8(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const std::uint8_t* x, std::uint8_t* out) {
+  return detail::start(
+      ::upsample_nearest2d_u8, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      out);
 }
 
 inline cudaError_t where_bf16(

@@ -74,12 +74,20 @@ void call(void (*kernel)(T...), void** arguments) {
 
 }  // namespace cuspec_cpu
 
-inline void __syncthreads() { cuspec_cpu::sync_block(); }
+inline void __syncthreads() { cuspec_cpu::sync_block(false); }
+inline int __syncthreads_or(int vote) { return cuspec_cpu::sync_block(vote != 0); }
+inline void __threadfence() {}
+inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
 inline void __trap() { cuspec_cpu::fault("the kernel trapped"); }
 
 template <class T>
 T __shfl_xor_sync(unsigned int mask, T value, int flip) {
   return cuspec_cpu::shuffle(mask, value, cuspec_cpu::lane() ^ flip);
+}
+
+template <class T>
+T __shfl_sync(unsigned int mask, T value, int lane, int width = 32) {
+  return cuspec_cpu::shuffle(mask, value, cuspec_cpu::lane() / width * width + lane % width);
 }
 
 inline float __double2float_rd(double x) { return cuspec_cpu::round_down(x); }
@@ -126,6 +134,14 @@ T atomicCAS(T* address, T expected, T desired) {
   const T found = *address;
   if (found == expected) *address = desired;
   return found;
+}
+
+inline unsigned int atomicInc(unsigned int* address, unsigned int limit) {
+  return std::exchange(*address, *address >= limit ? 0 : *address + 1);
+}
+
+inline unsigned int atomicMin(unsigned int* address, unsigned int value) {
+  return std::exchange(*address, value < *address ? value : *address);
 }
 
 template <class T>

@@ -43,6 +43,7 @@ void** arguments;
 
 unsigned int current_fiber, current_thread, next_thread, thread_count, live_threads, at_barrier;
 unsigned long long barrier_round, progress;
+bool votes[2];  // by round, as a warp's values are
 
 void become(unsigned int thread) {
   const Index size = position.block_size;
@@ -129,8 +130,9 @@ void fault(const char* message) {
   siglongjmp(abandon_point, 1);
 }
 
-void sync_block() {
+bool sync_block(bool vote) {
   const unsigned long long round = barrier_round;
+  votes[round % 2] = vote || (at_barrier > 0 && votes[round % 2]);
   ++at_barrier;
   ++progress;
   while (barrier_round == round && at_barrier < live_threads) wait();
@@ -138,6 +140,7 @@ void sync_block() {
     ++barrier_round;
     at_barrier = 0;
   }
+  return votes[round % 2];
 }
 
 unsigned long long exchange(unsigned int mask, unsigned long long value, unsigned int source_lane) {

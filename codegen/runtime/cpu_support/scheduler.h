@@ -13,7 +13,8 @@ struct Position {
 
 extern Position position;
 
-void sync_block();
+// Waits for the block's other threads, and tells whether any of them passed true.
+bool sync_block(bool vote);
 
 // Gives each lane in the mask the value that its source lane passed in.
 unsigned long long exchange(unsigned int mask, unsigned long long value, unsigned int source_lane);

@@ -1,0 +1,31 @@
+"""The Python function that calls each pattern of kernel."""
+
+from collections.abc import Callable
+from typing import Any
+
+from codegen.emit.kernel import Entry
+from codegen.runtime import elementwise, image, indexing, reduce, rows
+
+_PATTERNS: dict[Callable[..., Any], str] = {
+    elementwise.apply: "elementwise strided",
+    reduce.reduce: "reduction nonempty_reduction",
+    rows.softmax: "softmax log_softmax",
+    rows.rms_norm: "rms_norm",
+    rows.layer_norm: "layer_norm",
+    rows.rope: "rope rope_interleaved",
+    rows.argsort: "argsort argsort_merge",
+    indexing.read: "index_select gather",
+    indexing.write: "scatter scatter_add index_add",
+    image.convolve: "conv1d conv2d",
+    image.convolve_transposed: "conv_transpose1d conv_transpose2d",
+    image.im2col: "im2col",
+    image.pool: "max_pool2d avg_pool2d",
+    image.upsample_nearest: "upsample_nearest2d",
+    image.upsample_bilinear: "upsample_bilinear2d",
+}
+_FUNCTIONS = {name: function for function, names in _PATTERNS.items() for name in names.split()}
+
+
+def function_for(entry: Entry) -> Callable[..., Any]:
+    """It takes the Op, and then the user's arguments."""
+    return elementwise.cast if entry.target else _FUNCTIONS[entry.pattern]

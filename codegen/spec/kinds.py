@@ -1,0 +1,38 @@
+"""The three kinds of spec, seen as one."""
+
+from collections.abc import Iterator, Sequence
+
+from codegen.dtypes import DType
+from codegen.spec import instance as elementwise
+from codegen.spec.declaration import Declaration, Spec
+from codegen.spec.instance import Instance
+from codegen.spec.reduction import Reduction, ReductionInstance
+from codegen.spec.tensor import TensorInstance, TensorOp
+
+AnyInstance = Instance | ReductionInstance | TensorInstance
+
+
+def instantiate(
+    spec: Declaration, dtype: DType, target: DType | None, saturate: bool
+) -> AnyInstance:
+    if isinstance(spec, Reduction):
+        return ReductionInstance(spec, dtype, saturate)
+    if isinstance(spec, TensorOp):
+        return TensorInstance(spec, dtype, saturate)
+    assert isinstance(spec, Spec)
+    return Instance(spec, dtype, target, saturate)
+
+
+def instances(spec: Declaration, dtypes: Sequence[DType], overflow: str) -> Iterator[AnyInstance]:
+    """Every instance of the spec within `dtypes`, in a folder with this overflow rule."""
+    if isinstance(spec, Spec):
+        yield from elementwise.instances(spec, dtypes, overflow)
+        return
+    for dtype in (dtype for dtype in spec.dtypes if dtype in dtypes):
+        plain = instantiate(spec, dtype, None, False)
+        if isinstance(plain, ReductionInstance):
+            plain.require_supported()
+            rounds_to_fp8 = plain.output.is_fp8
+        else:
+            rounds_to_fp8 = dtype.is_fp8 and not plain.is_exact
+        yield instantiate(spec, dtype, None, overflow == "saturate" and rounds_to_fp8)

@@ -1,0 +1,86 @@
+"""Verifies a reduction or a tensor op, through the function that users call."""
+
+import numpy as np
+
+from codegen.dtypes import Array
+from codegen.emit.kernel import Entry
+from codegen.errors import LaunchError
+from codegen.runtime.call import Op
+from codegen.runtime.functions import function_for
+from codegen.runtime.indexing import IndexRangeError
+from codegen.spec.reduction import ReductionInstance
+from codegen.spec.tensor import TensorInstance
+from codegen.verify import tensor_cases
+from codegen.verify.comparison import show
+from codegen.verify.guarded import Conditions, GuardedOp
+from codegen.verify.inputs import generator_for
+from codegen.verify.report import KernelReport
+from codegen.verify.tensor_cases import Case
+from codegen.verify.tensor_reference import expect
+
+# An element that is left unwritten, or that depends on the grid, differs between the two.
+_RUNS = (Conditions(poison=0xFF), Conditions(poison=0x01, grid=3, fenced=True))
+_SHOWN = 4  # elements of each input, in a failure
+
+
+def _run(
+    op: Op, entry: Entry, case: Case, conditions: Conditions, report: KernelReport
+) -> Array | None:
+    """None if the call was refused for an index out of range."""
+    guarded = GuardedOp(op.name, op.entries, op.manifest, op.device, conditions)
+    try:
+        try:
+            result = function_for(entry)(guarded, *case.arrays, **case.settings)
+        except IndexRangeError:
+            result = None
+        guarded.require_intact()
+    except LaunchError as error:
+        raise LaunchError(f"with {case}, and {conditions}: {error}") from None
+    report.launches += guarded.launched.count(entry.name)
+    return None if result is None else np.array(result, order="C")
+
+
+def _check(
+    op: Op,
+    entry: Entry,
+    instance: ReductionInstance | TensorInstance,
+    case: Case,
+    report: KernelReport,
+) -> None:
+    first, second = (_run(op, entry, case, conditions, report) for conditions in _RUNS)
+    if first is None or second is None or case.is_out_of_range:
+        if (first is None, second is None) != (case.is_out_of_range,) * 2:
+            report.problems.append(f"with {case}: the check of the indices gave the wrong answer")
+        return
+    right = expect(instance, case.arrays, case.settings)
+    if first.shape != right.exact.shape:
+        report.problems.append(f"with {case}: the shape is {first.shape}, not {right.exact.shape}")
+        return
+
+    def circumstances(index: int) -> str:
+        x = case.arrays[0].reshape(-1)
+        start = ", ".join(show(x, i, entry.dtype) for i in range(min(_SHOWN, x.size)))
+        place = tuple(map(int, np.unravel_index(index, first.shape)))
+        return f"with {case}, x starting {start}; at {place}"
+
+    actual = first.reshape(-1)
+    found = right.compare(actual)
+    report.count(found)
+    report.add_failures(found, right.rounded, actual, right.dtype, circumstances)
+    if not found.wrong.any() and first.tobytes() != second.tobytes():
+        report.problems.append(f"with {case}: {_RUNS[1]} gave other bits than {_RUNS[0]}")
+
+
+def verify(
+    op: Op, entry: Entry, instance: ReductionInstance | TensorInstance, report: KernelReport
+) -> None:
+    data = tensor_cases.Data(entry.dtype, generator_for(entry.name))
+    if isinstance(instance, ReductionInstance):
+        cases = tensor_cases.reductions(data, instance.spec.needs_elements)
+    else:
+        cases = tensor_cases.tensor_cases(entry.op, data)
+    report.promise = instance.promise
+    for case in cases:
+        _check(op, entry, instance, case, report)
+    if not report.launches:
+        report.problems.append("no case launched this kernel")

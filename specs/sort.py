@@ -1,0 +1,16 @@
+"""Sorting."""
+
+from typing import Any
+
+import numpy as np
+
+from codegen.dtypes import ALL, Array
+from codegen.spec.tensor import tensor_op
+
+
+@tensor_op(dtypes=ALL)
+def argsort(x: Array, axis: int = -1, descending: bool = False) -> Any:
+    """The positions that put each row in order. Equal elements keep theirs, and NaN comes last."""
+    if descending:
+        x = -x if x.dtype.kind == "f" else ~x
+    return np.argsort(x, axis, kind="stable")

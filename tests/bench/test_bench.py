@@ -1,0 +1,24 @@
+import json
+
+import pytest
+
+from tests.support import cuspec, edit, write_spec
+
+pytestmark = pytest.mark.gpu
+
+
+def test_an_own_op_is_timed_beside_its_formula_in_pytorch_unless_it_is_wrong(project):
+    pytest.importorskip("torch")
+    cuspec(
+        "generate",
+        "--specs",
+        write_spec(
+            "@elementwise(dtypes='bf16')\ndef f(a, b, *, by=2):\n    return c.relu(a) * b * by"
+        ),
+    )
+    options = ("bench", "--elements", 1 << 20, "--peers", "eager")
+    timings = json.loads(cuspec(*options, "--json").out)["timings"]
+    assert [list(timing["seconds"]) for timing in timings] == [["cuspec", "eager"]] * 2
+    assert timings[0]["bytes"] == 6 << 20
+    edit("generated/ops_bf16.cu", "* by", "+ by")
+    assert "not timed: its results are wrong" in cuspec(*options, expect=1).out

@@ -1,0 +1,48 @@
+import functools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import codegen
+from codegen.errors import MachineError
+from codegen.runtime.cuda import require_cupy
+from tests.support import GENERATED
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)  # fmt: skip
+settings.load_profile("seeded")
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        require_cupy()
+    except MachineError:
+        return "unverified: needs CuPy and a GPU"
+    return None
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and _why_no_gpu():
+        pytest.skip(_why_no_gpu())
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def k(backend):
+    return codegen.load(GENERATED, backend=backend)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty working directory, with a space in its path."""
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder

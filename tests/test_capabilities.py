@@ -1,0 +1,169 @@
+import itertools
+import json
+import re
+
+import pytest
+
+from codegen import dtypes
+from codegen.capabilities import FEATURES, Arch, guard
+from codegen.emit.text import camel_case
+from codegen.errors import CompileError
+from codegen.toolchain import matrix, toolkits
+from codegen.toolchain.compiler import Build, compile_source
+from codegen.toolchain.sources import Source
+from tests.support import GENERATED, ROOT, cuspec, shell
+
+REGISTERS = ".reg .b8 b; .reg .b16 h; .reg .b32 r; .reg .f32 f; .reg .f64 d; .reg .b64 p;"
+ARCHS = [
+    Arch(52),
+    *map(
+        Arch.parse,
+        [
+            "53",
+            "60",
+            "61",
+            "62",
+            "70",
+            "75",
+            "80",
+            "86",
+            "87",
+            "89",
+            "90",
+            "90a",
+            "100",
+            "100a",
+            "100f",
+            "120",
+            "120a",
+            "121a",
+        ],
+    ),
+]
+
+
+def compiles(text, toolkit, arch):
+    try:
+        compile_source(
+            Source("probe.cu", {"probe.cu": text}), Build(toolkits.find(toolkit), (arch,))
+        )
+    except CompileError:
+        return False
+    return True
+
+
+def targets_around(feature):
+    """In each toolkit, the architectures on either side of every point where the table's answer changes."""
+    for name in ("11.8", "12.0", "12.1", "12.6", "12.8", "13.5"):
+        pin = toolkits.PINS[name]
+        archs = [x for x in ARCHS if pin.supports(x) or (x.sm == 52 and pin.lowest_sm == 53)]
+        around = {archs[-1]}
+        for pair in itertools.pairwise(archs):
+            if len({feature.is_native(arch, pin.version) for arch in pair}) == 2:
+                around.update(pair)
+        yield from ((name, arch) for arch in sorted(around))
+
+
+@pytest.mark.toolkits
+@pytest.mark.parametrize("feature", FEATURES.values(), ids=FEATURES)
+def test_each_row_holds_on_both_sides_of_its_thresholds(feature):
+    probe = f'__global__ void probe() {{ asm volatile("{{ {REGISTERS} {feature.probe} }}"); }}'
+    guarded = f"{guard(feature.name)}\n__global__ void probe() {{}}\n#else\nstatic_assert(false);\n#endif\n"
+    answers = set()
+    for toolkit, arch in targets_around(feature):
+        native = feature.is_native(arch, toolkits.PINS[toolkit].version)
+        assert compiles(probe, toolkit, arch) == native, (toolkit, arch)
+        assert compiles(guarded, toolkit, arch) == native, (toolkit, arch)
+        answers.add(native)
+    assert answers == {True, False}
+
+
+def test_every_guard_in_the_output_comes_from_the_table():
+    known = {guard(name) for name in FEATURES}
+    found = {
+        directive
+        for path in GENERATED.rglob("*.*")
+        for directive in re.findall(
+            r"^\s*#\s*(?:el)?if(?:.*\\\n)*.*", path.read_text(), re.MULTILINE
+        )
+    }
+    assert found and {directive.strip() for directive in found} <= known
+    for template in (ROOT / "codegen/emit/templates").iterdir():
+        assert not re.search(r"#\s*(el)?if", template.read_text()), template
+
+
+def test_the_ci_matrix_crosses_every_guard_both_ways():
+    cells = [(arch, toolkits.PINS[name].version) for name, arch in matrix.guard_crossing_targets()]
+    for feature in FEATURES.values():
+        if feature.name != "half_arithmetic":  # its other side is the CPU
+            assert {feature.is_native(*cell) for cell in cells} == {True, False}, feature.name
+    assert {(Arch(89), (11, 8)), (Arch(89), (12, 1))} <= set(cells)
+
+
+CELLS = list(itertools.product(ARCHS, [(11, 8), (12, 0), (12, 1), (12, 8), (13, 0)]))
+
+
+def expected_answers():
+    features = [*FEATURES, *(dtype.feature for dtype in dtypes.ALL)]
+    native = (not name or FEATURES[name].is_native(*cell) for cell in CELLS for name in features)
+    return "".join(str(int(answer)) for answer in native)
+
+
+def targets():
+    return [(x.sm, major * 100 + minor, str(bool(x.suffix)).lower()) for x, (major, minor) in CELLS]
+
+
+def test_the_cpp_table_gives_the_same_answers(tmp_path):
+    questions = [f"Feature::{name}" for name in FEATURES]
+    questions += [f"DType::{x.name.replace('bool', 'boolean')}" for x in dtypes.ALL]
+    listed = ", ".join(
+        f"Target{{{sm}, {toolkit}, {specific}}}" for sm, toolkit, specific in targets()
+    )
+    prints = "".join(f"std::cout << is_native({question}, target);" for question in questions)
+    (tmp_path / "main.cpp").write_text(
+        '#include <iostream>\n#include "cuspec/capabilities.h"\nusing namespace cuspec;\n'
+        f"int main() {{ for (Target target : {{{listed}}}) {{ {prints} }} }}"
+    )
+    shell(
+        "g++",
+        "-std=c++17",
+        "-Wall",
+        "-Wextra",
+        "-pedantic",
+        "-Werror",
+        f"-I{GENERATED}",
+        "main.cpp",
+        cwd=tmp_path,
+    )
+    assert shell(tmp_path / "a.out") == expected_answers()
+
+
+@pytest.mark.rust
+def test_the_rust_table_gives_the_same_answers(tmp_path):
+    questions = [f"Feature::{camel_case(name)}" for name in FEATURES]
+    questions += [f"DType::{camel_case(dtype.name)}" for dtype in dtypes.ALL]
+    prints = "".join(
+        f'print!("{{}}", {question}.is_native(target) as u8);' for question in questions
+    )
+    listed = ", ".join(f"({sm}, {toolkit}, {specific})" for sm, toolkit, specific in targets())
+    (tmp_path / "main.rs").write_text(
+        f'#[path = "{GENERATED}/cuspec/capabilities.rs"] mod table; use table::*;\n'
+        f"fn main() {{ for (sm, toolkit, arch_specific) in [{listed}] {{"
+        f"let target = Target {{ sm, toolkit, arch_specific }}; {prints} }} }}"
+    )
+    shell("rustc", "--edition=2021", "-Dwarnings", "main.rs", cwd=tmp_path)
+    assert shell(tmp_path / "main") == expected_answers()
+
+
+def test_list_shows_the_table(project):
+    pascal = json.loads(cuspec("list", "--arch", "sm_61", "--json").out)["dtypes"]
+    assert (pascal["f16"], pascal["bf16"], pascal["f8e4m3"]) == ("native", "emulated", "emulated")
+    assert re.search(r"f8e4m3 +emulated", cuspec("list", "--arch", "8.9", "--toolkit", "12.0").out)
+    assert re.search(r"f8e4m3 +native", cuspec("list", "--arch", "sm_89").out)
+
+
+def test_without_emulation_the_error_names_dtype_and_architecture(project):
+    (project / "cuspec.toml").write_text('emulate = false\nops = ["add"]\ndtypes = ["f8e4m3"]')
+    cuspec("generate")
+    cuspec("compile", "--arch", "sm_89")
+    assert "f8e4m3 is not native on sm_80" in cuspec("compile", "--arch", "sm_80", expect=1).out

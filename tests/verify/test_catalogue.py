@@ -1,0 +1,35 @@
+"""Every elementwise kernel of 8 bits or fewer, and a fixed sample of the rest. `make verify` has all."""
+
+import zlib
+
+import pytest
+
+from codegen.emit.kernel import Role
+from codegen.runtime.device import DeviceOptions
+from codegen.tree.folder import Folder
+from codegen.verify.report import Status
+from codegen.verify.runner import verify_kernels
+from tests.support import GENERATED
+
+FOLDER = Folder(GENERATED)
+SAMPLE_SIZE = 300
+
+
+def is_8_bit(entry):
+    return entry.is_elementwise and any(
+        x.size == 1 and x.name != "bool" for x in entry.dtypes(*Role)
+    )
+
+
+OTHERS = sorted(
+    (x for x in FOLDER.manifest.kernels if not is_8_bit(x)),
+    key=lambda x: zlib.crc32(x.name.encode()),
+)
+CHOSEN = [*filter(is_8_bit, FOLDER.manifest.kernels), *OTHERS[:SAMPLE_SIZE]]
+
+
+@pytest.mark.parametrize("file", sorted({entry.file for entry in CHOSEN}))
+def test_on_the_cpu(file):
+    reports = verify_kernels(FOLDER, [x for x in CHOSEN if x.file == file], DeviceOptions("cpu"))
+    assert [(x.name, x.problems, x.notes) for x in reports if x.status is not Status.PASSED] == []
+    assert all(report.inputs > 0 for report in reports)

@@ -1,0 +1,113 @@
+"""Verification can fail: each fault planted in a generated file must be caught."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from codegen.dtypes import BY_NAME
+from codegen.spec.instance import Promise
+from codegen.verify.comparison import compare
+from tests.support import array, cuspec, edit, write_spec
+
+LOOP, STRIDED = "cuspec/elementwise.cuh", "cuspec/strided.cuh"
+FAULTS = {
+    "swapped lanes": ("add_f8e4m3", "binary_f8e4m3.cu", "__hadd2(a, b)", "__lowhigh2highlow(__hadd2(a, b))", "expected"),
+    "wrong operator": ("add_f8e4m3", "binary_f8e4m3.cu", "__hadd2", "__hsub2", "expected"),
+    "dropped tail": ("add_f8e4m3", LOOP, "i < n; i +=", "i < packed; i +=", "with n = 1,"),
+    "write past the end": ("add_f8e4m3", LOOP, "i < n; i +=", "i <= n; i +=", "past the end of out"),
+    "one NaN": ("exp_bf16", "unary_bf16.cu", "return cuspec", "return x == 1.5f ? cuspec::math::quiet_nan<float>() : cuspec", "x = 1.5 (0x3fc0): expected 4.46875 (0x408f), actual nan"),
+    "saturation for NaN": ("mul_f8e4m3", "binary_f8e4m3.cu", "cuspec::map(", "cuspec::map<cuspec::Overflow::saturate>(", "expected nan"),
+    "two ulps": ("exp_bf16", "unary_bf16.cu", "return cuspec", "return 1.008f * cuspec", "expected"),
+    "sign of zero": ("neg_f32", "unary_f32.cu", "return -x", "return 0.0f - x", "expected -0.0"),
+    "double rounding": ("cast_f64_bf16", "cuspec/convert.cuh", "odd_one(__double2float_rd(x), __double2float_ru(x))", "static_cast<float>(x)", "expected"),
+    "no grid stride": ("neg_f32", LOOP, "i += threads_in_grid() * lanes", "i = packed", "1 block(s)"),
+    "writes its input": ("neg_f32", "unary_f32.cu", "  cuspec::map(n, out,", "  if (n == 2) *const_cast<float*>(x + 1) = 77;\n  cuspec::map(n, out,", "into its input x"),
+    "ignored broadcast": ("add_f32_strided", STRIDED, "if (stride != 0) return", "if (stride != 77) return", "broadcast column"),
+}  # fmt: skip
+# These would stop a GPU for the rest of the process.
+CPU_FAULTS = {
+    "misaligned access": ("neg_f32", LOOP, "aligned ? n -", "aligned || n ? n -", "misaligned address"),
+    "read past the end": ("neg_f32", "unary_f32.cu", "  cuspec::map(n, out,", "  n += 0 * static_cast<const volatile int*>(static_cast<const void*>(x))[n];\n  cuspec::map(n, out,", "illegal memory access"),
+    "missing barrier": ("exp_f8e4m3", LOOP, "  __syncthreads();\n", "", "expected"),
+    "missing kernel": ("neg_f32", "unary_f32.cu", "void neg_f32(", "void other(", "does not compile"),
+    "narrowed parameter": ("neg_f32", "unary_f32.cu", "neg_f32(size_t n", "neg_f32(unsigned int n", "not the manifest's"),
+}  # fmt: skip
+
+
+def assert_caught(backend, kernel, file, old, new, words):
+    op, *dtypes = kernel.removesuffix("_strided").split("_")
+    cuspec("generate", "--ops", op, "--dtypes", ",".join(dtypes))
+    options = ("verify", "--backend", backend, "--kernels", kernel)
+    cuspec(*options)
+    edit(Path("generated", file), old, new)
+    report = cuspec(*options, expect=1).out
+    assert re.search(rf"{kernel} +failed", report) and words in report
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(project, backend, fault):
+    assert_caught(backend, *FAULTS[fault])
+
+
+@pytest.mark.parametrize("fault", CPU_FAULTS)
+def test_the_cpu_catches_what_would_fault_a_gpu(project, fault):
+    assert_caught("cpu", *CPU_FAULTS[fault])
+
+
+def test_what_did_not_run_is_unverified(project):
+    spec = write_spec("@elementwise(dtypes='f32')\ndef twice(x):\n    return x + x")
+    cuspec("generate", "--specs", spec, "--ops", "twice,neg", "--dtypes", "f32")
+    Path(spec).rename("moved.py")
+    report = json.loads(cuspec("verify", "--kernels", "twice_f32,neg_f32", "--json", expect=1).out)
+    kernels = {kernel["name"]: kernel for kernel in report["kernels"]}
+    assert (report["passed"], report["failed"], report["unverified"]) == (1, 0, 3)
+    assert kernels["twice_f32"]["notes"][0].startswith("only compiled")
+    assert kernels["neg_f32_strided"]["notes"] == ["not selected"]
+    assert kernels["neg_f32"]["inputs"] > 90_000 and kernels["neg_f32"]["ran_on"].startswith(
+        "cpu ("
+    )
+    cuspec("verify", "--specs", "moved.py", "generated")
+
+
+@pytest.mark.parametrize(
+    ("actual", "exact", "is_wrong"),
+    [
+        (np.nan, -np.nan, False), (np.nan, 1, True), (1, np.nan, True), (0.0, -0.0, True),
+        (0.0, -(2.0**-16), True), (1.25, 1, False), (1.5, 1, True), (-np.inf, np.inf, True),
+        (57344, 61440, False), (57344, 1e6, True), (57344, np.inf, True),
+    ],
+)  # fmt: skip
+def test_what_one_ulp_allows(actual, exact, is_wrong):
+    found = compare(
+        array([actual], "f8e5m2"),
+        array([exact], "f8e5m2"),
+        np.array([exact], float),
+        BY_NAME["f8e5m2"],
+        Promise(1),
+    )
+    assert found.wrong.tolist() == [is_wrong]
+
+
+TENSOR_FAULTS = {
+    "a lost split": ("sum", "cuspec/reduce.cuh", "split < splits &&", "split + 1 < splits &&"),
+    "the last of equals": ("argmax", "cuspec/reduce.cuh", "a.position < b.position", "a.position > b.position"),
+    "a row's lost end": ("softmax", "cuspec/rows.cuh", "first <= own_last", "first < own_last || first == own_first"),
+    "overflowing squares": ("rms_norm", "cuspec/rows.cuh", "return 1 / large;", "return 1;"),
+    "the sample variance": ("layer_norm", "cuspec/rows.cuh", "static_cast<Real>(columns)", "(columns - Real{0.5})"),
+    "an unchecked index": ("gather", "cuspec/indexing.cuh", "  *error = 1;\n", ""),
+    "a changed bit": ("scatter", "cuspec/indexing.cuh", "{ return to_bits(x); }\n  static __device__ __forceinline__ T", "{ return to_bits(x) ^ 1; }\n  static __device__ __forceinline__ T"),
+    "an unstable sort": ("argsort", "cuspec/sort.cuh", "own % 2 == 1", "own % 2 == 0"),
+    "ignored dilation": ("conv1d", "cuspec/window.cuh", "+ tap * sweep.dilation", "+ tap"),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("fault", TENSOR_FAULTS)
+def test_a_fault_in_a_tensor_kernel_is_caught(project, fault):
+    op, file, old, new = TENSOR_FAULTS[fault]
+    cuspec("generate", "--ops", op, "--dtypes", "bf16")
+    edit(Path("generated", file), old, new)
+    report = cuspec("verify", expect=1).out
+    assert re.search(rf"{op}_bf16 +failed", report) and "does not compile" not in report
