@@ -24,7 +24,7 @@ def gather(x: Array, indices: Array, axis: int = 0) -> Any:
 
 
 def _targets(indices: Array, axis: int) -> tuple[Array, ...]:
-    places = list(np.indices(indices.shape))
+    places: list[Any] = list(np.indices(indices.shape))
     places[axis] = indices
     return tuple(places)
 

@@ -39,7 +39,9 @@ def _peer(torch: Any, op: str, settings: dict[str, Any], width: int) -> Peer | N
         "log_softmax": lambda x: x.log_softmax(-1),
         "rms_norm": lambda x, weight: f.rms_norm(x, (width,), weight, 1e-5),
         "layer_norm": lambda x, weight, bias: f.layer_norm(x, (width,), weight, bias),
-        "rope": lambda x, cos, sin: torch.cat(rotated(*x.chunk(2, -1), cos, sin), -1),
+        "rope": lambda x, cos, sin: torch.cat(
+            rotated(x[..., : width // 2], x[..., width // 2 :], cos, sin), -1
+        ),
         "rope_interleaved": lambda x, cos, sin: torch.stack(
             rotated(x[..., ::2], x[..., 1::2], cos, sin), -1
         ),

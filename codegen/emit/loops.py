@@ -7,7 +7,12 @@ strided_passes = 2  # packs for each thread, which share the cost of reading the
 tile_edges = {1: 128, 2: 64, 4: 64, 8: 32}  # of a transposing copy, by the element's bytes
 tile_passes = 4
 table_passes = 4  # packs for each thread, which share the cost of filling the table
-reduce_tasks = 2048  # the most into which a reduction with few results is split
-ticket_bytes = 4 * reduce_tasks // 2  # a counter for each tile that can be split
+reduce_in_flight = 4  # loads of each thread
+row_depth = 4  # packs of a row that each thread keeps in registers
+reduce_tasks = 512  # the most into which a reduction with few results is split
 sort_run = 2048  # columns that one block sorts
 conv_channels = 8  # that one thread makes
+
+# Callers size a reduction's workspace by these, so they cannot grow. They allow 2048 tasks.
+ticket_bytes = 4096
+partial_slots = 524_288

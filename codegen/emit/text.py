@@ -14,9 +14,10 @@ def comment(text: str) -> str:
     for paragraph in text.strip("\n").splitlines():
         # Control and direction characters could hide code from a reviewer.
         plain = "".join(" " if unicodedata.category(c)[0] in "CZ" else c for c in paragraph)
+        plain = re.sub(r"\?(?=\?[=/'()!<>-])", "? ", plain)  # no trigraphs
         lines += textwrap.wrap(plain, COLUMNS - 4, break_on_hyphens=False) or [""]
-    # A final backslash, or its trigraph, would join the next line to the comment.
-    closed = (re.sub(r"(\\|\?\?/)$", r"\1.", line) for line in lines)
+    # A final backslash would join the next line to the comment.
+    closed = (f"{line}." if line.endswith("\\") else line for line in lines)
     return "\n".join(f"// {line}".rstrip() for line in closed)
 
 

@@ -38,7 +38,7 @@ def _run(op: Op, library: Library, x: Any, indices: Any, source: Any, axis: int)
     sources = [] if source is None else [op.operand(library, "source", source, base.dtype, walked)]
     out = library.empty(base.shape if sources else walked, base.dtype)
     size, inner = base.shape[axis], math.prod(base.shape[axis + 1 :])
-    error = library.zeros((1,), BY_NAME["i32"])
+    error = library.scratch(1, BY_NAME["i32"], zeros=1)
     op.launch(library, entry, out.count, size, picks, inner, base, positions, *sources, out, error)
     if library.to_host(error)[0] or (positions.count and not size):
         raise IndexRangeError(

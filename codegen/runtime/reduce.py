@@ -15,10 +15,9 @@ _FEWEST_TO_SHARE = 1024  # elements to a result; below it, a workspace costs mor
 
 def _workspace_bytes(n: int, count: int) -> int:
     """As reduce.cuh asks; 0 where the kernel would not use one."""
-    slots = loops.reduce_tasks * loops.block
-    if count < _FEWEST_TO_SHARE or not 0 < n <= slots // 2:
+    if count < _FEWEST_TO_SHARE or not 0 < n <= loops.reduce_tasks * loops.block // 2:
         return 0
-    return loops.ticket_bytes + 16 * min(slots, n * count // 16)
+    return loops.ticket_bytes + 16 * min(loops.partial_slots, n * count // 16)
 
 
 def reduce(
@@ -49,7 +48,7 @@ def reduce(
         with_ones = tuple(1 if i in reduced else size for i, size in enumerate(source.shape))
         out = library.empty(with_ones if keepdims else shapes[0], entry.output)
         size = _workspace_bytes(n, count)
-        workspace = library.zeros((size,), BY_NAME["u8"]) if size else None
+        workspace = library.scratch(size, BY_NAME["u8"], loops.ticket_bytes) if size else None
         layouts = (
             make_layout(shape, [source.strides[i] for i in axes])
             for shape, axes in zip(shapes, (kept, reduced), strict=True)

@@ -113,9 +113,10 @@ class Library(ABC):
             array = array.long() if hasattr(array, "long") else array.astype("int64")
         return self.contiguous(array)
 
-    def zeros(self, shape: Shape, dtype: DType) -> Tensor:
-        tensor = self.empty(shape, dtype)
-        tensor.array[...] = 0
+    def scratch(self, count: int, dtype: DType, zeros: int) -> Tensor:
+        """For a kernel's own use. Only its first `zeros` elements are set."""
+        tensor = self.empty((count,), dtype)
+        tensor.array[:zeros] = 0
         return tensor
 
     @abstractmethod

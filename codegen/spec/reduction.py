@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -102,10 +103,25 @@ class ReductionInstance:
             )
 
 
-def _identity(value: object, location: Location) -> Constant:
-    if not isinstance(value, numbers.Real):
-        raise InputError(f"the identity must be a number, not {value!r}", location)
-    return Constant(int(value) if isinstance(value, numbers.Integral) else float(value), location)
+def _declare(
+    function: Function, dtypes: DTypes, identity: object, location: Location, **fields: Any
+) -> Reduction:
+    name = function.__name__
+    require_usable(name, "op name", location)
+    if not isinstance(identity, numbers.Real):
+        raise InputError(f"the identity must be a number, not {identity!r}", location)
+    value = int(identity) if isinstance(identity, numbers.Integral) else float(identity)
+    return declared(
+        Reduction(
+            name=name,
+            op=name,
+            function=function,
+            location=location,
+            dtypes=parse_dtypes(dtypes, location),
+            identity=Constant(value, location),
+            **fields,
+        )
+    )
 
 
 def reduction(
@@ -128,20 +144,15 @@ def reduction(
     def declare(function: Function) -> Reduction:
         given = {"map": (function, 1), "combine": (combine, 2), "finish": (finish, 2)}
         parts = {role: traced_part(role, *part, location) for role, part in given.items()}
-        require_usable(function.__name__, "op name", location)
-        return declared(
-            Reduction(
-                name=function.__name__,
-                op=function.__name__,
-                function=function,
-                location=location,
-                dtypes=parse_dtypes(dtypes, location),
-                identity=_identity(identity, location),
-                parts=parts,
-                needs_elements=needs_elements,
-                output=None if output is None else formats.parse(output, location),
-                tolerance=parse_tolerance(None, relative, absolute, location),
-            )
+        return _declare(
+            function,
+            dtypes,
+            identity,
+            location,
+            parts=parts,
+            needs_elements=needs_elements,
+            output=None if output is None else formats.parse(output, location),
+            tolerance=parse_tolerance(None, relative, absolute, location),
         )
 
     return declare
@@ -152,17 +163,7 @@ def search(*, identity: float, dtypes: DTypes) -> Callable[[Function], Reduction
     location = location_of(calling_frame())
 
     def declare(function: Function) -> Reduction:
-        return declared(
-            Reduction(
-                name=function.__name__,
-                op=function.__name__,
-                function=function,
-                location=location,
-                dtypes=parse_dtypes(dtypes, location),
-                identity=_identity(identity, location),
-                parts={"beats": traced_part("beats", function, 2, location)},
-                needs_elements=True,
-            )
-        )
+        parts = {"beats": traced_part("beats", function, 2, location)}
+        return _declare(function, dtypes, identity, location, parts=parts, needs_elements=True)
 
     return declare

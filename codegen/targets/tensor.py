@@ -59,7 +59,7 @@ def _skeletons(op: str, element_bytes: int) -> list[_Skeleton]:
     match op:
         case "softmax" | "log_softmax" | "rms_norm" | "layer_norm":
             own = {"rms_norm": "weight eps", "layer_norm": "weight bias eps"}.get(op, "")
-            launch = Launch(block, block * min(4 * lanes, 32), row_length="columns")
+            launch = Launch(block, block * min(loops.row_depth * lanes, 32), row_length="columns")
             return [_Skeleton(op, "rows.cuh", op, f"columns x {own} out", launch)]
         case "rope" | "rope_interleaved":
             parameters = "half x cos sin out layout"

@@ -53,7 +53,7 @@ def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
     if wanted is None:
         wanted = ("launchers",) if is_subset else EXTRAS
         wanted += ("operators",) if config.ops is None else ()
-    texts = {"make_layout.h": render("make_layout.h")}
+    texts = {"make_layout.h": render("make_layout.h")}  # a strided kernel is no use without it
     if "launchers" in wanted:
         texts["launch.h"] = render_launchers(kernels)
     if "operators" in wanted:

@@ -55,7 +55,7 @@ class GuardedLibrary(Library):
         self._written: set[int] = set()
 
     def _place(
-        self, shape: Shape, strides: Shape, dtype: DType, values: Array | int, offset: int = 0
+        self, shape: Shape, strides: Shape, dtype: DType, values: Array, offset: int = 0
     ) -> Tensor:
         blank = Tensor(None, 0, shape, strides, dtype)
         low, high = blank.span if blank.count else (0, 0)
@@ -90,17 +90,20 @@ class GuardedLibrary(Library):
     def contiguous(self, array: Any) -> Tensor:
         return self.view(array if array.flags.c_contiguous else array.copy(order="C"))
 
-    def _fresh(self, shape: Shape, dtype: DType, byte: int) -> Tensor:
-        filler = np.full(dtype.size, byte, np.uint8).view(dtype.unsigned)[0]
-        tensor = self._place(shape, row_major(shape), dtype, filler)
+    def _fresh(self, shape: Shape, dtype: DType, zeros: int) -> Tensor:
+        data = np.full(math.prod(shape) * dtype.size, self._conditions.poison, np.uint8)
+        data[: zeros * dtype.size] = 0
+        tensor = self._place(
+            shape, row_major(shape), dtype, data.view(dtype.unsigned).reshape(shape)
+        )
         self._written.add(id(tensor.array))
         return tensor
 
     def empty(self, shape: Shape, dtype: DType) -> Tensor:
-        return self._fresh(shape, dtype, self._conditions.poison)
-
-    def zeros(self, shape: Shape, dtype: DType) -> Tensor:
         return self._fresh(shape, dtype, 0)
+
+    def scratch(self, count: int, dtype: DType, zeros: int) -> Tensor:
+        return self._fresh((count,), dtype, zeros)
 
     def from_host(self, array: Array) -> Tensor:
         return self.view(array)

@@ -95,7 +95,7 @@ def reductions(data: Data, needs_elements: bool) -> Iterator[Case]:
 
 def _row_shapes(data: Data) -> Iterator[tuple[int, int]]:
     lanes = loops.access_bytes // data.dtype.size
-    batch = loops.block * min(4 * lanes, 32)
+    batch = loops.block * min(loops.row_depth * lanes, 32)
     yield from ((70, width) for width in (1, 2, 5, lanes, 4 * lanes, 5 * lanes))
     yield from ((3, width) for width in (129, 1023, 1025, batch // 8, batch // 8 + lanes))
     yield from ((2, width) for width in (batch - lanes, batch, batch + lanes, 100_001, 131_072))

@@ -60,16 +60,19 @@ struct Search {
 // one for each lane. Neighbouring threads read neighbouring memory either way.
 struct ReducePlan {
   bool across;  // whether memory is dense along the results, not along the reduced axes
-  unsigned int lanes, workers, columns, splits;
+  bool in_packs;
+  unsigned int workers, columns, splits;
   size_t steps, tiles;  // packs to each group; blocks' worth of results
-
-  __device__ __forceinline__ unsigned int results_per_group() const { return across ? lanes : 1; }
 };
 
+__device__ __forceinline__ unsigned int log2_of(unsigned int power) {
+  return 31 - __clz(static_cast<int>(power));
+}
+
 __device__ __forceinline__ bool strides_are_multiples(const Layout<1>& layout, int lanes) {
-  long long bits = 0;
+  long long bits = layout.axes[0].strides[0];
 #pragma unroll 1
-  for (int axis = 0; axis < layout.rank; ++axis) bits |= layout.axes[axis].strides[0];
+  for (int axis = 1; axis < layout.rank; ++axis) bits |= layout.axes[axis].strides[0];
   return (bits & (lanes - 1)) == 0;
 }
 
@@ -77,59 +80,66 @@ template <int Lanes>
 __device__ __forceinline__ ReducePlan plan_reduction(
     size_t n, size_t count, bool aligned, bool may_split, const Layout<1>& kept,
     const Layout<1>& reduced) {
-  constexpr unsigned int most_tasks = 2048;
+  constexpr unsigned int most_tasks = 512;
   const auto is_dense = [](const Layout<1>& layout) { return layout.axes[0].strides[0] == 1; };
   ReducePlan plan;
   plan.across = is_dense(kept) && !is_dense(reduced);
-  const bool in_packs = aligned &&
+  plan.in_packs = aligned &&
       (plan.across ? kept.vector_width >= Lanes && strides_are_multiples(reduced, Lanes)
                    : is_dense(reduced) && reduced.vector_width >= Lanes &&
                          strides_are_multiples(kept, Lanes));
-  plan.lanes = in_packs ? Lanes : 1;
-  const size_t groups = in_packs && plan.across ? n / Lanes : n;
-  plan.steps = in_packs && !plan.across ? count / Lanes : count;
+  const size_t groups = plan.in_packs && plan.across ? n / Lanes : n;
+  plan.steps = plan.in_packs && !plan.across ? count / Lanes : count;
 
   // A warp to a result needs no barrier. Going across, a warp spans 32 columns if there are such.
   unsigned int most_workers = plan.steps <= 1024 ? 32 : block_threads;
-  if (plan.across) most_workers = block_threads / power_of_two(groups, 32);
+  if (plan.across) most_workers = block_threads >> log2_of(power_of_two(groups, 32));
   plan.workers = power_of_two(plan.steps / 4, most_workers);
-  plan.columns = block_threads / plan.workers;
-  plan.tiles = (groups + plan.columns - 1) >> (31 - __clz(static_cast<int>(plan.columns)));
+  plan.columns = block_threads >> log2_of(plan.workers);
+  plan.tiles = (groups + plan.columns - 1) >> log2_of(plan.columns);
   plan.splits = 1;
   if (may_split && plan.tiles <= most_tasks / 2 && plan.steps >= 32 * plan.workers) {
     const size_t room = most_tasks / static_cast<unsigned int>(plan.tiles);
-    plan.splits = static_cast<unsigned int>(lesser(room, plan.steps / (16 * plan.workers)));
+    const size_t worthwhile = plan.steps >> log2_of(16 * plan.workers);
+    plan.splits = static_cast<unsigned int>(lesser(room, worthwhile));
   }
   return plan;
 }
 
-// One thread's share: steps first, first + stride, and so on, each lane on its own.
-template <class Algebra, int Lanes, class T>
+// One thread's share: steps `step`, step + workers, and so on below `end`. Going across, each lane
+// has a state of its own.
+template <class Algebra, int Lanes, bool Across, class T>
 __device__ __forceinline__ void accumulate(
-    typename Algebra::State* states, const T* x, const Layout<1>& reduced, const ReducePlan& plan,
-    size_t first, size_t stride) {
+    typename Algebra::State* states, const T* x, const Layout<1>& reduced, size_t step, size_t end,
+    unsigned int workers) {
   constexpr int in_flight = 4;
-  const size_t spacing = plan.across ? 1 : Lanes;
-#pragma unroll 1
-  for (; first < plan.steps; first += in_flight * stride) {
-    Pack<T, Lanes> packs[in_flight]{};
+  constexpr int spacing = Across ? 1 : Lanes;
+  const auto take = [&](Pack<T, Lanes> pack) {
+    const auto values = widen_lanes<typename Algebra::Value>(pack);
 #pragma unroll
-    for (int i = 0; i < in_flight; ++i) {
-      const size_t step = first + i * stride;
-      if (step < plan.steps) packs[i] = load<Lanes>(x + locate(reduced, step * spacing).of[0]);
+    for (int lane = 0; lane < Lanes; ++lane) {
+      auto& state = states[Across ? lane : 0];
+      state = Algebra::append(state, values.of[lane], Across ? step : step * Lanes + lane);
     }
+    step += workers;
+  };
+  if (reduced.rank == 1) {
+    const long long stride = reduced.axes[0].strides[0] * spacing;
+    const T* source = x + static_cast<long long>(step) * stride;
+#pragma unroll 1
+    while (step + (in_flight - 1) * workers < end) {
+      Pack<T, Lanes> packs[in_flight];
 #pragma unroll
-    for (int i = 0; i < in_flight; ++i) {
-      const size_t step = first + i * stride;
-      if (step >= plan.steps) break;
-      const auto values = widen_lanes<typename Algebra::Value>(packs[i]);
-#pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) {
-        const size_t position = plan.across ? step : step * Lanes + lane;
-        states[lane] = Algebra::append(states[lane], values.of[lane], position);
+      for (Pack<T, Lanes>& pack : packs) {
+        pack = load<Lanes>(source);
+        source += workers * stride;
       }
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) take(packs[i]);
     }
   }
+#pragma unroll 1
+  while (step < end) take(load<Lanes>(x + locate(reduced, step * spacing).of[0]));
 }
 
 // Whether this block is the last of `splits` to get here. If so, it sees what the others wrote.
@@ -145,61 +155,66 @@ template <class Algebra, class State>
 __device__ __forceinline__ State merge_partials(
     const Words<State>* partials, size_t n, size_t result, unsigned int results,
     unsigned int splits) {
+  constexpr int in_flight = 32 / sizeof(Words<State>);
   const unsigned int workers = block_threads / results;
   State state = Algebra::start();
-#pragma unroll 4
-  for (unsigned int split = threadIdx.x / results; split < splits && result < n; split += workers) {
-    const volatile unsigned int* source = partials[split * n + result].of;
-    Words<State> partial;
+#pragma unroll 1
+  for (unsigned int first = threadIdx.x / results; first < splits && result < n;
+       first += in_flight * workers) {
+    Words<State> loaded[in_flight];
 #pragma unroll
-    for (unsigned int& word : partial.of) word = *source++;
-    state = Algebra::merge(state, partial.state());
+    for (int i = 0; i < in_flight; ++i) {
+      const size_t split = lesser(first + i * workers, splits - 1);
+      const volatile unsigned int* source = partials[split * n + result].of;  // not from L1
+#pragma unroll
+      for (unsigned int& word : loaded[i].of) word = *source++;
+    }
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      if (first + i * workers < splits) state = Algebra::merge(state, loaded[i].state());
+    }
   }
   return merge_threads<Algebra>(state, results, workers);
 }
 
-template <class Algebra, Overflow rule = Overflow::standard, class T, class Out>
-__device__ __forceinline__ void reduce(
-    size_t n, size_t count, const T* x, Out* out, void* workspace, const Layout<1>& kept,
-    const Layout<1>& reduced) {
+template <class Algebra, Overflow rule, int Lanes, bool Across, class T, class Out>
+__device__ __forceinline__ void reduce_tiles(
+    size_t n, size_t count, const T* x, Out* out, unsigned int* tickets, const Layout<1>& kept,
+    const Layout<1>& reduced, const ReducePlan& plan) {
   using State = typename Algebra::State;
-  constexpr int lanes = lesser(lanes_for<T>(), 8);
-  if (n == 0) return;
-  const ReducePlan plan =
-      plan_reduction<lanes>(n, count, is_aligned<lanes>(x), workspace != nullptr, kept, reduced);
-  unsigned int* tickets = static_cast<unsigned int*>(workspace);
+  constexpr int own_results = Across ? Lanes : 1;
   const auto partials = [&] { return reinterpret_cast<Words<State>*>(tickets + 1024); };
-  const unsigned int worker = plan.across ? threadIdx.x / plan.columns : threadIdx.x % plan.workers;
-  const unsigned int column = plan.across ? threadIdx.x % plan.columns : threadIdx.x / plan.workers;
-  const unsigned int results = plan.columns * plan.results_per_group();
+  const unsigned int worker_step = plan.across ? plan.columns : 1;
+  const unsigned int column_step = plan.across ? 1 : plan.workers;
+  const unsigned int worker = threadIdx.x >> log2_of(worker_step) & (plan.workers - 1);
+  const unsigned int column = threadIdx.x >> log2_of(column_step) & (plan.columns - 1);
+  const unsigned int results = plan.columns * own_results;
 
 #pragma unroll 1
   for (size_t task = blockIdx.x; task < plan.tiles * plan.splits; task += gridDim.x) {
-    const size_t split = plan.splits == 1 ? 0 : task / plan.tiles;
-    const size_t tile = task - split * plan.tiles;
-    const size_t first_result = tile * results + column * plan.results_per_group();
+    size_t tile = task, split = 0, begin = 0, end = plan.steps;
+    if (plan.splits > 1) {
+      const size_t share = divide_up(plan.steps, plan.splits);
+      split = static_cast<unsigned int>(task) / static_cast<unsigned int>(plan.tiles);
+      tile = task - split * plan.tiles;
+      begin = split * share;
+      end = lesser(begin + share, end);
+    }
+    const size_t first_result = tile * results + column * own_results;
 
-    State states[lanes];
+    State states[own_results];
 #pragma unroll
     for (State& state : states) state = Algebra::start();
     if (first_result < n) {
       const T* source = x + locate(kept, first_result).of[0];
-      const size_t first = split * plan.workers + worker, stride = plan.splits * plan.workers;
-      if (plan.lanes == 1) {
-        accumulate<Algebra, 1>(states, source, reduced, plan, first, stride);
-      } else {
-        accumulate<Algebra, lanes>(states, source, reduced, plan, first, stride);
-      }
-    }
-    if (!plan.across && plan.lanes != 1) {
-#pragma unroll
-      for (int lane = 1; lane < lanes; ++lane) states[0] = Algebra::merge(states[0], states[lane]);
+      accumulate<Algebra, Lanes, Across>(
+          states, source, reduced, begin + worker, end, plan.workers);
     }
 
 #pragma unroll 1
-    for (size_t result = first_result; result < first_result + plan.results_per_group(); ++result) {
-      const unsigned int spacing = plan.across ? plan.columns : 1;
-      const State total = merge_threads<Algebra>(states[0], spacing, plan.workers);
+    for (int own = 0; own < own_results; ++own) {
+      const size_t result = first_result + own;
+      const State total = merge_threads<Algebra>(states[0], worker_step, plan.workers);
       if (worker == 0 && result < n && plan.splits == 1) {
         out[result] = cast<Out, rule>(Algebra::finish(total, count));
       } else if (worker == 0 && result < n) {
@@ -207,16 +222,34 @@ __device__ __forceinline__ void reduce(
       }
       // Moving the rest down, rather than indexing, keeps them in registers.
 #pragma unroll
-      for (int lane = 1; lane < lanes; ++lane) states[lane - 1] = states[lane];
+      for (int lane = 1; lane < own_results; ++lane) states[lane - 1] = states[lane];
     }
 
     if (plan.splits > 1 && arrives_last(tickets + tile, plan.splits)) {
-      const size_t result = tile * results + threadIdx.x % results;
+      const size_t result = tile * results + (threadIdx.x & (results - 1));
       const State total = merge_partials<Algebra>(partials(), n, result, results, plan.splits);
       if (threadIdx.x < results && result < n) {
         out[result] = cast<Out, rule>(Algebra::finish(total, count));
       }
     }
+  }
+}
+
+template <class Algebra, Overflow rule = Overflow::standard, class T, class Out>
+__device__ __forceinline__ void reduce(
+    size_t n, size_t count, const T* x, Out* out, void* workspace, const Layout<1>& kept,
+    const Layout<1>& reduced) {
+  constexpr int lanes = lesser(lanes_for<T>(), 8);
+  if (n == 0) return;
+  unsigned int* tickets = static_cast<unsigned int*>(workspace);
+  const ReducePlan plan =
+      plan_reduction<lanes>(n, count, is_aligned<lanes>(x), tickets != nullptr, kept, reduced);
+  if (!plan.in_packs) {
+    reduce_tiles<Algebra, rule, 1, false>(n, count, x, out, tickets, kept, reduced, plan);
+  } else if (plan.across) {
+    reduce_tiles<Algebra, rule, lanes, true>(n, count, x, out, tickets, kept, reduced, plan);
+  } else {
+    reduce_tiles<Algebra, rule, lanes, false>(n, count, x, out, tickets, kept, reduced, plan);
   }
 }
 

@@ -3,8 +3,8 @@
 
 // Softmax and the norms, over n dense rows of any width. They work in place too.
 //
-// One pass gathers a row's statistics and a second writes it. Rows of up to 1024 packs stay in
-// registers in between.
+// One pass gathers a row's statistics and a second writes it. Each thread keeps its first
+// batch of packs in registers in between, and reads any others again.
 #pragma once
 
 #include "approx.cuh"
@@ -102,13 +102,21 @@ struct Norm {
     return state;
   }
 
+  static __device__ __forceinline__ Real share(Real part, Real whole) {
+    if constexpr (sizeof(T) <= 2) {
+      return part * approx::reciprocal_normal(whole);
+    } else {
+      return part / whole;
+    }
+  }
+
   // Merging means and spreads never subtracts two large sums.
   static __device__ __forceinline__ State merge(State a, State b) {
     if constexpr (Centered) {
       const Real count = a.count + b.count;
       const Real gap = b.mean - a.mean;
-      const Real move = gap * (b.count / fmax(count, Real{1}));
-      return {count, a.mean + move, a.squares + b.squares + move * a.count * gap};
+      const Real move = gap * share(b.count, fmax(count, Real{1}));
+      return {count, a.count == 0 ? b.mean : a.mean + move, a.squares + b.squares + move * a.count * gap};
     } else {
       return {0, 0, a.squares + b.squares};
     }
@@ -135,117 +143,160 @@ struct Norm {
 
   template <int Lanes>
   __device__ __forceinline__ void apply(Values<Real, Lanes>& x, Summary row, size_t column) const {
+    const auto weights = widen_lanes<Real>(load_or<Lanes>(weight, column, 1.0f));
+    const auto biases = widen_lanes<Real>(load_or<Lanes>(bias, column, -0.0f));
 #pragma unroll
-    for (Real& value : x.of) value = (value - row.mean) * row.factor;
-    if (weight) {
-      const auto weights = widen_lanes<Real>(load<Lanes>(weight + column));
-#pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) x.of[lane] *= weights.of[lane];
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const Real normed = (x.of[lane] - row.mean) * row.factor;
+      x.of[lane] = Centered ? fma(normed, weights.of[lane], biases.of[lane])
+                            : normed * weights.of[lane];
     }
-    if (bias) {
-      const auto biases = widen_lanes<Real>(load<Lanes>(bias + column));
+  }
+
+  template <int Lanes>
+  static __device__ __forceinline__ auto load_or(const T* row, size_t column, float otherwise) {
+    Pack<T, Lanes> pack{};
 #pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) x.of[lane] += biases.of[lane];
-    }
+    for (int lane = 0; lane < Lanes; ++lane) pack.set(lane, cast<T>(otherwise));
+    return row ? load<Lanes>(row + column) : pack;
   }
 };
 
-// One thread's part of a row: packs `spacing` elements apart, in batches of `depth`.
-template <class T, int Lanes>
-struct RowPart {
-  using Real = Accumulator<T>;
-  static constexpr int depth = Lanes > 8 ? 2 : 4;
+// Accesses that the cache need not keep, which leaves it to the rows that await their second pass.
+template <class T>
+__device__ __forceinline__ auto load_for_the_last_time(const T* address) {
+  return reinterpret<Pack<T, lanes_for<T>()>>(__ldcs(reinterpret_cast<const uint4*>(address)));
+}
 
-  const T* row;
-  size_t end;  // 0 for a thread without a row
-  unsigned int spacing;
-  Pack<T, Lanes> packs[depth];
+template <class T>
+__device__ __forceinline__ void store_past_cache(T* address, Pack<T, lanes_for<T>()> pack) {
+  __stcs(reinterpret_cast<uint4*>(address), reinterpret<uint4>(pack));
+}
 
-  __device__ __forceinline__ void fetch(size_t first) {
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      if (first + i * spacing < end) packs[i] = load<Lanes>(row + first + i * spacing);
-    }
-  }
+// The threads that share a row, and one thread's place among them.
+template <class T>
+struct Team {
+  static constexpr int lanes = lanes_for<T>();
+  static constexpr int depth = lesser(4, 32 / lanes);  // packs in a thread's batch
 
-  // Calls visit(values, column) on each pack of the batch that was fetched last.
-  template <class Visit>
-  __device__ __forceinline__ void each(size_t first, Real scale, Visit visit) const {
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      if (first + i * spacing >= end) break;
-      Values<Real, Lanes> values = widen_lanes<Real>(packs[i]);
-#pragma unroll
-      for (Real& value : values.of) value *= scale;
-      visit(values, first + i * spacing);
-    }
+  unsigned int size, member;
+  size_t columns;
+  const T* x;
+  T* out;
+  bool is_spare;  // past the last row: it reads that row again, and writes nothing
+
+  // Teams that share a warp, or a barrier, must go the same way.
+  __device__ __forceinline__ bool any(bool holds) const {
+    return size <= 32 ? __any_sync(0xffffffffu, holds) : __syncthreads_or(holds);
   }
 };
 
-template <int Lanes, Overflow rule, class Op, class T>
-__device__ __forceinline__ void rows_in_packs(size_t n, size_t columns, const T* x, T* out, Op op) {
-  using Part = RowPart<T, Lanes>;
+// Returns false, having written nothing, if a row's statistics are out of range.
+template <Overflow rule, class Op, class T>
+__device__ __forceinline__ bool row_in_packs(const Team<T>& team, const Op& op) {
   using Real = Accumulator<T>;
-  const unsigned int group = power_of_two(divide_up(columns, Lanes * Part::depth), block_threads);
-  const unsigned int group_bits = 31 - __clz(static_cast<int>(group));
-  const size_t rows_per_block = block_threads >> group_bits;
-  const size_t batch = group * Lanes * Part::depth;
-  const size_t own_first = (threadIdx.x & (group - 1)) * Lanes;
-  // Only a group of the whole block has more than one batch.
-  constexpr size_t full_batch = block_threads * Lanes * Part::depth;
-  const size_t own_last = own_first + (columns - 1) / full_batch * full_batch;
+  constexpr int lanes = Team<T>::lanes, depth = Team<T>::depth;
+  // Only a team of the whole block has more than one batch.
+  constexpr unsigned int batch = block_threads * lanes * depth;
+  const auto columns = static_cast<unsigned int>(team.columns);
+  const unsigned int spacing = team.size * lanes, own = team.member * lanes;
+  const unsigned int last_batch = (columns - 1) / batch * batch;
+  // Loading a pack that is not needed, rather than branching, lets all loads start together.
+  const auto within_row = [&](unsigned int column) { return lesser(column, columns - lanes); };
 
+  Pack<T, lanes> packs[depth];
+  typename Op::State state = Op::start();
+  // Backwards, so that the second pass starts in registers and goes on in the cache.
 #pragma unroll 1
-  for (size_t top = blockIdx.x * rows_per_block; top < n; top += gridDim.x * rows_per_block) {
-    const size_t row = top + (threadIdx.x >> group_bits);
-    const size_t start = row < n ? row * columns : 0;
-    Part part{x + start, row < n ? columns : 0, group * Lanes, {}};
-
-    typename Op::State state;
-    Real scale = 1;
-#pragma unroll 1
-    for (bool is_retry = false;; is_retry = true) {
-      state = Op::start();
-      // Backwards, so that the second pass starts in registers and goes on in the cache.
-#pragma unroll 1
-      for (size_t first = own_last;; first -= batch) {
-        part.fetch(first);
-        part.each(first, scale, [&](Values<Real, Lanes>& values, size_t) {
-          state = Op::merge(state, Op::of(values));
-        });
-        if (first == own_first) break;
-      }
-      state = merge_threads<Op>(state, 1, group);
-      if constexpr (Op::may_overflow) {
-        if (is_retry) break;
-        // Lanes merge in different orders, so they take the answer of their group's first.
-        scale = __shfl_sync(0xffffffffu, op.rescaling(state), 0, lesser(group, 32u));
-        if (__syncthreads_or(row < n && scale != 1)) continue;
-      }
-      break;
+  for (unsigned int first = last_batch + own;; first -= batch) {
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      packs[i] = load<lanes>(team.x + within_row(first + i * spacing));
     }
-
-    const auto summary = op.summarize(state, columns, scale);
-#pragma unroll 1
-    for (size_t first = own_first; first <= own_last; first += batch) {
-      if (first != own_first) part.fetch(first);
-      part.each(first, scale, [&](Values<Real, Lanes>& values, size_t column) {
-        op.apply(values, summary, column);
-        store(out + start + column, narrow_lanes<T, rule>(values));
-      });
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      const auto merged = Op::merge(state, Op::of(widen_lanes<Real>(packs[i])));
+      if (first + i * spacing < columns) state = merged;
     }
+    if (first == own) break;
+  }
+  state = merge_threads<Op>(state, 1, team.size);
+  if constexpr (Op::may_overflow) {
+    if (team.any(op.rescaling(state) != 1)) return false;
+  }
+
+  const auto summary = op.summarize(state, team.columns, 1);
+#pragma unroll 1
+  for (unsigned int first = own;;) {
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      Values<Real, lanes> values = widen_lanes<Real>(packs[i]);
+      op.apply(values, summary, within_row(first + i * spacing));
+      packs[i] = narrow_lanes<T, rule>(values);
+    }
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      const unsigned int column = first + i * spacing;
+      if (column < columns && !team.is_spare) store_past_cache(team.out + column, packs[i]);
+    }
+    first += batch;
+    if (first >= columns) return true;
+#pragma unroll
+    for (int i = 0; i < depth; ++i) {
+      packs[i] = load_for_the_last_time(team.x + within_row(first + i * spacing));
+    }
+  }
+}
+
+// For any width and alignment, and for values whose squares leave the range.
+template <Overflow rule, class Op, class T>
+__device__ __forceinline__ void row_in_elements(const Team<T>& team, const Op& op) {
+  using Real = Accumulator<T>;
+  Real scale = 1;
+  const auto scaled = [&](size_t i) { return Values<Real, 1>{{cast<Real>(team.x[i]) * scale}}; };
+
+  typename Op::State state;
+#pragma unroll 1
+  for (bool is_retry = false;; is_retry = true) {
+    state = Op::start();
+#pragma unroll 4
+    for (size_t i = team.member; i < team.columns; i += team.size) {
+      state = Op::merge(state, Op::of(scaled(i)));
+    }
+    state = merge_threads<Op>(state, 1, team.size);
+    if constexpr (Op::may_overflow) {
+      if (is_retry) break;
+      // Lanes merge in different orders, so they take the answer of their team's first.
+      scale = __shfl_sync(0xffffffffu, op.rescaling(state), 0, lesser(team.size, 32u));
+      if (team.any(scale != 1)) continue;
+    }
+    break;
+  }
+
+  const auto summary = op.summarize(state, team.columns, scale);
+#pragma unroll 1
+  for (size_t i = team.member; i < team.columns && !team.is_spare; i += team.size) {
+    Values<Real, 1> value = scaled(i);
+    op.apply(value, summary, i);
+    team.out[i] = cast<T, rule>(value.of[0]);
   }
 }
 
 template <Overflow rule, class Op, class T>
 __device__ __forceinline__ void for_each_row(size_t n, size_t columns, const T* x, T* out, Op op) {
-  constexpr int lanes = lanes_for<T>();
+  constexpr int lanes = Team<T>::lanes;
   if (columns == 0) return;
-  if (columns % lanes == 0 && is_aligned<lanes>(x) && is_aligned<lanes>(out) &&
-      op.template keeps_aligned<lanes>()) {
-    rows_in_packs<lanes, rule>(n, columns, x, out, op);
-  } else {
-    rows_in_packs<1, rule>(n, columns, x, out, op);
+  const bool in_packs = columns % lanes == 0 && columns <= 0x7fffffff && is_aligned<lanes>(x) &&
+      is_aligned<lanes>(out) && op.template keeps_aligned<lanes>();
+  const unsigned int size = power_of_two(divide_up(columns, lanes * Team<T>::depth), block_threads);
+  const unsigned int size_bits = 31 - __clz(static_cast<int>(size));
+  const size_t rows_per_block = block_threads >> size_bits;
+
+#pragma unroll 1
+  for (size_t top = blockIdx.x * rows_per_block; top < n; top += gridDim.x * rows_per_block) {
+    const size_t row = top + (threadIdx.x >> size_bits), start = lesser(row, n - 1) * columns;
+    const Team<T> team{size, threadIdx.x & (size - 1), columns, x + start, out + start, row >= n};
+    if (!in_packs || !row_in_packs<rule>(team, op)) row_in_elements<rule>(team, op);
   }
 }
 

@@ -51,6 +51,10 @@ def op(body, header="@elementwise", signature="f(x)"):
         (op("return x", "@elementwise(name='my-op')"), 2, "not a usable identifier"),
         (op("return x", signature="f(x, scale=2)"), 2, "put it after a *"),
         (op("return x[0]", signature="f(*x)"), 2, "name each parameter"),
+        (op("return x", "@reduction(combine=c.exp, identity=0)"), 2, "the combine must take 2"),
+        (op("return x", "@reduction(combine=max, identity=0)"), 2, "Python function or an op"),
+        (op("return x", "@reduction(combine=c.add, identity='0')"), 2, "must be a number"),
+        (op("return x", "@reduction(combine=c.add, identity=0.5, dtypes='i8')"), 2, "does not fit"),
         ("raise SystemExit(0)", 2, "SystemExit"),
     ],
 )

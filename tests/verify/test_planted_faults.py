@@ -111,3 +111,9 @@ def test_a_fault_in_a_tensor_kernel_is_caught(project, fault):
     edit(Path("generated", file), old, new)
     report = cuspec("verify", expect=1).out
     assert re.search(rf"{op}_bf16 +failed", report) and "does not compile" not in report
+
+
+def test_without_an_error_flag_a_bad_index_traps(project):
+    cuspec("generate", "--ops", "gather", "--dtypes", "f32")
+    edit("generated/indexing_f32.cu", "out, error);", "out, error ? nullptr : error);")
+    assert "the kernel trapped" in cuspec("verify", expect=1).out

@@ -90,6 +90,14 @@ T __shfl_sync(unsigned int mask, T value, int lane, int width = 32) {
   return cuspec_cpu::shuffle(mask, value, cuspec_cpu::lane() / width * width + lane % width);
 }
 
+inline int __any_sync(unsigned int mask, int vote) {
+  for (int flip = 1; flip < 32; flip *= 2) vote |= __shfl_xor_sync(mask, vote, flip);
+  return vote != 0;
+}
+
+inline uint4 __ldcs(const uint4* address) { return *address; }
+inline void __stcs(uint4* address, uint4 value) { *address = value; }
+
 inline float __double2float_rd(double x) { return cuspec_cpu::round_down(x); }
 inline float __double2float_ru(double x) { return cuspec_cpu::round_up(x); }
 inline float __ll2float_rd(long long x) { return cuspec_cpu::round_down(x); }

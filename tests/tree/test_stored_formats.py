@@ -1,0 +1,39 @@
+"""What users stored with a release opens whole in every later one."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import codegen
+from codegen.toolchain import resources
+from codegen.toolchain.prebuilt import Prebuilt
+from codegen.toolchain.sources import Source
+from tests.support import ROOT, cuspec, edit
+
+RECORD = Path("records/nvrtc-13.0.88/sm_90.json")
+
+
+@pytest.fixture(params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda path: path.name)
+def stored(request, project):
+    shutil.copytree(request.param, project, dirs_exist_ok=True)
+
+
+def test_the_folder_loads_verifies_and_regenerates_without_force(stored):
+    assert codegen.load("kernels").scaled(np.array([3], np.float32)).tolist() == [6]
+    assert "4 passed" in cuspec("verify", "-j1").out
+    shutil.copytree("kernels", "before")
+    cuspec("generate")
+    assert "breaking" not in cuspec("diff", "before", "kernels").out
+
+
+def test_records_and_kept_binaries_open(stored):
+    assert resources.read_record(RECORD).keys() == {"old_scaled_f32", "old_scaled_f32_strided"}
+    binary = Prebuilt.read(Path("kept")).binary_of(Source.read(Path("kernels"), "unary_f32.cu"))
+    assert "old_neg_f32" in binary.read_text()
+
+
+def test_a_newer_record_is_refused_by_name(stored):
+    edit(RECORD, '"format": ', '"format": 9')
+    assert "record format 9" in cuspec("compile", "--resources", "records", expect=2).err
