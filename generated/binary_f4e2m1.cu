@@ -5,6 +5,7 @@
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/packed.cuh"
 #include "cuspec/strided.cuh"
+#include "cuspec/ties.cuh"
 
 // The sum.
 struct AddF4e2m1 {
@@ -81,7 +82,7 @@ extern "C" __global__ void div_f4e2m1_strided(
 // a to the power b, with the special cases of C's pow.
 struct PowF4e2m1 {
   __device__ float operator()(__half a, __half b) const {
-    return powf(__half2float(a), __half2float(b));
+    return cuspec::ties::pow(__half2float(a), __half2float(b));
   }
 };
 

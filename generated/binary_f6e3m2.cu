@@ -5,6 +5,7 @@
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/packed.cuh"
 #include "cuspec/strided.cuh"
+#include "cuspec/ties.cuh"
 
 // The sum.
 struct AddF6e3m2 {
@@ -81,7 +82,7 @@ extern "C" __global__ void div_f6e3m2_strided(
 // a to the power b, with the special cases of C's pow.
 struct PowF6e3m2 {
   __device__ float operator()(__half a, __half b) const {
-    return powf(__half2float(a), __half2float(b));
+    return cuspec::ties::pow(__half2float(a), __half2float(b));
   }
 };
 

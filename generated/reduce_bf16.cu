@@ -21,7 +21,7 @@ struct SumBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumBf16>>(n, count, x, out, workspace, kept, reduced);
@@ -43,7 +43,7 @@ struct MeanBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) mean_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) mean_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MeanBf16>>(n, count, x, out, workspace, kept, reduced);
@@ -65,7 +65,7 @@ struct MinBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) min_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinBf16>>(n, count, x, out, workspace, kept, reduced);
@@ -87,7 +87,7 @@ struct MaxBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) max_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxBf16>>(n, count, x, out, workspace, kept, reduced);
@@ -109,7 +109,7 @@ struct AmaxBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) amax_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) amax_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<AmaxBf16>>(n, count, x, out, workspace, kept, reduced);
@@ -125,7 +125,7 @@ struct ArgminBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminBf16>>(n, count, x, out, workspace, kept, reduced);
@@ -141,7 +141,7 @@ struct ArgmaxBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_bf16(
     size_t n, size_t count, const __nv_bfloat16* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxBf16>>(n, count, x, out, workspace, kept, reduced);

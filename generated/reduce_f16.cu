@@ -21,7 +21,7 @@ struct SumF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_f16(
     size_t n, size_t count, const __half* x, __half* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumF16>>(n, count, x, out, workspace, kept, reduced);
@@ -43,7 +43,7 @@ struct MeanF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) mean_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) mean_f16(
     size_t n, size_t count, const __half* x, __half* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MeanF16>>(n, count, x, out, workspace, kept, reduced);
@@ -65,7 +65,7 @@ struct MinF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) min_f16(
     size_t n, size_t count, const __half* x, __half* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinF16>>(n, count, x, out, workspace, kept, reduced);
@@ -87,7 +87,7 @@ struct MaxF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) max_f16(
     size_t n, size_t count, const __half* x, __half* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxF16>>(n, count, x, out, workspace, kept, reduced);
@@ -109,7 +109,7 @@ struct AmaxF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) amax_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) amax_f16(
     size_t n, size_t count, const __half* x, __half* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<AmaxF16>>(n, count, x, out, workspace, kept, reduced);
@@ -125,7 +125,7 @@ struct ArgminF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_f16(
     size_t n, size_t count, const __half* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminF16>>(n, count, x, out, workspace, kept, reduced);
@@ -141,7 +141,7 @@ struct ArgmaxF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_f16(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_f16(
     size_t n, size_t count, const __half* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxF16>>(n, count, x, out, workspace, kept, reduced);

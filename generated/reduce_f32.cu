@@ -20,7 +20,7 @@ struct SumF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_f32(
     size_t n, size_t count, const float* x, float* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumF32>>(n, count, x, out, workspace, kept, reduced);
@@ -42,7 +42,7 @@ struct MeanF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) mean_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) mean_f32(
     size_t n, size_t count, const float* x, float* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MeanF32>>(n, count, x, out, workspace, kept, reduced);
@@ -64,7 +64,7 @@ struct MinF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) min_f32(
     size_t n, size_t count, const float* x, float* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinF32>>(n, count, x, out, workspace, kept, reduced);
@@ -86,7 +86,7 @@ struct MaxF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) max_f32(
     size_t n, size_t count, const float* x, float* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxF32>>(n, count, x, out, workspace, kept, reduced);
@@ -108,7 +108,7 @@ struct AmaxF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) amax_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) amax_f32(
     size_t n, size_t count, const float* x, float* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<AmaxF32>>(n, count, x, out, workspace, kept, reduced);
@@ -124,7 +124,7 @@ struct ArgminF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_f32(
     size_t n, size_t count, const float* x, long long* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminF32>>(n, count, x, out, workspace, kept, reduced);
@@ -140,7 +140,7 @@ struct ArgmaxF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_f32(
     size_t n, size_t count, const float* x, long long* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxF32>>(n, count, x, out, workspace, kept, reduced);

@@ -21,7 +21,7 @@ struct SumF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumF8e5m2>>(n, count, x, out, workspace, kept, reduced);
@@ -43,7 +43,7 @@ struct MeanF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) mean_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) mean_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MeanF8e5m2>>(n, count, x, out, workspace, kept, reduced);
@@ -65,7 +65,7 @@ struct MinF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) min_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinF8e5m2>>(n, count, x, out, workspace, kept, reduced);
@@ -87,7 +87,7 @@ struct MaxF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) max_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxF8e5m2>>(n, count, x, out, workspace, kept, reduced);
@@ -109,7 +109,7 @@ struct AmaxF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) amax_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) amax_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<AmaxF8e5m2>>(n, count, x, out, workspace, kept, reduced);
@@ -125,7 +125,7 @@ struct ArgminF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminF8e5m2>>(n, count, x, out, workspace, kept, reduced);
@@ -141,7 +141,7 @@ struct ArgmaxF8e5m2 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_f8e5m2(
     size_t n, size_t count, const __nv_fp8_e5m2* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxF8e5m2>>(n, count, x, out, workspace, kept, reduced);

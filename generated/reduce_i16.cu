@@ -20,7 +20,7 @@ struct SumI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_i16(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_i16(
     size_t n, size_t count, const short* x, short* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumI16>>(n, count, x, out, workspace, kept, reduced);
@@ -42,7 +42,7 @@ struct MinI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_i16(
+extern "C" __global__ void __launch_bounds__(256, 4) min_i16(
     size_t n, size_t count, const short* x, short* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinI16>>(n, count, x, out, workspace, kept, reduced);
@@ -64,7 +64,7 @@ struct MaxI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_i16(
+extern "C" __global__ void __launch_bounds__(256, 4) max_i16(
     size_t n, size_t count, const short* x, short* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxI16>>(n, count, x, out, workspace, kept, reduced);
@@ -80,7 +80,7 @@ struct ArgminI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_i16(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_i16(
     size_t n, size_t count, const short* x, long long* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminI16>>(n, count, x, out, workspace, kept, reduced);
@@ -96,7 +96,7 @@ struct ArgmaxI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_i16(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_i16(
     size_t n, size_t count, const short* x, long long* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxI16>>(n, count, x, out, workspace, kept, reduced);

@@ -20,7 +20,7 @@ struct SumI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_i32(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_i32(
     size_t n, size_t count, const int* x, int* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumI32>>(n, count, x, out, workspace, kept, reduced);
@@ -42,7 +42,7 @@ struct MinI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_i32(
+extern "C" __global__ void __launch_bounds__(256, 4) min_i32(
     size_t n, size_t count, const int* x, int* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinI32>>(n, count, x, out, workspace, kept, reduced);
@@ -64,7 +64,7 @@ struct MaxI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_i32(
+extern "C" __global__ void __launch_bounds__(256, 4) max_i32(
     size_t n, size_t count, const int* x, int* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxI32>>(n, count, x, out, workspace, kept, reduced);
@@ -80,7 +80,7 @@ struct ArgminI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_i32(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_i32(
     size_t n, size_t count, const int* x, long long* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminI32>>(n, count, x, out, workspace, kept, reduced);
@@ -96,7 +96,7 @@ struct ArgmaxI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_i32(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_i32(
     size_t n, size_t count, const int* x, long long* out, void* workspace, cuspec::Layout<1> kept,
     cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxI32>>(n, count, x, out, workspace, kept, reduced);

@@ -20,7 +20,7 @@ struct SumI8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_i8(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_i8(
     size_t n, size_t count, const signed char* x, signed char* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumI8>>(n, count, x, out, workspace, kept, reduced);
@@ -42,7 +42,7 @@ struct MinI8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_i8(
+extern "C" __global__ void __launch_bounds__(256, 4) min_i8(
     size_t n, size_t count, const signed char* x, signed char* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinI8>>(n, count, x, out, workspace, kept, reduced);
@@ -64,7 +64,7 @@ struct MaxI8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_i8(
+extern "C" __global__ void __launch_bounds__(256, 4) max_i8(
     size_t n, size_t count, const signed char* x, signed char* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxI8>>(n, count, x, out, workspace, kept, reduced);
@@ -80,7 +80,7 @@ struct ArgminI8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_i8(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_i8(
     size_t n, size_t count, const signed char* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminI8>>(n, count, x, out, workspace, kept, reduced);
@@ -96,7 +96,7 @@ struct ArgmaxI8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_i8(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_i8(
     size_t n, size_t count, const signed char* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxI8>>(n, count, x, out, workspace, kept, reduced);

@@ -20,7 +20,7 @@ struct SumU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_u32(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_u32(
     size_t n, size_t count, const unsigned int* x, unsigned int* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumU32>>(n, count, x, out, workspace, kept, reduced);
@@ -42,7 +42,7 @@ struct MinU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_u32(
+extern "C" __global__ void __launch_bounds__(256, 4) min_u32(
     size_t n, size_t count, const unsigned int* x, unsigned int* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinU32>>(n, count, x, out, workspace, kept, reduced);
@@ -64,7 +64,7 @@ struct MaxU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_u32(
+extern "C" __global__ void __launch_bounds__(256, 4) max_u32(
     size_t n, size_t count, const unsigned int* x, unsigned int* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxU32>>(n, count, x, out, workspace, kept, reduced);
@@ -80,7 +80,7 @@ struct ArgminU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_u32(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_u32(
     size_t n, size_t count, const unsigned int* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminU32>>(n, count, x, out, workspace, kept, reduced);
@@ -96,7 +96,7 @@ struct ArgmaxU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_u32(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_u32(
     size_t n, size_t count, const unsigned int* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxU32>>(n, count, x, out, workspace, kept, reduced);

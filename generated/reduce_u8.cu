@@ -20,7 +20,7 @@ struct SumU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) sum_u8(
+extern "C" __global__ void __launch_bounds__(256, 4) sum_u8(
     size_t n, size_t count, const unsigned char* x, unsigned char* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<SumU8>>(n, count, x, out, workspace, kept, reduced);
@@ -42,7 +42,7 @@ struct MinU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) min_u8(
+extern "C" __global__ void __launch_bounds__(256, 4) min_u8(
     size_t n, size_t count, const unsigned char* x, unsigned char* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MinU8>>(n, count, x, out, workspace, kept, reduced);
@@ -64,7 +64,7 @@ struct MaxU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) max_u8(
+extern "C" __global__ void __launch_bounds__(256, 4) max_u8(
     size_t n, size_t count, const unsigned char* x, unsigned char* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Fold<MaxU8>>(n, count, x, out, workspace, kept, reduced);
@@ -80,7 +80,7 @@ struct ArgminU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmin_u8(
+extern "C" __global__ void __launch_bounds__(256, 4) argmin_u8(
     size_t n, size_t count, const unsigned char* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgminU8>>(n, count, x, out, workspace, kept, reduced);
@@ -96,7 +96,7 @@ struct ArgmaxU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) argmax_u8(
+extern "C" __global__ void __launch_bounds__(256, 4) argmax_u8(
     size_t n, size_t count, const unsigned char* x, long long* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   cuspec::reduce<cuspec::Search<ArgmaxU8>>(n, count, x, out, workspace, kept, reduced);

@@ -6,26 +6,26 @@
 #include "cuspec/rows.cuh"
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(256) softmax_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) softmax_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::softmax(n, columns, x, out);
 }
 
 // The logarithm of the softmax.
-extern "C" __global__ void __launch_bounds__(256) log_softmax_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) log_softmax_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::log_softmax(n, columns, x, out);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(256) rms_norm_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) rms_norm_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* weight, float eps,
     __nv_bfloat16* out) {
   cuspec::rms_norm(n, columns, x, weight, eps, out);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(256) layer_norm_bf16(
+extern "C" __global__ void __launch_bounds__(256, 4) layer_norm_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* weight,
     const __nv_bfloat16* bias, float eps, __nv_bfloat16* out) {
   cuspec::layer_norm(n, columns, x, weight, bias, eps, out);

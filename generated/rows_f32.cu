@@ -5,25 +5,25 @@
 #include "cuspec/rows.cuh"
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(256) softmax_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) softmax_f32(
     size_t n, size_t columns, const float* x, float* out) {
   cuspec::softmax(n, columns, x, out);
 }
 
 // The logarithm of the softmax.
-extern "C" __global__ void __launch_bounds__(256) log_softmax_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) log_softmax_f32(
     size_t n, size_t columns, const float* x, float* out) {
   cuspec::log_softmax(n, columns, x, out);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(256) rms_norm_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) rms_norm_f32(
     size_t n, size_t columns, const float* x, const float* weight, float eps, float* out) {
   cuspec::rms_norm(n, columns, x, weight, eps, out);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(256) layer_norm_f32(
+extern "C" __global__ void __launch_bounds__(256, 4) layer_norm_f32(
     size_t n, size_t columns, const float* x, const float* weight, const float* bias, float eps,
     float* out) {
   cuspec::layer_norm(n, columns, x, weight, bias, eps, out);

@@ -141,7 +141,11 @@ class _Writer:
         through_half = dtype is not None and dtype.is_minifloat and self.number == "float"
         return "__half" if through_half else self.type_of(operand)
 
-    def _form(self, primitive: primitives.Primitive) -> str:
+    def _form(self, call: Call) -> str:
+        primitive = call.primitive
+        ends_small = call is self.expression.result and self.instance.output.is_minifloat
+        if primitive.for_small and ends_small and self.instance.compute is F32:
+            return primitive.for_small
         if self.in_half2:
             return primitive.half2 or primitive.cuda
         if self.instance.compute.kind is Kind.INTEGER:
@@ -161,7 +165,7 @@ class _Writer:
         return None
 
     def _call(self, call: Call) -> _Term:
-        form, operands = self._form(call.primitive), [self.terms[node] for node in call.operands]
+        form, operands = self._form(call), [self.terms[node] for node in call.operands]
         if product := self._fused_product(call):
             comes_first = product is call.operands[0]
             form = "fma{f}({0}, {1}, {2})"

@@ -7,7 +7,6 @@ strided_passes = 2  # packs for each thread, which share the cost of reading the
 tile_edges = {1: 128, 2: 64, 4: 64, 8: 32}  # of a transposing copy, by the element's bytes
 tile_passes = 4
 table_passes = 4  # packs for each thread, which share the cost of filling the table
-reduce_in_flight = 4  # loads of each thread
 row_depth = 4  # packs of a row that each thread keeps in registers
 reduce_tasks = 512  # the most into which a reduction with few results is split
 sort_run = 2048  # columns that one block sorts

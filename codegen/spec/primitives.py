@@ -25,6 +25,7 @@ class Primitive:
     precise: Callable[..., Any]  # on mpmath numbers
     ulps: float = EXACT  # the bound on `cuda`, on the GPU and on the CPU
     approximate: str | None = None  # on float, for results of 16 bits or fewer
+    for_small: str | None = None  # on float, for a final result of 8 bits or fewer
     half2: str | None = None  # exact or correctly rounded
     integer: str | None = None
     gives_bool: bool = False
@@ -122,7 +123,7 @@ ADD = _operator("add", "+", operator.add, "__hadd2")
 SUB = _operator("sub", "-", operator.sub, "__hsub2")
 MUL = _operator("mul", "*", operator.mul, "__hmul2")
 DIV = _operator("div", "/", operator.truediv, "__h2div")
-POW = Primitive("pow", "pow{f}({0}, {1})", _power, mp.power, 4, can_underflow=True)
+POW = Primitive("pow", "pow{f}({0}, {1})", _power, mp.power, 4, for_small="cuspec::ties::pow({0}, {1})", can_underflow=True)
 MINIMUM = _extremum("minimum", min, operator.lt)
 MAXIMUM = _extremum("maximum", max, operator.gt)
 

@@ -33,7 +33,7 @@ def location_of(frame: FrameType) -> Location:
 
 
 def _refuse(message: str) -> NoReturn:
-    raise InputError(message, location_of(calling_frame()))
+    raise InputError(message, _traces[-1].location() if _traces else location_of(calling_frame()))
 
 
 class _Trace:
@@ -44,7 +44,7 @@ class _Trace:
         self.steps = 0
         self.operations = 0
 
-    def _location(self) -> Location:
+    def location(self) -> Location:
         """The line of the spec being traced, even while a spec that it calls is running."""
         nearest = calling_frame()
         self.frames[nearest] = None
@@ -66,7 +66,7 @@ class _Trace:
         if whole and abs(number) > sys.float_info.max:
             _refuse("this constant is too large for any dtype")
         key = ("constant", repr(number), is_bool)
-        return self.nodes.setdefault(key, Constant(number, self._location(), is_bool))
+        return self.nodes.setdefault(key, Constant(number, self.location(), is_bool))
 
     def call(self, primitive: Primitive, values: Sequence[object]) -> Node:
         operands = []
@@ -82,7 +82,7 @@ class _Trace:
         self.operations += key not in self.nodes
         if self.operations > MOST_OPERATIONS or self.steps > _MOST_STEPS:
             _refuse(f"the formula is too large: the limit is {MOST_OPERATIONS} operations")
-        return self.nodes.setdefault(key, Call(primitive, tuple(operands), self._location()))
+        return self.nodes.setdefault(key, Call(primitive, tuple(operands), self.location()))
 
     def expression(self, result: Node) -> Expression:
         live = {result}

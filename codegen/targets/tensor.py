@@ -127,6 +127,10 @@ def _kernel(
         launch=skeleton.launch,
     )
     choices = (*skeleton.choices, *(["cuspec::Overflow::saturate"] if instance.saturate else []))
+    # Told that four blocks share a multiprocessor, ptxas spends its 64 registers on keeping loads
+    # in flight. Left alone it aims for more blocks, and is a tenth slower. f64 needs more than 64.
+    is_tuned = skeleton.header in ("rows.cuh", "reduce.cuh") and instance.compute.size < 8
+    resident = ", 4" if is_tuned else ""
     return Kernel(
         entry=entry,
         summary="" if skeleton.suffix else spec.summary,
@@ -135,7 +139,7 @@ def _kernel(
         loop=f"cuspec::{skeleton.body}" + (f"<{', '.join(choices)}>" if choices else ""),
         arguments=names,
         own_headers=frozenset({skeleton.header}),
-        attributes=f"__launch_bounds__({skeleton.launch.block}) ",
+        attributes=f"__launch_bounds__({skeleton.launch.block}{resident}) ",
     )
 
 
@@ -152,7 +156,7 @@ def reduction_kernels(instance: ReductionInstance, family: str, prefix: str) -> 
         "reduce.cuh",
         "reduce",
         "count x out workspace kept reduced",
-        Launch(loops.block, 8192, "count", splits_rows=True, most_blocks=8192),
+        Launch(loops.block, 8192, "count", splits_rows=True, most_blocks=2048),
         (f"cuspec::{'Search' if spec.is_search else 'Fold'}<{formula.name}>",),
     )
     return [_kernel(instance, skeleton, family, prefix, formula)]

@@ -11,6 +11,7 @@
 #include "fp8_vectors.cuh"
 #include "math.cuh"
 #include "packed.cuh"
+#include "ties.cuh"
 
 namespace cuspec {
 
@@ -62,7 +63,7 @@ struct Div {
 
 struct Pow {
   __device__ float operator()(__half a, __half b) const {
-    return powf(__half2float(a), __half2float(b));
+    return cuspec::ties::pow(__half2float(a), __half2float(b));
   }
 };
 

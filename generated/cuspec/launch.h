@@ -3873,7 +3873,7 @@ inline cudaError_t amax_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::amax_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::amax_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3881,7 +3881,7 @@ inline cudaError_t amax_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::amax_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::amax_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3889,7 +3889,7 @@ inline cudaError_t amax_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::amax_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::amax_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3897,7 +3897,7 @@ inline cudaError_t amax_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::amax_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::amax_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3905,7 +3905,7 @@ inline cudaError_t amax_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::amax_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::amax_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3913,7 +3913,7 @@ inline cudaError_t amax_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::amax_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::amax_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3921,7 +3921,7 @@ inline cudaError_t argmax_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3929,7 +3929,7 @@ inline cudaError_t argmax_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3937,7 +3937,7 @@ inline cudaError_t argmax_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, std::int64_t* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3945,7 +3945,7 @@ inline cudaError_t argmax_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3953,7 +3953,7 @@ inline cudaError_t argmax_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3961,7 +3961,7 @@ inline cudaError_t argmax_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3969,7 +3969,7 @@ inline cudaError_t argmax_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3977,7 +3977,7 @@ inline cudaError_t argmax_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3985,7 +3985,7 @@ inline cudaError_t argmax_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -3993,7 +3993,7 @@ inline cudaError_t argmax_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4001,7 +4001,7 @@ inline cudaError_t argmax_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4009,7 +4009,7 @@ inline cudaError_t argmax_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmax_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmax_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4017,7 +4017,7 @@ inline cudaError_t argmin_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4025,7 +4025,7 @@ inline cudaError_t argmin_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4033,7 +4033,7 @@ inline cudaError_t argmin_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, std::int64_t* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4041,7 +4041,7 @@ inline cudaError_t argmin_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4049,7 +4049,7 @@ inline cudaError_t argmin_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4057,7 +4057,7 @@ inline cudaError_t argmin_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4065,7 +4065,7 @@ inline cudaError_t argmin_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4073,7 +4073,7 @@ inline cudaError_t argmin_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4081,7 +4081,7 @@ inline cudaError_t argmin_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4089,7 +4089,7 @@ inline cudaError_t argmin_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4097,7 +4097,7 @@ inline cudaError_t argmin_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4105,7 +4105,7 @@ inline cudaError_t argmin_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::argmin_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::argmin_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11586,7 +11586,7 @@ inline cudaError_t max_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11594,7 +11594,7 @@ inline cudaError_t max_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11602,7 +11602,7 @@ inline cudaError_t max_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11610,7 +11610,7 @@ inline cudaError_t max_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11618,7 +11618,7 @@ inline cudaError_t max_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11626,7 +11626,7 @@ inline cudaError_t max_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11634,7 +11634,7 @@ inline cudaError_t max_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int16_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11642,7 +11642,7 @@ inline cudaError_t max_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int32_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11650,7 +11650,7 @@ inline cudaError_t max_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11658,7 +11658,7 @@ inline cudaError_t max_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+      ::max_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t max_pool2d_bf16(
@@ -11737,7 +11737,7 @@ inline cudaError_t max_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::uint32_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::max_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11745,7 +11745,7 @@ inline cudaError_t max_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::uint8_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::max_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+      ::max_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t maximum_bf16(
@@ -11928,7 +11928,7 @@ inline cudaError_t mean_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::mean_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::mean_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11936,7 +11936,7 @@ inline cudaError_t mean_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::mean_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::mean_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11944,7 +11944,7 @@ inline cudaError_t mean_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::mean_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::mean_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11952,7 +11952,7 @@ inline cudaError_t mean_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::mean_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::mean_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11960,7 +11960,7 @@ inline cudaError_t mean_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::mean_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::mean_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11968,7 +11968,7 @@ inline cudaError_t mean_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::mean_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::mean_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11976,7 +11976,7 @@ inline cudaError_t min_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11984,7 +11984,7 @@ inline cudaError_t min_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -11992,7 +11992,7 @@ inline cudaError_t min_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12000,7 +12000,7 @@ inline cudaError_t min_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12008,7 +12008,7 @@ inline cudaError_t min_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12016,7 +12016,7 @@ inline cudaError_t min_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12024,7 +12024,7 @@ inline cudaError_t min_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int16_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12032,7 +12032,7 @@ inline cudaError_t min_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int32_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12040,7 +12040,7 @@ inline cudaError_t min_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12048,14 +12048,14 @@ inline cudaError_t min_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+      ::min_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t min_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::uint32_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::min_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12063,7 +12063,7 @@ inline cudaError_t min_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::uint8_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::min_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+      ::min_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t minimum_bf16(
@@ -14777,7 +14777,7 @@ inline cudaError_t sum_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_bf16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14785,7 +14785,7 @@ inline cudaError_t sum_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, __half* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_f16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14793,7 +14793,7 @@ inline cudaError_t sum_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, float* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_f32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14801,7 +14801,7 @@ inline cudaError_t sum_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, double* out, void* workspace,
     cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_f64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14809,7 +14809,7 @@ inline cudaError_t sum_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_f8e4m3, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14817,7 +14817,7 @@ inline cudaError_t sum_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_f8e5m2, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14825,7 +14825,7 @@ inline cudaError_t sum_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int16_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_i16, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14833,7 +14833,7 @@ inline cudaError_t sum_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int32_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_i32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14841,7 +14841,7 @@ inline cudaError_t sum_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_i64, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14849,14 +14849,14 @@ inline cudaError_t sum_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_i8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+      ::sum_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t sum_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::uint32_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_u32, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept,
+      ::sum_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -14864,7 +14864,7 @@ inline cudaError_t sum_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::uint8_t* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
-      ::sum_u8, {256, 8192, count, true, 8192}, stream, n, count, x, out, workspace, kept, reduced);
+      ::sum_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept, reduced);
 }
 
 inline cudaError_t tanh_bf16(

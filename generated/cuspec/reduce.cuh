@@ -65,6 +65,9 @@ struct ReducePlan {
   size_t steps, tiles;  // packs to each group; blocks' worth of results
 };
 
+// Few threads are at work going across, so each needs more.
+__device__ constexpr int loads_in_flight(bool across) { return across ? 8 : 4; }
+
 __device__ __forceinline__ unsigned int log2_of(unsigned int power) {
   return 31 - __clz(static_cast<int>(power));
 }
@@ -94,7 +97,9 @@ __device__ __forceinline__ ReducePlan plan_reduction(
   // A warp to a result needs no barrier. Going across, a warp spans 32 columns if there are such.
   unsigned int most_workers = plan.steps <= 1024 ? 32 : block_threads;
   if (plan.across) most_workers = block_threads >> log2_of(power_of_two(groups, 32));
-  plan.workers = power_of_two(plan.steps / 4, most_workers);
+  const size_t batches =
+      plan.across ? plan.steps / loads_in_flight(true) : plan.steps / loads_in_flight(false);
+  plan.workers = power_of_two(batches, most_workers);
   plan.columns = block_threads >> log2_of(plan.workers);
   plan.tiles = (groups + plan.columns - 1) >> log2_of(plan.columns);
   plan.splits = 1;
@@ -112,7 +117,7 @@ template <class Algebra, int Lanes, bool Across, class T>
 __device__ __forceinline__ void accumulate(
     typename Algebra::State* states, const T* x, const Layout<1>& reduced, size_t step, size_t end,
     unsigned int workers) {
-  constexpr int in_flight = 4;
+  constexpr int in_flight = loads_in_flight(Across);
   constexpr int spacing = Across ? 1 : Lanes;
   const auto take = [&](Pack<T, Lanes> pack) {
     const auto values = widen_lanes<typename Algebra::Value>(pack);

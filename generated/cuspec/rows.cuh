@@ -28,6 +28,15 @@ struct Softmax {
     }
   }
 
+  // The same for a term of a sum that is at least 1, to which subnormals add nothing.
+  static __device__ __forceinline__ Real summand(Real x) {
+    if constexpr (sizeof(T) <= 2) {
+      return approx::exp2_normal(x * approx::log2_e);
+    } else {
+      return exp(x);
+    }
+  }
+
   // Where all entries so far are masked, -inf - peak must not be NaN.
   static __device__ __forceinline__ Real base(Real peak) {
     return peak == -math::infinity<Real>() ? Real{0} : peak;
@@ -35,20 +44,25 @@ struct Softmax {
 
   static __device__ __forceinline__ State start() { return {-math::infinity<Real>(), 0}; }
 
+  // A tally gathers the few packs of one batch.
+  using Tally = State;
+  static __device__ __forceinline__ Tally open(Real first) { return {first, 0}; }
+  static __device__ __forceinline__ State close(Tally tally) { return tally; }
+
   template <int Lanes>
-  static __device__ __forceinline__ State of(const Values<Real, Lanes>& x) {
-    State state{x.of[0], 0};
+  static __device__ __forceinline__ void add(Tally& tally, const Values<Real, Lanes>& x) {
+    Real peak = tally.peak;
 #pragma unroll
-    for (int lane = 1; lane < Lanes; ++lane) state.peak = fmax(state.peak, x.of[lane]);
-    const Real shift = base(state.peak);
+    for (const Real value : x.of) peak = fmax(peak, value);
+    const Real shift = base(peak);
+    tally = {peak, tally.sum * summand(tally.peak - shift)};
 #pragma unroll
-    for (const Real value : x.of) state.sum += exponential(value - shift);
-    return state;
+    for (const Real value : x.of) tally.sum += summand(value - shift);
   }
 
   static __device__ __forceinline__ State merge(State a, State b) {
     const State high = a.peak > b.peak ? a : b, low = a.peak > b.peak ? b : a;
-    return {high.peak, fma(low.sum, exponential(low.peak - base(high.peak)), high.sum)};
+    return {high.peak, fma(low.sum, summand(low.peak - base(high.peak)), high.sum)};
   }
 
   template <int Lanes>
@@ -86,20 +100,31 @@ struct Norm {
 
   static __device__ __forceinline__ State start() { return {0, 0, 0}; }
 
+  // Sums of distances from a batch's first value: so few cannot cancel much, and equal values
+  // get an exact mean.
+  struct Tally {
+    Real origin, count, sum, squares;
+  };
+
+  static __device__ __forceinline__ Tally open(Real first) {
+    return {Centered ? first : Real{0}, 0, 0, 0};
+  }
+
   template <int Lanes>
-  static __device__ __forceinline__ State of(const Values<Real, Lanes>& x) {
-    State state{Centered ? Lanes : 0, 0, 0};
-    if constexpr (Centered) {
-      Real offsets = 0;  // from the first, so that equal values have an exact mean
-#pragma unroll
-      for (int lane = 1; lane < Lanes; ++lane) offsets += x.of[lane] - x.of[0];
-      state.mean = x.of[0] + offsets / Lanes;
-    }
+  static __device__ __forceinline__ void add(Tally& tally, const Values<Real, Lanes>& x) {
+    tally.count += Lanes;
 #pragma unroll
     for (const Real value : x.of) {
-      state.squares = fma(value - state.mean, value - state.mean, state.squares);
+      const Real distance = value - tally.origin;
+      tally.sum += distance;
+      tally.squares = fma(distance, distance, tally.squares);
     }
-    return state;
+  }
+
+  static __device__ __forceinline__ State close(Tally tally) {
+    const Real offset = Centered ? share(tally.sum, fmax(tally.count, Real{1})) : Real{0};
+    return {tally.count, tally.origin + offset,
+            Centered ? fma(-offset, tally.sum, tally.squares) : tally.squares};
   }
 
   static __device__ __forceinline__ Real share(Real part, Real whole) {
@@ -116,7 +141,8 @@ struct Norm {
       const Real count = a.count + b.count;
       const Real gap = b.mean - a.mean;
       const Real move = gap * share(b.count, fmax(count, Real{1}));
-      return {count, a.count == 0 ? b.mean : a.mean + move, a.squares + b.squares + move * a.count * gap};
+      const Real mean = a.count == 0 ? b.mean : a.mean + move;
+      return {count, mean, a.squares + b.squares + move * a.count * gap};
     } else {
       return {0, 0, a.squares + b.squares};
     }
@@ -135,10 +161,10 @@ struct Norm {
   }
 
   __device__ __forceinline__ Summary summarize(State state, size_t columns, Real scale) const {
-    const Real variance = state.squares / static_cast<Real>(columns);
+    const Real variance = share(state.squares, static_cast<Real>(columns));
     // Scaled down, eps may vanish; a row of equal values still needs it.
     const Real total = variance == 0 && scale < 1 ? eps : variance + eps * scale * scale;
-    return {state.mean, 1 / sqrt(total)};
+    return {state.mean, sizeof(T) <= 2 ? rsqrt(total) : 1 / sqrt(total)};
   }
 
   template <int Lanes>
@@ -213,11 +239,12 @@ __device__ __forceinline__ bool row_in_packs(const Team<T>& team, const Op& op) 
     for (int i = 0; i < depth; ++i) {
       packs[i] = load<lanes>(team.x + within_row(first + i * spacing));
     }
+    auto tally = Op::open(cast<Real>(packs[0][0]));
 #pragma unroll
     for (int i = 0; i < depth; ++i) {
-      const auto merged = Op::merge(state, Op::of(widen_lanes<Real>(packs[i])));
-      if (first + i * spacing < columns) state = merged;
+      if (first + i * spacing < columns) Op::add(tally, widen_lanes<Real>(packs[i]));
     }
+    if (first < columns) state = Op::merge(state, Op::close(tally));
     if (first == own) break;
   }
   state = merge_threads<Op>(state, 1, team.size);
@@ -261,7 +288,10 @@ __device__ __forceinline__ void row_in_elements(const Team<T>& team, const Op& o
     state = Op::start();
 #pragma unroll 4
     for (size_t i = team.member; i < team.columns; i += team.size) {
-      state = Op::merge(state, Op::of(scaled(i)));
+      const Values<Real, 1> value = scaled(i);
+      auto tally = Op::open(value.of[0]);
+      Op::add(tally, value);
+      state = Op::merge(state, Op::close(tally));
     }
     state = merge_threads<Op>(state, 1, team.size);
     if constexpr (Op::may_overflow) {

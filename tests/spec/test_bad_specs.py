@@ -28,7 +28,7 @@ def op(body, header="@elementwise", signature="f(x)"):
         (op("x + 1"), 2, "returns nothing"),
         (op("return x, x"), 2, "returns tuple"),
         (op("return x +"), 4, "invalid syntax"),
-        (op("return x", "@elementwise(dtypes=['f61'])"), 2, "did you mean 'f16'?"),
+        (op("return x", "@elementwise(dtypes=['bf61'])"), 2, "did you mean 'bf16'?"),
         (op("return x", "@elementwise(dtype=['f16'])"), 2, "did you mean 'dtypes'?"),
         (op("return x", "@elementwise(dtypes=[])"), 2, "empty"),
         (op("return x", "@elementwise(dtypes=['f8e8m0'])"), 2, "casts only"),

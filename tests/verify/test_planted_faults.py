@@ -92,9 +92,9 @@ def test_what_one_ulp_allows(actual, exact, is_wrong):
 
 
 TENSOR_FAULTS = {
-    "a lost split": ("sum", "cuspec/reduce.cuh", "split < splits &&", "split + 1 < splits &&"),
+    "a lost split": ("sum", "cuspec/reduce.cuh", "if (first + i * workers < splits)", "if (first + i * workers + 1 < splits)"),
     "the last of equals": ("argmax", "cuspec/reduce.cuh", "a.position < b.position", "a.position > b.position"),
-    "a row's lost end": ("softmax", "cuspec/rows.cuh", "first <= own_last", "first < own_last || first == own_first"),
+    "a row's lost end": ("softmax", "cuspec/rows.cuh", "if (first >= columns) return", "if (first + lanes >= columns) return"),
     "overflowing squares": ("rms_norm", "cuspec/rows.cuh", "return 1 / large;", "return 1;"),
     "the sample variance": ("layer_norm", "cuspec/rows.cuh", "static_cast<Real>(columns)", "(columns - Real{0.5})"),
     "an unchecked index": ("gather", "cuspec/indexing.cuh", "  *error = 1;\n", ""),

@@ -119,6 +119,7 @@ inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b)
 }
 
 inline float rsqrtf(float x) { return static_cast<float>(1 / sqrt(static_cast<double>(x))); }
+inline float rsqrt(float x) { return rsqrtf(x); }
 inline double rsqrt(double x) { return static_cast<double>(1 / sqrtl(x)); }
 
 // The linker sends pow here. CUDA's treats a signalling NaN as a quiet one; glibc's does not.
