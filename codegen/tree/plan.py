@@ -14,7 +14,7 @@ from codegen.emit.kernel import Kernel, Role
 from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels, with_banner
 from codegen.errors import InputError
 from codegen.spec.kinds import AnyInstance
-from codegen.spec.loading import SpecFile
+from codegen.spec.loading import BUILTIN_FOLDER, SpecFile
 from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.includes import with_includes
@@ -46,13 +46,16 @@ def _require_distinct_names(built: Iterable[tuple[AnyInstance, Kernel]]) -> None
                 )
 
 
+def _usual_extras(config: Config) -> tuple[str, ...]:
+    """A subset gets only what goes with its kernels, unless it asks for more."""
+    if config.ops is not None or BUILTIN_FOLDER not in config.specs:
+        return ("launchers",)
+    return EXTRAS if config.dtypes is None else ("launchers", "operators")
+
+
 def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
-    """The headers that no kernel includes. A subset gets just its launchers, unless it asks."""
-    is_subset = config.ops is not None or config.dtypes is not None
-    wanted = config.extras
-    if wanted is None:
-        wanted = ("launchers",) if is_subset else EXTRAS
-        wanted += ("operators",) if config.ops is None else ()
+    """The headers that no kernel includes."""
+    wanted = _usual_extras(config) if config.extras is None else config.extras
     texts = {"make_layout.h": render("make_layout.h")}  # a strided kernel is no use without it
     if "launchers" in wanted:
         texts["launch.h"] = render_launchers(kernels)
