@@ -81,8 +81,12 @@ def test_offsets_past_32_bits(gpu, cupy, past):
     assert gpu.copy(x.T)[[-1, 5], [-1, -2]].tolist() == [9, 4]
 
 
-@pytest.mark.parametrize("past", [2**31, 2**32])
-def test_tensor_ops_past_32_bits(gpu, cupy, past):
+def test_tensor_ops_past_32_bits(gpu, cupy):
+    for past in (2**31, 2**32):  # in turn: together they do not fit in 80 GB
+        check_tensor_ops(gpu, cupy, past)
+
+
+def check_tensor_ops(gpu, cupy, past):
     rows, as_fp8, one = past // 4096 + 3, {"dtype": "f8e4m3"}, 0x38
     x = cupy.zeros((rows, 4096), "u1")
     x[-1, -1], x[-2, 5] = one, 4
