@@ -56,7 +56,7 @@ class RecordingOp(Op):
 
     launches: list[Callable[[], None]] = field(default_factory=list)
 
-    def library(self, arrays: Sequence[Any], dtype: object) -> Library:
+    def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         return _TensorLibrary(None, None)
 
     def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:

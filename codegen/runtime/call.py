@@ -27,7 +27,7 @@ class Op:
     manifest: Manifest
     device: Device
 
-    def library(self, arrays: Sequence[Any], dtype: object) -> Library:
+    def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         given = [array for array in arrays if array is not None]
         return library_for(
             given, self.device.backend, None if dtype is None else dtypes.parse(dtype)
@@ -36,7 +36,7 @@ class Op:
     @contextmanager
     def arrays(self, arrays: Sequence[Any], dtype: object) -> Iterator[Library]:
         """The library of these arrays, with their GPU as the current one."""
-        library = self.library(arrays, dtype)
+        library = self.open_library(arrays, dtype)
         with library.activate():
             yield library
 

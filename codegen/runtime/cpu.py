@@ -47,7 +47,7 @@ class CpuDevice:
         if file not in self._libraries:
             entries = (entry for entry in self._manifest.kernels if entry.file == file)
             sizes = {entry.name: [x.size for x in entry.parameters] for entry in entries}
-            library = self._compiler.library(Source.read(self._folder, file), sizes)
+            library = self._compiler.build_library(Source.read(self._folder, file), sizes)
             self._libraries[file] = ctypes.CDLL(str(library))
 
     def launch(

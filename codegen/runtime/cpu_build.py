@@ -67,7 +67,7 @@ class CpuCompiler:
 
         return cache.folder_for("cpu", self._key, fill)
 
-    def library(self, source: Source, parameter_sizes: Mapping[str, Sequence[int]]) -> Path:
+    def build_library(self, source: Source, parameter_sizes: Mapping[str, Sequence[int]]) -> Path:
         """The file's kernels, each behind a function that takes its arguments as a `void**`."""
         thunks = f'#include "{source.path}"\n' + "".join(
             f'extern "C" void {THUNK_PREFIX}{name}(void** arguments) '

@@ -123,7 +123,15 @@ ADD = _operator("add", "+", operator.add, "__hadd2")
 SUB = _operator("sub", "-", operator.sub, "__hsub2")
 MUL = _operator("mul", "*", operator.mul, "__hmul2")
 DIV = _operator("div", "/", operator.truediv, "__h2div")
-POW = Primitive("pow", "pow{f}({0}, {1})", _power, mp.power, 4, for_small="cuspec::ties::pow({0}, {1})", can_underflow=True)
+POW = Primitive(
+    "pow",
+    "pow{f}({0}, {1})",
+    _power,
+    mp.power,
+    4,
+    for_small="cuspec::ties::pow({0}, {1})",
+    can_underflow=True,
+)
 MINIMUM = _extremum("minimum", min, operator.lt)
 MAXIMUM = _extremum("maximum", max, operator.gt)
 

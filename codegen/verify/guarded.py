@@ -142,7 +142,7 @@ class GuardedOp(Op):
     libraries: list[GuardedLibrary] = field(default_factory=list)
     launched: list[str] = field(default_factory=list)
 
-    def library(self, arrays: Sequence[Any], dtype: object) -> Library:
+    def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         self.libraries.append(GuardedLibrary(self.device, self.conditions))
         return self.libraries[-1]
 

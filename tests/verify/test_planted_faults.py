@@ -117,3 +117,11 @@ def test_without_an_error_flag_a_bad_index_traps(project):
     cuspec("generate", "--ops", "gather", "--dtypes", "f32")
     edit("generated/indexing_f32.cu", "out, error);", "out, error ? nullptr : error);")
     assert "the kernel trapped" in cuspec("verify", expect=1).out
+
+
+@pytest.mark.parametrize("error", ["1.0000005f", "0.9999995f"])
+def test_small_powers_stay_exact_when_powf_is_a_few_ulps_off(project, error):
+    """CUDA 11.8's is, at ties such as 0.375 ** 3."""
+    cuspec("generate", "--ops", "pow", "--dtypes", "f8e4m3,f8e5m2,f6e2m3,f6e3m2,f4e2m1")
+    edit("generated/cuspec/ties.cuh", "powf(base, exponent)", f"powf(base, exponent) * {error}")
+    cuspec("verify", "--kernels", "pow_f?e?m?", "-j1")
