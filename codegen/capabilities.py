@@ -23,6 +23,10 @@ class Arch:
     def registers_per_block(self) -> int:
         return 32768 if self.sm in (53, 62) else 65536
 
+    @property
+    def static_shared_limit(self) -> int:
+        return 1024 * (227 if (self.sm, self.suffix) == (90, "a") else 48)
+
     @staticmethod
     def parse(text: str) -> "Arch":
         match = re.fullmatch(r"(?:sm_?|compute_)?(\d+)\.?(\d)([af]?)", text.strip().lower())
@@ -39,10 +43,12 @@ class Since:
     sm: int
     toolkit: Version = OLDEST_TOOLKIT
     arch_specific: bool = False
+    is_alone: bool = False  # later architectures dropped it
 
     def holds(self, arch: Arch, toolkit: Version) -> bool:
         specific_enough = bool(arch.suffix) or not self.arch_specific
-        return arch.sm >= self.sm and toolkit >= self.toolkit and specific_enough
+        has_it = arch.sm == self.sm if self.is_alone else arch.sm >= self.sm
+        return has_it and toolkit >= self.toolkit and specific_enough
 
     @property
     def toolkit_number(self) -> int:
@@ -50,6 +56,8 @@ class Since:
 
     def __str__(self) -> str:
         text = f"sm_{self.sm}{'a' if self.arch_specific else ''}"
+        if self.is_alone:
+            text += " alone"
         if self.toolkit > OLDEST_TOOLKIT:
             text += f" with CUDA {self.toolkit[0]}.{self.toolkit[1]}"
         return text
@@ -123,6 +131,31 @@ FEATURES = {
             _BLACKWELL_SPECIFIC,
             "cvt.rn.bf16x2.ue8m0x2 r, h;",
         ),
+        Feature(
+            "mma_f16",
+            "tensor cores for f16, and for fp8 widened to it",
+            (Since(75),),
+            "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {f,f,f,f}, {r,r}, {r}, {f,f,f,f};",
+        ),
+        Feature(
+            "mma_bf16",
+            "tensor cores for bf16, and twice the depth for f16",
+            (Since(80),),
+            "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32"
+            " {f,f,f,f}, {r,r,r,r}, {r,r}, {f,f,f,f};",
+        ),
+        Feature(
+            "async_copy",
+            "copies into shared memory that run in the background",
+            (Since(80),),
+            "cp.async.cg.shared.global [r], [p], 16; cp.async.wait_all;",
+        ),
+        Feature(
+            "warpgroup_mma",
+            "tensor cores that run in the background, and over 48 KiB of static shared memory",
+            (Since(90, (13, 0), arch_specific=True, is_alone=True),),
+            ".shared .b8 large[65536]; st.volatile.shared.u32 [large], r; wgmma.fence.sync.aligned;",
+        ),
     )
 }
 
@@ -136,9 +169,11 @@ _ARCH_SPECIFIC = (
 
 def _clause(since: Since) -> str:
     clause = f"__CUDA_ARCH__ >= {since.sm * 10}"
+    if since.is_alone:
+        clause = f"defined(__CUDA_ARCH_FEAT_SM{since.sm}_ALL)"
     if since.toolkit > OLDEST_TOOLKIT:
         clause += f" && {_TOOLKIT_NUMBER} >= {since.toolkit_number}"
-    if since.arch_specific:
+    if since.arch_specific and not since.is_alone:
         clause += f" && \\\n    {_ARCH_SPECIFIC}"
     return clause
 

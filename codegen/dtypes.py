@@ -221,6 +221,7 @@ F64, F32, F16, BOOL = (BY_NAME[name] for name in ("f64", "f32", "f16", "bool"))
 FLOATS = tuple(dtype for dtype in ALL if dtype.is_float)
 FLOATS_TO_FP8 = tuple(dtype for dtype in FLOATS if dtype.bits >= 8)
 FP8 = tuple(dtype for dtype in ALL if dtype.is_fp8)
+MX_ELEMENTS = tuple(BY_NAME[name] for name in ("f8e4m3", "f8e5m2", "f6e2m3", "f6e3m2", "f4e2m1"))
 INTEGERS = tuple(dtype for dtype in ALL if dtype.kind is Kind.INTEGER)
 SIGNED_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.numpy.kind == "i")
 

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from codegen.bench import elementwise, tensor
-from codegen.bench.timing import copy_ceiling, median_seconds
+from codegen.bench import elementwise, mx, products, tensor
+from codegen.bench.timing import copy_ceiling, median_seconds, queued_seconds
 from codegen.bench.workload import RecordingOp, Workload, as_torch, stored_bytes
 from codegen.emit.kernel import Entry
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
 from codegen.spec.instance import Instance
 from codegen.spec.kinds import AnyInstance
+from codegen.spec.tensor import TensorInstance
 from codegen.tree.folder import Folder
 
 PEERS = ("eager", "compile")
@@ -27,6 +28,12 @@ class Timing:
     seconds: dict[str, float] = field(default_factory=dict)  # by "cuspec" or a peer's name
     problem: str | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def ratio(self) -> float | None:
+        """Our speed over that of the faster peer."""
+        theirs = [self.seconds[peer] for peer in PEERS if peer in self.seconds]
+        return min(theirs) / self.seconds["cuspec"] if theirs else None
 
 
 @dataclass(frozen=True)
@@ -44,10 +51,18 @@ class Benchmark:
 
 
 def workloads(entry: Entry, instance: AnyInstance, count: int) -> Iterator[Workload]:
+    if isinstance(instance, TensorInstance) and entry.tile:
+        return products.workloads(entry, instance)
+    if isinstance(instance, TensorInstance) and entry.target:
+        return mx.workloads(entry, instance, count)
     if not isinstance(instance, Instance):
         return tensor.workloads(entry, instance, count)
     make = elementwise.strided if entry.pattern == "strided" else elementwise.contiguous
     return make(entry, instance, count)
+
+
+def _seconds(work: Workload, run: Callable[[], object]) -> float:
+    return queued_seconds(run) / work.turns if work.turns else median_seconds(run)
 
 
 def _time_peers(torch: Any, work: Workload, peers: Sequence[str], timing: Timing) -> None:
@@ -56,11 +71,13 @@ def _time_peers(torch: Any, work: Workload, peers: Sequence[str], timing: Timing
         return
     for peer in peers:
         call = function
+        if peer == "compile" and work.turns:
+            continue  # it would call cuBLAS, as eager does
         if peer == "compile":
             torch.compiler.reset()  # or it would soon stop specializing the shared lambdas
             call = torch.compile(function, dynamic=False, fullgraph=True)
         try:
-            timing.seconds[peer] = median_seconds(functools.partial(call, *arguments))
+            timing.seconds[peer] = _seconds(work, functools.partial(call, *arguments))
         except Exception as error:  # PyTorch has no one error for an op that it lacks
             timing.notes.append(f"{peer}: {(str(error) or type(error).__name__).splitlines()[0]}")
 
@@ -73,7 +90,7 @@ def _time(op: RecordingOp, name: str, work: Workload, torch: Any, peers: Sequenc
     if not work.is_right(result):
         timing.problem = "not timed: its results are wrong; run `cuspec verify`"
         return timing
-    timing.seconds["cuspec"] = median_seconds(op.replay)
+    timing.seconds["cuspec"] = _seconds(work, op.replay)
     if torch:
         _time_peers(torch, work, peers, timing)
     return timing

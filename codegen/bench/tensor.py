@@ -80,11 +80,8 @@ def workloads(
             arrays = [
                 part_of(tensor, part) for tensor, part in zip(inputs, parts[:-1], strict=True)
             ]
-            return (
-                not expect(instance, arrays, settings)
-                .compare(part_of(out, parts[-1]).reshape(-1))
-                .wrong.any()
-            )
+            (right,) = expect(instance, arrays, settings)
+            return not right.compare(part_of(out, parts[-1]).reshape(-1)).wrong.any()
 
         call: Callable[..., Any] = function_for(entry)
         width = inputs[0].shape[-1]

@@ -1,6 +1,8 @@
 """Times work on the GPU with CUDA events."""
 
+import math
 import statistics
+import time
 from collections.abc import Callable
 
 from codegen.runtime.cuda import require_cupy
@@ -8,6 +10,7 @@ from codegen.runtime.cuda import require_cupy
 _WARM_UPS = 3
 _REPEATS = 15
 _COPY_BYTES = 1 << 30
+_FASTEST_MEMORY = 8e12  # bytes a second
 
 
 def median_seconds(work: Callable[[], object]) -> float:
@@ -22,6 +25,28 @@ def median_seconds(work: Callable[[], object]) -> float:
         stop.record()
     events[-1][1].synchronize()
     return float(statistics.median(cuda.get_elapsed_time(*pair) for pair in events)) / 1000
+
+
+def queued_seconds(work: Callable[[], object]) -> float:
+    """For launches that take less time than Python needs to make them: they wait behind others."""
+    cupy = require_cupy()
+    work()
+    cupy.cuda.runtime.deviceSynchronize()
+    began = time.perf_counter()
+    work()
+    host_seconds, times = time.perf_counter() - began, []
+    filler = cupy.empty(_COPY_BYTES, "uint8").data
+    for _ in range(_REPEATS):
+        for _ in range(math.ceil(3 * host_seconds * _FASTEST_MEMORY / _COPY_BYTES)):
+            filler.memset_async(0, _COPY_BYTES)
+        start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+        work()  # takes the cost of writing the filler back from the cache
+        start.record()
+        work()
+        stop.record()
+        stop.synchronize()
+        times.append(cupy.cuda.get_elapsed_time(start, stop))
+    return float(statistics.median(times)) / 1000
 
 
 def copy_ceiling() -> float:

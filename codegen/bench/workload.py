@@ -31,6 +31,8 @@ class Workload:
     # Given the torch module, PyTorch's form as a function of the inputs; None if it has none.
     peer: Callable[[Any], Peer | None]
     bytes_read: int | None = None  # where that is not all of the inputs
+    # If not 0, the call and its peer each make this many brief launches, on different weights.
+    turns: int = 0
 
 
 class _TensorLibrary(CuPyLibrary):

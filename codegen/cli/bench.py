@@ -43,7 +43,7 @@ def bench(
     else:
         columns = ["cuspec", *peer_names]
         print_table(
-            ["kernel", "us", *columns, ""],
+            ["kernel", "us", *columns, "ratio", ""],
             (
                 [
                     f"{x.name}, {x.case}" if x.case else x.name,
@@ -52,6 +52,7 @@ def bench(
                         f"{share:.1f}%" if (share := result.share(x, who)) else "-"
                         for who in columns
                     ),
+                    f"{x.ratio:.2f}" if x.ratio else "-",
                     x.problem or "",
                 ]
                 for x in result.timings

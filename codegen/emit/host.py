@@ -7,12 +7,13 @@ from codegen.capabilities import Feature, Since
 from codegen.emit.headers import own_type
 from codegen.emit.kernel import Kernel, Role
 from codegen.emit.rendering import render
+from codegen.emit.structs import HOST_HEADERS
 from codegen.emit.text import camel_case
 
 
 def _condition(since: Since, bracket: bool) -> str:
     """Reads the same in both languages."""
-    parts = [f"target.sm >= {since.sm}"]
+    parts = [f"target.sm {'==' if since.is_alone else '>='} {since.sm}"]
     if since.toolkit > capabilities.OLDEST_TOOLKIT:
         parts.append(f"target.toolkit >= {since.toolkit_number}")
     if since.arch_specific:
@@ -49,6 +50,12 @@ def _launcher(kernel: Kernel) -> dict[str, object]:
     rule = [str(launch.block), str(launch.elements_per_block)]
     if launch.row_length:
         rule += [launch.row_length, str(launch.splits_rows).lower(), str(launch.most_blocks)]
+    rule_text = f"{{{', '.join(rule)}}}"
+    if entry.tile:
+        repeats = " * ".join(name for name in ("batch", "splits") if name in kernel.names) or "1"
+        groups = "experts" if "experts" in kernel.names else "0"
+        tile = f"{launch.block}, {entry.tile.rows}, {entry.tile.columns}"
+        rule_text = f"detail::tiles({tile}, n, columns, {repeats}, {groups})"
     return {
         "name": entry.name,
         "types": [parameter.type() for parameter in entry.parameters],
@@ -56,18 +63,19 @@ def _launcher(kernel: Kernel) -> dict[str, object]:
             "cudaStream_t stream",
             *(f"{x.type(on_host=True)} {name}" for x, name in pairs),
         ],
-        "arguments": [f"::{entry.name}", f"{{{', '.join(rule)}}}", "stream", *kernel.names],
+        "arguments": [f"::{entry.name}", rule_text, "stream", *kernel.names],
     }
 
 
 def render_launchers(kernels: Sequence[Kernel]) -> str:
     used = {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}
-    takes_sweeps = any("window.cuh" in kernel.own_headers for kernel in kernels)
+    structs = {x.struct.name for kernel in kernels for x in kernel.entry.parameters if x.struct}
     cuda_headers = {dtype.cuda_header for dtype in used if dtype.cuda_header}
     return render(
         "launch.h",
         cuda_headers=sorted({"cuda_runtime.h", *cuda_headers}),
-        own_headers=["make_layout.h", *(["sweep.h"] if takes_sweeps else [])],
+        own_headers=["make_layout.h", *(x for name, x in HOST_HEADERS.items() if name in structs)],
+        has_tiles=any(kernel.entry.tile for kernel in kernels),
         own_types=sorted(name for dtype in used if (name := own_type(dtype))),
         kernels=[_launcher(kernel) for kernel in kernels],
     )

@@ -53,6 +53,18 @@ class Parameter:
 
 
 @dataclass(frozen=True)
+class Tile:
+    """The part of a matrix product's result that one block makes."""
+
+    rows: int
+    columns: int
+
+    def count(self, n: int, columns: int, repeats: int = 1, groups: int = 0) -> int:
+        """Each group of rows may end in a partial tile of its own."""
+        return (-(-n // self.rows) + groups) * -(-columns // self.columns) * repeats
+
+
+@dataclass(frozen=True)
 class Launch:
     """The fastest launch: one block for every `elements_per_block`. Any other grid is right too.
 
@@ -86,6 +98,7 @@ class Entry:
     saturate: bool
     parameters: tuple[Parameter, ...]
     launch: Launch
+    tile: Tile | None = None  # of a matrix product, which is fastest with a block for each
 
     def with_role(self, *roles: Role) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.role in roles]
@@ -128,5 +141,6 @@ class Kernel:
 
     @property
     def headers(self) -> set[str]:
-        of_dtypes = {dtype.header for dtype in self.entry.dtypes(*Role) if dtype.header}
+        used = (*self.entry.dtypes(*Role), self.entry.dtype, self.entry.target)
+        of_dtypes = {dtype.header for dtype in used if dtype and dtype.header}
         return {*self.own_headers, *of_dtypes, *(self.formula.headers if self.formula else ())}

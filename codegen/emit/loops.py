@@ -11,6 +11,9 @@ row_depth = 4  # packs of a row that each thread keeps in registers
 reduce_tasks = 512  # the most into which a reduction with few results is split
 sort_run = 2048  # columns that one block sorts
 conv_channels = 8  # that one thread makes
+mx_block = 32  # elements that share a scale
+quantize_passes, dequantize_passes = 4, 3  # packs for each thread
+split_depth = 128  # a matrix product is split at multiples of this
 
 # Callers size a reduction's workspace by these, so they cannot grow. They allow 2048 tasks.
 ticket_bytes = 4096

@@ -28,3 +28,13 @@ SWEEP_TYPE = np.dtype(
 
 def sweep_parameter(name: str) -> Parameter:
     return Parameter(name, Role.STRUCT, struct=Struct("cuspec::Sweep", SWEEP_TYPE.itemsize))
+
+
+OUTPUT_TYPES = ("as_input", "f32", "f16", "bf16")  # in the order of output_type.h
+
+
+def output_type_parameter(name: str) -> Parameter:
+    return Parameter(name, Role.STRUCT, struct=Struct("cuspec::OutputType", 4))
+
+
+HOST_HEADERS = {"cuspec::OutputType": "output_type.h", "cuspec::Sweep": "sweep.h"}

@@ -11,7 +11,7 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.dtypes import DType, Kind
-from codegen.emit.kernel import Entry, Parameter
+from codegen.emit.kernel import Entry, Parameter, Role
 from codegen.errors import InputError
 from codegen.runtime.device import Argument, Device
 from codegen.runtime.tensors import Library, Shape, Tensor, library_for
@@ -69,12 +69,27 @@ class Op:
             )
         return found
 
+    def entries_between(self, dtype: DType, target: DType) -> list[Entry]:
+        """For an op with two dtypes."""
+        entries = self.entries_for(dtype)
+        found = [entry for entry in entries if entry.target is target]
+        if not found:
+            present = tuple(dict.fromkeys(entry.target or dtype for entry in entries))
+            raise InputError(
+                f"{self.name} does not support {dtype} with {target}; "
+                f"it has {dtypes.names(present)}"
+            )
+        return found
+
     def grid(self, entry: Entry, arguments: Sequence[Argument]) -> int:
-        names = [parameter.name for parameter in entry.parameters]
-        n, rule = arguments[0], entry.launch
-        length = arguments[names.index(rule.row_length)] if rule.row_length else 1
-        assert isinstance(n, int) and isinstance(length, int)
-        return rule.grid(n, length)
+        pairs = zip(entry.parameters, arguments, strict=True)
+        counts = {x.name: int(value) for x, value in pairs if x.role is Role.COUNT}
+        n, rule = next(iter(counts.values())), entry.launch
+        if entry.tile:
+            repeats = counts.get("batch", 1) * counts.get("splits", 1)
+            tiles = entry.tile.count(n, counts["columns"], repeats, counts.get("experts", 0))
+            return min(max(1, tiles), rule.most_blocks)
+        return rule.grid(n, counts[rule.row_length] if rule.row_length else 1)
 
     def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
         """Starts the kernel by its launch rule, unless its n is 0. None is a null pointer."""

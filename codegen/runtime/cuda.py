@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.capabilities import Arch
+from codegen.capabilities import FEATURES, Arch
 from codegen.dtypes import Array
 from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError, MachineError
@@ -82,6 +82,9 @@ class CudaDevice:
             toolkit = toolkits.find(toolkits.default_for(arch))
         else:
             toolkit = toolkits.installed() or toolkits.find(toolkits.DEFAULT)
+        specific = Arch(own.sm, "a")
+        if not options.arch and FEATURES["warpgroup_mma"].is_native(specific, toolkit.version):
+            arch = specific
         emit = "cubin" if arch.sm == own.sm else "ptx"
         return Build(toolkit, (arch,), emit, (FAST_MATH,) if options.fast_math else ())
 

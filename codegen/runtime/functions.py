@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from codegen.emit.kernel import Entry
-from codegen.runtime import elementwise, image, indexing, reduce, rows
+from codegen.runtime import elementwise, image, indexing, matmul, mx, reduce, rows
 
 _PATTERNS: dict[Callable[..., Any], str] = {
     elementwise.apply: "elementwise strided",
@@ -22,10 +22,16 @@ _PATTERNS: dict[Callable[..., Any], str] = {
     image.pool: "max_pool2d avg_pool2d",
     image.upsample_nearest: "upsample_nearest2d",
     image.upsample_bilinear: "upsample_bilinear2d",
+    mx.quantize: "mx_quantize",
+    mx.dequantize: "mx_dequantize",
+    matmul.matmul: "matmul",
+    matmul.grouped_matmul: "grouped_matmul",
+    matmul.mx_linear: "mx_linear",
 }
 _FUNCTIONS = {name: function for function, names in _PATTERNS.items() for name in names.split()}
 
 
 def function_for(entry: Entry) -> Callable[..., Any]:
     """It takes the Op, and then the user's arguments."""
-    return elementwise.cast if entry.target else _FUNCTIONS[entry.pattern]
+    is_cast = entry.is_elementwise and entry.target
+    return elementwise.cast if is_cast else _FUNCTIONS[entry.pattern]

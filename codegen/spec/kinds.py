@@ -18,7 +18,7 @@ def instantiate(
     if isinstance(spec, Reduction):
         return ReductionInstance(spec, dtype, saturate)
     if isinstance(spec, TensorOp):
-        return TensorInstance(spec, dtype, saturate)
+        return TensorInstance(spec, dtype, saturate, target)
     assert isinstance(spec, Spec)
     return Instance(spec, dtype, target, saturate)
 
@@ -35,4 +35,6 @@ def instances(spec: Declaration, dtypes: Sequence[DType], overflow: str) -> Iter
             rounds_to_fp8 = plain.output.is_fp8
         else:
             rounds_to_fp8 = dtype.is_fp8 and not plain.is_exact
-        yield instantiate(spec, dtype, None, overflow == "saturate" and rounds_to_fp8)
+        targets = spec.targets if isinstance(spec, TensorOp) else ()
+        for target in [x for x in targets if x in dtypes] if targets else [None]:
+            yield instantiate(spec, dtype, target, overflow == "saturate" and rounds_to_fp8)

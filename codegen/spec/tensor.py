@@ -2,6 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from codegen.dtypes import F32, DType
 from codegen.spec.declaration import Declaration, DTypes, Function, declared, parse_dtypes
@@ -19,6 +22,7 @@ class Bound:
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TensorOp(Declaration):
     bound: Bound | None  # None: it only moves or compares, and is exact
+    targets: tuple[DType, ...] = ()  # a second dtype, where the op has one
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,7 @@ class TensorInstance:
     spec: TensorOp
     dtype: DType
     saturate: bool = False
+    target: DType | None = None
 
     @property
     def compute(self) -> DType:
@@ -41,15 +46,38 @@ class TensorInstance:
         return "exact" if self.is_exact or bound is None else f"1 ulp + {bound.text}"
 
 
-def tensor_op(*, dtypes: DTypes, bound: Bound | None = None) -> Callable[[Function], TensorOp]:
+def tensor_op(
+    *, dtypes: DTypes, targets: DTypes | None = None, bound: Bound | None = None
+) -> Callable[[Function], TensorOp]:
     location = location_of(calling_frame())
 
     def declare(function: Function) -> TensorOp:
-        name, listed = function.__name__, parse_dtypes(dtypes, location)
         return declared(
             TensorOp(
-                name=name, op=name, function=function, location=location, dtypes=listed, bound=bound
+                name=function.__name__,
+                op=function.__name__,
+                function=function,
+                location=location,
+                dtypes=parse_dtypes(dtypes, location),
+                targets=() if targets is None else parse_dtypes(targets, location),
+                bound=bound,
             )
         )
+
+    return declare
+
+
+def product_op(*, dtypes: DTypes, targets: DTypes | None = None) -> Callable[[Function], TensorOp]:
+    """A tensor op whose results are sums of products along its first argument's last axis."""
+
+    def declare(function: Function) -> TensorOp:
+        # Tensor cores cut bits off where others round, so their error grows with k itself.
+        def error(y: Any, *arrays: Any, **scales: Any) -> Any:
+            depth, subnormal = arrays[0].shape[-1], 2.0**-125  # f32's spacing there, over e
+            sizes = function(*map(np.abs, arrays), **{key: abs(x) for key, x in scales.items()})
+            return (32 + depth / 4) * sizes + depth * subnormal
+
+        bound = Bound("(32 + k / 4) e sum|products|", error)
+        return tensor_op(dtypes=dtypes, targets=targets, bound=bound)(function)
 
     return declare

@@ -2,16 +2,17 @@
 
 from dataclasses import dataclass
 
-from codegen.dtypes import BOOL, BY_NAME
+from codegen.dtypes import BOOL, BY_NAME, F32, DType
 from codegen.emit import loops
 from codegen.emit.formula import Formula, write_reduction
-from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role
-from codegen.emit.structs import layout_parameter, sweep_parameter
+from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role, Tile
+from codegen.emit.structs import layout_parameter, output_type_parameter, sweep_parameter
 from codegen.emit.text import camel_case
 from codegen.spec.reduction import ReductionInstance
 from codegen.spec.tensor import TensorInstance
 
-_I32, _I64 = BY_NAME["i32"], BY_NAME["i64"]
+_I32, _I64, _U8 = (BY_NAME[name] for name in ("i32", "i64", "u8"))
+_LARGE_TILE, _MEDIUM_TILE, _SMALL_TILE = Tile(128, 256), Tile(64, 128), Tile(16, 32)
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,13 @@ class _Skeleton:
     launch: Launch
     choices: tuple[str, ...] = ()  # the body's first template arguments
     suffix: str = ""
+    tile: Tile | None = None
+    resident_blocks: int | None = None  # on a multiprocessor, which sets ptxas's register budget
+
+
+def _code_format(instance: TensorInstance | ReductionInstance) -> DType:
+    assert isinstance(instance, TensorInstance) and instance.target
+    return min(instance.dtype, instance.target, key=lambda dtype: dtype.bits)
 
 
 def _parameter(
@@ -30,16 +38,31 @@ def _parameter(
 ) -> Parameter:
     is_sort = skeleton.header == "sort.cuh"
     output = instance.output if isinstance(instance, ReductionInstance) else instance.dtype
+    target = instance.target if isinstance(instance, TensorInstance) else None
+    mx_role = Role.OUTPUT if skeleton.pattern == "mx_quantize" else Role.INPUT
     match name:
-        case "x" | "weight" | "bias" | "cos" | "sin" | "source":
+        case "x" | "weight" | "bias" | "cos" | "sin" | "source" | "a" | "b" | "weights":
             return Parameter(name, Role.INPUT, instance.dtype)
-        case "indices" | "runs":
+        case "indices" | "runs" | "offsets":
             return Parameter(name, Role.INPUT, _I64)
+        case "routing":
+            return Parameter(name, Role.INPUT, F32)
+        case "scale_a" | "scale_b" | "scale_x" | "scale_weights":
+            return Parameter(name, Role.DEVICE_SCALAR, F32)
+        case "codes":
+            code = _code_format(instance)
+            return Parameter(name, mx_role, _U8 if code.bits == 4 else code)
+        case "scales":
+            return Parameter(name, mx_role, _U8)
+        case "out_type":
+            return output_type_parameter(name)
+        case "out" if skeleton.tile:
+            return Parameter(name, Role.OUTPUT)
         case "out":
-            return Parameter(name, Role.OUTPUT, _I64 if is_sort else output)
+            return Parameter(name, Role.OUTPUT, _I64 if is_sort else target or output)
         case "eps":
             return Parameter(name, Role.SCALAR, instance.compute)
-        case "descending" | "align_corners":
+        case "descending" | "align_corners" | "round_up" | "transposed":
             return Parameter(name, Role.SCALAR, BOOL)
         case "error":
             return Parameter(name, Role.WORKSPACE, _I32)
@@ -52,8 +75,32 @@ def _parameter(
     return Parameter(name, Role.COUNT)
 
 
-def _skeletons(op: str, element_bytes: int) -> list[_Skeleton]:
-    block, lanes = loops.block, loops.access_bytes // element_bytes
+def _product(op: str, header: str, parameters: str, tile: Tile, suffix: str = "") -> _Skeleton:
+    parts = 4 if tile == _SMALL_TILE else 1
+    launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
+    choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
+    resident = {_LARGE_TILE: 1, _MEDIUM_TILE: 2, _SMALL_TILE: 4}.get(tile, 3)
+    parameters = f"columns depth {parameters}"
+    return _Skeleton(op, header, op, parameters, launch, choices, suffix, tile, resident)
+
+
+def _product_skeletons(op: str, dtype: DType) -> list[_Skeleton]:
+    # Without tensor cores a tile is made 16 rows at a time, so a tall one gains nothing.
+    tile = Tile(32, 128) if dtype is F32 else _LARGE_TILE
+    if op == "matmul":
+        parameters = "batch splits a b transposed scale_a scale_b out out_type workspace layout"
+        return [_product(op, "matmul.cuh", parameters, tile)]
+    if op == "grouped_matmul":
+        parameters = "experts x weights transposed offsets routing scale_x scale_weights"
+        return [_product(op, "matmul.cuh", f"{parameters} out out_type", tile)]
+    parameters = "splits x codes scales out out_type workspace"
+    tiles = {"_decode": _SMALL_TILE, "_medium": _MEDIUM_TILE, "": _LARGE_TILE}
+    return [_product(op, "mx_linear.cuh", parameters, x, suffix) for suffix, x in tiles.items()]
+
+
+def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
+    op, widest = instance.spec.op, max(x.size for x in (instance.dtype, instance.target) if x)
+    block, lanes = loops.block, loops.access_bytes // widest
     per_element, per_pack = Launch(block, block), Launch(block, block * lanes)
     flag = {True: ("true",), False: ("false",)}
     match op:
@@ -103,6 +150,14 @@ def _skeletons(op: str, element_bytes: int) -> list[_Skeleton]:
                     op, "window.cuh", op.removesuffix("2d"), parameters, Launch(block, block * 4)
                 )
             ]
+        case "mx_quantize" | "mx_dequantize":
+            parameters = "x round_up codes scales" if op == "mx_quantize" else "codes scales out"
+            passes = loops.quantize_passes if op == "mx_quantize" else loops.dequantize_passes
+            launch = Launch(block, block * lanes * passes // loops.mx_block)
+            code = (_code_format(instance).cuda,)
+            return [_Skeleton(op, "mx.cuh", op.replace("_", "::"), parameters, launch, code)]
+        case "matmul" | "grouped_matmul" | "mx_linear":
+            return _product_skeletons(op, instance.dtype)
     raise NotImplementedError(f"{op} has no skeleton")
 
 
@@ -114,38 +169,40 @@ def _kernel(
     formula: Formula | None = None,
 ) -> Kernel:
     spec, names = instance.spec, ("n", *skeleton.parameters.split())
+    target = instance.target if isinstance(instance, TensorInstance) else None
+    dtypes = "_".join(dtype.name for dtype in (instance.dtype, target) if dtype)
     entry = Entry(
-        name=f"{prefix}{spec.op}{skeleton.suffix}_{instance.dtype.name}",
+        name=f"{prefix}{spec.op}{skeleton.suffix}_{dtypes}",
         file=f"{family}_{instance.dtype.name}.cu",
         op=spec.op,
         spec=spec.name,
         pattern=skeleton.pattern,
         dtype=instance.dtype,
-        target=None,
+        target=target,
         saturate=instance.saturate,
         parameters=tuple(_parameter(name, instance, skeleton) for name in names),
         launch=skeleton.launch,
+        tile=skeleton.tile,
     )
     choices = (*skeleton.choices, *(["cuspec::Overflow::saturate"] if instance.saturate else []))
     # Told that four blocks share a multiprocessor, ptxas spends its 64 registers on keeping loads
     # in flight. Left alone it aims for more blocks, and is a tenth slower. f64 needs more than 64.
     is_tuned = skeleton.header in ("rows.cuh", "reduce.cuh") and instance.compute.size < 8
-    resident = ", 4" if is_tuned else ""
+    bounds = (skeleton.launch.block, 4 if is_tuned else skeleton.resident_blocks)
     return Kernel(
         entry=entry,
-        summary="" if skeleton.suffix else spec.summary,
+        summary=spec.summary if skeleton.pattern == spec.op or not skeleton.suffix else "",
         formula=formula,
         names=names,
         loop=f"cuspec::{skeleton.body}" + (f"<{', '.join(choices)}>" if choices else ""),
         arguments=names,
         own_headers=frozenset({skeleton.header}),
-        attributes=f"__launch_bounds__({skeleton.launch.block}{resident}) ",
+        attributes=f"__launch_bounds__({', '.join(str(x) for x in bounds if x)}) ",
     )
 
 
 def tensor_kernels(instance: TensorInstance, family: str, prefix: str) -> list[Kernel]:
-    skeletons = _skeletons(instance.spec.op, instance.dtype.size)
-    return [_kernel(instance, skeleton, family, prefix) for skeleton in skeletons]
+    return [_kernel(instance, skeleton, family, prefix) for skeleton in _skeletons(instance)]
 
 
 def reduction_kernels(instance: ReductionInstance, family: str, prefix: str) -> list[Kernel]:

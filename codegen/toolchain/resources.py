@@ -14,7 +14,6 @@ from codegen.toolchain.compiler import Build
 from codegen.tree.manifest import one_a_line
 
 FORMAT = 1
-_STATIC_SHARED_LIMIT = 48 * 1024
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ def faults(entry: Entry, used: Resources, arch: Arch) -> list[str]:
             f"{entry.name} cannot launch {entry.launch.block} threads: they need {registers} "
             f"registers, and {arch} has {arch.registers_per_block}"
         )
-    if used.shared > _STATIC_SHARED_LIMIT:
+    if used.shared > arch.static_shared_limit:
         found.append(f"{entry.name} cannot launch: it needs {used.shared} bytes of shared memory")
     if used.spills and entry.is_elementwise:
         found.append(f"{entry.name} spills {used.spills} bytes")

@@ -79,7 +79,7 @@ def _respects(before: _Side, after: _Side, old: Entry, new: Entry) -> list[str]:
         "source": before.own_texts[old.file].get(old.name)
         != after.own_texts[new.file].get(new.name),
         "overflow rule": old.saturate != new.saturate,
-        "launch rule": old.launch != new.launch,
+        "launch rule": (old.launch, old.tile) != (new.launch, new.tile),
         "parameter names or defaults": old.parameters != new.parameters,
         f"moved to {new.file}": old.file != new.file,
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from codegen import dtypes
-from codegen.emit.kernel import Entry, Launch, Parameter, Role, Struct
+from codegen.emit.kernel import Entry, Launch, Parameter, Role, Struct, Tile
 from codegen.errors import InputError, Location
 from codegen.textfile import display, read_text
 
@@ -73,6 +73,8 @@ def _entry_json(entry: Entry) -> dict[str, object]:
     record["parameters"] = [_parameter_json(parameter) for parameter in entry.parameters]
     usual = vars(Launch(0, 0))
     record["launch"] = {key: x for key, x in vars(entry.launch).items() if x != usual[key]}
+    if entry.tile:
+        record["tile"] = vars(entry.tile)
     return record
 
 
@@ -121,6 +123,7 @@ def _entry(record: dict[str, Any], location: Location) -> Entry:
         saturate=record.get("saturate", False),
         parameters=tuple(map(_parameter, record["parameters"])),
         launch=Launch(**record["launch"]),
+        tile=Tile(**record["tile"]) if "tile" in record else None,
     )
 
 

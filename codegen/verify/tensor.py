@@ -1,7 +1,10 @@
 """Verifies a reduction or a tensor op, through the function that users call."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from codegen import dtypes
 from codegen.dtypes import Array
 from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
@@ -10,13 +13,13 @@ from codegen.runtime.functions import function_for
 from codegen.runtime.indexing import IndexRangeError
 from codegen.spec.reduction import ReductionInstance
 from codegen.spec.tensor import TensorInstance
-from codegen.verify import tensor_cases
+from codegen.verify import mx_cases, product_cases, tensor_cases
 from codegen.verify.comparison import show
 from codegen.verify.guarded import Conditions, GuardedOp
 from codegen.verify.inputs import generator_for
 from codegen.verify.report import KernelReport
 from codegen.verify.tensor_cases import Case
-from codegen.verify.tensor_reference import expect
+from codegen.verify.tensor_reference import Expectation, expect
 
 # An element that is left unwritten, or that depends on the grid, differs between the two.
 _RUNS = (Conditions(poison=0xFF), Conditions(poison=0x01, grid=3, fenced=True))
@@ -25,7 +28,7 @@ _SHOWN = 4  # elements of each input, in a failure
 
 def _run(
     op: Op, entry: Entry, case: Case, conditions: Conditions, report: KernelReport
-) -> Array | None:
+) -> list[Array] | None:
     """None if the call was refused for an index out of range."""
     guarded = GuardedOp(op.name, op.entries, op.manifest, op.device, conditions)
     try:
@@ -37,7 +40,9 @@ def _run(
     except LaunchError as error:
         raise LaunchError(f"with {case}, and {conditions}: {error}") from None
     report.launches += guarded.launched.count(entry.name)
-    return None if result is None else np.array(result, order="C")
+    if result is None:
+        return None
+    return [np.array(x, order="C") for x in (result if isinstance(result, tuple) else [result])]
 
 
 def _check(
@@ -52,14 +57,21 @@ def _check(
         if (first is None, second is None) != (case.is_out_of_range,) * 2:
             report.problems.append(f"with {case}: the check of the indices gave the wrong answer")
         return
-    right = expect(instance, case.arrays, case.settings)
+    expected = expect(instance, case.arrays, case.settings, case.is_exact)
+    for right, result, repeated in zip(expected, first, second, strict=True):
+        _judge(entry, case, right, result, repeated, report)
+
+
+def _judge(
+    entry: Entry, case: Case, right: Expectation, first: Array, second: Array, report: KernelReport
+) -> None:
     if first.shape != right.exact.shape:
         report.problems.append(f"with {case}: the shape is {first.shape}, not {right.exact.shape}")
         return
 
     def circumstances(index: int) -> str:
         x = case.arrays[0].reshape(-1)
-        start = ", ".join(show(x, i, entry.dtype) for i in range(min(_SHOWN, x.size)))
+        start = ", ".join(show(x, i, dtypes.parse(x.dtype)) for i in range(min(_SHOWN, x.size)))
         place = tuple(map(int, np.unravel_index(index, first.shape)))
         return f"with {case}, x starting {start}; at {place}"
 
@@ -77,6 +89,11 @@ def verify(
     data = tensor_cases.Data(entry.dtype, generator_for(entry.name))
     if isinstance(instance, ReductionInstance):
         cases = tensor_cases.reductions(data, instance.spec.needs_elements)
+    elif entry.tile:
+        op = replace(op, entries=[entry])  # or a call would choose among its siblings
+        cases = product_cases.cases(entry, data, is_roomy=op.device.backend != "cpu")
+    elif entry.target:
+        cases = mx_cases.cases(entry, data)
     else:
         cases = tensor_cases.tensor_cases(entry.op, data)
     report.promise = instance.promise

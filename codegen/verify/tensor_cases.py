@@ -17,6 +17,7 @@ class Case:
     arrays: tuple[Any, ...]
     settings: dict[str, Any] = field(default_factory=dict)
     is_out_of_range: bool = False  # the call must then fail
+    is_exact: bool = False  # no sum has to round, so no error is allowed
 
     def __str__(self) -> str:
         shapes = [f"{x.shape} by {x.strides} bytes" for x in self.arrays if x is not None]
@@ -59,7 +60,7 @@ class Data:
         return self.of(values)
 
 
-def _shifted(array: Array) -> Array:
+def shifted(array: Array) -> Array:
     """The same, starting one element past an aligned address."""
     return np.concatenate([array.reshape(-1)[:1], array.reshape(-1)])[1:].reshape(array.shape)
 
@@ -81,7 +82,7 @@ def reductions(data: Data, needs_elements: bool) -> Iterator[Case]:
     yield over(data.special(2000, 16), 0)
     yield over(data.of(data.rng.choice([0.0, -0.0], (20, 3))), 1)
     yield over(data.of(np.full((2, 40), -np.inf if data.dtype.is_float else 0)), 1)
-    yield over(_shifted(data.normal(4, 64)), 1)
+    yield over(shifted(data.normal(4, 64)), 1)
     yield over(data.normal(4, 65)[:, :64], 1)
     yield over(data.normal(6, 5, 16), 0, 2)
     yield over(data.normal(6, 5, 16)[::-1, :, ::2], 1)
@@ -109,7 +110,7 @@ def _extreme_rows(data: Data) -> Iterator[Array]:
         yield data.of(data.rng.uniform(-1, 1, (4, width)) * sizes)
         yield data.of(np.ones((4, width)) * sizes)
     yield data.special(30, 48)
-    yield _shifted(data.normal(3, 64))
+    yield shifted(data.normal(3, 64))
 
 
 def _softmaxes(data: Data) -> Iterator[Case]:
@@ -137,7 +138,7 @@ def _norms(data: Data, factors: int) -> Iterator[Case]:
     tiny = data.dtype.layout.smallest_normal
     yield Case((data.normal(3, 64, scale=8 * tiny),), {"eps": 0.0})
     yield Case((data.normal(3, 256, mean=min(1e4, data.dtype.layout.largest / 2)),), {"eps": 0.25})
-    yield Case((data.normal(2, 3, 32), *[None] * (factors - 1), _shifted(data.normal(32))))
+    yield Case((data.normal(2, 3, 32), *[None] * (factors - 1), shifted(data.normal(32))))
 
 
 def _rotations(data: Data) -> Iterator[Case]:
@@ -146,7 +147,7 @@ def _rotations(data: Data) -> Iterator[Case]:
         ((3, 2), (1,)), ((40, 128), (64,)), ((0, 4), (2,)),
     ):  # fmt: skip
         yield Case((data.normal(*shape), data.normal(*table), data.normal(*table)))
-    yield Case((_shifted(data.special(9, 32)), data.normal(9, 16), data.normal(9, 16)))
+    yield Case((shifted(data.special(9, 32)), data.normal(9, 16), data.normal(9, 16)))
 
 
 def _indexings(data: Data, op: str) -> Iterator[Case]:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from codegen import dtypes
 from codegen.dtypes import F64, Array, DType
 from codegen.spec.instance import Instance, Promise
 from codegen.spec.reduction import POSITION, ReductionInstance
@@ -14,6 +15,8 @@ from codegen.spec.tensor import TensorInstance
 from codegen.verify import reference
 from codegen.verify.comparison import Comparison, compare
 from codegen.verify.rounding import as_float64, round_to
+
+_CALL_OPTIONS = ("out_dtype", "splits")  # no part of an op's definition
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Expectation:
 
     @property
     def rounded(self) -> Array:
+        if self.exact.dtype == self.dtype.numpy and not self.saturate:
+            return self.exact.reshape(-1)
         return round_to(self.exact.reshape(-1), self.dtype, self.saturate)
 
     def compare(self, actual: Array) -> Comparison:
@@ -57,16 +62,24 @@ def _widened(value: Any, dtype: DType) -> Any:
 
 
 def _of_tensor_op(
-    instance: TensorInstance, arrays: Sequence[Any], settings: Mapping[str, Any]
-) -> Expectation:
-    spec, dtype = instance.spec, instance.dtype
-    wide = [_widened(array, dtype) for array in arrays]
-    exact = np.asarray(spec.function(*wide, **settings))
-    if instance.is_exact or spec.bound is None:
-        return Expectation(exact, POSITION if spec.op == "argsort" else dtype, False, Promise(0))
-    slack = spec.bound.function(exact, *wide, **settings) * _unit(instance.compute)
-    floor = 4 * instance.compute.layout.smallest_normal * _unit(instance.compute)  # two subnormals
-    return Expectation(exact, dtype, instance.saturate, Promise(1), slack + floor)
+    instance: TensorInstance, arrays: Sequence[Any], settings: Mapping[str, Any], is_exact: bool
+) -> list[Expectation]:
+    spec, compute = instance.spec, instance.compute
+    wide = [_widened(array, instance.dtype) for array in arrays]
+    own = {key: value for key, value in settings.items() if key not in _CALL_OPTIONS}
+    result = spec.function(*wide, **own)
+    if isinstance(result, tuple):  # each in the dtype that stores it
+        return [Expectation(x, dtypes.parse(x.dtype), False, Promise(0)) for x in result]
+    exact = np.asarray(result)
+    dtype = settings.get("out_dtype") or settings.get("to") or instance.dtype
+    saturate = instance.saturate and dtype.is_fp8
+    if is_exact or instance.is_exact or spec.bound is None:
+        return [
+            Expectation(exact, POSITION if spec.op == "argsort" else dtype, saturate, Promise(0))
+        ]
+    slack = spec.bound.function(exact, *wide, **own) * _unit(compute)
+    floor = 4 * compute.layout.smallest_normal * _unit(compute)  # two subnormals
+    return [Expectation(exact, dtype, saturate, Promise(1), slack + floor)]
 
 
 def _apply(part: Instance, *operands: Array) -> Array:
@@ -133,9 +146,13 @@ def _of_reduction(instance: ReductionInstance, x: Array, axis: Sequence[int]) ->
 
 
 def expect(
-    instance: ReductionInstance | TensorInstance, arrays: Sequence[Any], settings: Mapping[str, Any]
-) -> Expectation:
+    instance: ReductionInstance | TensorInstance,
+    arrays: Sequence[Any],
+    settings: Mapping[str, Any],
+    is_exact: bool = False,
+) -> list[Expectation]:
+    """One for each of the call's results."""
     with np.errstate(all="ignore"):
         if isinstance(instance, ReductionInstance):
-            return _of_reduction(instance, arrays[0], settings["axis"])
-        return _of_tensor_op(instance, arrays, settings)
+            return [_of_reduction(instance, arrays[0], settings["axis"])]
+        return _of_tensor_op(instance, arrays, settings, is_exact)

@@ -23,6 +23,10 @@ enum class Feature {
   fp8_conversion,  // conversion to and from e4m3 and e5m2
   fp6_fp4_conversion,  // conversion to and from e2m3, e3m2 and e2m1
   e8m0_conversion,  // conversion to and from e8m0
+  mma_f16,  // tensor cores for f16, and for fp8 widened to it
+  mma_bf16,  // tensor cores for bf16, and twice the depth for f16
+  async_copy,  // copies into shared memory that run in the background
+  warpgroup_mma,  // tensor cores that run in the background, and over 48 KiB of static shared memory
 };
 
 enum class DType {
@@ -66,6 +70,14 @@ constexpr bool is_native(Feature feature, Target target) {
       return target.sm >= 100 && target.toolkit >= 1208 && target.arch_specific;
     case Feature::e8m0_conversion:
       return target.sm >= 100 && target.toolkit >= 1208 && target.arch_specific;
+    case Feature::mma_f16:
+      return target.sm >= 75;
+    case Feature::mma_bf16:
+      return target.sm >= 80;
+    case Feature::async_copy:
+      return target.sm >= 80;
+    case Feature::warpgroup_mma:
+      return target.sm == 90 && target.toolkit >= 1300 && target.arch_specific;
   }
   return false;
 }

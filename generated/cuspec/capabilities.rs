@@ -34,6 +34,14 @@ pub enum Feature {
     Fp6Fp4Conversion,
     /// conversion to and from e8m0
     E8m0Conversion,
+    /// tensor cores for f16, and for fp8 widened to it
+    MmaF16,
+    /// tensor cores for bf16, and twice the depth for f16
+    MmaBf16,
+    /// copies into shared memory that run in the background
+    AsyncCopy,
+    /// tensor cores that run in the background, and over 48 KiB of static shared memory
+    WarpgroupMma,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +88,14 @@ impl Feature {
                 target.sm >= 100 && target.toolkit >= 1208 && target.arch_specific,
             Self::E8m0Conversion =>
                 target.sm >= 100 && target.toolkit >= 1208 && target.arch_specific,
+            Self::MmaF16 =>
+                target.sm >= 75,
+            Self::MmaBf16 =>
+                target.sm >= 80,
+            Self::AsyncCopy =>
+                target.sm >= 80,
+            Self::WarpgroupMma =>
+                target.sm == 90 && target.toolkit >= 1300 && target.arch_specific,
         }
     }
 }

@@ -14,6 +14,7 @@
 #include <cuda_runtime.h>
 
 #include "make_layout.h"
+#include "output_type.h"
 #include "sweep.h"
 
 namespace cuspec {
@@ -1936,6 +1937,21 @@ extern "C" __global__ void gelu_tanh_f8e4m3_strided(
 extern "C" __global__ void gelu_tanh_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void gelu_tanh_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void grouped_matmul_bf16(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool,
+    const long long*, const float*, const float*, const float*, void*, cuspec::OutputType);
+extern "C" __global__ void grouped_matmul_f16(
+    size_t, size_t, size_t, size_t, const __half*, const __half*, bool, const long long*,
+    const float*, const float*, const float*, void*, cuspec::OutputType);
+extern "C" __global__ void grouped_matmul_f32(
+    size_t, size_t, size_t, size_t, const float*, const float*, bool, const long long*,
+    const float*, const float*, const float*, void*, cuspec::OutputType);
+extern "C" __global__ void grouped_matmul_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool,
+    const long long*, const float*, const float*, const float*, void*, cuspec::OutputType);
+extern "C" __global__ void grouped_matmul_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool,
+    const long long*, const float*, const float*, const float*, void*, cuspec::OutputType);
 extern "C" __global__ void gt_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
 extern "C" __global__ void gt_bf16_strided(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
@@ -2262,6 +2278,21 @@ extern "C" __global__ void lt_u32_strided(
 extern "C" __global__ void lt_u8(size_t, const unsigned char*, const unsigned char*, bool*);
 extern "C" __global__ void lt_u8_strided(
     size_t, const unsigned char*, const unsigned char*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void matmul_bf16(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool,
+    const float*, const float*, void*, cuspec::OutputType, void*, cuspec::Layout<2>);
+extern "C" __global__ void matmul_f16(
+    size_t, size_t, size_t, size_t, size_t, const __half*, const __half*, bool, const float*,
+    const float*, void*, cuspec::OutputType, void*, cuspec::Layout<2>);
+extern "C" __global__ void matmul_f32(
+    size_t, size_t, size_t, size_t, size_t, const float*, const float*, bool, const float*,
+    const float*, void*, cuspec::OutputType, void*, cuspec::Layout<2>);
+extern "C" __global__ void matmul_f8e4m3(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool,
+    const float*, const float*, void*, cuspec::OutputType, void*, cuspec::Layout<2>);
+extern "C" __global__ void matmul_f8e5m2(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool,
+    const float*, const float*, void*, cuspec::OutputType, void*, cuspec::Layout<2>);
 extern "C" __global__ void max_bf16(
     size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
@@ -2515,6 +2546,102 @@ extern "C" __global__ void mul_u8(
     size_t, const unsigned char*, const unsigned char*, unsigned char*);
 extern "C" __global__ void mul_u8_strided(
     size_t, const unsigned char*, const unsigned char*, unsigned char*, cuspec::Layout<3>);
+extern "C" __global__ void mx_dequantize_f4e2m1_bf16(
+    size_t, const unsigned char*, const unsigned char*, __nv_bfloat16*);
+extern "C" __global__ void mx_dequantize_f4e2m1_f16(
+    size_t, const unsigned char*, const unsigned char*, __half*);
+extern "C" __global__ void mx_dequantize_f4e2m1_f32(
+    size_t, const unsigned char*, const unsigned char*, float*);
+extern "C" __global__ void mx_dequantize_f6e2m3_bf16(
+    size_t, const cuspec::f6e2m3*, const unsigned char*, __nv_bfloat16*);
+extern "C" __global__ void mx_dequantize_f6e2m3_f16(
+    size_t, const cuspec::f6e2m3*, const unsigned char*, __half*);
+extern "C" __global__ void mx_dequantize_f6e2m3_f32(
+    size_t, const cuspec::f6e2m3*, const unsigned char*, float*);
+extern "C" __global__ void mx_dequantize_f6e3m2_bf16(
+    size_t, const cuspec::f6e3m2*, const unsigned char*, __nv_bfloat16*);
+extern "C" __global__ void mx_dequantize_f6e3m2_f16(
+    size_t, const cuspec::f6e3m2*, const unsigned char*, __half*);
+extern "C" __global__ void mx_dequantize_f6e3m2_f32(
+    size_t, const cuspec::f6e3m2*, const unsigned char*, float*);
+extern "C" __global__ void mx_dequantize_f8e4m3_bf16(
+    size_t, const __nv_fp8_e4m3*, const unsigned char*, __nv_bfloat16*);
+extern "C" __global__ void mx_dequantize_f8e4m3_f16(
+    size_t, const __nv_fp8_e4m3*, const unsigned char*, __half*);
+extern "C" __global__ void mx_dequantize_f8e4m3_f32(
+    size_t, const __nv_fp8_e4m3*, const unsigned char*, float*);
+extern "C" __global__ void mx_dequantize_f8e5m2_bf16(
+    size_t, const __nv_fp8_e5m2*, const unsigned char*, __nv_bfloat16*);
+extern "C" __global__ void mx_dequantize_f8e5m2_f16(
+    size_t, const __nv_fp8_e5m2*, const unsigned char*, __half*);
+extern "C" __global__ void mx_dequantize_f8e5m2_f32(
+    size_t, const __nv_fp8_e5m2*, const unsigned char*, float*);
+extern "C" __global__ void mx_linear_bf16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_fp8_e4m3*,
+    const unsigned char*, void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_bf16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_fp8_e5m2*,
+    const unsigned char*, void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_decode_bf16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_fp8_e4m3*,
+    const unsigned char*, void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_decode_bf16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_fp8_e5m2*,
+    const unsigned char*, void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_decode_f16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __half*, const __nv_fp8_e4m3*, const unsigned char*,
+    void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_decode_f16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __half*, const __nv_fp8_e5m2*, const unsigned char*,
+    void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_f16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __half*, const __nv_fp8_e4m3*, const unsigned char*,
+    void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_f16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __half*, const __nv_fp8_e5m2*, const unsigned char*,
+    void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_medium_bf16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_fp8_e4m3*,
+    const unsigned char*, void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_medium_bf16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const __nv_fp8_e5m2*,
+    const unsigned char*, void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_medium_f16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __half*, const __nv_fp8_e4m3*, const unsigned char*,
+    void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_linear_medium_f16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __half*, const __nv_fp8_e5m2*, const unsigned char*,
+    void*, cuspec::OutputType, void*);
+extern "C" __global__ void mx_quantize_bf16_f4e2m1(
+    size_t, const __nv_bfloat16*, bool, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_bf16_f6e2m3(
+    size_t, const __nv_bfloat16*, bool, cuspec::f6e2m3*, unsigned char*);
+extern "C" __global__ void mx_quantize_bf16_f6e3m2(
+    size_t, const __nv_bfloat16*, bool, cuspec::f6e3m2*, unsigned char*);
+extern "C" __global__ void mx_quantize_bf16_f8e4m3(
+    size_t, const __nv_bfloat16*, bool, __nv_fp8_e4m3*, unsigned char*);
+extern "C" __global__ void mx_quantize_bf16_f8e5m2(
+    size_t, const __nv_bfloat16*, bool, __nv_fp8_e5m2*, unsigned char*);
+extern "C" __global__ void mx_quantize_f16_f4e2m1(
+    size_t, const __half*, bool, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_f16_f6e2m3(
+    size_t, const __half*, bool, cuspec::f6e2m3*, unsigned char*);
+extern "C" __global__ void mx_quantize_f16_f6e3m2(
+    size_t, const __half*, bool, cuspec::f6e3m2*, unsigned char*);
+extern "C" __global__ void mx_quantize_f16_f8e4m3(
+    size_t, const __half*, bool, __nv_fp8_e4m3*, unsigned char*);
+extern "C" __global__ void mx_quantize_f16_f8e5m2(
+    size_t, const __half*, bool, __nv_fp8_e5m2*, unsigned char*);
+extern "C" __global__ void mx_quantize_f32_f4e2m1(
+    size_t, const float*, bool, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_f32_f6e2m3(
+    size_t, const float*, bool, cuspec::f6e2m3*, unsigned char*);
+extern "C" __global__ void mx_quantize_f32_f6e3m2(
+    size_t, const float*, bool, cuspec::f6e3m2*, unsigned char*);
+extern "C" __global__ void mx_quantize_f32_f8e4m3(
+    size_t, const float*, bool, __nv_fp8_e4m3*, unsigned char*);
+extern "C" __global__ void mx_quantize_f32_f8e5m2(
+    size_t, const float*, bool, __nv_fp8_e5m2*, unsigned char*);
 extern "C" __global__ void ne_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
 extern "C" __global__ void ne_bf16_strided(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*, cuspec::Layout<3>);
@@ -3343,14 +3470,25 @@ struct Rule {
   size_t row_length = 1;
   bool splits_rows = false;         // whether several blocks can share one row
   size_t most_blocks = 0x7fffffff;  // the kernels loop over what is left
+  size_t tiles = 0;                 // if not 0, one block for each of these instead
 };
+
+// Of a matrix product. Each group of rows may end in a partial tile.
+inline Rule tiles(
+    unsigned int block, size_t tile_rows, size_t tile_columns, size_t n, size_t columns,
+    size_t repeats, size_t groups) {
+  Rule rule{block, tile_rows * tile_columns};
+  const size_t down = (n + tile_rows - 1) / tile_rows + groups;
+  rule.tiles = down * ((columns + tile_columns - 1) / tile_columns) * repeats;
+  return rule;
+}
 
 template <class Kernel, class... Argument>
 cudaError_t start(Kernel* kernel, Rule rule, cudaStream_t stream, size_t n, Argument... arguments) {
   if (n == 0) return cudaSuccess;
   size_t length = rule.row_length == 0 ? 1 : rule.row_length;
   if (!rule.splits_rows && length > rule.elements_per_block) length = rule.elements_per_block;
-  const size_t blocks = (n * length - 1) / rule.elements_per_block + 1;
+  const size_t blocks = rule.tiles ? rule.tiles : (n * length - 1) / rule.elements_per_block + 1;
   const dim3 grid(static_cast<unsigned int>(blocks < rule.most_blocks ? blocks : rule.most_blocks));
   void* addresses[] = {&n, &arguments...};
   const void* entry_point = reinterpret_cast<const void*>(kernel);
@@ -10360,6 +10498,59 @@ inline cudaError_t gelu_tanh_f8e5m2_strided(
   return detail::start(::gelu_tanh_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
+inline cudaError_t grouped_matmul_bf16(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const __nv_bfloat16* weights, bool transposed,
+    const std::int64_t* offsets, const float* routing, const float* scale_x,
+    const float* scale_weights, void* out, cuspec::OutputType out_type) {
+  return detail::start(
+      ::grouped_matmul_bf16, detail::tiles(256, 128, 256, n, columns, 1, experts), stream, n,
+      columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
+      out, out_type);
+}
+
+inline cudaError_t grouped_matmul_f16(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const __half* weights, bool transposed, const std::int64_t* offsets, const float* routing,
+    const float* scale_x, const float* scale_weights, void* out, cuspec::OutputType out_type) {
+  return detail::start(
+      ::grouped_matmul_f16, detail::tiles(256, 128, 256, n, columns, 1, experts), stream, n,
+      columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
+      out, out_type);
+}
+
+inline cudaError_t grouped_matmul_f32(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const float* x,
+    const float* weights, bool transposed, const std::int64_t* offsets, const float* routing,
+    const float* scale_x, const float* scale_weights, void* out, cuspec::OutputType out_type) {
+  return detail::start(
+      ::grouped_matmul_f32, detail::tiles(128, 32, 128, n, columns, 1, experts), stream, n, columns,
+      depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights, out,
+      out_type);
+}
+
+inline cudaError_t grouped_matmul_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weights, bool transposed,
+    const std::int64_t* offsets, const float* routing, const float* scale_x,
+    const float* scale_weights, void* out, cuspec::OutputType out_type) {
+  return detail::start(
+      ::grouped_matmul_f8e4m3, detail::tiles(256, 128, 256, n, columns, 1, experts), stream, n,
+      columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
+      out, out_type);
+}
+
+inline cudaError_t grouped_matmul_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_fp8_e5m2* x, const __nv_fp8_e5m2* weights, bool transposed,
+    const std::int64_t* offsets, const float* routing, const float* scale_x,
+    const float* scale_weights, void* out, cuspec::OutputType out_type) {
+  return detail::start(
+      ::grouped_matmul_f8e5m2, detail::tiles(256, 128, 256, n, columns, 1, experts), stream, n,
+      columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
+      out, out_type);
+}
+
 inline cudaError_t gt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
   return detail::start(::gt_bf16, {256, 2048}, stream, n, a, b, out);
@@ -11582,6 +11773,57 @@ inline cudaError_t lt_u8_strided(
   return detail::start(::lt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
 }
 
+inline cudaError_t matmul_bf16(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const __nv_bfloat16* a, const __nv_bfloat16* b, bool transposed, const float* scale_a,
+    const float* scale_b, void* out, cuspec::OutputType out_type, void* workspace,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::matmul_bf16, detail::tiles(256, 128, 256, n, columns, batch * splits, 0), stream, n,
+      columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, out, out_type, workspace,
+      layout);
+}
+
+inline cudaError_t matmul_f16(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const __half* a, const __half* b, bool transposed, const float* scale_a, const float* scale_b,
+    void* out, cuspec::OutputType out_type, void* workspace, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::matmul_f16, detail::tiles(256, 128, 256, n, columns, batch * splits, 0), stream, n, columns,
+      depth, batch, splits, a, b, transposed, scale_a, scale_b, out, out_type, workspace, layout);
+}
+
+inline cudaError_t matmul_f32(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const float* a, const float* b, bool transposed, const float* scale_a, const float* scale_b,
+    void* out, cuspec::OutputType out_type, void* workspace, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::matmul_f32, detail::tiles(128, 32, 128, n, columns, batch * splits, 0), stream, n, columns,
+      depth, batch, splits, a, b, transposed, scale_a, scale_b, out, out_type, workspace, layout);
+}
+
+inline cudaError_t matmul_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool transposed, const float* scale_a,
+    const float* scale_b, void* out, cuspec::OutputType out_type, void* workspace,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::matmul_f8e4m3, detail::tiles(256, 128, 256, n, columns, batch * splits, 0), stream, n,
+      columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, out, out_type, workspace,
+      layout);
+}
+
+inline cudaError_t matmul_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool transposed, const float* scale_a,
+    const float* scale_b, void* out, cuspec::OutputType out_type, void* workspace,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::matmul_f8e5m2, detail::tiles(256, 128, 256, n, columns, batch * splits, 0), stream, n,
+      columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, out, out_type, workspace,
+      layout);
+}
+
 inline cudaError_t max_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, __nv_bfloat16* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
@@ -12416,6 +12658,299 @@ inline cudaError_t mul_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
   return detail::start(::mul_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+}
+
+inline cudaError_t mx_dequantize_f4e2m1_bf16(
+    cudaStream_t stream, size_t n, const std::uint8_t* codes, const std::uint8_t* scales,
+    __nv_bfloat16* out) {
+  return detail::start(::mx_dequantize_f4e2m1_bf16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f4e2m1_f16(
+    cudaStream_t stream, size_t n, const std::uint8_t* codes, const std::uint8_t* scales,
+    __half* out) {
+  return detail::start(::mx_dequantize_f4e2m1_f16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f4e2m1_f32(
+    cudaStream_t stream, size_t n, const std::uint8_t* codes, const std::uint8_t* scales,
+    float* out) {
+  return detail::start(::mx_dequantize_f4e2m1_f32, {256, 96}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f6e2m3_bf16(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* codes, const std::uint8_t* scales,
+    __nv_bfloat16* out) {
+  return detail::start(::mx_dequantize_f6e2m3_bf16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f6e2m3_f16(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* codes, const std::uint8_t* scales,
+    __half* out) {
+  return detail::start(::mx_dequantize_f6e2m3_f16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f6e2m3_f32(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* codes, const std::uint8_t* scales,
+    float* out) {
+  return detail::start(::mx_dequantize_f6e2m3_f32, {256, 96}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f6e3m2_bf16(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* codes, const std::uint8_t* scales,
+    __nv_bfloat16* out) {
+  return detail::start(::mx_dequantize_f6e3m2_bf16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f6e3m2_f16(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* codes, const std::uint8_t* scales,
+    __half* out) {
+  return detail::start(::mx_dequantize_f6e3m2_f16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f6e3m2_f32(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* codes, const std::uint8_t* scales,
+    float* out) {
+  return detail::start(::mx_dequantize_f6e3m2_f32, {256, 96}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f8e4m3_bf16(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* codes, const std::uint8_t* scales,
+    __nv_bfloat16* out) {
+  return detail::start(::mx_dequantize_f8e4m3_bf16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f8e4m3_f16(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* codes, const std::uint8_t* scales,
+    __half* out) {
+  return detail::start(::mx_dequantize_f8e4m3_f16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f8e4m3_f32(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* codes, const std::uint8_t* scales,
+    float* out) {
+  return detail::start(::mx_dequantize_f8e4m3_f32, {256, 96}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f8e5m2_bf16(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* codes, const std::uint8_t* scales,
+    __nv_bfloat16* out) {
+  return detail::start(::mx_dequantize_f8e5m2_bf16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f8e5m2_f16(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* codes, const std::uint8_t* scales,
+    __half* out) {
+  return detail::start(::mx_dequantize_f8e5m2_f16, {256, 192}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_dequantize_f8e5m2_f32(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* codes, const std::uint8_t* scales,
+    float* out) {
+  return detail::start(::mx_dequantize_f8e5m2_f32, {256, 96}, stream, n, codes, scales, out);
+}
+
+inline cudaError_t mx_linear_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  return detail::start(
+      ::mx_linear_bf16_f8e4m3, detail::tiles(256, 128, 256, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_bf16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  return detail::start(
+      ::mx_linear_bf16_f8e5m2, detail::tiles(256, 128, 256, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_decode_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  return detail::start(
+      ::mx_linear_decode_bf16_f8e4m3, detail::tiles(128, 16, 32, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_decode_bf16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  return detail::start(
+      ::mx_linear_decode_bf16_f8e5m2, detail::tiles(128, 16, 32, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_decode_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  return detail::start(
+      ::mx_linear_decode_f16_f8e4m3, detail::tiles(128, 16, 32, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_decode_f16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  return detail::start(
+      ::mx_linear_decode_f16_f8e5m2, detail::tiles(128, 16, 32, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  return detail::start(
+      ::mx_linear_f16_f8e4m3, detail::tiles(256, 128, 256, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_f16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  return detail::start(
+      ::mx_linear_f16_f8e5m2, detail::tiles(256, 128, 256, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_medium_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  return detail::start(
+      ::mx_linear_medium_bf16_f8e4m3, detail::tiles(128, 64, 128, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_medium_bf16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  return detail::start(
+      ::mx_linear_medium_bf16_f8e5m2, detail::tiles(128, 64, 128, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_medium_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  return detail::start(
+      ::mx_linear_medium_f16_f8e4m3, detail::tiles(128, 64, 128, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_linear_medium_f16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  return detail::start(
+      ::mx_linear_medium_f16_f8e5m2, detail::tiles(128, 64, 128, n, columns, splits, 0), stream, n,
+      columns, depth, splits, x, codes, scales, out, out_type, workspace);
+}
+
+inline cudaError_t mx_quantize_bf16_f4e2m1(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, std::uint8_t* codes,
+    std::uint8_t* scales) {
+  return detail::start(
+      ::mx_quantize_bf16_f4e2m1, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_bf16_f6e2m3(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, cuspec::f6e2m3* codes,
+    std::uint8_t* scales) {
+  return detail::start(
+      ::mx_quantize_bf16_f6e2m3, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_bf16_f6e3m2(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, cuspec::f6e3m2* codes,
+    std::uint8_t* scales) {
+  return detail::start(
+      ::mx_quantize_bf16_f6e3m2, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, __nv_fp8_e4m3* codes,
+    std::uint8_t* scales) {
+  return detail::start(
+      ::mx_quantize_bf16_f8e4m3, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_bf16_f8e5m2(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, __nv_fp8_e5m2* codes,
+    std::uint8_t* scales) {
+  return detail::start(
+      ::mx_quantize_bf16_f8e5m2, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f16_f4e2m1(
+    cudaStream_t stream, size_t n, const __half* x, bool round_up, std::uint8_t* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f16_f4e2m1, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f16_f6e2m3(
+    cudaStream_t stream, size_t n, const __half* x, bool round_up, cuspec::f6e2m3* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f16_f6e2m3, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f16_f6e3m2(
+    cudaStream_t stream, size_t n, const __half* x, bool round_up, cuspec::f6e3m2* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f16_f6e3m2, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f16_f8e4m3(
+    cudaStream_t stream, size_t n, const __half* x, bool round_up, __nv_fp8_e4m3* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f16_f8e4m3, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f16_f8e5m2(
+    cudaStream_t stream, size_t n, const __half* x, bool round_up, __nv_fp8_e5m2* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f16_f8e5m2, {256, 256}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f32_f4e2m1(
+    cudaStream_t stream, size_t n, const float* x, bool round_up, std::uint8_t* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f32_f4e2m1, {256, 128}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f32_f6e2m3(
+    cudaStream_t stream, size_t n, const float* x, bool round_up, cuspec::f6e2m3* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f32_f6e2m3, {256, 128}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f32_f6e3m2(
+    cudaStream_t stream, size_t n, const float* x, bool round_up, cuspec::f6e3m2* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f32_f6e3m2, {256, 128}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f32_f8e4m3(
+    cudaStream_t stream, size_t n, const float* x, bool round_up, __nv_fp8_e4m3* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f32_f8e4m3, {256, 128}, stream, n, x, round_up, codes, scales);
+}
+
+inline cudaError_t mx_quantize_f32_f8e5m2(
+    cudaStream_t stream, size_t n, const float* x, bool round_up, __nv_fp8_e5m2* codes,
+    std::uint8_t* scales) {
+  return detail::start(::mx_quantize_f32_f8e5m2, {256, 128}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t ne_bf16(

@@ -12,6 +12,7 @@
 
 #include "collective.cuh"
 #include "strided.cuh"
+#include "tickets.cuh"
 
 namespace cuspec {
 
@@ -147,15 +148,6 @@ __device__ __forceinline__ void accumulate(
   while (step < end) take(load<Lanes>(x + locate(reduced, step * spacing).of[0]));
 }
 
-// Whether this block is the last of `splits` to get here. If so, it sees what the others wrote.
-__device__ __forceinline__ bool arrives_last(unsigned int* ticket, unsigned int splits) {
-  __threadfence();
-  __syncthreads();
-  const bool is_last = threadIdx.x == 0 && atomicInc(ticket, splits - 1) == splits - 1;
-  __threadfence();
-  return __syncthreads_or(is_last);
-}
-
 template <class Algebra, class State>
 __device__ __forceinline__ State merge_partials(
     const Words<State>* partials, size_t n, size_t result, unsigned int results,
@@ -188,7 +180,7 @@ __device__ __forceinline__ void reduce_tiles(
     const Layout<1>& reduced, const ReducePlan& plan) {
   using State = typename Algebra::State;
   constexpr int own_results = Across ? Lanes : 1;
-  const auto partials = [&] { return reinterpret_cast<Words<State>*>(tickets + 1024); };
+  const auto partials = [&] { return reinterpret_cast<Words<State>*>(tickets + ticket_count); };
   const unsigned int worker_step = plan.across ? plan.columns : 1;
   const unsigned int column_step = plan.across ? 1 : plan.workers;
   const unsigned int worker = threadIdx.x >> log2_of(worker_step) & (plan.workers - 1);

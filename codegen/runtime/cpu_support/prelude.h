@@ -90,12 +90,15 @@ T __shfl_sync(unsigned int mask, T value, int lane, int width = 32) {
   return cuspec_cpu::shuffle(mask, value, cuspec_cpu::lane() / width * width + lane % width);
 }
 
+inline void __syncwarp() { __shfl_xor_sync(0xffffffffu, 0, 0); }
+
 inline int __any_sync(unsigned int mask, int vote) {
   for (int flip = 1; flip < 32; flip *= 2) vote |= __shfl_xor_sync(mask, vote, flip);
   return vote != 0;
 }
 
 inline uint4 __ldcs(const uint4* address) { return *address; }
+inline float4 __ldcg(const float4* address) { return *address; }
 inline void __stcs(uint4* address, uint4 value) { *address = value; }
 
 inline float __double2float_rd(double x) { return cuspec_cpu::round_down(x); }
@@ -112,6 +115,10 @@ inline unsigned int __byte_perm(unsigned int low, unsigned int high, unsigned in
   unsigned int result = 0;
   for (int i = 0; i < 4; ++i) result |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
   return result;
+}
+
+inline unsigned int __funnelshift_l(unsigned int low, unsigned int high, unsigned int shift) {
+  return (static_cast<unsigned long long>(high) << 32 | low) << shift % 32 >> 32;
 }
 
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {

@@ -1,0 +1,71 @@
+"""The workloads of mx_quantize and mx_dequantize."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from codegen.bench.workload import Peer, Workload, part_of, random_tensor, wrap
+from codegen.dtypes import BY_NAME, DType
+from codegen.emit.kernel import Entry
+from codegen.emit.loops import mx_block
+from codegen.runtime.cuda import require_cupy
+from codegen.runtime.functions import function_for
+from codegen.runtime.tensors import Shape, Tensor
+from codegen.spec.tensor import TensorInstance
+from codegen.verify.tensor_reference import expect
+
+_WIDTH = 4096
+
+
+def random_scales(shape: Shape) -> Tensor:
+    """Those of weights of the usual size."""
+    bytes_ = require_cupy().random.randint(116, 122, shape, dtype="int32").astype("uint8")
+    return wrap(bytes_, BY_NAME["f8e8m0"])
+
+
+def _peer(torch: Any, code: DType, wide: DType, is_quantizing: bool) -> Peer | None:
+    if not code.is_fp8:
+        return None
+    largest, top = code.layout.largest, int(np.log2(code.layout.largest))
+    code_type, wide_type = (getattr(torch, x.numpy.name) for x in (code, wide))
+
+    def power_of_two(biased: Any) -> Any:
+        return (biased << 23).view(torch.float32)
+
+    def quantize(x: Any) -> Any:
+        blocks = x.float().reshape(-1, mx_block)
+        scales = ((blocks.abs().amax(1, True).view(torch.int32) >> 23) - top).clamp(min=0)
+        codes = (blocks * power_of_two(254 - scales)).clamp(-largest, largest)
+        return codes.to(code_type), scales.to(torch.uint8)
+
+    def dequantize(codes: Any, scales: Any) -> Any:
+        factors = power_of_two(scales.view(torch.uint8).int().reshape(-1, 1))
+        return (codes.float().reshape(-1, mx_block) * factors).to(wide_type)
+
+    return quantize if is_quantizing else dequantize
+
+
+def workloads(entry: Entry, instance: TensorInstance, count: int) -> Iterator[Workload]:
+    target, rows = entry.target, max(1, count // _WIDTH)
+    assert target
+    is_quantizing = entry.pattern == "mx_quantize"
+    code, wide = (target, entry.dtype) if is_quantizing else (entry.dtype, target)
+    if is_quantizing:
+        inputs = [random_tensor(wide, (rows, _WIDTH))]
+    else:
+        stored, width = (BY_NAME["u8"], _WIDTH // 2) if code.bits == 4 else (code, _WIDTH)
+        inputs = [random_tensor(stored, (rows, width)), random_scales((rows, _WIDTH // mx_block))]
+
+    def is_right(result: Any) -> bool:
+        expected = expect(instance, [part_of(x, np.s_[-1:]) for x in inputs], {"to": target})
+        pairs = zip(expected, result if is_quantizing else [result], strict=True)
+        return not any(right.compare(part_of(out, -1)).wrong.any() for right, out in pairs)
+
+    yield Workload(
+        "",
+        inputs,
+        lambda op: function_for(entry)(op, *inputs, target),
+        is_right,
+        lambda torch: _peer(torch, code, wide, is_quantizing),
+    )

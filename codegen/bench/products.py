@@ -1,0 +1,154 @@
+"""The workloads of the matrix products. The peer is cuBLAS, through PyTorch."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen.bench.mx import random_scales
+from codegen.bench.workload import Peer, Workload, as_torch, part_of, random_tensor, restrided, wrap
+from codegen.dtypes import BY_NAME, Array, DType
+from codegen.emit.kernel import Entry
+from codegen.emit.loops import mx_block
+from codegen.runtime.cuda import require_cupy
+from codegen.runtime.functions import function_for
+from codegen.runtime.tensors import Tensor
+from codegen.spec.tensor import TensorInstance
+from codegen.verify.tensor_reference import expect
+
+_BF16 = BY_NAME["bf16"]
+_BYTES_TO_ROTATE = 500 << 20  # ten times a large cache
+_ROWS_BY_TILE = {16: (1, 16), 64: (64,), 128: (256, 4096)}
+_SAMPLE = np.s_[-3:]
+
+
+def _turns(weight_bytes: int) -> int:
+    return min(-(-_BYTES_TO_ROTATE // weight_bytes), 16)
+
+
+def _checker(instance: TensorInstance, *sample: Array) -> Callable[[Tensor], bool]:
+    """The sample gives the result's last rows and columns."""
+
+    def is_right(out: Tensor) -> bool:
+        (right,) = expect(instance, sample, {})
+        corner = part_of(out, (*[-1] * (len(out.shape) - 2), _SAMPLE, _SAMPLE))
+        return not right.compare(corner.reshape(-1)).wrong.any()
+
+    return is_right
+
+
+def _peer_dtype(dtype: DType) -> DType:
+    """cuBLAS has fp8 products only on some GPUs, and in some layouts."""
+    return _BF16 if dtype.is_fp8 else dtype
+
+
+def _transposed(matrices: Tensor) -> Tensor:
+    shape, strides = ((*x[:-2], x[-1], x[-2]) for x in (matrices.shape, matrices.strides))
+    return restrided(matrices, shape, strides)
+
+
+def _cublas(a: Tensor, b: Tensor, dtype: DType, turns: int) -> Callable[[Any], Peer]:
+    def peer(torch: Any) -> Peer:
+        left, *rights = (
+            as_torch(torch, restrided(random_tensor(dtype, x.shape, seed), x.shape, x.strides))
+            for seed, x in [(0, a), *[(1, b)] * turns]
+        )
+        return lambda *_: [left @ right for right in rights]
+
+    return peer
+
+
+def _workload(
+    entry: Entry,
+    case: str,
+    calls: Sequence[Sequence[Tensor]],
+    is_right: Callable[[Tensor], bool],
+    peer: Callable[[Any], Peer | None],
+) -> Workload:
+    def call(op: Any) -> Tensor:
+        outputs: list[Tensor] = [function_for(entry)(op, *inputs) for inputs in calls]
+        return outputs[0]
+
+    return Workload(case, calls[0], call, is_right, peer, turns=len(calls))
+
+
+def _mx_linears(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+    assert entry.tile and entry.target
+    for columns, depth in ((16384, 16384), (14336, 4096)):
+        weights = [
+            (
+                random_tensor(entry.target, (columns, depth), 1),
+                random_scales((columns, depth // mx_block)),
+            )
+            for _ in range(_turns(columns * depth))
+        ]
+        for rows in _ROWS_BY_TILE[entry.tile.rows]:
+            x = random_tensor(entry.dtype, (rows, depth))
+            calls = [(x, *pair) for pair in weights]
+            yield _workload(
+                entry,
+                f"{rows} x {columns} x {depth}",
+                calls,
+                _checker(instance, *(part_of(tensor, _SAMPLE) for tensor in calls[0])),
+                _cublas(x, _transposed(weights[0][0]), _BF16, len(weights)),
+            )
+
+
+def _matmuls(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+    for batch, rows, columns, depth, is_transposed in (
+        (1, 4096, 4096, 4096, False),
+        (1, 4096, 4096, 4096, True),
+        (64, 1024, 1024, 128, True),
+        (1, 16, 14336, 4096, True),
+    ):
+        a = random_tensor(entry.dtype, (batch, rows, depth))
+        shape = (batch, columns, depth) if is_transposed else (batch, depth, columns)
+        turns = _turns(batch * columns * depth * entry.dtype.size) if rows < 128 else 1
+        stored = [random_tensor(entry.dtype, shape, 1) for _ in range(turns)]
+        last = part_of(stored[0], -1)
+        sample = (last.T if is_transposed else last)[:, _SAMPLE]
+        calls = [(a, _transposed(b) if is_transposed else b) for b in stored]
+        yield _workload(
+            entry,
+            f"{batch} of {rows} x {columns} x {depth}" + ", b transposed" * is_transposed,
+            calls,
+            _checker(instance, part_of(a, (-1, _SAMPLE)), sample),
+            _cublas(*calls[0], _peer_dtype(entry.dtype), turns),
+        )
+
+
+def _one_call_an_expert(x: Tensor, weights: Tensor, offsets: Array) -> Callable[[Any], Peer]:
+    def peer(torch: Any) -> Peer:
+        dtype = _peer_dtype(x.dtype)
+        parts = as_torch(torch, random_tensor(dtype, x.shape)).split(np.diff(offsets).tolist())
+        stored = random_tensor(dtype, weights.shape, 1)
+        matrices = as_torch(torch, restrided(stored, weights.shape, weights.strides)).unbind()
+        return lambda *_: [part @ matrix for part, matrix in zip(parts, matrices, strict=True)]
+
+    return peer
+
+
+def _grouped_matmuls(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+    for experts, rows, columns, depth in (
+        (8, 8192, 14336, 4096),
+        (128, 32768, 768, 2048),
+        (128, 1024, 768, 2048),
+    ):
+        counts = np.random.default_rng(0).multinomial(rows, [1 / experts] * experts)
+        offsets = np.cumsum([0, *counts])
+        x = random_tensor(entry.dtype, (rows, depth))
+        stored = random_tensor(entry.dtype, (experts, columns, depth), 1)
+        starts = wrap(require_cupy().asarray(offsets.astype("uint64")), BY_NAME["i64"])
+        sample = (part_of(x, _SAMPLE), part_of(stored, (-1, _SAMPLE)).T[None], np.array([0, 3]))
+        yield _workload(
+            entry,
+            f"{experts} experts, {rows} x {columns} x {depth}",
+            [(x, _transposed(stored), starts)],
+            _checker(instance, *sample),
+            _one_call_an_expert(x, _transposed(stored), offsets),
+        )
+
+
+def workloads(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+    make = {"mx_linear": _mx_linears, "matmul": _matmuls, "grouped_matmul": _grouped_matmuls}
+    return make[entry.pattern](entry, instance)
