@@ -24,6 +24,7 @@ matrix: .venv/base
 
 resources: .venv/base
 	$(CUSPEC) compile --toolkit 13.0 --arch sm_90 --resources tests/resources --record
+	$(CUSPEC) compile --toolkit 13.0 --arch sm_90a --resources tests/resources --record
 
 bench: .venv/cuda
 	$(CUSPEC) bench $(ARGS)

@@ -152,9 +152,9 @@ FEATURES = {
         ),
         Feature(
             "warpgroup_mma",
-            "tensor cores that run in the background, and over 48 KiB of static shared memory",
+            "tensor cores that run in the background; large static shared memory",
             (Since(90, (13, 0), arch_specific=True, is_alone=True),),
-            ".shared .b8 large[65536]; st.volatile.shared.u32 [large], r; wgmma.fence.sync.aligned;",
+            ".shared .b8 s[200000]; st.volatile.shared.u32 [s], r; wgmma.fence.sync.aligned;",
         ),
     )
 }

@@ -16,11 +16,11 @@ extern "C" __global__ void __launch_bounds__(128, 4) mx_linear_decode_bf16_f8e4m
 }
 
 // x times the transpose of the weights, each of which is a code times its block's scale.
-extern "C" __global__ void __launch_bounds__(128, 2) mx_linear_medium_bf16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) mx_linear_medium_bf16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const __nv_fp8_e4m3* codes, const unsigned char* scales, void* out, cuspec::OutputType out_type,
     void* workspace) {
-  cuspec::mx_linear<cuspec::Tile<64, 128, 1>>(
+  cuspec::mx_linear<cuspec::Tile<64, 256, 1>>(
       n, columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 
@@ -43,11 +43,11 @@ extern "C" __global__ void __launch_bounds__(128, 4) mx_linear_decode_bf16_f8e5m
 }
 
 // x times the transpose of the weights, each of which is a code times its block's scale.
-extern "C" __global__ void __launch_bounds__(128, 2) mx_linear_medium_bf16_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 1) mx_linear_medium_bf16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const __nv_fp8_e5m2* codes, const unsigned char* scales, void* out, cuspec::OutputType out_type,
     void* workspace) {
-  cuspec::mx_linear<cuspec::Tile<64, 128, 1>>(
+  cuspec::mx_linear<cuspec::Tile<64, 256, 1>>(
       n, columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 

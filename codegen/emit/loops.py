@@ -12,7 +12,15 @@ reduce_tasks = 512  # the most into which a reduction with few results is split
 sort_run = 2048  # columns that one block sorts
 conv_channels = 8  # that one thread makes
 mx_block = 32  # elements that share a scale
-quantize_passes, dequantize_passes = 4, 3  # packs for each thread
+quantize_passes, dequantize_passes = 6, 3  # packs for each thread
+# By a product's tile: its teams along the depth, and the blocks that share a multiprocessor.
+product_tiles = {
+    (16, 32): (4, 4),
+    (32, 128): (1, 3),
+    (64, 128): (1, 2),
+    (64, 256): (1, 1),
+    (128, 256): (1, 1),
+}
 split_depth = 128  # a matrix product is split at multiples of this
 
 # Callers size a reduction's workspace by these, so they cannot grow. They allow 2048 tasks.

@@ -20,8 +20,7 @@ from codegen.runtime.layout import make_layout
 from codegen.runtime.mx import scaled_codes
 from codegen.runtime.tensors import Library, Tensor, is_device_array
 
-# By a tile's rows, the blocks that fill a large GPU. Fixed, so that no result depends on the card.
-_BLOCKS_WANTED = {16: 512, 32: 384, 64: 256, 128: 128}
+_MULTIPROCESSORS = 128  # fixed, so that the order of a sum does not depend on the card
 _LEAST_DEPTH = 512  # of a split that pays
 
 
@@ -41,7 +40,9 @@ def _splitting(
     batch, rows, columns, depth = sizes
     tiles = entry.tile.count(rows, columns, batch)
     if splits is None:
-        splits = max(1, min(_BLOCKS_WANTED[entry.tile.rows] // (tiles or 1), depth // _LEAST_DEPTH))
+        parts, resident = loops.product_tiles[entry.tile.rows, entry.tile.columns]
+        room = _MULTIPROCESSORS * resident // (tiles or 1)
+        splits = max(1, min(room, depth // (parts * _LEAST_DEPTH)))
     elif not isinstance(splits, numbers.Integral) or splits < 1:
         raise InputError(f"{op.name}: splits must be a whole number from 1 up, not {splits!r}")
     splits = min(int(splits), -(-depth // loops.split_depth))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from codegen.dtypes import BOOL, BY_NAME, F32, DType
+from codegen.dtypes import BOOL, BY_NAME, F16, F32, DType
 from codegen.emit import loops
 from codegen.emit.formula import Formula, write_reduction
 from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role, Tile
@@ -12,7 +12,6 @@ from codegen.spec.reduction import ReductionInstance
 from codegen.spec.tensor import TensorInstance
 
 _I32, _I64, _U8 = (BY_NAME[name] for name in ("i32", "i64", "u8"))
-_LARGE_TILE, _MEDIUM_TILE, _SMALL_TILE = Tile(128, 256), Tile(64, 128), Tile(16, 32)
 
 
 @dataclass(frozen=True)
@@ -76,17 +75,16 @@ def _parameter(
 
 
 def _product(op: str, header: str, parameters: str, tile: Tile, suffix: str = "") -> _Skeleton:
-    parts = 4 if tile == _SMALL_TILE else 1
+    parts, resident = loops.product_tiles[tile.rows, tile.columns]
     launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
     choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
-    resident = {_LARGE_TILE: 1, _MEDIUM_TILE: 2, _SMALL_TILE: 4}.get(tile, 3)
     parameters = f"columns depth {parameters}"
     return _Skeleton(op, header, op, parameters, launch, choices, suffix, tile, resident)
 
 
 def _product_skeletons(op: str, dtype: DType) -> list[_Skeleton]:
     # Without tensor cores a tile is made 16 rows at a time, so a tall one gains nothing.
-    tile = Tile(32, 128) if dtype is F32 else _LARGE_TILE
+    tile = Tile(32, 128) if dtype is F32 else Tile(128, 256)
     if op == "matmul":
         parameters = "batch splits a b transposed scale_a scale_b out out_type workspace layout"
         return [_product(op, "matmul.cuh", parameters, tile)]
@@ -94,7 +92,9 @@ def _product_skeletons(op: str, dtype: DType) -> list[_Skeleton]:
         parameters = "experts x weights transposed offsets routing scale_x scale_weights"
         return [_product(op, "matmul.cuh", f"{parameters} out out_type", tile)]
     parameters = "splits x codes scales out out_type workspace"
-    tiles = {"_decode": _SMALL_TILE, "_medium": _MEDIUM_TILE, "": _LARGE_TILE}
+    # The wider one suits Hopper's own tensor cores, which only bf16 uses.
+    medium = Tile(64, 128 if dtype is F16 else 256)
+    tiles = {"_decode": Tile(16, 32), "_medium": medium, "": Tile(128, 256)}
     return [_product(op, "mx_linear.cuh", parameters, x, suffix) for suffix, x in tiles.items()]
 
 

@@ -22,7 +22,9 @@ from codegen.toolchain.resources import Resources
 from codegen.toolchain.sources import Source
 
 FULL_TOOLKITS = ("11.8", "12.1", "12.2", "12.9", "13.0", "13.5")
-FULL_ARCHS = tuple(map(Arch.parse, ("53", "61", "70", "75", "80", "89", "90", "90a", "100", "100a", "120")))
+FULL_ARCHS = tuple(
+    map(Arch.parse, ("53", "61", "70", "75", "80", "89", "90", "90a", "100", "100a", "120"))
+)
 
 Target = tuple[str, Arch]  # a toolkit's name and an architecture
 

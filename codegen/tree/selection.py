@@ -6,11 +6,15 @@ from codegen.errors import InputError, unknown
 from codegen.spec.declaration import Declaration
 from codegen.spec.kinds import AnyInstance, instances
 from codegen.spec.loading import SpecFile, builtin_files, load_file, require_distinct, spec_paths
+from codegen.spec.tensor import TensorOp
 
 
 def _declared(config: Config) -> list[tuple[SpecFile, Declaration]]:
     paths = dict.fromkeys(file.resolve() for path in config.specs for file in spec_paths(path))
     declared = [(file, spec) for file in map(load_file, paths) for spec in file.specs]
+    # Releases add tensor ops, and one must not take a name that a user's op already has.
+    own = {spec.name for file, spec in declared if not file.is_builtin}
+    declared = [(f, x) for f, x in declared if not (isinstance(x, TensorOp) and x.name in own)]
     require_distinct(spec for _, spec in declared)
     return declared
 
@@ -40,9 +44,10 @@ def select_instances(config: Config) -> list[tuple[SpecFile, AnyInstance]]:
     served = {instance.spec.op for _, instance in chosen}
     for _, spec in specs:
         if spec.op not in served and (config.ops or not chosen):
+            second = formats.names(spec.targets) if isinstance(spec, TensorOp) else ""
             raise InputError(
                 f"{spec.op} does not support {', '.join(dtype.name for dtype in dtypes)}; "
-                f"it has {formats.names(spec.dtypes)}",
+                f"it has {formats.names(spec.dtypes)}" + (second and f", with one of {second}"),
                 config.locations.get("dtypes"),
             )
     if not chosen:

@@ -59,11 +59,11 @@ def _matmuls(data: Data, tile: Tile, is_roomy: bool) -> Iterator[Case]:
         b = _swapped(b) if splits == 3 else b
         yield Case((a, b), {"out_dtype": out, "splits": splits}, is_exact=True)
         yield Case((data.normal(5, 520), data.normal(520, 7)), {"out_dtype": out, "splits": splits})
-    for left, right in (
+    for shapes in (
         ((3, 5, 16), (16, 8)), ((5, 16), (2, 16, 8)), ((2, 1, 3, 24), (3, 24, 4)),
         ((16,), (2, 16, 4)), ((3, 16), (16,)), ((0, 2, 8), (0, 8, 4)),
     ):  # fmt: skip
-        yield Case((_whole(data, *left), _whole(data, *right)), {"out_dtype": F32}, is_exact=True)
+        yield Case(tuple(_whole(data, *x) for x in shapes), {"out_dtype": F32}, is_exact=True)
     a, b = data.normal(20, 136), data.normal(136, 24)
     for operands in (
         (_spoiled(data, a), b), (a, _spoiled(data, b)), (a, _swapped(_spoiled(data, b))),

@@ -26,7 +26,7 @@ enum class Feature {
   mma_f16,  // tensor cores for f16, and for fp8 widened to it
   mma_bf16,  // tensor cores for bf16, and twice the depth for f16
   async_copy,  // copies into shared memory that run in the background
-  warpgroup_mma,  // tensor cores that run in the background, and over 48 KiB of static shared memory
+  warpgroup_mma,  // tensor cores that run in the background; large static shared memory
 };
 
 enum class DType {

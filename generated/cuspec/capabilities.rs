@@ -40,7 +40,7 @@ pub enum Feature {
     MmaBf16,
     /// copies into shared memory that run in the background
     AsyncCopy,
-    /// tensor cores that run in the background, and over 48 KiB of static shared memory
+    /// tensor cores that run in the background; large static shared memory
     WarpgroupMma,
 }
 

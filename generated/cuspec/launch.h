@@ -12827,7 +12827,7 @@ inline cudaError_t mx_linear_medium_bf16_f8e4m3(
     const __nv_bfloat16* x, const __nv_fp8_e4m3* codes, const std::uint8_t* scales, void* out,
     cuspec::OutputType out_type, void* workspace) {
   return detail::start(
-      ::mx_linear_medium_bf16_f8e4m3, detail::tiles(128, 64, 128, n, columns, splits, 0), stream, n,
+      ::mx_linear_medium_bf16_f8e4m3, detail::tiles(256, 64, 256, n, columns, splits, 0), stream, n,
       columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 
@@ -12836,7 +12836,7 @@ inline cudaError_t mx_linear_medium_bf16_f8e5m2(
     const __nv_bfloat16* x, const __nv_fp8_e5m2* codes, const std::uint8_t* scales, void* out,
     cuspec::OutputType out_type, void* workspace) {
   return detail::start(
-      ::mx_linear_medium_bf16_f8e5m2, detail::tiles(128, 64, 128, n, columns, splits, 0), stream, n,
+      ::mx_linear_medium_bf16_f8e5m2, detail::tiles(256, 64, 256, n, columns, splits, 0), stream, n,
       columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 
@@ -12862,95 +12862,95 @@ inline cudaError_t mx_quantize_bf16_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, std::uint8_t* codes,
     std::uint8_t* scales) {
   return detail::start(
-      ::mx_quantize_bf16_f4e2m1, {256, 256}, stream, n, x, round_up, codes, scales);
+      ::mx_quantize_bf16_f4e2m1, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_bf16_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, cuspec::f6e2m3* codes,
     std::uint8_t* scales) {
   return detail::start(
-      ::mx_quantize_bf16_f6e2m3, {256, 256}, stream, n, x, round_up, codes, scales);
+      ::mx_quantize_bf16_f6e2m3, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_bf16_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, cuspec::f6e3m2* codes,
     std::uint8_t* scales) {
   return detail::start(
-      ::mx_quantize_bf16_f6e3m2, {256, 256}, stream, n, x, round_up, codes, scales);
+      ::mx_quantize_bf16_f6e3m2, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_bf16_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, __nv_fp8_e4m3* codes,
     std::uint8_t* scales) {
   return detail::start(
-      ::mx_quantize_bf16_f8e4m3, {256, 256}, stream, n, x, round_up, codes, scales);
+      ::mx_quantize_bf16_f8e4m3, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_bf16_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool round_up, __nv_fp8_e5m2* codes,
     std::uint8_t* scales) {
   return detail::start(
-      ::mx_quantize_bf16_f8e5m2, {256, 256}, stream, n, x, round_up, codes, scales);
+      ::mx_quantize_bf16_f8e5m2, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f16_f4e2m1(
     cudaStream_t stream, size_t n, const __half* x, bool round_up, std::uint8_t* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f16_f4e2m1, {256, 256}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f16_f4e2m1, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f16_f6e2m3(
     cudaStream_t stream, size_t n, const __half* x, bool round_up, cuspec::f6e2m3* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f16_f6e2m3, {256, 256}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f16_f6e2m3, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f16_f6e3m2(
     cudaStream_t stream, size_t n, const __half* x, bool round_up, cuspec::f6e3m2* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f16_f6e3m2, {256, 256}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f16_f6e3m2, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f16_f8e4m3(
     cudaStream_t stream, size_t n, const __half* x, bool round_up, __nv_fp8_e4m3* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f16_f8e4m3, {256, 256}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f16_f8e4m3, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f16_f8e5m2(
     cudaStream_t stream, size_t n, const __half* x, bool round_up, __nv_fp8_e5m2* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f16_f8e5m2, {256, 256}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f16_f8e5m2, {256, 384}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f32_f4e2m1(
     cudaStream_t stream, size_t n, const float* x, bool round_up, std::uint8_t* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f32_f4e2m1, {256, 128}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f32_f4e2m1, {256, 192}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f32_f6e2m3(
     cudaStream_t stream, size_t n, const float* x, bool round_up, cuspec::f6e2m3* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f32_f6e2m3, {256, 128}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f32_f6e2m3, {256, 192}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f32_f6e3m2(
     cudaStream_t stream, size_t n, const float* x, bool round_up, cuspec::f6e3m2* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f32_f6e3m2, {256, 128}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f32_f6e3m2, {256, 192}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f32_f8e4m3(
     cudaStream_t stream, size_t n, const float* x, bool round_up, __nv_fp8_e4m3* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f32_f8e4m3, {256, 128}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f32_f8e4m3, {256, 192}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t mx_quantize_f32_f8e5m2(
     cudaStream_t stream, size_t n, const float* x, bool round_up, __nv_fp8_e5m2* codes,
     std::uint8_t* scales) {
-  return detail::start(::mx_quantize_f32_f8e5m2, {256, 128}, stream, n, x, round_up, codes, scales);
+  return detail::start(::mx_quantize_f32_f8e5m2, {256, 192}, stream, n, x, round_up, codes, scales);
 }
 
 inline cudaError_t ne_bf16(

@@ -23,10 +23,10 @@ struct Batch {
   const Layout<2>& layout;
 
   template <class Deliver>
-  __device__ __forceinline__ bool tile(const Task& task, Deliver deliver) const {
+  __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const Offsets<2> at = locate(layout, task.matrix);
     const size_t column = task.first_column + Tile::column_of_quad();
-    return multiply_tile<Tile>(
+    multiply_tile<Tile>(
         dense_rows(a + at.of[0], depth, task.first_row, task.rows, task.begin),
         DenseWeights<T>::at(b + at.of[1], columns, depth, transposed, column, task.begin),
         task.length, deliver);
@@ -42,7 +42,7 @@ __device__ __forceinline__ void matmul(
   const Results<T, rule> results{out, out_type, columns};
   const float factor = product_of(scale_a, scale_b);
   for_each_tile<Tile>(
-      blockIdx.x, n, columns, depth, batch, splits, workspace,
+      n, columns, depth, batch, splits, workspace,
       Batch<Tile, T>{a, b, columns, depth, transposed, layout},
       [&](size_t row, size_t column, FourSums sums) { results.write(row, column, sums, factor); });
 }

@@ -105,7 +105,8 @@ __device__ __forceinline__ unsigned int load_word_or_zero(const T* address, bool
 
 // Starts to copy 4 or 16 bytes, or zeros, into shared memory. A run of 8 may change its type.
 template <class To, int Lanes, class From>
-__device__ __forceinline__ void start_copy(Pack<To, Lanes>* target, const From* source, bool exists) {
+__device__ __forceinline__ void start_copy(
+    Pack<To, Lanes>* target, const From* source, bool exists) {
   if constexpr (!IsSame<To, From>::value) {
     *target = convert_run<To>(exists ? load<8>(source) : Pack<From, 8>{});
   } else {

@@ -35,58 +35,43 @@ __device__ __forceinline__ DenseRows<T> dense_rows(
 template <class T, bool IsByte = sizeof(T) == 1> struct MmaOperand { using type = T; };
 template <class T> struct MmaOperand<T, true> { using type = __half; };
 
-template <class Tile, class T>
-__device__ __forceinline__ Pack<float, 4>* staging() {
-  static_assert(mma_packs<Tile> >= fma_packs<Tile>, "either must fit");
-  __shared__ Pack<float, 4> staged[Mma<T>::exists ? mma_packs<Tile> : fma_packs<Tile>];
-  return staged;
-}
-
-template <class Tile>
-__device__ __forceinline__ Pack<float, 4>& sums_of_part(unsigned int part, unsigned int row) {
-  __shared__ Pack<float, 4> sums[Tile::parts][Tile::rows][Tile::columns / 4];
-  return sums[part][row][Tile::member() / 4];
-}
-
-template <class Tile, bool FallsBack, class Rows, class Weights, class Deliver>
-__device__ __forceinline__ bool multiply_part(
+template <class Tile, class Rows, class Weights, class Deliver>
+__device__ __forceinline__ void multiply_part(
     const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
   using T = typename MmaOperand<typename Rows::Element>::type;
+  static_assert(mma_packs<Tile> >= fma_packs<Tile>, "either must fit");
+  __shared__ Pack<float, 4> staged[Mma<T>::exists ? mma_packs<Tile> : fma_packs<Tile>];
   if constexpr (Mma<T>::exists) {
-    const auto stages = reinterpret_cast<Pack<T, 8>*>(staging<Tile, T>());
+    const auto stages = reinterpret_cast<Pack<T, 8>*>(staged);
     const auto short_length = static_cast<unsigned int>(length);
     const bool suits = x.aligned && weights.aligned && length <= 0x7fffffff;
-    if (suits && multiply_by_mma<Tile>(stages, x, weights, short_length, deliver)) return true;
+    if (suits && multiply_by_mma<Tile>(stages, x, weights, short_length, deliver)) return;
   }
-  if constexpr (FallsBack) multiply_by_fma<Tile>(staging<Tile, T>(), x, weights, length, deliver);
-  return FallsBack;
+  multiply_by_fma<Tile>(staged, x, weights, length, deliver);
 }
 
-// The whole block must call this together. It tells whether it made the tile, as it always does
-// if it falls back on FMAs.
-template <class Tile, bool FallsBack = true, class Rows, class Weights, class Deliver>
-__device__ __forceinline__ bool multiply_tile(
+// The whole block must call this together.
+template <class Tile, class Rows, class Weights, class Deliver>
+__device__ __forceinline__ void multiply_tile(
     const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
   if constexpr (Tile::parts == 1) {
-    return multiply_part<Tile, FallsBack>(x, weights, length, deliver);
+    multiply_part<Tile>(x, weights, length, deliver);
   } else {
-    const auto keep = [](unsigned int row, FourSums sums) {
-      sums_of_part<Tile>(Tile::part(), row) = reinterpret<Pack<float, 4>>(sums);
-    };
-    if (!multiply_part<Tile, FallsBack>(x, weights, length, keep)) return false;
+    __shared__ Pack<float, 4> of_parts[Tile::parts][Tile::rows][Tile::columns / 4];
+    const unsigned int quad = Tile::member() / 4;
+    multiply_part<Tile>(x, weights, length, [&](unsigned int row, FourSums sums) {
+      of_parts[Tile::part()][row][quad] = reinterpret<Pack<float, 4>>(sums);
+    });
     __syncthreads();
 #pragma unroll 1
     for (unsigned int row = 4 * Tile::part() + seat_in_quad(); row < x.count;
          row += 4 * Tile::parts) {
       FourSums sums{};
 #pragma unroll
-      for (int i = 0; i < 4 * Tile::parts; ++i) {
-        sums.of[i % 4] += sums_of_part<Tile>(i / 4, row)[i % 4];
-      }
+      for (int i = 0; i < 4 * Tile::parts; ++i) sums.of[i % 4] += of_parts[i / 4][row][quad][i % 4];
       deliver(row, sums);
     }
     __syncthreads();
-    return true;
   }
 }
 

@@ -37,7 +37,8 @@ struct MmaSums {
 
 // The left operand from two of a quad's columns, and the first or the second half of their runs.
 template <class T>
-__device__ __forceinline__ Values<unsigned int, 4> operand(const Runs<T>& runs, int pair, int half) {
+__device__ __forceinline__ Values<unsigned int, 4> operand(
+    const Runs<T>& runs, int pair, int half) {
   const unsigned int* upper = runs.of[2 * pair].words + 2 * half;
   const unsigned int* lower = runs.of[2 * pair + 1].words + 2 * half;
   return {{upper[0], lower[0], upper[1], lower[1]}};

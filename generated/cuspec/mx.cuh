@@ -125,9 +125,10 @@ template <class Code, class T, class Stored>
 __device__ __forceinline__ void quantize(
     size_t n, const T* x, bool round_up, Stored* codes, unsigned char* scales) {
   constexpr int lanes = lanes_for<T>(), team = block_size / lanes;
-  constexpr int bytes = lanes * code_width<Code> / 8, in_word = lesser(lanes, 32 / code_width<Code>);
+  constexpr int bytes = lanes * code_width<Code> / 8;
+  constexpr int in_word = lesser(lanes, 32 / code_width<Code>);
   const auto read = [&](size_t first) { return load_some<lanes>(x + first, is_aligned<lanes>(x)); };
-  for_each_run<lanes, 4>(n, read, [&](Pack<T, lanes> run, size_t first, bool exists) {
+  for_each_run<lanes, 6>(n, read, [&](Pack<T, lanes> run, size_t first, bool exists) {
     const Values<float, lanes> values = widen_lanes<float>(run);
     unsigned int largest = 0;
 #pragma unroll

@@ -10,7 +10,7 @@
 
 namespace cuspec {
 
-template <class Tile, class T, class Code, bool FallsBack>
+template <class Tile, class T, class Code>
 struct Projection {
   const T* x;
   const Code* codes;
@@ -18,14 +18,14 @@ struct Projection {
   size_t columns, depth;
 
   template <class Deliver>
-  __device__ __forceinline__ bool tile(const Task& task, Deliver deliver) const {
+  __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const size_t offset = task.first_column * depth + task.begin;
     const MxMatrix<Code> weights{
         codes + offset, scales + offset / mx::block_size, depth,
         static_cast<unsigned int>(lesser<size_t>(columns - task.first_column, Tile::columns)),
         is_aligned<4>(scales) && depth % (4 * mx::block_size) == 0};
     const auto rows = dense_rows(x, depth, task.first_row, task.rows, task.begin);
-    return multiply_mx_tile<Tile, FallsBack>(rows, weights, task.length, deliver);
+    multiply_mx_tile<Tile>(rows, weights, task.length, deliver);
   }
 };
 
@@ -35,18 +35,10 @@ __device__ __forceinline__ void mx_linear(
     const unsigned char* scales, void* out, OutputType out_type, void* workspace) {
   if (depth % mx::block_size != 0) __trap();
   const Results<T, Overflow::standard> results{out, out_type, columns};
-  const auto finish = [&](size_t row, size_t column, FourSums sums) {
-    results.write(row, column, sums);
-  };
-  size_t job = blockIdx.x;
-  // A loop without the fallback needs no spills, which would cost a brief launch a tenth.
-  if constexpr (Tile::parts > 1 && Mma<T>::exists) {
-    const Projection<Tile, T, Code, false> quick{x, codes, scales, columns, depth};
-    job = for_each_tile<Tile>(job, n, columns, depth, 1, splits, workspace, quick, finish);
-    if (job == no_job) return;
-  }
-  const Projection<Tile, T, Code, true> sure{x, codes, scales, columns, depth};
-  for_each_tile<Tile>(job, n, columns, depth, 1, splits, workspace, sure, finish);
+  for_each_tile<Tile>(
+      n, columns, depth, 1, splits, workspace,
+      Projection<Tile, T, Code>{x, codes, scales, columns, depth},
+      [&](size_t row, size_t column, FourSums sums) { results.write(row, column, sums); });
 }
 
 }  // namespace cuspec

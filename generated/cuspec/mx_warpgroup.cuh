@@ -16,8 +16,7 @@ namespace cuspec {
 template <class Tile, class T, class Code>
 struct alignas(1024) MxStage {
   static constexpr unsigned int depth = 4 * mx::block_size;
-  // A multiprocessor's 228 KiB go to one block of 256 threads, or two of 128.
-  static constexpr int count = Tile::columns / 128 * 112 / (Tile::rows / 4 + Tile::columns / 8 + 2);
+  static constexpr int count = 224 / (Tile::rows / 4 + Tile::columns / 8 + 2);  // by KiB
   static constexpr int spacing = Tile::threads / 8;  // lines that the block copies at a time
 
   struct Quad {
@@ -83,8 +82,8 @@ struct alignas(1024) MxStage {
     Values<unsigned int, 16> codes;
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
-      const void* column = quads[threadIdx.x / 4].codes[i / 4];
-      codes.of[i] = static_cast<const unsigned short*>(column)[16 * block + i % 4 * 4 + seat_in_quad()];
+      const void* column = quads[threadIdx.x / 4].codes[i / 4] + 2 * block;
+      codes.of[i] = static_cast<const unsigned short*>(column)[i % 4 * 4 + seat_in_quad()];
     }
     return codes;
   }
@@ -158,8 +157,8 @@ __device__ __forceinline__ bool multiply_by_warpgroups(
 }
 
 // As multiply_tile.
-template <class Tile, bool FallsBack, class T, class Code, class Deliver>
-__device__ __forceinline__ bool multiply_mx_tile(
+template <class Tile, class T, class Code, class Deliver>
+__device__ __forceinline__ void multiply_mx_tile(
     const DenseRows<T>& x, const MxMatrix<Code>& matrix, size_t length, Deliver deliver) {
   const auto weights = MxWeights<Code>::at(matrix, Tile::column_of_quad());
   if constexpr (WarpgroupMma<T, Tile::rows>::exists) {
@@ -167,11 +166,10 @@ __device__ __forceinline__ bool multiply_mx_tile(
     __shared__ Stage stages[Stage::count];
     const auto short_length = static_cast<unsigned int>(length);
     const bool suits = x.aligned && weights.aligned;
-    if (suits && multiply_by_warpgroups(stages, x, matrix, short_length, deliver)) return true;
+    if (suits && multiply_by_warpgroups(stages, x, matrix, short_length, deliver)) return;
     multiply_by_fma<Tile>(reinterpret_cast<Pack<float, 4>*>(stages), x, weights, length, deliver);
-    return true;
   } else {
-    return multiply_tile<Tile, FallsBack>(x, weights, length, deliver);
+    multiply_tile<Tile>(x, weights, length, deliver);
   }
 }
 

@@ -6,7 +6,8 @@
 //
 // With `splits` above 1, that many blocks share each tile's depth. They need a workspace of
 // 4096 + 16 * splits * batch * rows * ceil(columns / 4) bytes, aligned to 16, of which the first
-// 4096 must be zero; the kernel leaves them so. Without one, or with over 1024 tiles, it is ignored.
+// 4096 must be zero; the kernel leaves them so. With no workspace, or over 1024 tiles,
+// nothing is split.
 #pragma once
 
 #include "multiply.cuh"
@@ -51,8 +52,6 @@ struct Results {
   }
 };
 
-constexpr size_t no_job = ~size_t{0};
-
 // What one block does at a time.
 struct Task {
   size_t matrix, first_row, first_column, begin, length;
@@ -60,81 +59,94 @@ struct Task {
 };
 
 // Adds up the `splits` partial results of a tile in their order. Each has `size` sums of four.
-template <class Finish>
+// This is on every launch's critical path, so it waits for as few loads in turn as it can.
+template <class Tile, class Finish>
 __device__ __forceinline__ void add_partials(
     const float4* partials, size_t size, size_t row_size, unsigned int rows, unsigned int splits,
     Finish finish) {
-  constexpr int in_flight = 4;
+  constexpr int in_flight = lesser(Tile::rows / 4 / Tile::parts, 8), spacing = 4 * Tile::parts;
 #pragma unroll 1
-  for (unsigned int first = seat_in_quad(); first < rows; first += 4 * in_flight) {
+  for (unsigned int first = 4 * Tile::part() + seat_in_quad(); first < rows;
+       first += spacing * in_flight) {
     FourSums sums[in_flight]{};
-#pragma unroll 4
-    for (unsigned int split = 0; split < splits; ++split) {
+#pragma unroll 1
+    for (unsigned int split = 0; split < splits; split += 2) {
 #pragma unroll
-      for (int i = 0; i < in_flight; ++i) {
-        const unsigned int row = lesser(first + 4 * i, rows - 1);
-        const float4 part = __ldcg(partials + split * size + row * row_size);  // not from L1
-        float* sum = sums[i].of;
+      for (int i = 0; i < 2 * in_flight; ++i) {
+        const unsigned int row = first + i / 2 * spacing;
+        const float4* source = partials + (split + i % 2) * size + row * row_size;
+        const bool exists = row < rows && split + i % 2 < splits;
+        const float4 part = exists ? __ldcg(source) : float4{};  // not from L1
+        float* sum = sums[i / 2].of;
         sum[0] += part.x, sum[1] += part.y, sum[2] += part.z, sum[3] += part.w;
       }
     }
 #pragma unroll 1
-    for (unsigned int row = first; row < lesser(first + 4 * in_flight, rows); row += 4) {
-      finish(row, sums[0]);
+    for (int i = 0; i < in_flight && first + i * spacing < rows; ++i) {
+      finish(first + i * spacing, sums[0]);
 #pragma unroll
       for (int later = 1; later < in_flight; ++later) sums[later - 1] = sums[later];
     }
   }
 }
 
+// How the work divides. No result has 2^31 tiles, and 64-bit counts would spill.
+template <class Tile>
+struct Division {
+  unsigned int row_tiles, column_tiles, tiles, splits;
+
+  __device__ __forceinline__ Division(size_t rows, size_t columns, size_t batch, size_t sharers)
+      : row_tiles(static_cast<unsigned int>(divide_up(rows, Tile::rows))),
+        column_tiles(static_cast<unsigned int>(divide_up(columns, Tile::columns))),
+        tiles(static_cast<unsigned int>(batch) * row_tiles * column_tiles),
+        splits(tiles <= ticket_count && sharers > 0 ? lesser<size_t>(sharers, 65536) : 1) {}
+
+  __device__ __forceinline__ Task task(unsigned int job, size_t rows, size_t depth) const {
+    constexpr unsigned int band = 16;  // row tiles that run together, and so share weights
+    const unsigned int tile = job / splits, within = tile % (row_tiles * column_tiles);
+    const unsigned int top = within / column_tiles / band * band;
+    const unsigned int place = within - top * column_tiles, height = lesser(row_tiles - top, band);
+    const size_t first_row = size_t{top + place % height} * Tile::rows;
+    const size_t share = divide_up(divide_up(depth, 128), splits) * 128;
+    const size_t begin = lesser(job % splits * share, depth);
+    return {tile / (row_tiles * column_tiles), first_row, size_t{place / height} * Tile::columns,
+            begin, lesser(share, depth - begin),
+            static_cast<unsigned int>(lesser<size_t>(rows - first_row, Tile::rows))};
+  }
+};
+
 // multiply.tile(task, deliver) makes a tile; finish(row, column, sums) takes the results, with the
-// rows of all the batch's matrices counted through. The block does its jobs from `job` on, and
-// returns one that multiply refused, or no_job.
+// rows of all the batch's matrices counted through.
 template <class Tile, class Multiply, class Finish>
-__device__ __forceinline__ size_t for_each_tile(
-    size_t job, size_t rows, size_t columns, size_t depth, size_t batch, size_t splits,
-    void* workspace, const Multiply& multiply, Finish finish) {
-  constexpr size_t band = 16;  // row tiles that run together, and so share weights in the cache
-  const size_t row_tiles = divide_up(rows, Tile::rows);
-  const size_t column_tiles = divide_up(columns, Tile::columns);
-  const size_t tiles = batch * row_tiles * column_tiles;
-  if (splits == 0 || !workspace || tiles > ticket_count) splits = 1;
-  const size_t share = divide_up(depth, splits * 128) * 128;
-  const size_t row_size = divide_up(columns, 4), size = batch * rows * row_size;
-
+__device__ __forceinline__ void for_each_tile(
+    size_t rows, size_t columns, size_t depth, size_t batch, size_t splits, void* workspace,
+    const Multiply& multiply, Finish finish) {
+  const Division<Tile> division(rows, columns, batch, workspace ? splits : 1);
+  const unsigned int sharers = division.splits;
 #pragma unroll 1
-  for (; job < tiles * splits; job += gridDim.x) {
-    const size_t tile = job / splits, split = job % splits;
-    const size_t within = tile % (row_tiles * column_tiles);
-    const size_t top = within / (band * column_tiles) * band, place = within - top * column_tiles;
-    const size_t height = lesser(row_tiles - top, band);
-    Task task;
-    task.matrix = tile / (row_tiles * column_tiles);
-    task.first_row = (top + place % height) * Tile::rows;
-    task.rows = static_cast<unsigned int>(lesser<size_t>(rows - task.first_row, Tile::rows));
-    task.first_column = place / height * Tile::columns;
-    task.begin = lesser(split * share, depth);
-    task.length = lesser(share, depth - task.begin);
-
+  for (unsigned int job = blockIdx.x; job < division.tiles * sharers; job += gridDim.x) {
+    const Task task = division.task(job, rows, depth);
     const size_t first_row = task.matrix * rows + task.first_row;
     const size_t column = task.first_column + Tile::column_of_quad();
+    const size_t row_size = divide_up(columns, 4), size = batch * rows * row_size;
+
     const auto partials = [&] {
       return static_cast<float4*>(workspace) + ticket_count / 4 + first_row * row_size + column / 4;
     };
-    const auto deliver = [&](unsigned int row, FourSums sums) {
-      if (splits == 1) return finish(first_row + row, column, sums);
-      if (column < columns) partials()[split * size + row * row_size] = reinterpret<float4>(sums);
+    const auto write = [&](unsigned int row, FourSums sums) {
+      finish(first_row + row, column, sums);
     };
-    if (!multiply.tile(task, deliver)) return job;
-
-    const auto sharers = static_cast<unsigned int>(splits);
-    if (splits > 1 && arrives_last(static_cast<unsigned int*>(workspace) + tile, sharers) &&
-        column < columns && Tile::part() == 0) {
-      add_partials(partials(), size, row_size, task.rows, sharers,
-                   [&](unsigned int row, FourSums sums) { finish(first_row + row, column, sums); });
+    const auto deliver = [&](unsigned int row, FourSums sums) {
+      if (sharers == 1) return write(row, sums);
+      if (column >= columns) return;
+      partials()[job % sharers * size + row * row_size] = reinterpret<float4>(sums);
+    };
+    multiply.tile(task, deliver);
+    unsigned int* const tickets = static_cast<unsigned int*>(workspace);
+    if (sharers > 1 && arrives_last(tickets + job / sharers, sharers) && column < columns) {
+      add_partials<Tile>(partials(), size, row_size, task.rows, sharers, write);
     }
   }
-  return no_job;
 }
 
 }  // namespace cuspec

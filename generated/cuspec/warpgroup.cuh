@@ -53,7 +53,8 @@ struct Warpgroup {
 
 template <>
 struct WarpgroupMma<__nv_bfloat16, 64> : Warpgroup {
-  static __device__ __forceinline__ void add(float* d, const unsigned int* a, unsigned long long b) {
+  static __device__ __forceinline__ void add(
+      float* d, const unsigned int* a, unsigned long long b) {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
@@ -70,7 +71,8 @@ struct WarpgroupMma<__nv_bfloat16, 64> : Warpgroup {
 
 template <>
 struct WarpgroupMma<__nv_bfloat16, 128> : Warpgroup {
-  static __device__ __forceinline__ void add(float* d, const unsigned int* a, unsigned long long b) {
+  static __device__ __forceinline__ void add(
+      float* d, const unsigned int* a, unsigned long long b) {
     asm volatile(
         "wgmma.mma_async.sync.aligned.m64n128k16.f32.bf16.bf16 {"
         "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "

@@ -89,10 +89,11 @@ struct DenseWeights {
 #pragma unroll
       for (int i = 0; i < 8; ++i) across.set(i, fetched.fours[i][column]);
       // Not a branch: tensor cores need the words in fresh registers, side by side.
+      const unsigned int choice = is_transposed ? 0x3210 : 0x7654;
       Pack<T, 8> run;
 #pragma unroll
       for (unsigned int i = 0; i < sizeof run / 4; ++i) {
-        run.words[i] = __byte_perm(along.words[i], across.words[i], is_transposed ? 0x3210 : 0x7654);
+        run.words[i] = __byte_perm(along.words[i], across.words[i], choice);
       }
       runs.of[column] = convert_run<To>(run);
     }

@@ -54,3 +54,32 @@ def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
         shell("./a.out", input=" ".join(str(x) for pair in sizes for x in pair)).splitlines()
         == expected
     )
+
+
+PRODUCTS = """
+#include <cstdio>
+#include "cuspec/launch.h"
+
+extern "C" cudaError_t cudaLaunchKernel(const void*, dim3 grid, dim3 block, void**, size_t, cudaStream_t) {
+  std::printf("%u %u\\n", grid.x, block.x);
+  return cudaSuccess;
+}
+
+int main() {
+  const auto type = cuspec::OutputType::f32;
+  cuspec::launch::matmul_bf16(0, 129, 257, 64, 3, 5, 0, 0, false, 0, 0, 0, type, 0, {});
+  cuspec::launch::grouped_matmul_bf16(0, 129, 256, 64, 7, 0, 0, false, 0, 0, 0, 0, 0, type);
+  cuspec::launch::mx_linear_decode_bf16_f8e4m3(0, 1, 100, 64, 2, 0, 0, 0, 0, type, 0);
+}
+"""
+
+
+def test_a_product_gets_a_block_for_each_tile(project):
+    cuspec("generate", "--ops", "matmul,grouped_matmul,mx_linear", "--dtypes", "bf16,f8e4m3")
+    bodies = "".join(
+        f"void {x.name}({x.signature}) {{}}\n" for x in manifest.read(project / "generated").kernels
+    )
+    (project / "main.cpp").write_text(PRODUCTS + bodies)
+    includes = (f"-I{x}" for x in toolkits.host_includes(None))
+    shell("g++", "-std=c++17", "-Igenerated", *includes, "main.cpp")
+    assert shell("./a.out").splitlines() == ["60 256", "9 256", "8 128"]

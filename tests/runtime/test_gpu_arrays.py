@@ -132,3 +132,41 @@ def test_tensor_ops_agree_with_pytorch(gpu, torch):
         (gpu.sum(x.mT, (0, 2)), x.mT.sum((0, 2))),
     ]  # fmt: skip
     assert [torch.equal(ours, theirs) for ours, theirs in pairs] == [True] * len(pairs)
+
+
+def test_mx_and_products_on_torch_tensors(gpu, torch):
+    weights = torch.randint(-4, 5, (40, 64), device="cuda").bfloat16()
+    x = torch.randint(-4, 5, (3, 64), device="cuda").bfloat16()
+    exact = x.float() @ weights.float().T
+    codes, scales = gpu.mx_quantize(weights, torch.float8_e4m3fn)
+    assert (codes.dtype, scales.dtype) == (torch.float8_e4m3fn, torch.float8_e8m0fnu)
+    assert torch.equal(gpu.mx_linear(x, codes, scales, out_dtype=torch.float32), exact)
+    assert torch.equal(gpu.mx_dequantize(*gpu.mx_quantize(weights, "f4e2m1"), "bf16"), weights)
+    half = torch.tensor([0.5], device="cuda")
+    assert torch.equal(gpu.matmul(x, weights.T, scale_a=half, out_dtype="f32"), exact / 2)
+    offsets = torch.tensor([0, 3], device="cuda", dtype=torch.int32)
+    assert torch.equal(gpu.grouped_matmul(x, weights.T[None], offsets, out_dtype="f32"), exact)
+
+
+def test_mx_travels_as_bytes_in_cupy(gpu, cupy):
+    x = cupy.arange(64, dtype="f2").reshape(2, 32) % 4
+    codes, scales = gpu.mx_quantize(x, "f8e5m2")
+    assert codes.dtype == scales.dtype == np.uint8
+    assert gpu.mx_dequantize(codes, scales, "f16", dtype="f8e5m2").tolist() == x.tolist()
+    assert gpu.mx_linear(x, codes, scales, dtype="f8e5m2").tolist() == [[112, 112], [112, 112]]
+
+
+def test_products_past_32_bits(gpu, torch):
+    columns, depth = 2**18 + 8, 2**14
+    codes = torch.zeros(columns, depth, dtype=torch.uint8, device="cuda")
+    codes[-1, -1] = 0x40  # 2
+    scales = torch.full((columns, depth // 32), 127, dtype=torch.uint8, device="cuda")
+    for rows in (1, 40, 130):
+        x = torch.ones(rows, depth, dtype=torch.bfloat16, device="cuda")
+        out = gpu.mx_linear(x, codes, scales, dtype="f8e4m3")
+        assert out[:, -1].tolist() == [2] * rows and out.count_nonzero() == rows
+    weights = codes.view(torch.float8_e4m3fn)
+    out = gpu.matmul(weights, x.to(weights.dtype)[:4].T, out_dtype="f32")
+    assert out[-1].tolist() == [2] * 4 and out.count_nonzero() == 4
+    wide = gpu.mx_dequantize(weights, scales, "bf16")
+    assert wide[-1, -1] == 2 and gpu.mx_quantize(wide, "f4e2m1")[0][-1, -1] == 0x60

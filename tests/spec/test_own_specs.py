@@ -223,3 +223,9 @@ def test_a_wrong_identity_is_caught(project):
         "product",
     )
     cuspec("verify", expect=1)
+
+
+def test_an_own_op_keeps_a_name_that_a_built_in_tensor_op_has_too(project):
+    file = write_spec("@elementwise(dtypes='f32')\ndef matmul(a, b):\n    return a * b\n")
+    cuspec("generate", "--specs", "builtin", file, "--dtypes", "f32")
+    assert codegen.load("generated").matmul(array([2], "f32"), array([3], "f32")).tolist() == [6]
