@@ -10,6 +10,8 @@ from codegen.runtime.cuda import require_cupy
 _WARM_UPS = 3
 _REPEATS = 15
 _COPY_BYTES = 1 << 30
+_ROUNDS = 3  # between two events, whose own time would show in one
+_REST_SECONDS = 0.25  # or the clocks would still be low from the last large product
 _FASTEST_MEMORY = 8e12  # bytes a second
 
 
@@ -32,20 +34,22 @@ def queued_seconds(work: Callable[[], object]) -> float:
     cupy = require_cupy()
     work()
     cupy.cuda.runtime.deviceSynchronize()
+    time.sleep(_REST_SECONDS)
     began = time.perf_counter()
     work()
     host_seconds, times = time.perf_counter() - began, []
     filler = cupy.empty(_COPY_BYTES, "uint8").data
-    for _ in range(_REPEATS):
-        for _ in range(math.ceil(3 * host_seconds * _FASTEST_MEMORY / _COPY_BYTES)):
+    for _ in range(_REPEATS // _ROUNDS):
+        for _ in range(math.ceil((_ROUNDS + 2) * host_seconds * _FASTEST_MEMORY / _COPY_BYTES)):
             filler.memset_async(0, _COPY_BYTES)
         start, stop = cupy.cuda.Event(), cupy.cuda.Event()
         work()  # takes the cost of writing the filler back from the cache
         start.record()
-        work()
+        for _ in range(_ROUNDS):
+            work()
         stop.record()
         stop.synchronize()
-        times.append(cupy.cuda.get_elapsed_time(start, stop))
+        times.append(cupy.cuda.get_elapsed_time(start, stop) / _ROUNDS)
     return float(statistics.median(times)) / 1000
 
 
