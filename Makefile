@@ -4,10 +4,13 @@ CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 
-.PHONY: generate check test verify matrix resources bench lint
+.PHONY: generate golden candle check test verify matrix resources bench lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
+
+golden: .venv/base
+	$(CUSPEC) generate --target candle --out tests/golden/candle
 
 check: .venv/base
 	$(CUSPEC) check $(ARGS)
@@ -28,6 +31,11 @@ resources: .venv/base
 
 bench: .venv/cuda
 	$(CUSPEC) bench $(ARGS)
+
+# Needs cargo and a CUDA toolkit with cuBLAS and cuRAND; the second step needs a GPU.
+candle: .venv/base
+	$(BIN)/python tests/candle/build.py $(ARGS)
+	$(BIN)/python tests/candle/compare.py
 
 lint: .venv/dev
 	$(BIN)/ruff check .

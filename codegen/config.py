@@ -16,7 +16,7 @@ from codegen.textfile import display, read_text
 
 FILE_NAME = "cuspec.toml"
 BUILTIN = "builtin"  # in `specs`, stands for the built-in ones
-TARGETS = ("native",)
+TARGETS = ("native", "candle")
 EXTRAS = ("launchers", "operators", "compat", "capabilities")
 
 

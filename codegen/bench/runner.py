@@ -32,7 +32,7 @@ class Timing:
     @property
     def ratio(self) -> float | None:
         """Our speed over that of the faster peer."""
-        theirs = [self.seconds[peer] for peer in PEERS if peer in self.seconds]
+        theirs = [seconds for who, seconds in self.seconds.items() if who != "cuspec"]
         return min(theirs) / self.seconds["cuspec"] if theirs else None
 
 

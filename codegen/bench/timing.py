@@ -15,12 +15,14 @@ _REST_SECONDS = 0.25  # or the clocks would still be low from the last large pro
 _FASTEST_MEMORY = 8e12  # bytes a second
 
 
-def median_seconds(work: Callable[[], object]) -> float:
+def median_seconds(
+    work: Callable[[], object], warm_ups: int = _WARM_UPS, repeats: int = _REPEATS
+) -> float:
     """Everything is queued before anything is awaited, so the host's time stays out."""
     cuda = require_cupy().cuda
-    for _ in range(_WARM_UPS):
+    for _ in range(warm_ups):
         work()
-    events = [(cuda.Event(), cuda.Event()) for _ in range(_REPEATS)]
+    events = [(cuda.Event(), cuda.Event()) for _ in range(repeats)]
     for start, stop in events:
         start.record()
         work()
@@ -51,6 +53,18 @@ def queued_seconds(work: Callable[[], object]) -> float:
         stop.synchronize()
         times.append(cupy.cuda.get_elapsed_time(start, stop) / _ROUNDS)
     return float(statistics.median(times)) / 1000
+
+
+def replayed_seconds(launch: Callable[[int], object], count: int) -> float:
+    """Of one launch, on the stream that it is given, from a graph of `count` of them."""
+    cuda = require_cupy().cuda
+    cuda.runtime.deviceSynchronize()
+    with cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        for _ in range(count):
+            launch(stream.ptr)
+        graph = stream.end_capture()
+        return median_seconds(graph.launch, 1 if count == 1 else _WARM_UPS, 5) / count
 
 
 def copy_ceiling() -> float:

@@ -1,11 +1,12 @@
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from codegen.cli import options
 from codegen.cli.output import print_json, print_table, progress
-from codegen.errors import unknown
+from codegen.errors import InputError, unknown
 
 
 def bench(
@@ -18,6 +19,12 @@ def bench(
     peers: Annotated[
         str, typer.Option(help="PyTorch's forms to time too, or none.")
     ] = "eager,compile",
+    against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="For the candle target: upstream's PTX files, as the peer."
+        ),
+    ] = None,
     toolkit: options.Toolkit = None,
     arch: options.RunArch = None,
     fast_math: options.FastMath = False,
@@ -26,7 +33,7 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time kernels on the GPU, beside a plain copy and PyTorch."""
-    from codegen.bench import runner
+    from codegen.bench import candle, runner
     from codegen.runtime.device import DeviceOptions
 
     folder = options.folder_of(directory, config_file, specs)
@@ -34,9 +41,17 @@ def bench(
     peer_names = [name for name in options.names([peers]) if name != "none"]
     for name in set(peer_names) - set(runner.PEERS):
         raise unknown("peer", name, [*runner.PEERS, "none"])
+    is_candle = folder.manifest.target == "candle"
+    if against and not is_candle:
+        raise InputError("--against needs a folder of the candle target")
+    if is_candle:
+        peer_names = [candle.PEER] if against else []
     device = DeviceOptions("cuda", toolkit, arch, fast_math, prebuilt)
     with progress("timing", len(entries)) as advance:
-        result = runner.run(folder, entries, device, elements, peer_names, advance)
+        if is_candle:
+            result = candle.run(folder, entries, device, elements, against, advance)
+        else:
+            result = runner.run(folder, entries, device, elements, peer_names, advance)
 
     if as_json:
         print_json(asdict(result))
@@ -59,7 +74,7 @@ def bench(
             ),
         )
         print(f"Shares of the copy ceiling, {result.ceiling / 1e9:.0f} GB/s, on {result.ran_on}.")
-        if peer_names:
+        if peer_names and not is_candle:
             print(
                 f"PyTorch {result.pytorch}."
                 if result.pytorch

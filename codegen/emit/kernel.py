@@ -44,7 +44,7 @@ class Parameter:
         if self.struct:
             return self.struct.name
         if self.dtype is None:
-            return "size_t" if self.role is Role.COUNT else "void*"
+            return {Role.COUNT: "size_t", Role.INPUT: "const size_t*"}.get(self.role, "void*")
         element = (on_host and self.dtype.host_type) or self.dtype.cuda
         if self.role is Role.SCALAR:
             return element

@@ -39,6 +39,6 @@ def with_banner(text: str, sources: Sequence[str], licence: str) -> str:
     return "\n\n".join([*([comment(licence)] if licence.strip() else []), notice, text])
 
 
-def render_kernels(kernels: Sequence[Kernel]) -> str:
-    headers = sorted({f"{HEADER_FOLDER}/{name}" for kernel in kernels for name in kernel.headers})
+def render_kernels(kernels: Sequence[Kernel], header_folder: str = HEADER_FOLDER) -> str:
+    headers = sorted({f"{header_folder}/{name}" for kernel in kernels for name in kernel.headers})
     return render("kernels.cu", headers=headers, kernels=kernels)

@@ -57,6 +57,7 @@ class CpuDevice:
         block: Shape3,
         arguments: Sequence[Argument],
         stream: int = 0,
+        shared_bytes: int = 0,
     ) -> None:
         self.prepare(entry.file)
         thread = self._libraries[entry.file][THUNK_PREFIX + entry.name]

@@ -125,6 +125,7 @@ class CudaDevice:
         block: Shape3,
         arguments: Sequence[Argument],
         stream: int = 0,
+        shared_bytes: int = 0,
     ) -> None:
         cuda = self._cupy.cuda
         key = (cuda.runtime.getDevice(), entry.name)
@@ -134,7 +135,7 @@ class CudaDevice:
                 self._functions[key] = self._module(entry.file).get_function(entry.name)
             parameters = ctypes.addressof(packed.pointers)
             cuda.driver.launchKernel(
-                self._functions[key].ptr, *grid, *block, 0, stream, parameters, 0
+                self._functions[key].ptr, *grid, *block, shared_bytes, stream, parameters, 0
             )
 
     def upload(self, data: Array, fenced: bool = False) -> _DeviceBuffer:

@@ -56,6 +56,7 @@ class Device(Protocol):
         block: Shape3,
         arguments: Sequence[Argument],
         stream: int = 0,
+        shared_bytes: int = 0,
     ) -> None: ...
 
     def upload(self, data: Array, fenced: bool = False) -> Buffer:

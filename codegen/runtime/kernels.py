@@ -25,6 +25,11 @@ class Kernels:
     def __init__(self, folder: str | Path, backend: str) -> None:
         folder = Path(folder).absolute()
         manifest = manifests.read(folder)
+        if manifest.target != "native":
+            raise InputError(
+                f"this folder holds kernels for {manifest.target}, which calls them itself; "
+                "load takes one of the native target"
+            )
         device = open_device(folder, manifest, DeviceOptions(backend))
         by_op: dict[str, list[Entry]] = defaultdict(list)
         for entry in manifest.kernels:

@@ -12,6 +12,7 @@ from codegen.errors import InputError, unknown
 from codegen.spec.declaration import Declaration
 from codegen.spec.kinds import AnyInstance, instantiate
 from codegen.spec.loading import BUILTIN_FOLDER, load_file, spec_paths
+from codegen.targets.candle import kernels as candle
 from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.manifest import BUILTIN_PREFIX, Manifest
@@ -47,6 +48,8 @@ class Folder:
 
     def instance_of(self, entry: Entry) -> AnyInstance:
         """Raises LookupError if the specs no longer describe this kernel."""
+        if entry.pattern == candle.PATTERN:
+            return candle.form_of(entry).instance
         spec = self.specs.get(entry.spec)
         if spec is None:
             raise LookupError(f"its spec '{entry.spec}' was not found; name the file with --specs")

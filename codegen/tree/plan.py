@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegen.config import EXTRAS, Config
@@ -17,6 +17,7 @@ from codegen.spec.kinds import AnyInstance
 from codegen.spec.loading import BUILTIN_FOLDER, SpecFile
 from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
+from codegen.tree.candle_plan import candle_texts, with_digest
 from codegen.tree.includes import with_includes
 from codegen.tree.manifest import Manifest
 from codegen.tree.selection import select_instances
@@ -76,7 +77,40 @@ def _manifest_path(file: SpecFile, out: Path) -> str:
     return Path(os.path.relpath(file.path, out.resolve())).as_posix()
 
 
+def _finished(
+    texts: dict[str, str], labels: Mapping[str, set[str]], config: Config
+) -> dict[str, str]:
+    """With the headers that they include, and with banners."""
+
+    def text_of(path: str) -> str:
+        if path not in texts:
+            texts[path] = render_header(path.removeprefix(f"{HEADER_FOLDER}/"), config.emulate)
+        return texts[path]
+
+    for path in list(texts):
+        with_includes(path, text_of)
+    return {
+        path: with_banner(texts[path], sorted(labels.get(path, ())), config.banner)
+        for path in sorted(texts)
+    }
+
+
+def _plan(texts: Mapping[str, str], manifest: Manifest) -> Plan:
+    files = {path: text.encode() for path, text in texts.items()}
+    digests = {path: manifests.digest(content) for path, content in files.items()}
+    return Plan(replace(manifest, files=digests), files)
+
+
+def _candle_plan(config: Config) -> Plan:
+    texts, entries = candle_texts(config)
+    texts = _finished(texts, {}, config)
+    texts |= {path: with_digest(path, texts.__getitem__) for path in texts if path.endswith(".cu")}
+    return _plan(texts, Manifest(config.target, "saturate", (), {}, tuple(entries)))
+
+
 def make_plan(config: Config) -> Plan:
+    if config.target == "candle":
+        return _candle_plan(config)
     chosen = select_instances(config)
     built = [
         (file, instance, kernel)
@@ -94,24 +128,12 @@ def make_plan(config: Config) -> Plan:
     texts = {path: render_kernels(group) for path, group in by_file.items()}
     texts |= _extras(config, sorted(kernels, key=lambda kernel: kernel.name))
 
-    def text_of(path: str) -> str:
-        if path not in texts:
-            texts[path] = render_header(path.removeprefix(f"{HEADER_FOLDER}/"), config.emulate)
-        return texts[path]
-
-    for path in list(texts):
-        with_includes(path, text_of)
-
-    files = {
-        path: with_banner(texts[path], sorted(labels[path]), config.banner).encode()
-        for path in sorted(texts)
-    }
     spec_files = {file.path: file for file, _ in chosen}.values()
     manifest = Manifest(
         target=config.target,
         overflow=config.overflow,
         specs=tuple(sorted(_manifest_path(file, config.out) for file in spec_files)),
-        files={path: manifests.digest(content) for path, content in files.items()},
+        files={},
         kernels=tuple(kernel.entry for kernel in kernels),
     )
-    return Plan(manifest, files)
+    return _plan(_finished(texts, labels, config), manifest)

@@ -1,6 +1,6 @@
 """Verifies an elementwise kernel: first its values, then how it walks memory."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -150,7 +150,11 @@ def _check_trial(
 
 
 def check_values(
-    entry: Entry, instance: Instance, run: Callable[[Trial], Array], report: KernelReport
+    entry: Entry,
+    instance: Instance,
+    run: Callable[[Trial], Array],
+    report: KernelReport,
+    scalar_sets: Sequence[tuple[np.generic, ...]] | None = None,
 ) -> tuple[Trial | None, np.random.Generator]:
     """If all is well, also gives inputs at which the promise applies, to build layouts from."""
     rng = inputs.generator_for(entry.name)
@@ -159,7 +163,7 @@ def check_values(
     report.promise = str(instance.promise)
     report.exhaustive = bool(arrays) and inputs.is_exhaustive(instance)
     pool = None
-    for scalars in inputs.scalars_for(instance):
+    for scalars in scalar_sets or inputs.scalars_for(instance):
         trial, exempt, values = Trial.of(instance, arrays, scalars, count)
         _check_trial(trial, exempt, values, run(trial), report)
         if pool is None and not exempt.all():

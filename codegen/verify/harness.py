@@ -57,6 +57,7 @@ def run(
     block: Shape3,
     arguments: Sequence[Argument | Region],
     fenced: bool = False,
+    shared_bytes: int = 0,
 ) -> list[Array]:
     """The writable regions afterwards. Raises LaunchError if anything else changed.
 
@@ -67,7 +68,7 @@ def run(
 
     def launch(addresses: dict[Region, int]) -> None:
         passed = [addresses[x] if isinstance(x, Region) else x for x in arguments]
-        device.launch(entry, grid, block, passed)
+        device.launch(entry, grid, block, passed, shared_bytes=shared_bytes)
 
     if fenced:
         buffers = {region: device.upload(region.bytes, fenced=True) for region in regions}

@@ -14,9 +14,13 @@ from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import Device, DeviceOptions
 from codegen.spec.instance import Instance
+from codegen.targets.candle.kernels import PATTERN as CANDLE
 from codegen.tree.folder import Folder
 from codegen.verify import elementwise, strided, tensor
+from codegen.verify.candle.kernels import verify_for_candle
 from codegen.verify.report import KernelReport, Status
+
+_MOST_IN_A_TASK = 64
 
 
 def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport:
@@ -29,7 +33,9 @@ def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport
     report.ran_on = device.description
     try:
         op = Op(entry.op, folder.siblings(entry), folder.manifest, device)
-        if not isinstance(instance, Instance):
+        if entry.pattern == CANDLE:
+            verify_for_candle(device, entry, instance, report)
+        elif not isinstance(instance, Instance):
             tensor.verify(op, entry, instance, report)
         elif entry.pattern == "strided":
             strided.verify(op, entry, instance, report)
@@ -92,13 +98,14 @@ def verify_kernels(
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     unloaded = Folder(folder.path, folder.extra_specs)  # loaded specs cannot be pickled
+    # A few large files would leave most processes idle.
+    most = _MOST_IN_A_TASK
+    groups = [x[i : i + most] for x in by_file.values() for i in range(0, len(x), most)]
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
     try:
         tasks = {
             pool.submit(_in_worker, unloaded, options, [entry.name for entry in group]): group
-            for group in sorted(
-                by_file.values(), key=lambda group: -len(group) * group[0].dtype.size
-            )
+            for group in sorted(groups, key=lambda group: -len(group) * group[0].dtype.size)
         }
         for task in as_completed(tasks):
             try:

@@ -103,7 +103,7 @@ def _row_shapes(data: Data) -> Iterator[tuple[int, int]]:
     yield from ((0, 4), (3, 0))
 
 
-def _extreme_rows(data: Data) -> Iterator[Array]:
+def extreme_rows(data: Data) -> Iterator[Array]:
     layout = data.dtype.layout
     for width in (6, 64, 4096):
         sizes = np.array([[layout.largest], [layout.largest**0.6], [1], [layout.smallest_normal]])
@@ -116,7 +116,7 @@ def _extreme_rows(data: Data) -> Iterator[Array]:
 def _softmaxes(data: Data) -> Iterator[Case]:
     for shape in _row_shapes(data):
         yield Case((data.normal(*shape, scale=4),))
-    yield from (Case((x,)) for x in _extreme_rows(data))
+    yield from (Case((x,)) for x in extreme_rows(data))
     lowest = (
         -np.inf
         if data.dtype.layout.specials is Specials.INFINITY_AND_NAN
@@ -133,7 +133,7 @@ def _norms(data: Data, factors: int) -> Iterator[Case]:
         yield Case(
             (data.normal(rows, width, mean=1), *(data.normal(width) for _ in range(factors)))
         )
-    for x in _extreme_rows(data):
+    for x in extreme_rows(data):
         yield Case((x,))
     tiny = data.dtype.layout.smallest_normal
     yield Case((data.normal(3, 64, scale=8 * tiny),), {"eps": 0.0})

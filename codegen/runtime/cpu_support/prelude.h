@@ -101,6 +101,7 @@ inline uint4 __ldcs(const uint4* address) { return *address; }
 inline float4 __ldcg(const float4* address) { return *address; }
 inline void __stcs(uint4* address, uint4 value) { *address = value; }
 
+inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __double2float_rd(double x) { return cuspec_cpu::round_down(x); }
 inline float __double2float_ru(double x) { return cuspec_cpu::round_up(x); }
 inline float __ll2float_rd(long long x) { return cuspec_cpu::round_down(x); }

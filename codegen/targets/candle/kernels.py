@@ -1,0 +1,156 @@
+"""Each of candle's symbols at each of its dtypes, as a spec's instance and a kernel record."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from codegen.dtypes import BY_NAME, FLOATS, INTEGERS, DType
+from codegen.emit.formula import Formula, uses_table, write_formula, write_reduction
+from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role
+from codegen.emit.text import camel_case
+from codegen.spec.declaration import Declaration
+from codegen.spec.instance import Instance
+from codegen.spec.kinds import AnyInstance, instantiate
+from codegen.spec.loading import BUILTIN_FOLDER, builtin_files, load_file, spec_paths
+from codegen.spec.reduction import ReductionInstance
+from codegen.targets.candle.symbols import INDEX_DTYPES, SYMBOLS, Symbol, is_result
+
+PATTERN = "candle"
+BLOCK = 1024
+
+
+@functools.cache
+def _rules() -> dict[str, Declaration]:
+    files = map(load_file, spec_paths(BUILTIN_FOLDER / "candle"))
+    return {spec.name: spec for file in files for spec in file.specs}
+
+
+@functools.cache
+def _spec(name: str, dtype: DType) -> Declaration:
+    if name in _rules() and dtype in _rules()[name].dtypes:
+        return _rules()[name]
+    return next(spec for file in builtin_files() for spec in file.specs if spec.name == name)
+
+
+@dataclass(frozen=True)
+class Form:
+    """A symbol at one choice of dtypes."""
+
+    symbol: Symbol
+    dtype: DType
+    other: DType | None = None  # of the indices, or of a cast's result
+
+    @property
+    def target(self) -> DType | None:
+        return None if self.symbol.is_indexed else self.other
+
+    @property
+    def name(self) -> str:
+        order = (self.other, self.dtype) if self.symbol.is_indexed else (self.dtype, self.other)
+        name = "_".join([self.symbol.stem, *(dtype.name for dtype in order if dtype)])
+        # The one place where the Rust code spells it so.
+        return name.replace("f8e", "f8_e") if self.symbol.stem == "const_set" else name
+
+    @property
+    def instance(self) -> AnyInstance:
+        spec = _spec(self.symbol.spec, self.dtype)
+        plain = instantiate(spec, self.dtype, self.target, False)
+        if isinstance(plain, Instance):
+            saturates = plain.output.is_fp8 and not plain.is_copy
+        else:
+            saturates = self.dtype.is_fp8 and not plain.is_exact
+        return instantiate(spec, self.dtype, self.target, saturates)
+
+    def _parameter(self, text: str) -> Parameter:
+        name, _, kind = text.partition(":")
+        if not kind:
+            return Parameter(name, Role.INPUT if name == "info" else Role.COUNT)
+        role = {"*": Role.INPUT, "&": Role.OUTPUT}.get(kind[-1], Role.SCALAR)
+        dtype = {"T": self.dtype, "I": self.other, "D": self.other}.get(kind[0])
+        return Parameter(name, role, dtype or BY_NAME[kind.rstrip("*&")])
+
+    @property
+    def entry(self) -> Entry:
+        return Entry(
+            name=self.name,
+            file=f"{self.symbol.module}.cu",
+            op=self.symbol.stem,
+            spec=self.symbol.spec,
+            pattern=PATTERN,
+            dtype=self.dtype,
+            target=self.target,
+            saturate=self.instance.saturate,
+            parameters=tuple(map(self._parameter, self.symbol.parameters.split())),
+            launch=Launch(BLOCK, BLOCK),
+        )
+
+
+def forms(dtypes: Sequence[DType]) -> Iterator[Form]:
+    for symbol in SYMBOLS:
+        chosen = list(dtypes)
+        if symbol.stem == "copy2d" and any(dtype.is_minifloat for dtype in dtypes):
+            chosen = list(dict.fromkeys([*chosen, BY_NAME["u8"]]))  # which copies them
+        for dtype in filter(symbol.takes, chosen):
+            if symbol.stem == "cast":
+                yield from (
+                    Form(symbol, dtype, x) for x in chosen if is_result(x) and x is not dtype
+                )
+            elif symbol.is_indexed:
+                yield from (Form(symbol, dtype, index) for index in INDEX_DTYPES)
+            else:
+                yield Form(symbol, dtype)
+
+
+@functools.cache
+def _by_name() -> dict[str, Form]:
+    return {form.name: form for form in forms(FLOATS + INTEGERS)}
+
+
+def form_of(entry: Entry) -> Form:
+    """Raises LookupError if this release does not make the kernel as it is listed."""
+    form = _by_name().get(entry.name)
+    if form is None or form.entry.parameters != entry.parameters:
+        raise LookupError("the candle target no longer has it in this form; regenerate")
+    return form
+
+
+def _elementwise(form: Form, instance: Instance) -> tuple[Formula | None, str, tuple[str, ...]]:
+    spec = instance.spec
+    is_identity = spec.inputs == (spec.expression.result,)
+    formula = None if is_identity else write_formula(instance, camel_case(form.name))
+    convert = f"cuspec::cast<{instance.compute.cuda}>" if form.dtype.template else ""
+    scalars = ", ".join(f"{convert}({x.name})" if convert else x.name for x in spec.scalars)
+    made = f"{formula.name if formula else f'cuspec::Identity<{form.dtype.cuda}>'}{{{scalars}}}"
+    body = "map_by_table" if uses_table(instance) else "map"
+    body += "<cuspec::Overflow::saturate>" if instance.saturate else ""
+    if form.symbol.module in ("unary", "affine"):  # a null input means in place
+        return formula, body, ("n", "rank", "x ? info : nullptr", "out", made, "x ? x : out")
+    return formula, body, ("n", "rank", "info", "out", made, *(x.name for x in spec.inputs))
+
+
+def build_kernel(form: Form) -> Kernel:
+    symbol, instance, entry = form.symbol, form.instance, form.entry
+    names = tuple(parameter.name for parameter in entry.parameters)
+    formula, summary = None, instance.spec.summary
+    if not symbol.body:
+        assert isinstance(instance, Instance)
+        formula, body, arguments = _elementwise(form, instance)
+    else:
+        if isinstance(instance, ReductionInstance):
+            formula = write_reduction(instance, camel_case(form.name))
+        elif symbol.module in ("fill", "indexing"):
+            summary = ""  # their specs serve several kernels each
+        body = symbol.body.format(formula=formula and formula.name, T=form.dtype.cuda)
+        arguments = tuple(symbol.arguments.split("; ")) if symbol.arguments else names
+    return Kernel(
+        entry=entry,
+        summary=summary,
+        formula=formula,
+        names=tuple(
+            x if x in symbol.arguments or not symbol.arguments else f"/* {x} */" for x in names
+        ),
+        loop=f"cuspec::candle::{body}",
+        arguments=arguments,
+        own_headers=frozenset({symbol.header}),
+        attributes=f"__launch_bounds__({BLOCK}) ",
+    )

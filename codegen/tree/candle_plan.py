@@ -1,0 +1,60 @@
+"""The files that take the place of candle-kernels' own."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from codegen.config import Config
+from codegen.dtypes import ALL, Kind
+from codegen.emit.kernel import Entry, Kernel
+from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels
+from codegen.errors import InputError
+from codegen.targets.candle.kernels import build_kernel, forms
+from codegen.targets.candle.symbols import MODULES, USUAL_DTYPES
+from codegen.tree import manifest as manifests
+from codegen.tree.includes import with_includes
+
+_WATCHED = ("compatibility.cuh", "cuda_utils.cuh", "binary_op_macros.cuh")
+_MIXTURES = ("moe_wmma.cu", "moe_wmma_gguf.cu")
+
+
+def _require_applicable(config: Config) -> None:
+    usual = Config()
+    for key in ("specs", "ops", "prefix", "extras"):
+        if getattr(config, key) != getattr(usual, key):
+            raise InputError(
+                f"{key} does not apply to the candle target, whose kernels and names are candle's",
+                config.locations.get(key),
+            )
+    for dtype in config.dtypes or ():
+        if dtype.kind not in (Kind.FLOAT, Kind.INTEGER):
+            raise InputError(
+                f"candle has no kernels for {dtype}, which has casts only",
+                config.locations.get("dtypes"),
+            )
+
+
+def candle_texts(config: Config) -> tuple[dict[str, str], list[Entry]]:
+    _require_applicable(config)
+    chosen = [dtype for dtype in ALL if dtype in (config.dtypes or USUAL_DTYPES)]
+    kernels = [build_kernel(form) for form in forms(chosen)]
+    # candle builds every .cu file as a module of its own, so the kernels lie in headers.
+    parts: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        module = kernel.entry.file.removesuffix(".cu")
+        parts[f"{HEADER_FOLDER}/{module}/{kernel.entry.dtype.name}.cuh"].append(kernel)
+    texts = {path: render_kernels(group, header_folder="..") for path, group in parts.items()}
+    for module in MODULES:
+        own = (path for path in parts if path.startswith(f"{HEADER_FOLDER}/{module}/"))
+        texts[f"{module}.cu"] = "".join(f'#include "{path}"\n' for path in sorted(own))
+    texts |= {f"moe/{name}": render(name) for name in _MIXTURES}
+    texts |= dict.fromkeys(_WATCHED, "// Empty. If it were missing, Cargo would always rebuild.\n")
+    return texts, [kernel.entry for kernel in kernels]
+
+
+def with_digest(path: str, text_of: Callable[[str], str]) -> str:
+    """candle's build sees a change only in the .cu file itself."""
+    texts = sorted(with_includes(path, text_of).items())
+    digest = manifests.digest("".join(f"{name}\n{text}" for name, text in texts).encode())
+    return (
+        f"{text_of(path)}\n// Of all that this includes, so that any change rebuilds it: {digest}\n"
+    )

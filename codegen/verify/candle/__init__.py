@@ -1,0 +1,1 @@
+"""Verifies the candle target, launching each kernel as candle does."""

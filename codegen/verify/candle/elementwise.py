@@ -1,0 +1,131 @@
+"""Verifies an elementwise kernel of candle's: first its values, then its layouts."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from codegen.dtypes import BOOL, Array
+from codegen.emit.kernel import Entry
+from codegen.runtime.device import Device
+from codegen.spec.instance import Instance
+from codegen.verify import inputs
+from codegen.verify.candle import launches
+from codegen.verify.candle.launches import Call
+from codegen.verify.candle.running import View, run
+from codegen.verify.elementwise import Trial, check_values
+from codegen.verify.report import KernelReport
+from codegen.verify.rounding import round_to
+
+WIDE = 1 << 19  # the fewest elements at which the kernels take packs
+_PALETTE = 13  # values of each input in a layout
+
+Cut = Callable[[Array], Array]
+Layout = tuple[tuple[int, ...], Cut]  # an array's shape, and the view of it
+
+
+def _whole(x: Array) -> Array:
+    return x
+
+
+def _layouts(is_roomy: bool) -> Iterator[tuple[Layout, Layout]]:
+    """For one input, and for the others. The two broadcast together."""
+    for shape in ((), (1025,), (2, 1, 3)):
+        yield (shape, _whole), (shape, _whole)
+    yield ((5, 7), np.transpose), ((7, 1), _whole)
+    yield ((3, 2) * 5, np.transpose), ((2, 3) * 5, _whole)
+    yield ((WIDE + 2,), lambda x: x[1:]), ((WIDE + 1,), _whole)
+    yield ((64, 1, 32, 288), lambda x: x[..., 16:272]), ((1, 256), _whole)
+    yield ((2050, 1), _whole), ((2050, 257), lambda x: x[:, :256])
+    if is_roomy:
+        yield ((16 * WIDE + 35,), _whole), ((16 * WIDE + 35,), _whole)
+
+
+def _call(trial: Trial, arrays: list[Array]) -> Call:
+    spec = trial.instance.spec
+    views: dict[str, Any] = {x.name: View(y) for x, y in zip(spec.inputs, arrays, strict=True)}
+    scalars = {x.name: y for x, y in zip(spec.scalars, trial.scalars, strict=True)}
+    return launches.elementwise(views, **scalars)
+
+
+def _stored(entry: Entry, array: Array, rng: np.random.Generator) -> Array:
+    """A condition comes as an integer, in which any one bit means true."""
+    if array.dtype != BOOL.numpy:
+        return array
+    dtype = entry.parameters[3].dtype
+    assert dtype
+    return np.asarray(array.astype(dtype.numpy) << rng.integers(0, dtype.bits, array.shape, "u1"))
+
+
+def _check_layouts(
+    device: Device, entry: Entry, pool: Trial, rng: np.random.Generator, report: KernelReport
+) -> None:
+    instance, count = pool.instance, len(pool.arrays)
+    palettes = pool.pick(rng.integers(0, len(pool.expected), _PALETTE)).arrays
+    grid = np.indices((_PALETTE,) * count).reshape(count, -1)
+    combinations = [palette[picks] for palette, picks in zip(palettes, grid, strict=True)]
+    table, exempt, _ = Trial.of(instance, combinations, pool.scalars, grid.shape[1])
+    palettes = [_stored(entry, palette, rng) for palette in palettes]
+
+    def check(call: Call, codes: Array, fenced: bool = False) -> None:
+        actual = run(device, entry, call, fenced).reshape(-1).view(instance.output.unsigned)
+        report.launches += 1
+        # Results with the same inputs and the same bits need only one comparison.
+        sample = np.zeros(len(exempt), actual.dtype)
+        sample[codes] = actual
+        some = np.zeros(len(exempt), np.intp) - 1
+        some[codes] = np.arange(codes.size)
+        at = np.concatenate([some[some >= 0], np.flatnonzero(sample[codes] != actual)[:1000]])
+        trial, got = table.pick(codes[at]), actual[at].view(instance.output.numpy)
+        report.add_failures(
+            trial.compare(got).excusing(exempt[codes[at]]),
+            trial.expected,
+            got,
+            instance.output,
+            lambda i: f"with {call}, at element {at[i]}, {trial.describe(i)}",
+        )
+
+    for turn, (special, usual) in enumerate(_layouts(device.backend != "cpu")):
+        layouts = [special if i == turn % count else usual for i in range(count)]
+        shape = np.broadcast_shapes(*(cut(np.empty(x, bool)).shape for x, cut in (special, usual)))
+        codes, arrays = np.zeros(shape, np.int16), []
+        for palette, (size, cut) in zip(palettes, layouts, strict=True):
+            picks = rng.integers(0, _PALETTE, size, np.uint8)
+            codes = codes * _PALETTE + cut(picks)
+            arrays.append(np.broadcast_to(cut(palette[picks.reshape(-1)].reshape(size)), shape))
+        call = _call(table, arrays)
+        check(call, codes.reshape(-1), fenced=turn % 2 == 1)
+        if entry.file in ("unary.cu", "affine.cu") and shape == (1025,):
+            in_place = {**call.values, "x": None, "out": View(arrays[0].copy())}
+            check(replace(call, values=in_place), codes)
+
+
+def verify(device: Device, entry: Entry, instance: Instance, report: KernelReport) -> None:
+    rng = inputs.generator_for(entry.name)
+
+    def both_ways(trial: Trial) -> Array:
+        """The results of a launch in packs. Those of a small one must be the same."""
+        arrays, count = [_stored(entry, x, rng) for x in trial.arrays], len(trial.expected)
+        longer = [np.resize(x, max(WIDE, count) + 19) for x in arrays]
+        shorter = [x[: WIDE // 2] for x in arrays]
+        wide, narrow = (run(device, entry, _call(trial, x)) for x in (longer, shorter))
+        agree = wide.view(entry.output.unsigned)[: narrow.size] == narrow.view(
+            entry.output.unsigned
+        )
+        if not (agree | ((narrow != narrow) & (wide != wide)[: narrow.size])).all():
+            report.problems.append(f"small and large launches differ at element {agree.argmin()}")
+        return wide[:count].view(instance.output.numpy)
+
+    # candle passes scalars in the tensor's own dtype.
+    scalar_sets = [
+        tuple(
+            round_to(np.array(scalars), entry.dtype, instance.saturate).astype(
+                instance.compute.numpy
+            )
+        )
+        for scalars in inputs.scalars_for(instance)
+    ]
+    pool, _ = check_values(entry, instance, both_ways, report, scalar_sets)
+    if pool:
+        _check_layouts(device, entry, pool, rng, report)
