@@ -64,12 +64,12 @@ def _elementwise(entry: Entry, count: int) -> Calls:
 
 
 def _along_rows(entry: Entry, count: int) -> Calls:
-    for width in (128, 4096):
+    for width in (8,) if entry.op.endswith("small") else (128, 4096):
         x, row = (random_tensor(entry.dtype, y) for y in ((count // width, width), (width,)))
         if entry.file == "sort.cu":
             call = launches.sort(x)
         elif entry.op.startswith("fast"):
-            call = launches.reduction(x, [1])
+            call = (launches.short_reduction if width == 8 else launches.reduction)(x, [1])
         else:
             call = (
                 launches.softmax(x)

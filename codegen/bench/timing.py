@@ -11,7 +11,7 @@ _WARM_UPS = 3
 _REPEATS = 15
 _COPY_BYTES = 1 << 30
 _ROUNDS = 3  # between two events, whose own time would show in one
-_REST_SECONDS = 0.25  # or the clocks would still be low from the last large product
+_REST_SECONDS = 0.2  # or the clocks would still be low from the last large product
 _FASTEST_MEMORY = 8e12  # bytes a second
 
 

@@ -96,8 +96,8 @@ def im2col(x: Array, taps: tuple[int, ...], stride: int, padding: int, dilation:
     axes = tuple(range(2, x.ndim))
     padded = np.pad(x, [(0, 0)] * 2 + [(padding, padding)] * len(axes))
     windows = sliding_window_view(padded, tuple(dilation * (n - 1) + 1 for n in taps), axes)
-    steps = [np.s_[::stride]] * len(axes) + [np.s_[::dilation]] * len(axes)
-    return np.moveaxis(windows[(..., *steps)], 1, x.ndim - 1)
+    steps: Any = [np.s_[::stride]] * len(axes) + [np.s_[::dilation]] * len(axes)
+    return np.moveaxis(windows[:, :, *steps], 1, x.ndim - 1)
 
 
 def _overlap_error(y: Array, x: Array, stride: int) -> Any:

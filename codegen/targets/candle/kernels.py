@@ -142,6 +142,8 @@ def build_kernel(form: Form) -> Kernel:
             summary = ""  # their specs serve several kernels each
         body = symbol.body.format(formula=formula and formula.name, T=form.dtype.cuda)
         arguments = tuple(symbol.arguments.split("; ")) if symbol.arguments else names
+    # These run long in few blocks, and are faster with the registers.
+    resident = "" if symbol.stem in ("s", "sa", "softmax") else ", cuspec::candle::resident"
     return Kernel(
         entry=entry,
         summary=summary,
@@ -152,5 +154,5 @@ def build_kernel(form: Form) -> Kernel:
         loop=f"cuspec::candle::{body}",
         arguments=arguments,
         own_headers=frozenset({symbol.header}),
-        attributes=f"__launch_bounds__({BLOCK}) ",
+        attributes=f"__launch_bounds__({BLOCK}{resident})\n",
     )

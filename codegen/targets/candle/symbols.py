@@ -117,6 +117,7 @@ def _row(stem: str, spec: str, parameters: str) -> Symbol:
 _NORM, _ROPE = "columns:i32 block_size:i32 eps:f32", "x:T* cos:T* sin:T* out:T&"
 _REDUCTIONS = (
     _reduction("sum", "sum", "fold<{formula}>"),
+    _reduction("sum_small", "sum", "fold_few<{formula}>"),  # from candle 0.11.1 on
     _reduction("min", "smallest", "search<{formula}, false>"),
     _reduction("max", "largest", "search<{formula}, false>"),
     _reduction("argmin", "smallest", "search<{formula}, true>", "u32"),

@@ -82,6 +82,10 @@ def _reductions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
         inputs.append((data.sparse(70_001), (0,)))
     for x, axes in inputs:
         call = launches.reduction(View(x), axes)
+        if entry.op.endswith("small"):
+            if call.values["count"] > 32:
+                continue
+            call = launches.short_reduction(View(x), axes)
         if not is_search:
             yield call, _by_spec(instance, x, axis=axes)
             continue

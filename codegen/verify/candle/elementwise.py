@@ -39,7 +39,7 @@ def _layouts(is_roomy: bool) -> Iterator[tuple[Layout, Layout]]:
     yield ((64, 1, 32, 288), lambda x: x[..., 16:272]), ((1, 256), _whole)
     yield ((2050, 1), _whole), ((2050, 257), lambda x: x[:, :256])
     if is_roomy:
-        yield ((16 * WIDE + 35,), _whole), ((16 * WIDE + 35,), _whole)
+        yield ((32 * WIDE + 35,), _whole), ((32 * WIDE + 35,), _whole)
 
 
 def _call(trial: Trial, arrays: list[Array]) -> Call:
@@ -96,6 +96,8 @@ def _check_layouts(
             arrays.append(np.broadcast_to(cut(palette[picks.reshape(-1)].reshape(size)), shape))
         call = _call(table, arrays)
         check(call, codes.reshape(-1), fenced=turn % 2 == 1)
+        if shape == (1025,):  # as when the count is cut to 32 bits
+            check(replace(call, grid=1), codes)
         if entry.file in ("unary.cu", "affine.cu") and shape == (1025,):
             in_place = {**call.values, "x": None, "out": View(arrays[0].copy())}
             check(replace(call, values=in_place), codes)

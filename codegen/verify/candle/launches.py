@@ -73,6 +73,11 @@ def reduction(x: Strided, axes: Sequence[int]) -> Call:
     return Call(values, out_shape, math.prod(out_shape), (_power_of_two(min(count, 1024)), 1, 1))
 
 
+def short_reduction(x: Strided, axes: Sequence[int]) -> Call:
+    call = reduction(x, axes)
+    return Call({**call.values, "n": call.grid}, call.out_shape, -(-call.grid // 256), (256, 1, 1))
+
+
 def softmax(x: Strided) -> Call:
     return Call({"x": x, "columns": x.shape[1]}, x.shape, x.shape[0], (1, 32, 1))
 

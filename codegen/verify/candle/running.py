@@ -34,7 +34,7 @@ def arguments_of(
     """`place` puts an array, or a list of sizes, on the device."""
     arguments: list[Argument] = []
     for parameter in entry.parameters:
-        value = out if parameter.role is Role.OUTPUT else call.values[parameter.name]
+        value: Any = out if parameter.role is Role.OUTPUT else call.values[parameter.name]
         if parameter.role is Role.SCALAR:
             assert parameter.dtype
             arguments.append(np.array(value, parameter.dtype.numpy))

@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 8f48e29e2a63919f483e26ca212dbd9c
+// Of all that this includes, so that any change rebuilds it: 624a2cfe4dfc71c4751a7f217759fa41

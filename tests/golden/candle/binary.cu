@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: b2fb7d11be546332d6ecf6e6e422cc0b
+// Of all that this includes, so that any change rebuilds it: 1324dea555a725f10615db58fbc8d21d

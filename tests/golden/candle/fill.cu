@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: f6135ff58675598e2616556e10c97e25
+// Of all that this includes, so that any change rebuilds it: 6ed972bce0599acc6125e9b6849addd4

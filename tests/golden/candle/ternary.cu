@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 33005e1772a2f45f512f8ef57b14b955
+// Of all that this includes, so that any change rebuilds it: 85a53f573aecffd295193728183caeed

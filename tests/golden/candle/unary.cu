@@ -12,4 +12,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 011951de268c933b586e403fdfd53b94
+// Of all that this includes, so that any change rebuilds it: f075e21ecb6441b81c57a459659f5cad

@@ -19,33 +19,58 @@ template <class T>
 constexpr bool is_integer =
     !IsSame<Accumulator<T>, float>::value && !IsSame<Accumulator<T>, double>::value;
 
+// Blocks of 1024 threads that a multiprocessor can hold. With one, starting blocks and working
+// would take turns.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
+constexpr int resident = __CUDA_ARCH__ == 700 || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 ||
+    __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 600 || __CUDA_ARCH__ == 610 ? 2 : 1;
+#else
+constexpr int resident = 1;
+#endif
+
 // One block in 2^this works. That leaves at least 256.
 __device__ __forceinline__ unsigned int thinning() {
-  return gridDim.x < 512 ? 0 : lesser(23 - __clz(static_cast<int>(gridDim.x)), 5);
+  return gridDim.x < 512 ? 0 : lesser(23 - __clz(static_cast<int>(gridDim.x)), 6);
 }
 
-// A thread's place among those that work.
+__device__ __forceinline__ bool is_idle() { return blockIdx.x & ((1u << thinning()) - 1); }
+
+// A small launch is over soonest with an element for each thread, and few instructions.
+__device__ __forceinline__ bool suits_packs() { return gridDim.x >= 512; }
+
+__device__ __forceinline__ bool is_small(size_t n) {
+  return !suits_packs() && n <= gridDim.x * blockDim.x;
+}
+
+__device__ __forceinline__ unsigned int own_element() {
+  return blockIdx.x * blockDim.x + threadIdx.x;
+}
+
+// The elements of a working block: its own, and those of the idle ones after it.
 struct Share {
-  unsigned int bits = thinning();
+  size_t begin, end;
 
-  __device__ __forceinline__ bool is_idle() const { return blockIdx.x & ((1u << bits) - 1); }
-  // A small launch is over soonest with an element for each thread.
-  __device__ __forceinline__ bool suits_packs() const { return bits > 0; }
-
-  // Calls visit(i) for this thread's share of begin, begin + Step and so on below end.
-  template <int Step = 1, class Visit>
-  __device__ __forceinline__ void for_each(size_t begin, size_t end, Visit visit) const {
-    const size_t own = size_t{blockIdx.x >> bits} * blockDim.x + threadIdx.x;
-    const size_t threads = size_t{((gridDim.x - 1) >> bits) + 1} * blockDim.x;
+  __device__ __forceinline__ explicit Share(size_t n) {
+    size_t each = blockDim.x;
 #pragma unroll 1
-    for (size_t i = begin + own * Step; i < end; i += threads * Step) visit(i);
+    while (each * gridDim.x < n) each *= 2;  // candle sizes its grid by n's low 32 bits
+    begin = blockIdx.x * each;
+    end = lesser(begin + (each << thinning()), n);
+  }
+
+  // Calls visit(i) for this thread's runs of Step elements, and takes all whole runs off the share.
+  template <int Step = 1, class Visit>
+  __device__ __forceinline__ void for_each(Visit visit) {
+    const size_t stop = end - end % Step;
+#pragma unroll 1
+    for (size_t i = begin + threadIdx.x * Step; i < stop; i += blockDim.x * Step) visit(i);
+    if (stop > begin) begin = stop;
   }
 };
 
 template <class Visit>
 __device__ __forceinline__ void for_each_element(size_t n, Visit visit) {
-  const Share share;
-  if (!share.is_idle()) share.for_each(0, n, visit);
+  if (!is_idle()) Share(n).for_each(visit);
 }
 
 // Takes the last coordinate off a row-major index.

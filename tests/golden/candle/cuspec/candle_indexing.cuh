@@ -29,8 +29,8 @@ __device__ __forceinline__ void index_select(
     size_t n, size_t, const size_t* info, const Index* indices, const T* x, T* out, size_t,
     size_t size, size_t picks, size_t inner) {
   constexpr int lanes = lanes_for<T>();
-  const Share share;
-  if (share.is_idle()) return;
+  if (is_idle()) return;
+  Share share(n);
   const size_t stride = info[1];
   struct Source {
     const T* first;
@@ -40,13 +40,13 @@ __device__ __forceinline__ void index_select(
     const size_t column = take(outer, inner), pick = take(outer, picks);
     return Source{x + outer * size * inner + column, indices[pick * stride]};
   };
-  if (share.suits_packs() && inner % lanes == 0 && is_aligned<lanes>(x) && is_aligned<lanes>(out)) {
-    share.for_each<lanes>(0, n, [&](size_t i) {
+  if (suits_packs() && inner % lanes == 0 && is_aligned<lanes>(x) && is_aligned<lanes>(out)) {
+    share.for_each<lanes>([&](size_t i) {
       const Source source = source_of(i);
       store(out + i, entry_or_zeros<lanes>(source.first, source.index, size, inner));
     });
   } else {
-    share.for_each(0, n, [&](size_t i) {
+    share.for_each([&](size_t i) {
       const Source source = source_of(i);
       store(out + i, entry_or_zeros<1>(source.first, source.index, size, inner));
     });

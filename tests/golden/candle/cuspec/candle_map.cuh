@@ -73,90 +73,102 @@ struct Strides {
 
 template <int... Position, class Out, class Body, class... In>
 __device__ __forceinline__ void for_each_run(
-    Positions<Position...>, const Share& share, size_t n, Strides<sizeof...(In)> strides, Out* out,
-    Body body, const In*... in) {
+    Positions<Position...>, size_t n, Strides<sizeof...(In)> strides, Out* out, Body body,
+    const In*... in) {
   constexpr int lanes = lanes_for<Out, In...>();
-  size_t packed = 0;
-  if (share.suits_packs() && strides.template survey<lanes>() && is_aligned<lanes>(out) &&
+  Share share(n);
+  if (suits_packs() && strides.template survey<lanes>() && is_aligned<lanes>(out) &&
       ((strides.is_broadcast(Position) || is_aligned<lanes>(in)) && ...)) {
-    packed = n - n % lanes;
-    share.for_each<lanes>(0, packed, [&](size_t i) {
+    share.for_each<lanes>([&](size_t i) {
       const auto at = strides.locate(i);
       store(out + i, body.template apply<lanes>(
           load_run<lanes>(in + at.of[Position], !strides.is_broadcast(Position))...));
     });
   }
-  share.for_each(packed, n, [&](size_t i) {
+  share.for_each([&](size_t i) {
     const auto at = strides.locate(i);
     store(out + i, body.template apply<1>(load<1>(in + at.of[Position])...));
   });
 }
 
+// Tells whether the launch was small and dense, and so is done.
+template <class Out, class Body, class... In>
+__device__ __forceinline__ bool map_if_small(
+    size_t n, const size_t* info, Out* out, Body body, const In*... in) {
+  if (info || !is_small(n)) return false;
+  const unsigned int i = own_element();
+  if (i < n) store(out + i, body.template apply<1>(load<1>(in + i)...));
+  return true;
+}
+
 template <Overflow rule = Overflow::standard, class Out, class Formula, class... In>
 __device__ __forceinline__ void map(
     size_t n, size_t rank, const size_t* info, Out* out, Formula formula, const In*... in) {
-  const Share share;
-  if (share.is_idle()) return;
-  const typename FirstPositions<sizeof...(In)>::type positions{};
   const Lanewise<Out, rule, Formula> body{formula};
-  for_each_run(positions, share, n, {rank, info}, out, body, in...);
+  if (map_if_small(n, info, out, body, in...) || is_idle()) return;
+  for_each_run(typename FirstPositions<sizeof...(In)>::type{}, n, {rank, info}, out, body, in...);
 }
 
-// From bytes to bytes. A small launch would wait longer for the table than for its results.
+// From bytes to bytes.
 template <Overflow rule = Overflow::standard, class Out, class Formula, class In>
 __device__ __forceinline__ void map_by_table(
     size_t n, size_t rank, const size_t* info, Out* out, Formula formula, const In* in) {
-  const Share share;
-  if (share.is_idle()) return;
-  if (share.suits_packs()) {
-    const Lookup<Out> table = tabulate<Out, In, rule>(formula);
-    return for_each_run(Positions<0>{}, share, n, {rank, info}, out, table, in);
-  }
-  const Lanewise<Out, rule, Formula> body{formula};
-  share.for_each(0, n, [&](size_t i) {
-    store(out + i, body.template apply<1>(load<1>(in + Strides<1>{rank, info}.locate(i).of[0])));
-  });
+  if (map_if_small(n, info, out, Lanewise<Out, rule, Formula>{formula}, in) || is_idle()) return;
+  for_each_run(Positions<0>{}, n, {rank, info}, out, tabulate<Out, In, rule>(formula), in);
 }
 
 template <class T>
 __device__ __forceinline__ void const_set(
     size_t n, size_t rank, const size_t* info, T value, T* out) {
   constexpr int lanes = lanes_for<T>();
-  const Share share;
-  if (share.is_idle()) return;
+  if (!info && is_small(n)) {
+    if (own_element() < n) out[own_element()] = value;
+    return;
+  }
+  if (is_idle()) return;
+  Share share(n);
   Strides<1> strides{rank, info};
-  size_t packed = 0;
-  if (share.suits_packs() && strides.survey<lanes>() && !strides.is_broadcast(0) &&
+  if (suits_packs() && strides.survey<lanes>() && !strides.is_broadcast(0) &&
       is_aligned<lanes>(out)) {
     Pack<T, lanes> pack{};
 #pragma unroll
     for (int lane = 0; lane < lanes; ++lane) pack.set(lane, value);
-    packed = n - n % lanes;
-    share.for_each<lanes>(0, packed, [&](size_t i) { store(out + strides.locate(i).of[0], pack); });
+    share.for_each<lanes>([&](size_t i) { store(out + strides.locate(i).of[0], pack); });
   }
-  share.for_each(packed, n, [&](size_t i) { out[strides.locate(i).of[0]] = value; });
+  share.for_each([&](size_t i) { out[strides.locate(i).of[0]] = value; });
 }
+
+template <class T>
+struct Copy2d {
+  const T* x;
+  T* out;
+  unsigned int columns, x_stride, out_stride;
+
+  template <int Lanes, class Index>
+  __device__ __forceinline__ void move(Index i) const {
+    const size_t row = i / columns, column = i % columns;
+    store(out + row * out_stride + column, load<Lanes>(x + row * x_stride + column));
+  }
+};
 
 template <class T>
 __device__ __forceinline__ void copy2d(
     const T* x, T* out, unsigned int rows, unsigned int columns, unsigned int x_stride,
     unsigned int out_stride) {
   constexpr int lanes = lanes_for<T>();
-  const Share share;
-  if (share.is_idle()) return;
   const size_t n = size_t{rows} * columns;
-  if (share.suits_packs() && (columns | x_stride | out_stride) % lanes == 0 &&
-      is_aligned<lanes>(x) && is_aligned<lanes>(out)) {
-    share.for_each<lanes>(0, n, [&](size_t row) {
-      const size_t column = take(row, columns);
-      store(out + row * out_stride + column, load<lanes>(x + row * x_stride + column));
-    });
-  } else {
-    share.for_each(0, n, [&](size_t row) {
-      const size_t column = take(row, columns);
-      store(out + row * out_stride + column, load<1>(x + row * x_stride + column));
-    });
+  const Copy2d<T> copy{x, out, columns, x_stride, out_stride};
+  if (is_small(n)) {
+    if (own_element() < n) copy.template move<1>(own_element());
+    return;
   }
+  if (is_idle()) return;
+  Share share(n);
+  if ((columns | x_stride | out_stride) % lanes == 0 && is_aligned<lanes>(x) &&
+      is_aligned<lanes>(out)) {
+    share.for_each<lanes>([&](size_t i) { copy.template move<lanes>(i); });
+  }
+  share.for_each([&](size_t i) { copy.template move<1>(i); });
 }
 
 }  // namespace cuspec::candle

@@ -48,7 +48,8 @@ __device__ __forceinline__ void reduce_rows(
   elements.survey();
 
   typename Algebra::State state = Algebra::start();
-  const bool in_packs = elements.is_even && elements.step == 1 && is_aligned<lanes>(elements.start);
+  const bool in_packs = count > team.size && elements.is_even && elements.step == 1 &&
+      is_aligned<lanes>(elements.start);
   const size_t packed = in_packs ? count - count % lanes : 0;
 #pragma unroll 2
   for (size_t i = team.member * lanes; i < packed; i += team.size * lanes) {
@@ -74,6 +75,23 @@ __device__ __forceinline__ void fold(
     out[row] = cast<T, rule_for<T>>(Algebra::finish(total, count));
   };
   reduce_rows<Algebra>(count, rank, info, x, finish);
+}
+
+// With a thread for each of n outputs, and few elements to each.
+template <class Formula, class T>
+__device__ __forceinline__ void fold_few(
+    size_t n, size_t count, size_t rank, const size_t* info, const T* x, T* out) {
+  using Algebra = Fold<Formula>;
+  for_each_element(n, [&](size_t row) {
+    Reduced<T> elements{x, {rank, info}, row * count, count};
+    elements.survey();
+    typename Algebra::State total = Algebra::start();
+#pragma unroll 1
+    for (size_t i = 0; i < count; ++i) {
+      total = Algebra::append(total, cast<typename Algebra::Value>(*elements.at(i)), i);
+    }
+    out[row] = cast<T, rule_for<T>>(Algebra::finish(total, count));
+  });
 }
 
 // As a scan from the start would: a NaN there is never beaten, and a later one never wins.

@@ -119,13 +119,13 @@ struct Rotation {
   size_t rows;
   unsigned int half, repeats, positions, batch_stride;
 
-  template <bool Interleaved, int Lanes>
-  __device__ __forceinline__ void turn(size_t pair) const {
+  template <bool Interleaved, int Lanes, class Index>
+  __device__ __forceinline__ void turn(Index pair) const {
     using Real = Accumulator<T>;
-    size_t row = pair;
-    const size_t column = take(row, half), first = 2 * pair - (Interleaved ? 0 : column);
-    const size_t second = first + (Interleaved ? Lanes : half);
-    size_t line = positions == 1 ? 0 : (repeats == 1 ? row : row / repeats) % positions;
+    const Index row = pair / half, column = pair % half;
+    const Index first = 2 * pair - (Interleaved ? 0 : column);
+    const Index second = first + (Interleaved ? Lanes : half);
+    Index line = positions == 1 ? 0 : (repeats == 1 ? row : row / repeats) % positions;
     if (batch_stride) line += first / batch_stride * positions;
     const auto c = widen_lanes<Real>(load<Lanes>(cos + line * half + column));
     const auto s = widen_lanes<Real>(load<Lanes>(sin + line * half + column));
@@ -146,14 +146,18 @@ struct Rotation {
   template <bool Interleaved>
   __device__ __forceinline__ void run() const {
     constexpr int lanes = lesser(lanes_for<T>(), 4);
-    const Share share;
-    if (share.is_idle()) return;
-    if (share.suits_packs() && half % lanes == 0 && is_aligned<lanes>(x) &&
-        is_aligned<lanes>(cos) && is_aligned<lanes>(sin) && is_aligned<lanes>(out)) {
-      share.for_each<lanes>(0, rows * half, [&](size_t i) { turn<Interleaved, lanes>(i); });
-    } else {
-      share.for_each(0, rows * half, [&](size_t i) { turn<Interleaved, 1>(i); });
+    const size_t n = rows * half;
+    if (is_small(n)) {
+      if (own_element() < n) turn<Interleaved, 1>(own_element());
+      return;
     }
+    if (is_idle()) return;
+    Share share(n);
+    if (half % lanes == 0 && is_aligned<lanes>(x) && is_aligned<lanes>(cos) &&
+        is_aligned<lanes>(sin) && is_aligned<lanes>(out)) {
+      share.for_each<lanes>([&](size_t i) { turn<Interleaved, lanes>(i); });
+    }
+    share.for_each([&](size_t i) { turn<Interleaved, 1>(i); });
   }
 };
 

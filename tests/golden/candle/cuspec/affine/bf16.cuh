@@ -13,7 +13,8 @@ struct AffineBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out,
     __nv_bfloat16 mul, __nv_bfloat16 add) {
   cuspec::candle::map(

@@ -13,7 +13,8 @@ struct AffineF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out, __half mul,
     __half add) {
   cuspec::candle::map(

@@ -12,7 +12,8 @@ struct AffineF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out, float mul, float add) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, AffineF32{mul, add}, x ? x : out);
 }

@@ -12,7 +12,8 @@ struct AffineF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out, double mul,
     double add) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, AffineF64{mul, add}, x ? x : out);

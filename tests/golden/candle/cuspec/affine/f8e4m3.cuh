@@ -13,7 +13,8 @@ struct AffineF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     __nv_fp8_e4m3 mul, __nv_fp8_e4m3 add) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(

@@ -13,7 +13,8 @@ struct AffineI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out, short mul, short add) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, AffineI16{mul, add}, x ? x : out);
 }

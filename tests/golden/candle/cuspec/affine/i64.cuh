@@ -13,7 +13,8 @@ struct AffineI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out, long long mul,
     long long add) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, AffineI64{mul, add}, x ? x : out);

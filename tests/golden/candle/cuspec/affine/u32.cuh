@@ -13,7 +13,8 @@ struct AffineU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out,
     unsigned int mul, unsigned int add) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, AffineU32{mul, add}, x ? x : out);

@@ -13,7 +13,8 @@ struct AffineU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) affine_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+affine_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out,
     unsigned char mul, unsigned char add) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, AffineU8{mul, add}, x ? x : out);

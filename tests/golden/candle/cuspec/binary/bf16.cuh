@@ -11,7 +11,8 @@ struct BaddBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, BaddBf16{}, a, b);
@@ -24,7 +25,8 @@ struct BsubBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, BsubBf16{}, a, b);
@@ -37,7 +39,8 @@ struct BmulBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, BmulBf16{}, a, b);
@@ -50,7 +53,8 @@ struct BdivBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, BdivBf16{}, a, b);
@@ -63,7 +67,8 @@ struct BminimumBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, BminimumBf16{}, a, b);
@@ -76,7 +81,8 @@ struct BmaximumBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumBf16{}, a, b);
@@ -89,7 +95,8 @@ struct EqBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqBf16{}, a, b);
@@ -102,7 +109,8 @@ struct NeBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeBf16{}, a, b);
@@ -115,7 +123,8 @@ struct LtBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtBf16{}, a, b);
@@ -128,7 +137,8 @@ struct LeBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeBf16{}, a, b);
@@ -141,7 +151,8 @@ struct GtBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtBf16{}, a, b);
@@ -154,7 +165,8 @@ struct GeBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* a, const __nv_bfloat16* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeBf16{}, a, b);

@@ -11,7 +11,8 @@ struct BaddF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BaddF16{}, a, b);
 }
@@ -23,7 +24,8 @@ struct BsubF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BsubF16{}, a, b);
 }
@@ -35,7 +37,8 @@ struct BmulF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BmulF16{}, a, b);
 }
@@ -47,7 +50,8 @@ struct BdivF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BdivF16{}, a, b);
 }
@@ -59,7 +63,8 @@ struct BminimumF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BminimumF16{}, a, b);
 }
@@ -71,7 +76,8 @@ struct BmaximumF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumF16{}, a, b);
 }
@@ -83,7 +89,8 @@ struct EqF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqF16{}, a, b);
@@ -96,7 +103,8 @@ struct NeF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeF16{}, a, b);
@@ -109,7 +117,8 @@ struct LtF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtF16{}, a, b);
@@ -122,7 +131,8 @@ struct LeF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeF16{}, a, b);
@@ -135,7 +145,8 @@ struct GtF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtF16{}, a, b);
@@ -148,7 +159,8 @@ struct GeF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_f16(
     size_t n, size_t rank, const size_t* info, const __half* a, const __half* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeF16{}, a, b);

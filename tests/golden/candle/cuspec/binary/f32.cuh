@@ -10,7 +10,8 @@ struct BaddF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BaddF32{}, a, b);
 }
@@ -22,7 +23,8 @@ struct BsubF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BsubF32{}, a, b);
 }
@@ -34,7 +36,8 @@ struct BmulF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BmulF32{}, a, b);
 }
@@ -46,7 +49,8 @@ struct BdivF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BdivF32{}, a, b);
 }
@@ -58,7 +62,8 @@ struct BminimumF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BminimumF32{}, a, b);
 }
@@ -70,7 +75,8 @@ struct BmaximumF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumF32{}, a, b);
 }
@@ -82,7 +88,8 @@ struct EqF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqF32{}, a, b);
 }
@@ -94,7 +101,8 @@ struct NeF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeF32{}, a, b);
 }
@@ -106,7 +114,8 @@ struct LtF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtF32{}, a, b);
 }
@@ -118,7 +127,8 @@ struct LeF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeF32{}, a, b);
 }
@@ -130,7 +140,8 @@ struct GtF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtF32{}, a, b);
 }
@@ -142,7 +153,8 @@ struct GeF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_f32(
     size_t n, size_t rank, const size_t* info, const float* a, const float* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeF32{}, a, b);
 }

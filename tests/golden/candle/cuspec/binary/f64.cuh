@@ -10,7 +10,8 @@ struct BaddF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BaddF64{}, a, b);
 }
@@ -22,7 +23,8 @@ struct BsubF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BsubF64{}, a, b);
 }
@@ -34,7 +36,8 @@ struct BmulF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BmulF64{}, a, b);
 }
@@ -46,7 +49,8 @@ struct BdivF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BdivF64{}, a, b);
 }
@@ -58,7 +62,8 @@ struct BminimumF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BminimumF64{}, a, b);
 }
@@ -70,7 +75,8 @@ struct BmaximumF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumF64{}, a, b);
 }
@@ -82,7 +88,8 @@ struct EqF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqF64{}, a, b);
@@ -95,7 +102,8 @@ struct NeF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeF64{}, a, b);
@@ -108,7 +116,8 @@ struct LtF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtF64{}, a, b);
@@ -121,7 +130,8 @@ struct LeF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeF64{}, a, b);
@@ -134,7 +144,8 @@ struct GtF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtF64{}, a, b);
@@ -147,7 +158,8 @@ struct GeF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_f64(
     size_t n, size_t rank, const size_t* info, const double* a, const double* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeF64{}, a, b);

@@ -11,7 +11,8 @@ struct BaddF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, BaddF8e4m3{}, a, b);
@@ -24,7 +25,8 @@ struct BsubF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, BsubF8e4m3{}, a, b);
@@ -37,7 +39,8 @@ struct BmulF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, BmulF8e4m3{}, a, b);
@@ -50,7 +53,8 @@ struct BdivF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, BdivF8e4m3{}, a, b);
@@ -65,7 +69,8 @@ struct BminimumF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, BminimumF8e4m3{}, a, b);
@@ -80,7 +85,8 @@ struct BmaximumF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, BmaximumF8e4m3{}, a, b);
@@ -93,7 +99,8 @@ struct EqF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqF8e4m3{}, a, b);
@@ -106,7 +113,8 @@ struct NeF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeF8e4m3{}, a, b);
@@ -119,7 +127,8 @@ struct LtF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtF8e4m3{}, a, b);
@@ -132,7 +141,8 @@ struct LeF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeF8e4m3{}, a, b);
@@ -145,7 +155,8 @@ struct GtF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtF8e4m3{}, a, b);
@@ -158,7 +169,8 @@ struct GeF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeF8e4m3{}, a, b);

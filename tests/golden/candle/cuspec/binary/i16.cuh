@@ -11,7 +11,8 @@ struct BaddI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_i16(
     size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BaddI16{}, a, b);
 }
@@ -23,7 +24,8 @@ struct BsubI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_i16(
     size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BsubI16{}, a, b);
 }
@@ -35,7 +37,8 @@ struct BmulI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_i16(
     size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BmulI16{}, a, b);
 }
@@ -47,7 +50,8 @@ struct BdivI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_i16(
     size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BdivI16{}, a, b);
 }
@@ -59,7 +63,8 @@ struct BminimumI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_i16(
     size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BminimumI16{}, a, b);
 }
@@ -71,7 +76,8 @@ struct BmaximumI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_i16(
     size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumI16{}, a, b);
 }

@@ -11,7 +11,8 @@ struct BaddI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_i32(
     size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BaddI32{}, a, b);
 }
@@ -23,7 +24,8 @@ struct BsubI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_i32(
     size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BsubI32{}, a, b);
 }
@@ -35,7 +37,8 @@ struct BmulI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_i32(
     size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BmulI32{}, a, b);
 }
@@ -47,7 +50,8 @@ struct BdivI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_i32(
     size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BdivI32{}, a, b);
 }
@@ -59,7 +63,8 @@ struct BminimumI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_i32(
     size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BminimumI32{}, a, b);
 }
@@ -71,7 +76,8 @@ struct BmaximumI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_i32(
     size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumI32{}, a, b);
 }

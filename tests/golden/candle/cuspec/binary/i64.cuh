@@ -11,7 +11,8 @@ struct BaddI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     long long* out) {
   cuspec::candle::map(n, rank, info, out, BaddI64{}, a, b);
@@ -24,7 +25,8 @@ struct BsubI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     long long* out) {
   cuspec::candle::map(n, rank, info, out, BsubI64{}, a, b);
@@ -37,7 +39,8 @@ struct BmulI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     long long* out) {
   cuspec::candle::map(n, rank, info, out, BmulI64{}, a, b);
@@ -50,7 +53,8 @@ struct BdivI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     long long* out) {
   cuspec::candle::map(n, rank, info, out, BdivI64{}, a, b);
@@ -63,7 +67,8 @@ struct BminimumI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     long long* out) {
   cuspec::candle::map(n, rank, info, out, BminimumI64{}, a, b);
@@ -76,7 +81,8 @@ struct BmaximumI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     long long* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumI64{}, a, b);
@@ -89,7 +95,8 @@ struct EqI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqI64{}, a, b);
@@ -102,7 +109,8 @@ struct NeI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeI64{}, a, b);
@@ -115,7 +123,8 @@ struct LtI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtI64{}, a, b);
@@ -128,7 +137,8 @@ struct LeI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeI64{}, a, b);
@@ -141,7 +151,8 @@ struct GtI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtI64{}, a, b);
@@ -154,7 +165,8 @@ struct GeI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_i64(
     size_t n, size_t rank, const size_t* info, const long long* a, const long long* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeI64{}, a, b);

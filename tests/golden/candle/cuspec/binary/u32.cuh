@@ -11,7 +11,8 @@ struct BaddU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, BaddU32{}, a, b);
@@ -24,7 +25,8 @@ struct BsubU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, BsubU32{}, a, b);
@@ -37,7 +39,8 @@ struct BmulU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, BmulU32{}, a, b);
@@ -50,7 +53,8 @@ struct BdivU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, BdivU32{}, a, b);
@@ -63,7 +67,8 @@ struct BminimumU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, BminimumU32{}, a, b);
@@ -76,7 +81,8 @@ struct BmaximumU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumU32{}, a, b);
@@ -89,7 +95,8 @@ struct EqU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqU32{}, a, b);
@@ -102,7 +109,8 @@ struct NeU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeU32{}, a, b);
@@ -115,7 +123,8 @@ struct LtU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtU32{}, a, b);
@@ -128,7 +137,8 @@ struct LeU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeU32{}, a, b);
@@ -141,7 +151,8 @@ struct GtU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtU32{}, a, b);
@@ -154,7 +165,8 @@ struct GeU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* a, const unsigned int* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeU32{}, a, b);

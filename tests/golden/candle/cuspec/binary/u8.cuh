@@ -11,7 +11,8 @@ struct BaddU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) badd_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+badd_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, BaddU8{}, a, b);
@@ -24,7 +25,8 @@ struct BsubU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bsub_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bsub_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, BsubU8{}, a, b);
@@ -37,7 +39,8 @@ struct BmulU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmul_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmul_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, BmulU8{}, a, b);
@@ -50,7 +53,8 @@ struct BdivU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bdiv_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bdiv_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, BdivU8{}, a, b);
@@ -63,7 +67,8 @@ struct BminimumU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bminimum_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bminimum_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, BminimumU8{}, a, b);
@@ -76,7 +81,8 @@ struct BmaximumU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) bmaximum_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+bmaximum_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumU8{}, a, b);
@@ -89,7 +95,8 @@ struct EqU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) eq_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+eq_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, EqU8{}, a, b);
@@ -102,7 +109,8 @@ struct NeU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ne_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ne_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, NeU8{}, a, b);
@@ -115,7 +123,8 @@ struct LtU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) lt_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+lt_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LtU8{}, a, b);
@@ -128,7 +137,8 @@ struct LeU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) le_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+le_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, LeU8{}, a, b);
@@ -141,7 +151,8 @@ struct GtU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) gt_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gt_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GtU8{}, a, b);
@@ -154,7 +165,8 @@ struct GeU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ge_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ge_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* a, const unsigned char* b,
     unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, GeU8{}, a, b);

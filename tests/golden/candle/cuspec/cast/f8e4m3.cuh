@@ -6,37 +6,44 @@
 #include "../f16.cuh"
 #include "../f8e4m3.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_f64(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_f32(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_f16(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_i64(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_u8(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, unsigned char* out) {
   cuspec::candle::map_by_table(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_f8e4m3_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_f8e4m3_u32(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }

@@ -6,38 +6,45 @@
 #include "../f16.cuh"
 #include "../f8e4m3.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_f64(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_f32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_f16(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_bf16(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_f8e4m3(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(
       n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_i64(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) cast_u32_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+cast_u32_u8(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }

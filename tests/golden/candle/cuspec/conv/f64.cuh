@@ -5,7 +5,8 @@
 #include "../candle_resize.cuh"
 
 // Cross-correlation with weights (out, in, tap).
-extern "C" __global__ void __launch_bounds__(1024) conv1d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv1d_f64(
     size_t /* in_count */, size_t out_width, size_t stride, size_t padding, size_t dilation,
     const size_t* info, const double* x, const double* weight, double* out) {
   cuspec::candle::convolve<3, false>(
@@ -13,7 +14,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv1d_f64(
 }
 
 // Cross-correlation with weights (out, in, row, column).
-extern "C" __global__ void __launch_bounds__(1024) conv2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv2d_f64(
     size_t /* in_count */, size_t out_width, size_t out_height, size_t stride, size_t padding,
     size_t dilation, const size_t* info, const double* x, const double* weight, double* out) {
   cuspec::candle::convolve<4, false>(
@@ -21,7 +23,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv2d_f64(
 }
 
 // The transpose of conv1d, with weights (in, out, tap).
-extern "C" __global__ void __launch_bounds__(1024) conv_transpose1d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv_transpose1d_f64(
     size_t /* in_count */, size_t out_width, size_t stride, size_t padding,
     size_t /* out_padding */, size_t dilation, const size_t* info, const double* x,
     const double* weight, double* out) {
@@ -30,7 +33,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv_transpose1d_f64(
 }
 
 // The transpose of conv2d, with weights (in, out, row, column).
-extern "C" __global__ void __launch_bounds__(1024) conv_transpose2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv_transpose2d_f64(
     size_t /* in_count */, size_t out_width, size_t out_height, size_t stride, size_t padding,
     size_t /* out_padding */, size_t dilation, const size_t* info, const double* x,
     const double* weight, double* out) {
@@ -39,14 +43,16 @@ extern "C" __global__ void __launch_bounds__(1024) conv_transpose2d_f64(
 }
 
 // Each window as a row: (batch, positions..., channel, taps...). Padding reads as zero.
-extern "C" __global__ void __launch_bounds__(1024) im2col1d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+im2col1d_f64(
     size_t n, size_t out_width, size_t taps, size_t stride, size_t padding, size_t dilation,
     const size_t* info, const double* x, double* out) {
   cuspec::candle::im2col1d(n, out_width, taps, {stride, padding, dilation}, info, x, out);
 }
 
 // Each window as a row: (batch, positions..., channel, taps...). Padding reads as zero.
-extern "C" __global__ void __launch_bounds__(1024) im2col_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+im2col_f64(
     size_t n, size_t out_height, size_t out_width, size_t taps_down, size_t taps_across,
     size_t stride, size_t padding, size_t dilation, const size_t* info, const double* x,
     double* out) {
@@ -55,14 +61,16 @@ extern "C" __global__ void __launch_bounds__(1024) im2col_f64(
 }
 
 // From (batch, position, channel, tap): position p with tap j adds to output p * stride + j.
-extern "C" __global__ void __launch_bounds__(1024) col2im1d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+col2im1d_f64(
     size_t n, size_t out_width, size_t width, size_t channels, size_t taps, size_t stride,
     const double* x, double* out) {
   cuspec::candle::col2im1d(n, out_width, width, channels, taps, stride, x, out);
 }
 
 // Each window's first largest. A NaN stays if it comes first, and is passed over otherwise.
-extern "C" __global__ void __launch_bounds__(1024) max_pool2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+max_pool2d_f64(
     size_t in_count, size_t taps_down, size_t taps_across, size_t row_step, size_t column_step,
     const size_t* info, const double* x, double* out) {
   cuspec::candle::pool<cuspec::candle::Largest<double>>(
@@ -70,7 +78,8 @@ extern "C" __global__ void __launch_bounds__(1024) max_pool2d_f64(
 }
 
 // Each window's mean, which for integers is rounded down.
-extern "C" __global__ void __launch_bounds__(1024) avg_pool2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+avg_pool2d_f64(
     size_t in_count, size_t taps_down, size_t taps_across, size_t row_step, size_t column_step,
     const size_t* info, const double* x, double* out) {
   cuspec::candle::pool<cuspec::candle::Mean<double>>(
@@ -78,14 +87,16 @@ extern "C" __global__ void __launch_bounds__(1024) avg_pool2d_f64(
 }
 
 // Output i is input floor(i * scale), in f64.
-extern "C" __global__ void __launch_bounds__(1024) upsample_nearest2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upsample_nearest2d_f64(
     size_t out_height, size_t out_width, double row_scale, double column_scale, const size_t* info,
     const double* x, double* out) {
   cuspec::candle::upsample_nearest2d(out_height, out_width, row_scale, column_scale, info, x, out);
 }
 
 // Blends along columns and then along rows, rounding each step to f64.
-extern "C" __global__ void __launch_bounds__(1024) upsample_bilinear2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upsample_bilinear2d_f64(
     size_t out_width, size_t out_height, bool align_corners, bool has_row_factor, double row_factor,
     bool has_column_factor, double column_factor, const size_t* info, const double* x,
     double* out) {

@@ -6,7 +6,8 @@
 #include "../f8e4m3.cuh"
 
 // Cross-correlation with weights (out, in, tap).
-extern "C" __global__ void __launch_bounds__(1024) conv1d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv1d_f8e4m3(
     size_t /* in_count */, size_t out_width, size_t stride, size_t padding, size_t dilation,
     const size_t* info, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out) {
   cuspec::candle::convolve<3, false>(
@@ -14,7 +15,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv1d_f8e4m3(
 }
 
 // Cross-correlation with weights (out, in, row, column).
-extern "C" __global__ void __launch_bounds__(1024) conv2d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv2d_f8e4m3(
     size_t /* in_count */, size_t out_width, size_t out_height, size_t stride, size_t padding,
     size_t dilation, const size_t* info, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weight,
     __nv_fp8_e4m3* out) {
@@ -23,7 +25,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv2d_f8e4m3(
 }
 
 // The transpose of conv1d, with weights (in, out, tap).
-extern "C" __global__ void __launch_bounds__(1024) conv_transpose1d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv_transpose1d_f8e4m3(
     size_t /* in_count */, size_t out_width, size_t stride, size_t padding,
     size_t /* out_padding */, size_t dilation, const size_t* info, const __nv_fp8_e4m3* x,
     const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out) {
@@ -32,7 +35,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv_transpose1d_f8e4m3(
 }
 
 // The transpose of conv2d, with weights (in, out, row, column).
-extern "C" __global__ void __launch_bounds__(1024) conv_transpose2d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+conv_transpose2d_f8e4m3(
     size_t /* in_count */, size_t out_width, size_t out_height, size_t stride, size_t padding,
     size_t /* out_padding */, size_t dilation, const size_t* info, const __nv_fp8_e4m3* x,
     const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out) {
@@ -41,7 +45,8 @@ extern "C" __global__ void __launch_bounds__(1024) conv_transpose2d_f8e4m3(
 }
 
 // Each window's first largest. A NaN stays if it comes first, and is passed over otherwise.
-extern "C" __global__ void __launch_bounds__(1024) max_pool2d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+max_pool2d_f8e4m3(
     size_t in_count, size_t taps_down, size_t taps_across, size_t row_step, size_t column_step,
     const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::pool<cuspec::candle::Largest<__nv_fp8_e4m3>>(
@@ -49,7 +54,8 @@ extern "C" __global__ void __launch_bounds__(1024) max_pool2d_f8e4m3(
 }
 
 // Each window's mean, which for integers is rounded down.
-extern "C" __global__ void __launch_bounds__(1024) avg_pool2d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+avg_pool2d_f8e4m3(
     size_t in_count, size_t taps_down, size_t taps_across, size_t row_step, size_t column_step,
     const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::pool<cuspec::candle::Mean<__nv_fp8_e4m3>>(
@@ -57,14 +63,16 @@ extern "C" __global__ void __launch_bounds__(1024) avg_pool2d_f8e4m3(
 }
 
 // Output i is input floor(i * scale), in f64.
-extern "C" __global__ void __launch_bounds__(1024) upsample_nearest2d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upsample_nearest2d_f8e4m3(
     size_t out_height, size_t out_width, double row_scale, double column_scale, const size_t* info,
     const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::upsample_nearest2d(out_height, out_width, row_scale, column_scale, info, x, out);
 }
 
 // Blends along columns and then along rows, rounding each step to f64.
-extern "C" __global__ void __launch_bounds__(1024) upsample_bilinear2d_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upsample_bilinear2d_f8e4m3(
     size_t out_width, size_t out_height, bool align_corners, bool has_row_factor, double row_factor,
     bool has_column_factor, double column_factor, const size_t* info, const __nv_fp8_e4m3* x,
     __nv_fp8_e4m3* out) {

@@ -3,12 +3,14 @@
 
 #include "../candle_map.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) const_set_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+const_set_f64(
     size_t n, size_t rank, const size_t* info, double value, double* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) copy2d_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+copy2d_f64(
     const double* x, double* out, unsigned int rows, unsigned int columns, unsigned int x_stride,
     unsigned int out_stride) {
   cuspec::candle::copy2d(x, out, rows, columns, x_stride, out_stride);

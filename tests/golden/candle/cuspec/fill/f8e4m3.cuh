@@ -4,7 +4,8 @@
 #include "../candle_map.cuh"
 #include "../f8e4m3.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) const_set_f8_e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+const_set_f8_e4m3(
     size_t n, size_t rank, const size_t* info, __nv_fp8_e4m3 value, __nv_fp8_e4m3* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }

@@ -3,12 +3,14 @@
 
 #include "../candle_map.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) const_set_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+const_set_i64(
     size_t n, size_t rank, const size_t* info, long long value, long long* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) copy2d_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+copy2d_i64(
     const long long* x, long long* out, unsigned int rows, unsigned int columns,
     unsigned int x_stride, unsigned int out_stride) {
   cuspec::candle::copy2d(x, out, rows, columns, x_stride, out_stride);

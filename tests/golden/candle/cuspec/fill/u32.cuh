@@ -3,12 +3,14 @@
 
 #include "../candle_map.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) const_set_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+const_set_u32(
     size_t n, size_t rank, const size_t* info, unsigned int value, unsigned int* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) copy2d_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+copy2d_u32(
     const unsigned int* x, unsigned int* out, unsigned int rows, unsigned int columns,
     unsigned int x_stride, unsigned int out_stride) {
   cuspec::candle::copy2d(x, out, rows, columns, x_stride, out_stride);

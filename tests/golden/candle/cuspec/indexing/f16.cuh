@@ -4,91 +4,106 @@
 #include "../candle_indexing.cuh"
 #include "../f16.cuh"
 
-extern "C" __global__ void __launch_bounds__(1024) is_u8_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+is_u8_f16(
     size_t n, size_t rank, const size_t* info, const unsigned char* indices, const __half* x,
     __half* out, size_t outer, size_t size, size_t picks, size_t inner) {
   cuspec::candle::index_select(n, rank, info, indices, x, out, outer, size, picks, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) is_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+is_u32_f16(
     size_t n, size_t rank, const size_t* info, const unsigned int* indices, const __half* x,
     __half* out, size_t outer, size_t size, size_t picks, size_t inner) {
   cuspec::candle::index_select(n, rank, info, indices, x, out, outer, size, picks, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) is_i64_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+is_i64_f16(
     size_t n, size_t rank, const size_t* info, const long long* indices, const __half* x,
     __half* out, size_t outer, size_t size, size_t picks, size_t inner) {
   cuspec::candle::index_select(n, rank, info, indices, x, out, outer, size, picks, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) gather_u8_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gather_u8_f16(
     size_t n, const unsigned char* indices, const __half* x, __half* out, size_t outer, size_t size,
     size_t picks, size_t inner) {
   cuspec::candle::gather(n, indices, x, out, outer, size, picks, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) gather_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gather_u32_f16(
     size_t n, const unsigned int* indices, const __half* x, __half* out, size_t outer, size_t size,
     size_t picks, size_t inner) {
   cuspec::candle::gather(n, indices, x, out, outer, size, picks, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) gather_i64_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+gather_i64_f16(
     size_t n, const long long* indices, const __half* x, __half* out, size_t outer, size_t size,
     size_t picks, size_t inner) {
   cuspec::candle::gather(n, indices, x, out, outer, size, picks, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) ia_u8_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ia_u8_f16(
     const unsigned char* indices, size_t index_count, const __half* source, __half* out,
     size_t outer, size_t picks, size_t size, size_t inner) {
   cuspec::candle::index_add(indices, index_count, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) ia_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ia_u32_f16(
     const unsigned int* indices, size_t index_count, const __half* source, __half* out,
     size_t outer, size_t picks, size_t size, size_t inner) {
   cuspec::candle::index_add(indices, index_count, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) ia_i64_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ia_i64_f16(
     const long long* indices, size_t index_count, const __half* source, __half* out, size_t outer,
     size_t picks, size_t size, size_t inner) {
   cuspec::candle::index_add(indices, index_count, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) s_u8_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+s_u8_f16(
     const unsigned char* indices, const __half* source, __half* out, size_t outer, size_t picks,
     size_t size, size_t inner) {
   cuspec::candle::place<true, false>(indices, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) s_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+s_u32_f16(
     const unsigned int* indices, const __half* source, __half* out, size_t outer, size_t picks,
     size_t size, size_t inner) {
   cuspec::candle::place<true, false>(indices, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) s_i64_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+s_i64_f16(
     const long long* indices, const __half* source, __half* out, size_t outer, size_t picks,
     size_t size, size_t inner) {
   cuspec::candle::place<true, false>(indices, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) sa_u8_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+sa_u8_f16(
     const unsigned char* indices, const __half* source, __half* out, size_t outer, size_t picks,
     size_t size, size_t inner) {
   cuspec::candle::place<true, true>(indices, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) sa_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+sa_u32_f16(
     const unsigned int* indices, const __half* source, __half* out, size_t outer, size_t picks,
     size_t size, size_t inner) {
   cuspec::candle::place<true, true>(indices, source, out, outer, picks, size, inner);
 }
 
-extern "C" __global__ void __launch_bounds__(1024) sa_i64_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+sa_i64_f16(
     const long long* indices, const __half* source, __half* out, size_t outer, size_t picks,
     size_t size, size_t inner) {
   cuspec::candle::place<true, true>(indices, source, out, outer, picks, size, inner);

@@ -22,10 +22,34 @@ struct FastSumBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_bf16(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_bfloat16* x,
     __nv_bfloat16* out) {
   cuspec::candle::fold<FastSumBf16>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallBf16 {
+  __device__ float identity() const {
+    return 0.0f;
+  }
+  __device__ float map(float x) const {
+    return x;
+  }
+  __device__ float combine(float a, float b) const {
+    return a + b;
+  }
+  __device__ float finish(float total, float) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_bf16(
+    size_t n, size_t count, size_t rank, const size_t* info, const __nv_bfloat16* x,
+    __nv_bfloat16* out) {
+  cuspec::candle::fold_few<FastSumSmallBf16>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -38,7 +62,8 @@ struct FastMinBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_bf16(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_bfloat16* x,
     __nv_bfloat16* out) {
   cuspec::candle::search<FastMinBf16, false>(n, count, rank, info, x, out);
@@ -54,7 +79,8 @@ struct FastMaxBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_bf16(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_bfloat16* x,
     __nv_bfloat16* out) {
   cuspec::candle::search<FastMaxBf16, false>(n, count, rank, info, x, out);
@@ -70,7 +96,8 @@ struct FastArgminBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_bf16(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_bfloat16* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgminBf16, true>(n, count, rank, info, x, out);
@@ -86,48 +113,55 @@ struct FastArgmaxBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_bf16(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_bfloat16* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgmaxBf16, true>(n, count, rank, info, x, out);
 }
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(1024) softmax_bf16(
+extern "C" __global__ void __launch_bounds__(1024)
+softmax_bf16(
     const __nv_bfloat16* x, __nv_bfloat16* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(1024) rmsnorm_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rmsnorm_bf16(
     const __nv_bfloat16* x, __nv_bfloat16* out, const __nv_bfloat16* weight, int columns,
     int block_size, float eps) {
   cuspec::candle::rmsnorm(x, out, weight, columns, block_size, eps);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(1024) layernorm_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+layernorm_bf16(
     const __nv_bfloat16* x, __nv_bfloat16* out, const __nv_bfloat16* weight,
     const __nv_bfloat16* bias, int columns, int block_size, float eps) {
   cuspec::candle::layernorm(x, out, weight, bias, columns, block_size, eps);
 }
 
 // Rotary embedding that pairs neighbours.
-extern "C" __global__ void __launch_bounds__(1024) rope_i_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_i_bf16(
     const __nv_bfloat16* x, const __nv_bfloat16* cos, const __nv_bfloat16* sin, __nv_bfloat16* out,
     unsigned int heads, unsigned int head_size, unsigned int batch_stride) {
   cuspec::candle::rope_i(x, cos, sin, out, heads, head_size, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_bf16(
     const __nv_bfloat16* x, const __nv_bfloat16* cos, const __nv_bfloat16* sin, __nv_bfloat16* out,
     unsigned int heads, unsigned int head_size, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope(x, cos, sin, out, heads, head_size, width, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_thd_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_thd_bf16(
     const __nv_bfloat16* x, const __nv_bfloat16* cos, const __nv_bfloat16* sin, __nv_bfloat16* out,
     unsigned int batch, unsigned int positions, unsigned int heads, unsigned int width,
     unsigned int batch_stride) {

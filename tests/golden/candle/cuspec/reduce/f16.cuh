@@ -22,9 +22,32 @@ struct FastSumF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_f16(
     size_t n, size_t count, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::fold<FastSumF16>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallF16 {
+  __device__ float identity() const {
+    return 0.0f;
+  }
+  __device__ float map(float x) const {
+    return x;
+  }
+  __device__ float combine(float a, float b) const {
+    return a + b;
+  }
+  __device__ float finish(float total, float) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_f16(
+    size_t n, size_t count, size_t rank, const size_t* info, const __half* x, __half* out) {
+  cuspec::candle::fold_few<FastSumSmallF16>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -37,7 +60,8 @@ struct FastMinF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_f16(
     size_t n, size_t count, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::search<FastMinF16, false>(n, count, rank, info, x, out);
 }
@@ -52,7 +76,8 @@ struct FastMaxF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_f16(
     size_t n, size_t count, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::search<FastMaxF16, false>(n, count, rank, info, x, out);
 }
@@ -67,7 +92,8 @@ struct FastArgminF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_f16(
     size_t n, size_t count, size_t rank, const size_t* info, const __half* x, unsigned int* out) {
   cuspec::candle::search<FastArgminF16, true>(n, count, rank, info, x, out);
 }
@@ -82,46 +108,53 @@ struct FastArgmaxF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_f16(
     size_t n, size_t count, size_t rank, const size_t* info, const __half* x, unsigned int* out) {
   cuspec::candle::search<FastArgmaxF16, true>(n, count, rank, info, x, out);
 }
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(1024) softmax_f16(
+extern "C" __global__ void __launch_bounds__(1024)
+softmax_f16(
     const __half* x, __half* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(1024) rmsnorm_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rmsnorm_f16(
     const __half* x, __half* out, const __half* weight, int columns, int block_size, float eps) {
   cuspec::candle::rmsnorm(x, out, weight, columns, block_size, eps);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(1024) layernorm_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+layernorm_f16(
     const __half* x, __half* out, const __half* weight, const __half* bias, int columns,
     int block_size, float eps) {
   cuspec::candle::layernorm(x, out, weight, bias, columns, block_size, eps);
 }
 
 // Rotary embedding that pairs neighbours.
-extern "C" __global__ void __launch_bounds__(1024) rope_i_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_i_f16(
     const __half* x, const __half* cos, const __half* sin, __half* out, unsigned int heads,
     unsigned int head_size, unsigned int batch_stride) {
   cuspec::candle::rope_i(x, cos, sin, out, heads, head_size, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_f16(
     const __half* x, const __half* cos, const __half* sin, __half* out, unsigned int heads,
     unsigned int head_size, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope(x, cos, sin, out, heads, head_size, width, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_thd_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_thd_f16(
     const __half* x, const __half* cos, const __half* sin, __half* out, unsigned int batch,
     unsigned int positions, unsigned int heads, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope_thd(x, cos, sin, out, batch, positions, heads, width, batch_stride);

@@ -21,9 +21,32 @@ struct FastSumF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_f32(
     size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::fold<FastSumF32>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallF32 {
+  __device__ float identity() const {
+    return 0.0f;
+  }
+  __device__ float map(float x) const {
+    return x;
+  }
+  __device__ float combine(float a, float b) const {
+    return a + b;
+  }
+  __device__ float finish(float total, float) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_f32(
+    size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
+  cuspec::candle::fold_few<FastSumSmallF32>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -36,7 +59,8 @@ struct FastMinF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_f32(
     size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::search<FastMinF32, false>(n, count, rank, info, x, out);
 }
@@ -51,7 +75,8 @@ struct FastMaxF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_f32(
     size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::search<FastMaxF32, false>(n, count, rank, info, x, out);
 }
@@ -66,7 +91,8 @@ struct FastArgminF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_f32(
     size_t n, size_t count, size_t rank, const size_t* info, const float* x, unsigned int* out) {
   cuspec::candle::search<FastArgminF32, true>(n, count, rank, info, x, out);
 }
@@ -81,46 +107,53 @@ struct FastArgmaxF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_f32(
     size_t n, size_t count, size_t rank, const size_t* info, const float* x, unsigned int* out) {
   cuspec::candle::search<FastArgmaxF32, true>(n, count, rank, info, x, out);
 }
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(1024) softmax_f32(
+extern "C" __global__ void __launch_bounds__(1024)
+softmax_f32(
     const float* x, float* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(1024) rmsnorm_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rmsnorm_f32(
     const float* x, float* out, const float* weight, int columns, int block_size, float eps) {
   cuspec::candle::rmsnorm(x, out, weight, columns, block_size, eps);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(1024) layernorm_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+layernorm_f32(
     const float* x, float* out, const float* weight, const float* bias, int columns, int block_size,
     float eps) {
   cuspec::candle::layernorm(x, out, weight, bias, columns, block_size, eps);
 }
 
 // Rotary embedding that pairs neighbours.
-extern "C" __global__ void __launch_bounds__(1024) rope_i_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_i_f32(
     const float* x, const float* cos, const float* sin, float* out, unsigned int heads,
     unsigned int head_size, unsigned int batch_stride) {
   cuspec::candle::rope_i(x, cos, sin, out, heads, head_size, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_f32(
     const float* x, const float* cos, const float* sin, float* out, unsigned int heads,
     unsigned int head_size, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope(x, cos, sin, out, heads, head_size, width, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_thd_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_thd_f32(
     const float* x, const float* cos, const float* sin, float* out, unsigned int batch,
     unsigned int positions, unsigned int heads, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope_thd(x, cos, sin, out, batch, positions, heads, width, batch_stride);

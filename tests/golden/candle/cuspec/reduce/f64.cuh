@@ -21,9 +21,32 @@ struct FastSumF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_f64(
     size_t n, size_t count, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::fold<FastSumF64>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallF64 {
+  __device__ double identity() const {
+    return 0.0;
+  }
+  __device__ double map(double x) const {
+    return x;
+  }
+  __device__ double combine(double a, double b) const {
+    return a + b;
+  }
+  __device__ double finish(double total, double) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_f64(
+    size_t n, size_t count, size_t rank, const size_t* info, const double* x, double* out) {
+  cuspec::candle::fold_few<FastSumSmallF64>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -36,7 +59,8 @@ struct FastMinF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_f64(
     size_t n, size_t count, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::search<FastMinF64, false>(n, count, rank, info, x, out);
 }
@@ -51,7 +75,8 @@ struct FastMaxF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_f64(
     size_t n, size_t count, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::search<FastMaxF64, false>(n, count, rank, info, x, out);
 }
@@ -66,7 +91,8 @@ struct FastArgminF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_f64(
     size_t n, size_t count, size_t rank, const size_t* info, const double* x, unsigned int* out) {
   cuspec::candle::search<FastArgminF64, true>(n, count, rank, info, x, out);
 }
@@ -81,46 +107,53 @@ struct FastArgmaxF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_f64(
     size_t n, size_t count, size_t rank, const size_t* info, const double* x, unsigned int* out) {
   cuspec::candle::search<FastArgmaxF64, true>(n, count, rank, info, x, out);
 }
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(1024) softmax_f64(
+extern "C" __global__ void __launch_bounds__(1024)
+softmax_f64(
     const double* x, double* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(1024) rmsnorm_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rmsnorm_f64(
     const double* x, double* out, const double* weight, int columns, int block_size, float eps) {
   cuspec::candle::rmsnorm(x, out, weight, columns, block_size, eps);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(1024) layernorm_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+layernorm_f64(
     const double* x, double* out, const double* weight, const double* bias, int columns,
     int block_size, float eps) {
   cuspec::candle::layernorm(x, out, weight, bias, columns, block_size, eps);
 }
 
 // Rotary embedding that pairs neighbours.
-extern "C" __global__ void __launch_bounds__(1024) rope_i_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_i_f64(
     const double* x, const double* cos, const double* sin, double* out, unsigned int heads,
     unsigned int head_size, unsigned int batch_stride) {
   cuspec::candle::rope_i(x, cos, sin, out, heads, head_size, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_f64(
     const double* x, const double* cos, const double* sin, double* out, unsigned int heads,
     unsigned int head_size, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope(x, cos, sin, out, heads, head_size, width, batch_stride);
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.
-extern "C" __global__ void __launch_bounds__(1024) rope_thd_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rope_thd_f64(
     const double* x, const double* cos, const double* sin, double* out, unsigned int batch,
     unsigned int positions, unsigned int heads, unsigned int width, unsigned int batch_stride) {
   cuspec::candle::rope_thd(x, cos, sin, out, batch, positions, heads, width, batch_stride);

@@ -22,10 +22,34 @@ struct FastSumF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_f8e4m3(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_fp8_e4m3* x,
     __nv_fp8_e4m3* out) {
   cuspec::candle::fold<FastSumF8e4m3>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallF8e4m3 {
+  __device__ float identity() const {
+    return 0.0f;
+  }
+  __device__ float map(float x) const {
+    return x;
+  }
+  __device__ float combine(float a, float b) const {
+    return a + b;
+  }
+  __device__ float finish(float total, float) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_f8e4m3(
+    size_t n, size_t count, size_t rank, const size_t* info, const __nv_fp8_e4m3* x,
+    __nv_fp8_e4m3* out) {
+  cuspec::candle::fold_few<FastSumSmallF8e4m3>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -38,7 +62,8 @@ struct FastMinF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_f8e4m3(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_fp8_e4m3* x,
     __nv_fp8_e4m3* out) {
   cuspec::candle::search<FastMinF8e4m3, false>(n, count, rank, info, x, out);
@@ -54,7 +79,8 @@ struct FastMaxF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_f8e4m3(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_fp8_e4m3* x,
     __nv_fp8_e4m3* out) {
   cuspec::candle::search<FastMaxF8e4m3, false>(n, count, rank, info, x, out);
@@ -70,7 +96,8 @@ struct FastArgminF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_f8e4m3(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_fp8_e4m3* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgminF8e4m3, true>(n, count, rank, info, x, out);
@@ -86,27 +113,31 @@ struct FastArgmaxF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_f8e4m3(
     size_t n, size_t count, size_t rank, const size_t* info, const __nv_fp8_e4m3* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgmaxF8e4m3, true>(n, count, rank, info, x, out);
 }
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
-extern "C" __global__ void __launch_bounds__(1024) softmax_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024)
+softmax_f8e4m3(
     const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
-extern "C" __global__ void __launch_bounds__(1024) rmsnorm_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+rmsnorm_f8e4m3(
     const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, const __nv_fp8_e4m3* weight, int columns,
     int block_size, float eps) {
   cuspec::candle::rmsnorm(x, out, weight, columns, block_size, eps);
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
-extern "C" __global__ void __launch_bounds__(1024) layernorm_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+layernorm_f8e4m3(
     const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, const __nv_fp8_e4m3* weight,
     const __nv_fp8_e4m3* bias, int columns, int block_size, float eps) {
   cuspec::candle::layernorm(x, out, weight, bias, columns, block_size, eps);

@@ -20,9 +20,32 @@ struct FastSumI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_i16(
     size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::fold<FastSumI16>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallI16 {
+  __device__ short identity() const {
+    return 0;
+  }
+  __device__ short map(short x) const {
+    return x;
+  }
+  __device__ short combine(short a, short b) const {
+    return cuspec::integer::add<short>(a, b);
+  }
+  __device__ short finish(short total, short) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_i16(
+    size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
+  cuspec::candle::fold_few<FastSumSmallI16>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -35,7 +58,8 @@ struct FastMinI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_i16(
     size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::search<FastMinI16, false>(n, count, rank, info, x, out);
 }
@@ -50,7 +74,8 @@ struct FastMaxI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_i16(
     size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::search<FastMaxI16, false>(n, count, rank, info, x, out);
 }
@@ -65,7 +90,8 @@ struct FastArgminI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_i16(
     size_t n, size_t count, size_t rank, const size_t* info, const short* x, unsigned int* out) {
   cuspec::candle::search<FastArgminI16, true>(n, count, rank, info, x, out);
 }
@@ -80,7 +106,8 @@ struct FastArgmaxI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_i16(
     size_t n, size_t count, size_t rank, const size_t* info, const short* x, unsigned int* out) {
   cuspec::candle::search<FastArgmaxI16, true>(n, count, rank, info, x, out);
 }

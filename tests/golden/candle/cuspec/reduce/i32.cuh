@@ -20,9 +20,32 @@ struct FastSumI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_i32(
     size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::fold<FastSumI32>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallI32 {
+  __device__ int identity() const {
+    return 0;
+  }
+  __device__ int map(int x) const {
+    return x;
+  }
+  __device__ int combine(int a, int b) const {
+    return cuspec::integer::add<int>(a, b);
+  }
+  __device__ int finish(int total, int) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_i32(
+    size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
+  cuspec::candle::fold_few<FastSumSmallI32>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -35,7 +58,8 @@ struct FastMinI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_i32(
     size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::search<FastMinI32, false>(n, count, rank, info, x, out);
 }
@@ -50,7 +74,8 @@ struct FastMaxI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_i32(
     size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::search<FastMaxI32, false>(n, count, rank, info, x, out);
 }
@@ -65,7 +90,8 @@ struct FastArgminI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_i32(
     size_t n, size_t count, size_t rank, const size_t* info, const int* x, unsigned int* out) {
   cuspec::candle::search<FastArgminI32, true>(n, count, rank, info, x, out);
 }
@@ -80,7 +106,8 @@ struct FastArgmaxI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_i32(
     size_t n, size_t count, size_t rank, const size_t* info, const int* x, unsigned int* out) {
   cuspec::candle::search<FastArgmaxI32, true>(n, count, rank, info, x, out);
 }

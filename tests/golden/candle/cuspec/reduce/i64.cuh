@@ -20,9 +20,32 @@ struct FastSumI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_i64(
     size_t n, size_t count, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::fold<FastSumI64>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallI64 {
+  __device__ long long identity() const {
+    return 0ll;
+  }
+  __device__ long long map(long long x) const {
+    return x;
+  }
+  __device__ long long combine(long long a, long long b) const {
+    return cuspec::integer::add<long long>(a, b);
+  }
+  __device__ long long finish(long long total, long long) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_i64(
+    size_t n, size_t count, size_t rank, const size_t* info, const long long* x, long long* out) {
+  cuspec::candle::fold_few<FastSumSmallI64>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -35,7 +58,8 @@ struct FastMinI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_i64(
     size_t n, size_t count, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::search<FastMinI64, false>(n, count, rank, info, x, out);
 }
@@ -50,7 +74,8 @@ struct FastMaxI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_i64(
     size_t n, size_t count, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::search<FastMaxI64, false>(n, count, rank, info, x, out);
 }
@@ -65,7 +90,8 @@ struct FastArgminI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_i64(
     size_t n, size_t count, size_t rank, const size_t* info, const long long* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgminI64, true>(n, count, rank, info, x, out);
@@ -81,7 +107,8 @@ struct FastArgmaxI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_i64(
     size_t n, size_t count, size_t rank, const size_t* info, const long long* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgmaxI64, true>(n, count, rank, info, x, out);

@@ -20,10 +20,34 @@ struct FastSumU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_u32(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned int* x,
     unsigned int* out) {
   cuspec::candle::fold<FastSumU32>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallU32 {
+  __device__ unsigned int identity() const {
+    return 0u;
+  }
+  __device__ unsigned int map(unsigned int x) const {
+    return x;
+  }
+  __device__ unsigned int combine(unsigned int a, unsigned int b) const {
+    return cuspec::integer::add<unsigned int>(a, b);
+  }
+  __device__ unsigned int finish(unsigned int total, unsigned int) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_u32(
+    size_t n, size_t count, size_t rank, const size_t* info, const unsigned int* x,
+    unsigned int* out) {
+  cuspec::candle::fold_few<FastSumSmallU32>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -36,7 +60,8 @@ struct FastMinU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_u32(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned int* x,
     unsigned int* out) {
   cuspec::candle::search<FastMinU32, false>(n, count, rank, info, x, out);
@@ -52,7 +77,8 @@ struct FastMaxU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_u32(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned int* x,
     unsigned int* out) {
   cuspec::candle::search<FastMaxU32, false>(n, count, rank, info, x, out);
@@ -68,7 +94,8 @@ struct FastArgminU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_u32(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned int* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgminU32, true>(n, count, rank, info, x, out);
@@ -84,7 +111,8 @@ struct FastArgmaxU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_u32(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned int* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgmaxU32, true>(n, count, rank, info, x, out);

@@ -20,10 +20,34 @@ struct FastSumU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_sum_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_u8(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned char* x,
     unsigned char* out) {
   cuspec::candle::fold<FastSumU8>(n, count, rank, info, x, out);
+}
+
+// The sum.
+struct FastSumSmallU8 {
+  __device__ unsigned char identity() const {
+    return 0;
+  }
+  __device__ unsigned char map(unsigned char x) const {
+    return x;
+  }
+  __device__ unsigned char combine(unsigned char a, unsigned char b) const {
+    return cuspec::integer::add<unsigned char>(a, b);
+  }
+  __device__ unsigned char finish(unsigned char total, unsigned char) const {
+    return total;
+  }
+};
+
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_sum_small_u8(
+    size_t n, size_t count, size_t rank, const size_t* info, const unsigned char* x,
+    unsigned char* out) {
+  cuspec::candle::fold_few<FastSumSmallU8>(n, count, rank, info, x, out);
 }
 
 // Scanning from the start, only a strictly smaller element takes the lead.
@@ -36,7 +60,8 @@ struct FastMinU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_min_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_min_u8(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned char* x,
     unsigned char* out) {
   cuspec::candle::search<FastMinU8, false>(n, count, rank, info, x, out);
@@ -52,7 +77,8 @@ struct FastMaxU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_max_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_max_u8(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned char* x,
     unsigned char* out) {
   cuspec::candle::search<FastMaxU8, false>(n, count, rank, info, x, out);
@@ -68,7 +94,8 @@ struct FastArgminU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmin_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmin_u8(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned char* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgminU8, true>(n, count, rank, info, x, out);
@@ -84,7 +111,8 @@ struct FastArgmaxU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) fast_argmax_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+fast_argmax_u8(
     size_t n, size_t count, size_t rank, const size_t* info, const unsigned char* x,
     unsigned int* out) {
   cuspec::candle::search<FastArgmaxU8, true>(n, count, rank, info, x, out);

@@ -11,7 +11,8 @@ struct WhereU8Bf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_bf16(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition,
     const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8Bf16{}, condition, a, b);
@@ -24,7 +25,8 @@ struct WhereU32Bf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_bf16(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition,
     const __nv_bfloat16* a, const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32Bf16{}, condition, a, b);
@@ -37,7 +39,8 @@ struct WhereI64Bf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_bf16(
     size_t n, size_t rank, const size_t* info, const long long* condition, const __nv_bfloat16* a,
     const __nv_bfloat16* b, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64Bf16{}, condition, a, b);

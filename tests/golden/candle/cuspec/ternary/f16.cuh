@@ -11,7 +11,8 @@ struct WhereU8F16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_f16(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition, const __half* a,
     const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8F16{}, condition, a, b);
@@ -24,7 +25,8 @@ struct WhereU32F16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_f16(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition, const __half* a,
     const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32F16{}, condition, a, b);
@@ -37,7 +39,8 @@ struct WhereI64F16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_f16(
     size_t n, size_t rank, const size_t* info, const long long* condition, const __half* a,
     const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64F16{}, condition, a, b);

@@ -10,7 +10,8 @@ struct WhereU8F32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_f32(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition, const float* a,
     const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8F32{}, condition, a, b);
@@ -23,7 +24,8 @@ struct WhereU32F32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_f32(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition, const float* a,
     const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32F32{}, condition, a, b);
@@ -36,7 +38,8 @@ struct WhereI64F32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_f32(
     size_t n, size_t rank, const size_t* info, const long long* condition, const float* a,
     const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64F32{}, condition, a, b);

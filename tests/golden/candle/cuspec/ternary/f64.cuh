@@ -10,7 +10,8 @@ struct WhereU8F64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_f64(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition, const double* a,
     const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8F64{}, condition, a, b);
@@ -23,7 +24,8 @@ struct WhereU32F64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_f64(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition, const double* a,
     const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32F64{}, condition, a, b);
@@ -36,7 +38,8 @@ struct WhereI64F64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_f64(
     size_t n, size_t rank, const size_t* info, const long long* condition, const double* a,
     const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64F64{}, condition, a, b);

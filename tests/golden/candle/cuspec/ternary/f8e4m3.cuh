@@ -11,7 +11,8 @@ struct WhereU8F8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_f8e4m3(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition,
     const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8F8e4m3{}, condition, a, b);
@@ -24,7 +25,8 @@ struct WhereU32F8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_f8e4m3(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition,
     const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32F8e4m3{}, condition, a, b);
@@ -37,7 +39,8 @@ struct WhereI64F8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_f8e4m3(
     size_t n, size_t rank, const size_t* info, const long long* condition, const __nv_fp8_e4m3* a,
     const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64F8e4m3{}, condition, a, b);

@@ -10,7 +10,8 @@ struct WhereU8I64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_i64(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition, const long long* a,
     const long long* b, long long* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8I64{}, condition, a, b);
@@ -23,7 +24,8 @@ struct WhereU32I64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_i64(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition, const long long* a,
     const long long* b, long long* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32I64{}, condition, a, b);
@@ -36,7 +38,8 @@ struct WhereI64I64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_i64(
     size_t n, size_t rank, const size_t* info, const long long* condition, const long long* a,
     const long long* b, long long* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64I64{}, condition, a, b);

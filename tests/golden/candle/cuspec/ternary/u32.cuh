@@ -10,7 +10,8 @@ struct WhereU8U32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_u32(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition,
     const unsigned int* a, const unsigned int* b, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8U32{}, condition, a, b);
@@ -23,7 +24,8 @@ struct WhereU32U32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition, const unsigned int* a,
     const unsigned int* b, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32U32{}, condition, a, b);
@@ -36,7 +38,8 @@ struct WhereI64U32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_u32(
     size_t n, size_t rank, const size_t* info, const long long* condition, const unsigned int* a,
     const unsigned int* b, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64U32{}, condition, a, b);

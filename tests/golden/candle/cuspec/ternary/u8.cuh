@@ -10,7 +10,8 @@ struct WhereU8U8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u8_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u8_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* condition,
     const unsigned char* a, const unsigned char* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, WhereU8U8{}, condition, a, b);
@@ -23,7 +24,8 @@ struct WhereU32U8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_u32_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_u32_u8(
     size_t n, size_t rank, const size_t* info, const unsigned int* condition,
     const unsigned char* a, const unsigned char* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, WhereU32U8{}, condition, a, b);
@@ -36,7 +38,8 @@ struct WhereI64U8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) where_i64_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+where_i64_u8(
     size_t n, size_t rank, const size_t* info, const long long* condition, const unsigned char* a,
     const unsigned char* b, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, WhereI64U8{}, condition, a, b);

@@ -6,7 +6,8 @@
 #include "../candle_map.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<__nv_bfloat16>{}, x ? x : out);
@@ -19,7 +20,8 @@ struct UabsBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsBf16{}, x ? x : out);
 }
@@ -31,7 +33,8 @@ struct UreluBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluBf16{}, x ? x : out);
 }
@@ -43,7 +46,8 @@ struct UsignBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignBf16{}, x ? x : out);
 }
@@ -55,7 +59,8 @@ struct UceilBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uceil_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilBf16{}, x ? x : out);
 }
@@ -67,7 +72,8 @@ struct UfloorBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ufloor_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorBf16{}, x ? x : out);
 }
@@ -79,7 +85,8 @@ struct UroundBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uround_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundBf16{}, x ? x : out);
 }
@@ -91,7 +98,8 @@ struct UnegBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uneg_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uneg_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegBf16{}, x ? x : out);
 }
@@ -103,7 +111,8 @@ struct UrecipBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urecip_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urecip_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipBf16{}, x ? x : out);
 }
@@ -115,7 +124,8 @@ struct UsqrBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqr_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqr_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrBf16{}, x ? x : out);
 }
@@ -127,7 +137,8 @@ struct UsqrtBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqrt_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqrt_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtBf16{}, x ? x : out);
 }
@@ -139,7 +150,8 @@ struct UexpBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uexp_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uexp_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpBf16{}, x ? x : out);
 }
@@ -151,7 +163,8 @@ struct UlogBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ulog_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ulog_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogBf16{}, x ? x : out);
 }
@@ -163,7 +176,8 @@ struct UsinBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usin_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usin_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinBf16{}, x ? x : out);
 }
@@ -175,7 +189,8 @@ struct UcosBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ucos_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucos_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosBf16{}, x ? x : out);
 }
@@ -187,7 +202,8 @@ struct UtanhBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) utanh_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+utanh_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhBf16{}, x ? x : out);
 }
@@ -199,7 +215,8 @@ struct UerfBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uerf_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uerf_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfBf16{}, x ? x : out);
 }
@@ -211,7 +228,8 @@ struct UgeluBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluBf16{}, x ? x : out);
 }
@@ -223,7 +241,8 @@ struct UgeluErfBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_erf_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_erf_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfBf16{}, x ? x : out);
 }
@@ -235,7 +254,8 @@ struct UsiluBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usilu_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usilu_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluBf16{}, x ? x : out);
 }
@@ -247,7 +267,8 @@ struct UsigmoidBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usigmoid_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usigmoid_bf16(
     size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidBf16{}, x ? x : out);
 }
@@ -260,7 +281,8 @@ struct UeluBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uelu_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uelu_bf16(
     size_t n, size_t rank, const size_t* info, __nv_bfloat16 alpha, const __nv_bfloat16* x,
     __nv_bfloat16* out) {
   cuspec::candle::map(
@@ -275,7 +297,8 @@ struct UpowfBf16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) upowf_bf16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upowf_bf16(
     size_t n, size_t rank, const size_t* info, __nv_bfloat16 exponent, const __nv_bfloat16* x,
     __nv_bfloat16* out) {
   cuspec::candle::map(

@@ -6,7 +6,8 @@
 #include "../f16.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<__half>{}, x ? x : out);
 }
@@ -18,7 +19,8 @@ struct UabsF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsF16{}, x ? x : out);
 }
@@ -30,7 +32,8 @@ struct UreluF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluF16{}, x ? x : out);
 }
@@ -42,7 +45,8 @@ struct UsignF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignF16{}, x ? x : out);
 }
@@ -54,7 +58,8 @@ struct UceilF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uceil_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilF16{}, x ? x : out);
 }
@@ -66,7 +71,8 @@ struct UfloorF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ufloor_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorF16{}, x ? x : out);
 }
@@ -78,7 +84,8 @@ struct UroundF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uround_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundF16{}, x ? x : out);
 }
@@ -90,7 +97,8 @@ struct UnegF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uneg_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uneg_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegF16{}, x ? x : out);
 }
@@ -102,7 +110,8 @@ struct UrecipF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urecip_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urecip_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipF16{}, x ? x : out);
 }
@@ -114,7 +123,8 @@ struct UsqrF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqr_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqr_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrF16{}, x ? x : out);
 }
@@ -126,7 +136,8 @@ struct UsqrtF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqrt_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqrt_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtF16{}, x ? x : out);
 }
@@ -138,7 +149,8 @@ struct UexpF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uexp_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uexp_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpF16{}, x ? x : out);
 }
@@ -150,7 +162,8 @@ struct UlogF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ulog_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ulog_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogF16{}, x ? x : out);
 }
@@ -162,7 +175,8 @@ struct UsinF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usin_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usin_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinF16{}, x ? x : out);
 }
@@ -174,7 +188,8 @@ struct UcosF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ucos_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucos_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosF16{}, x ? x : out);
 }
@@ -186,7 +201,8 @@ struct UtanhF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) utanh_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+utanh_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhF16{}, x ? x : out);
 }
@@ -198,7 +214,8 @@ struct UerfF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uerf_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uerf_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfF16{}, x ? x : out);
 }
@@ -210,7 +227,8 @@ struct UgeluF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluF16{}, x ? x : out);
 }
@@ -222,7 +240,8 @@ struct UgeluErfF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_erf_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_erf_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfF16{}, x ? x : out);
 }
@@ -234,7 +253,8 @@ struct UsiluF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usilu_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usilu_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluF16{}, x ? x : out);
 }
@@ -246,7 +266,8 @@ struct UsigmoidF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usigmoid_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usigmoid_f16(
     size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidF16{}, x ? x : out);
 }
@@ -259,7 +280,8 @@ struct UeluF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uelu_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uelu_f16(
     size_t n, size_t rank, const size_t* info, __half alpha, const __half* x, __half* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, UeluF16{cuspec::cast<float>(alpha)}, x ? x : out);
@@ -273,7 +295,8 @@ struct UpowfF16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) upowf_f16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upowf_f16(
     size_t n, size_t rank, const size_t* info, __half exponent, const __half* x, __half* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, UpowfF16{cuspec::cast<float>(exponent)}, x ? x : out);

@@ -5,7 +5,8 @@
 #include "../candle_map.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<float>{}, x ? x : out);
 }
@@ -17,7 +18,8 @@ struct UabsF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsF32{}, x ? x : out);
 }
@@ -29,7 +31,8 @@ struct UreluF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluF32{}, x ? x : out);
 }
@@ -41,7 +44,8 @@ struct UsignF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignF32{}, x ? x : out);
 }
@@ -53,7 +57,8 @@ struct UceilF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uceil_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilF32{}, x ? x : out);
 }
@@ -65,7 +70,8 @@ struct UfloorF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ufloor_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorF32{}, x ? x : out);
 }
@@ -77,7 +83,8 @@ struct UroundF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uround_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundF32{}, x ? x : out);
 }
@@ -89,7 +96,8 @@ struct UnegF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uneg_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uneg_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegF32{}, x ? x : out);
 }
@@ -101,7 +109,8 @@ struct UrecipF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urecip_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urecip_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipF32{}, x ? x : out);
 }
@@ -113,7 +122,8 @@ struct UsqrF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqr_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqr_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrF32{}, x ? x : out);
 }
@@ -125,7 +135,8 @@ struct UsqrtF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqrt_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqrt_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtF32{}, x ? x : out);
 }
@@ -137,7 +148,8 @@ struct UexpF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uexp_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uexp_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpF32{}, x ? x : out);
 }
@@ -149,7 +161,8 @@ struct UlogF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ulog_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ulog_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogF32{}, x ? x : out);
 }
@@ -161,7 +174,8 @@ struct UsinF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usin_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usin_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinF32{}, x ? x : out);
 }
@@ -173,7 +187,8 @@ struct UcosF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ucos_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucos_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosF32{}, x ? x : out);
 }
@@ -185,7 +200,8 @@ struct UtanhF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) utanh_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+utanh_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhF32{}, x ? x : out);
 }
@@ -197,7 +213,8 @@ struct UerfF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uerf_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uerf_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfF32{}, x ? x : out);
 }
@@ -209,7 +226,8 @@ struct UgeluF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluF32{}, x ? x : out);
 }
@@ -221,7 +239,8 @@ struct UgeluErfF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_erf_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_erf_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfF32{}, x ? x : out);
 }
@@ -233,7 +252,8 @@ struct UsiluF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usilu_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usilu_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluF32{}, x ? x : out);
 }
@@ -245,7 +265,8 @@ struct UsigmoidF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usigmoid_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usigmoid_f32(
     size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidF32{}, x ? x : out);
 }
@@ -258,7 +279,8 @@ struct UeluF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uelu_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uelu_f32(
     size_t n, size_t rank, const size_t* info, float alpha, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UeluF32{alpha}, x ? x : out);
 }
@@ -271,7 +293,8 @@ struct UpowfF32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) upowf_f32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upowf_f32(
     size_t n, size_t rank, const size_t* info, float exponent, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UpowfF32{exponent}, x ? x : out);
 }

@@ -5,7 +5,8 @@
 #include "../candle_map.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<double>{}, x ? x : out);
 }
@@ -17,7 +18,8 @@ struct UabsF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsF64{}, x ? x : out);
 }
@@ -29,7 +31,8 @@ struct UreluF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluF64{}, x ? x : out);
 }
@@ -41,7 +44,8 @@ struct UsignF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignF64{}, x ? x : out);
 }
@@ -53,7 +57,8 @@ struct UceilF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uceil_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilF64{}, x ? x : out);
 }
@@ -65,7 +70,8 @@ struct UfloorF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ufloor_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorF64{}, x ? x : out);
 }
@@ -77,7 +83,8 @@ struct UroundF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uround_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundF64{}, x ? x : out);
 }
@@ -89,7 +96,8 @@ struct UnegF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uneg_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uneg_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegF64{}, x ? x : out);
 }
@@ -101,7 +109,8 @@ struct UrecipF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urecip_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urecip_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipF64{}, x ? x : out);
 }
@@ -113,7 +122,8 @@ struct UsqrF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqr_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqr_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrF64{}, x ? x : out);
 }
@@ -125,7 +135,8 @@ struct UsqrtF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqrt_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqrt_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtF64{}, x ? x : out);
 }
@@ -137,7 +148,8 @@ struct UexpF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uexp_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uexp_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpF64{}, x ? x : out);
 }
@@ -149,7 +161,8 @@ struct UlogF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ulog_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ulog_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogF64{}, x ? x : out);
 }
@@ -161,7 +174,8 @@ struct UsinF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usin_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usin_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinF64{}, x ? x : out);
 }
@@ -173,7 +187,8 @@ struct UcosF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ucos_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucos_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosF64{}, x ? x : out);
 }
@@ -185,7 +200,8 @@ struct UtanhF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) utanh_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+utanh_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhF64{}, x ? x : out);
 }
@@ -197,7 +213,8 @@ struct UerfF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uerf_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uerf_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfF64{}, x ? x : out);
 }
@@ -209,7 +226,8 @@ struct UgeluF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluF64{}, x ? x : out);
 }
@@ -221,7 +239,8 @@ struct UgeluErfF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_erf_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_erf_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfF64{}, x ? x : out);
 }
@@ -233,7 +252,8 @@ struct UsiluF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usilu_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usilu_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluF64{}, x ? x : out);
 }
@@ -245,7 +265,8 @@ struct UsigmoidF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usigmoid_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usigmoid_f64(
     size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidF64{}, x ? x : out);
 }
@@ -258,7 +279,8 @@ struct UeluF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uelu_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uelu_f64(
     size_t n, size_t rank, const size_t* info, double alpha, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UeluF64{alpha}, x ? x : out);
 }
@@ -271,7 +293,8 @@ struct UpowfF64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) upowf_f64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upowf_f64(
     size_t n, size_t rank, const size_t* info, double exponent, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UpowfF64{exponent}, x ? x : out);
 }

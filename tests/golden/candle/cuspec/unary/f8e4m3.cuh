@@ -7,7 +7,8 @@
 #include "../ties.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<__nv_fp8_e4m3>{}, x ? x : out);
@@ -20,7 +21,8 @@ struct UabsF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UabsF8e4m3{}, x ? x : out);
@@ -34,7 +36,8 @@ struct UreluF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UreluF8e4m3{}, x ? x : out);
@@ -48,7 +51,8 @@ struct UsignF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsignF8e4m3{}, x ? x : out);
@@ -61,7 +65,8 @@ struct UceilF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uceil_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UceilF8e4m3{}, x ? x : out);
@@ -74,7 +79,8 @@ struct UfloorF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ufloor_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UfloorF8e4m3{}, x ? x : out);
@@ -87,7 +93,8 @@ struct UroundF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uround_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UroundF8e4m3{}, x ? x : out);
@@ -100,7 +107,8 @@ struct UnegF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uneg_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uneg_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UnegF8e4m3{}, x ? x : out);
@@ -113,7 +121,8 @@ struct UrecipF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urecip_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urecip_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UrecipF8e4m3{}, x ? x : out);
@@ -126,7 +135,8 @@ struct UsqrF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqr_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqr_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsqrF8e4m3{}, x ? x : out);
@@ -139,7 +149,8 @@ struct UsqrtF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usqrt_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usqrt_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsqrtF8e4m3{}, x ? x : out);
@@ -152,7 +163,8 @@ struct UexpF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uexp_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uexp_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UexpF8e4m3{}, x ? x : out);
@@ -165,7 +177,8 @@ struct UlogF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ulog_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ulog_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UlogF8e4m3{}, x ? x : out);
@@ -178,7 +191,8 @@ struct UsinF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usin_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usin_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsinF8e4m3{}, x ? x : out);
@@ -191,7 +205,8 @@ struct UcosF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ucos_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucos_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UcosF8e4m3{}, x ? x : out);
@@ -204,7 +219,8 @@ struct UtanhF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) utanh_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+utanh_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UtanhF8e4m3{}, x ? x : out);
@@ -217,7 +233,8 @@ struct UerfF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uerf_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uerf_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UerfF8e4m3{}, x ? x : out);
@@ -230,7 +247,8 @@ struct UgeluF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UgeluF8e4m3{}, x ? x : out);
@@ -243,7 +261,8 @@ struct UgeluErfF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) ugelu_erf_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ugelu_erf_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UgeluErfF8e4m3{}, x ? x : out);
@@ -256,7 +275,8 @@ struct UsiluF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usilu_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usilu_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsiluF8e4m3{}, x ? x : out);
@@ -269,7 +289,8 @@ struct UsigmoidF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usigmoid_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usigmoid_f8e4m3(
     size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsigmoidF8e4m3{}, x ? x : out);
@@ -284,7 +305,8 @@ struct UeluF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uelu_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uelu_f8e4m3(
     size_t n, size_t rank, const size_t* info, __nv_fp8_e4m3 alpha, const __nv_fp8_e4m3* x,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
@@ -299,7 +321,8 @@ struct UpowfF8e4m3 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) upowf_f8e4m3(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+upowf_f8e4m3(
     size_t n, size_t rank, const size_t* info, __nv_fp8_e4m3 exponent, const __nv_fp8_e4m3* x,
     __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(

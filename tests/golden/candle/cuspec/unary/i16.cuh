@@ -5,7 +5,8 @@
 #include "../integer.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }
@@ -17,7 +18,8 @@ struct UabsI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsI16{}, x ? x : out);
 }
@@ -29,7 +31,8 @@ struct UreluI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluI16{}, x ? x : out);
 }
@@ -41,25 +44,29 @@ struct UsignI16 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignI16{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uceil_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ufloor_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uround_i16(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_i16(
     size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }

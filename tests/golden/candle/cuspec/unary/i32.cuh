@@ -5,7 +5,8 @@
 #include "../integer.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }
@@ -17,7 +18,8 @@ struct UabsI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsI32{}, x ? x : out);
 }
@@ -29,7 +31,8 @@ struct UreluI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluI32{}, x ? x : out);
 }
@@ -41,25 +44,29 @@ struct UsignI32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignI32{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uceil_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ufloor_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uround_i32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_i32(
     size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }

@@ -5,7 +5,8 @@
 #include "../integer.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }
@@ -17,7 +18,8 @@ struct UabsI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsI64{}, x ? x : out);
 }
@@ -29,7 +31,8 @@ struct UreluI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluI64{}, x ? x : out);
 }
@@ -41,25 +44,29 @@ struct UsignI64 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignI64{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uceil_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ufloor_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uround_i64(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_i64(
     size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }

@@ -5,7 +5,8 @@
 #include "../integer.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
@@ -18,7 +19,8 @@ struct UabsU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsU32{}, x ? x : out);
 }
@@ -30,7 +32,8 @@ struct UreluU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluU32{}, x ? x : out);
 }
@@ -42,27 +45,31 @@ struct UsignU32 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignU32{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uceil_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ufloor_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uround_u32(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_u32(
     size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);

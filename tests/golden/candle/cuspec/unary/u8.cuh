@@ -5,7 +5,8 @@
 #include "../integer.cuh"
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ucopy_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ucopy_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
@@ -18,7 +19,8 @@ struct UabsU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) uabs_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uabs_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsU8{}, x ? x : out);
 }
@@ -30,7 +32,8 @@ struct UreluU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) urelu_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+urelu_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluU8{}, x ? x : out);
 }
@@ -42,27 +45,31 @@ struct UsignU8 {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(1024) usign_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+usign_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignU8{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uceil_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uceil_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) ufloor_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+ufloor_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
 }
 
 // The input, bit for bit.
-extern "C" __global__ void __launch_bounds__(1024) uround_u8(
+extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
+uround_u8(
     size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
