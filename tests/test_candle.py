@@ -151,10 +151,10 @@ def test_an_index_out_of_range_stops_the_kernel(index):
     [
         ("badd_f32", "candle_map.cuh", "bits |= stride;", "bits |= 0;"),
         ("badd_f32", "candle_grid.cuh", "begin = stop;", "begin = end;"),
-        ("badd_f32", "candle_grid.cuh", "(each << thinning())", "each"),
+        ("badd_f32", "candle_grid.cuh", "((gridDim.x - 1) >> thinning()) + 1}", "gridDim.x}"),
         ("fast_max_f32", "candle_reduce.cuh", "best = {0, first};", "{}"),
     ],
-    ids=["misaligned rows", "dropped tail", "idle blocks forgotten", "first NaN ignored"],
+    ids=["misaligned rows", "dropped tail", "idle blocks counted", "first NaN ignored"],
 )  # fmt: skip
 def test_a_planted_fault_is_caught(project, kernel, file, old, new):
     cuspec("generate", "--target", "candle", "--dtypes", "f32")

@@ -25,7 +25,7 @@ def wrapped(head: str, items: Sequence[str], tail: str, indent: int = 0) -> str:
     """`head(items)tail`, with the items on further lines if one is too short."""
     margin = " " * indent
     one_line = f"{margin}{head}({', '.join(items)}){tail}"
-    if len(one_line) <= COLUMNS or not items:
+    if len(one_line.rpartition("\n")[2]) <= COLUMNS or not items:
         return one_line
     lines = [f"{margin}{head}("]
     for position, item in enumerate(items):

@@ -29,7 +29,7 @@ def _whole(x: Array) -> Array:
     return x
 
 
-def _layouts(is_roomy: bool) -> Iterator[tuple[Layout, Layout]]:
+def _layouts(with_huge: bool) -> Iterator[tuple[Layout, Layout]]:
     """For one input, and for the others. The two broadcast together."""
     for shape in ((), (1025,), (2, 1, 3)):
         yield (shape, _whole), (shape, _whole)
@@ -38,8 +38,8 @@ def _layouts(is_roomy: bool) -> Iterator[tuple[Layout, Layout]]:
     yield ((WIDE + 2,), lambda x: x[1:]), ((WIDE + 1,), _whole)
     yield ((64, 1, 32, 288), lambda x: x[..., 16:272]), ((1, 256), _whole)
     yield ((2050, 1), _whole), ((2050, 257), lambda x: x[:, :256])
-    if is_roomy:
-        yield ((32 * WIDE + 35,), _whole), ((32 * WIDE + 35,), _whole)
+    if with_huge:
+        yield ((64 * WIDE + 35,), _whole), ((64 * WIDE + 35,), _whole)
 
 
 def _call(trial: Trial, arrays: list[Array]) -> Call:
@@ -86,7 +86,9 @@ def _check_layouts(
             lambda i: f"with {call}, at element {at[i]}, {trial.describe(i)}",
         )
 
-    for turn, (special, usual) in enumerate(_layouts(device.backend != "cpu")):
+    # The share of blocks that work depends on no op, so a few of them try the thinnest.
+    with_huge = device.backend != "cpu" and entry.name in ("badd_bf16", "uexp_f8e4m3")
+    for turn, (special, usual) in enumerate(_layouts(with_huge)):
         layouts = [special if i == turn % count else usual for i in range(count)]
         shape = np.broadcast_shapes(*(cut(np.empty(x, bool)).shape for x, cut in (special, usual)))
         codes, arrays = np.zeros(shape, np.int16), []
@@ -96,8 +98,8 @@ def _check_layouts(
             arrays.append(np.broadcast_to(cut(palette[picks.reshape(-1)].reshape(size)), shape))
         call = _call(table, arrays)
         check(call, codes.reshape(-1), fenced=turn % 2 == 1)
-        if shape == (1025,):  # as when the count is cut to 32 bits
-            check(replace(call, grid=1), codes)
+        if 1024 < codes.size < WIDE:  # as when the count is cut to 32 bits
+            check(replace(call, grid=1), codes.reshape(-1))
         if entry.file in ("unary.cu", "affine.cu") and shape == (1025,):
             in_place = {**call.values, "x": None, "out": View(arrays[0].copy())}
             check(replace(call, values=in_place), codes)

@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 624a2cfe4dfc71c4751a7f217759fa41
+// Of all that this includes, so that any change rebuilds it: 20135f4cd26d26c0872e0ee8b6dc25df

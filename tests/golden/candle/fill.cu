@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 6ed972bce0599acc6125e9b6849addd4
+// Of all that this includes, so that any change rebuilds it: c98b96d39f373104b5e910264cea29d8

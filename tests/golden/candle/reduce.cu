@@ -12,4 +12,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: fc703554c515fd976c16d9c751be2f24
+// Of all that this includes, so that any change rebuilds it: 6dd00632d05a9bd09c3feb97f2571442

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: b820a890d31fee91321e5142d9ec42ad
+// Of all that this includes, so that any change rebuilds it: 070b6b20afb9dc74554392ba6ecf1350

@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 85a53f573aecffd295193728183caeed
+// Of all that this includes, so that any change rebuilds it: 386e6454e9a9d312e02cbf7302b50756

@@ -12,4 +12,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: f075e21ecb6441b81c57a459659f5cad
+// Of all that this includes, so that any change rebuilds it: 10bde43aaf0cf0d8b82edddfce997cc0

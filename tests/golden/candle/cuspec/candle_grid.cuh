@@ -30,10 +30,15 @@ constexpr int resident = 1;
 
 // One block in 2^this works. That leaves at least 256.
 __device__ __forceinline__ unsigned int thinning() {
-  return gridDim.x < 512 ? 0 : lesser(23 - __clz(static_cast<int>(gridDim.x)), 6);
+  return gridDim.x < 512 ? 0 : lesser(23 - __clz(static_cast<int>(gridDim.x)), 7);
 }
 
-__device__ __forceinline__ bool is_idle() { return blockIdx.x & ((1u << thinning()) - 1); }
+// Kernels ask this first: nearly all of a large launch's threads do nothing else.
+__device__ __forceinline__ bool is_idle() {
+  if (gridDim.x >= 32768 && blockIdx.x % 128 != 0) return true;
+  asm volatile("");  // keeps that test apart from the longer one
+  return blockIdx.x & 127 & 0x7fffffu >> __clz(static_cast<int>(gridDim.x));
+}
 
 // A small launch is over soonest with an element for each thread, and few instructions.
 __device__ __forceinline__ bool suits_packs() { return gridDim.x >= 512; }
@@ -46,16 +51,22 @@ __device__ __forceinline__ unsigned int own_element() {
   return blockIdx.x * blockDim.x + threadIdx.x;
 }
 
-// The elements of a working block: its own, and those of the idle ones after it.
+// A working thread's part of n elements. The blocks take turns, which suits dense arrays best.
 struct Share {
-  size_t begin, end;
+  size_t begin = 0, end;
+  unsigned int own = (blockIdx.x >> thinning()) * blockDim.x + threadIdx.x;
+  size_t threads = size_t{((gridDim.x - 1) >> thinning()) + 1} * blockDim.x;
 
-  __device__ __forceinline__ explicit Share(size_t n) {
+  __device__ __forceinline__ explicit Share(size_t n) : end(n) {}
+
+  // Gives each block one stretch instead, so that strided neighbours meet in the cache.
+  __device__ __forceinline__ void keep_together() {
     size_t each = blockDim.x;
 #pragma unroll 1
-    while (each * gridDim.x < n) each *= 2;  // candle sizes its grid by n's low 32 bits
+    while (each * gridDim.x < end) each *= 2;  // candle sizes its grid by n's low 32 bits
     begin = blockIdx.x * each;
-    end = lesser(begin + (each << thinning()), n);
+    end = lesser(begin + (each << thinning()), end);
+    own = threadIdx.x, threads = blockDim.x;
   }
 
   // Calls visit(i) for this thread's runs of Step elements, and takes all whole runs off the share.
@@ -63,8 +74,8 @@ struct Share {
   __device__ __forceinline__ void for_each(Visit visit) {
     const size_t stop = end - end % Step;
 #pragma unroll 1
-    for (size_t i = begin + threadIdx.x * Step; i < stop; i += blockDim.x * Step) visit(i);
-    if (stop > begin) begin = stop;
+    for (size_t i = begin + size_t{own} * Step; i < stop; i += threads * Step) visit(i);
+    begin = stop;
   }
 };
 

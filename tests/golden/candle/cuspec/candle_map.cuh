@@ -84,6 +84,8 @@ __device__ __forceinline__ void for_each_run(
       store(out + i, body.template apply<lanes>(
           load_run<lanes>(in + at.of[Position], !strides.is_broadcast(Position))...));
     });
+  } else if (strides.info) {
+    share.keep_together();
   }
   share.for_each([&](size_t i) {
     const auto at = strides.locate(i);
@@ -105,7 +107,7 @@ template <Overflow rule = Overflow::standard, class Out, class Formula, class...
 __device__ __forceinline__ void map(
     size_t n, size_t rank, const size_t* info, Out* out, Formula formula, const In*... in) {
   const Lanewise<Out, rule, Formula> body{formula};
-  if (map_if_small(n, info, out, body, in...) || is_idle()) return;
+  if (is_idle() || map_if_small(n, info, out, body, in...)) return;
   for_each_run(typename FirstPositions<sizeof...(In)>::type{}, n, {rank, info}, out, body, in...);
 }
 
@@ -113,7 +115,7 @@ __device__ __forceinline__ void map(
 template <Overflow rule = Overflow::standard, class Out, class Formula, class In>
 __device__ __forceinline__ void map_by_table(
     size_t n, size_t rank, const size_t* info, Out* out, Formula formula, const In* in) {
-  if (map_if_small(n, info, out, Lanewise<Out, rule, Formula>{formula}, in) || is_idle()) return;
+  if (is_idle() || map_if_small(n, info, out, Lanewise<Out, rule, Formula>{formula}, in)) return;
   for_each_run(Positions<0>{}, n, {rank, info}, out, tabulate<Out, In, rule>(formula), in);
 }
 
@@ -121,11 +123,11 @@ template <class T>
 __device__ __forceinline__ void const_set(
     size_t n, size_t rank, const size_t* info, T value, T* out) {
   constexpr int lanes = lanes_for<T>();
+  if (is_idle()) return;
   if (!info && is_small(n)) {
     if (own_element() < n) out[own_element()] = value;
     return;
   }
-  if (is_idle()) return;
   Share share(n);
   Strides<1> strides{rank, info};
   if (suits_packs() && strides.survey<lanes>() && !strides.is_broadcast(0) &&
@@ -156,13 +158,13 @@ __device__ __forceinline__ void copy2d(
     const T* x, T* out, unsigned int rows, unsigned int columns, unsigned int x_stride,
     unsigned int out_stride) {
   constexpr int lanes = lanes_for<T>();
+  if (is_idle()) return;
   const size_t n = size_t{rows} * columns;
   const Copy2d<T> copy{x, out, columns, x_stride, out_stride};
   if (is_small(n)) {
     if (own_element() < n) copy.template move<1>(own_element());
     return;
   }
-  if (is_idle()) return;
   Share share(n);
   if ((columns | x_stride | out_stride) % lanes == 0 && is_aligned<lanes>(x) &&
       is_aligned<lanes>(out)) {

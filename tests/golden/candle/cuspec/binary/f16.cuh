@@ -12,8 +12,7 @@ struct BaddF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-badd_f16(
-    size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
+badd_f16(size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BaddF16{}, a, b);
 }
 
@@ -25,8 +24,7 @@ struct BsubF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bsub_f16(
-    size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
+bsub_f16(size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BsubF16{}, a, b);
 }
 
@@ -38,8 +36,7 @@ struct BmulF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bmul_f16(
-    size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
+bmul_f16(size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BmulF16{}, a, b);
 }
 
@@ -51,8 +48,7 @@ struct BdivF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bdiv_f16(
-    size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
+bdiv_f16(size_t n, size_t rank, const size_t* info, const __half* a, const __half* b, __half* out) {
   cuspec::candle::map(n, rank, info, out, BdivF16{}, a, b);
 }
 

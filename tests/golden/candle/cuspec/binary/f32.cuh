@@ -11,8 +11,7 @@ struct BaddF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-badd_f32(
-    size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
+badd_f32(size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BaddF32{}, a, b);
 }
 
@@ -24,8 +23,7 @@ struct BsubF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bsub_f32(
-    size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
+bsub_f32(size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BsubF32{}, a, b);
 }
 
@@ -37,8 +35,7 @@ struct BmulF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bmul_f32(
-    size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
+bmul_f32(size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BmulF32{}, a, b);
 }
 
@@ -50,8 +47,7 @@ struct BdivF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bdiv_f32(
-    size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
+bdiv_f32(size_t n, size_t rank, const size_t* info, const float* a, const float* b, float* out) {
   cuspec::candle::map(n, rank, info, out, BdivF32{}, a, b);
 }
 

@@ -11,8 +11,7 @@ struct BaddF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-badd_f64(
-    size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
+badd_f64(size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BaddF64{}, a, b);
 }
 
@@ -24,8 +23,7 @@ struct BsubF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bsub_f64(
-    size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
+bsub_f64(size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BsubF64{}, a, b);
 }
 
@@ -37,8 +35,7 @@ struct BmulF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bmul_f64(
-    size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
+bmul_f64(size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BmulF64{}, a, b);
 }
 
@@ -50,8 +47,7 @@ struct BdivF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bdiv_f64(
-    size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
+bdiv_f64(size_t n, size_t rank, const size_t* info, const double* a, const double* b, double* out) {
   cuspec::candle::map(n, rank, info, out, BdivF64{}, a, b);
 }
 

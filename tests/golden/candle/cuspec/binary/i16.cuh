@@ -12,8 +12,7 @@ struct BaddI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-badd_i16(
-    size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
+badd_i16(size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BaddI16{}, a, b);
 }
 
@@ -25,8 +24,7 @@ struct BsubI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bsub_i16(
-    size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
+bsub_i16(size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BsubI16{}, a, b);
 }
 
@@ -38,8 +36,7 @@ struct BmulI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bmul_i16(
-    size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
+bmul_i16(size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BmulI16{}, a, b);
 }
 
@@ -51,8 +48,7 @@ struct BdivI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bdiv_i16(
-    size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
+bdiv_i16(size_t n, size_t rank, const size_t* info, const short* a, const short* b, short* out) {
   cuspec::candle::map(n, rank, info, out, BdivI16{}, a, b);
 }
 

@@ -12,8 +12,7 @@ struct BaddI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-badd_i32(
-    size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
+badd_i32(size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BaddI32{}, a, b);
 }
 
@@ -25,8 +24,7 @@ struct BsubI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bsub_i32(
-    size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
+bsub_i32(size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BsubI32{}, a, b);
 }
 
@@ -38,8 +36,7 @@ struct BmulI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bmul_i32(
-    size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
+bmul_i32(size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BmulI32{}, a, b);
 }
 
@@ -51,8 +48,7 @@ struct BdivI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bdiv_i32(
-    size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
+bdiv_i32(size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BdivI32{}, a, b);
 }
 
@@ -64,8 +60,7 @@ struct BminimumI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bminimum_i32(
-    size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
+bminimum_i32(size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BminimumI32{}, a, b);
 }
 
@@ -77,7 +72,6 @@ struct BmaximumI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-bmaximum_i32(
-    size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
+bmaximum_i32(size_t n, size_t rank, const size_t* info, const int* a, const int* b, int* out) {
   cuspec::candle::map(n, rank, info, out, BmaximumI32{}, a, b);
 }

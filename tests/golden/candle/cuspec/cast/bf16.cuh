@@ -7,20 +7,17 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_bf16_f64(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, double* out) {
+cast_bf16_f64(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_bf16_f32(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, float* out) {
+cast_bf16_f32(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_bf16_f16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __half* out) {
+cast_bf16_f16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 
@@ -32,8 +29,7 @@ cast_bf16_f8e4m3(
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_bf16_i64(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, long long* out) {
+cast_bf16_i64(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_bfloat16>{}, x);
 }
 

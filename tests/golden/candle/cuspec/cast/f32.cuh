@@ -7,43 +7,36 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_f64(
-    size_t n, size_t rank, const size_t* info, const float* x, double* out) {
+cast_f32_f64(size_t n, size_t rank, const size_t* info, const float* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_f16(
-    size_t n, size_t rank, const size_t* info, const float* x, __half* out) {
+cast_f32_f16(size_t n, size_t rank, const size_t* info, const float* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_bf16(
-    size_t n, size_t rank, const size_t* info, const float* x, __nv_bfloat16* out) {
+cast_f32_bf16(size_t n, size_t rank, const size_t* info, const float* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const float* x, __nv_fp8_e4m3* out) {
+cast_f32_f8e4m3(size_t n, size_t rank, const size_t* info, const float* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_i64(
-    size_t n, size_t rank, const size_t* info, const float* x, long long* out) {
+cast_f32_i64(size_t n, size_t rank, const size_t* info, const float* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_u8(
-    size_t n, size_t rank, const size_t* info, const float* x, unsigned char* out) {
+cast_f32_u8(size_t n, size_t rank, const size_t* info, const float* x, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<float>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f32_u32(
-    size_t n, size_t rank, const size_t* info, const float* x, unsigned int* out) {
+cast_f32_u32(size_t n, size_t rank, const size_t* info, const float* x, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<float>{}, x);
 }

@@ -7,44 +7,37 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_f32(
-    size_t n, size_t rank, const size_t* info, const double* x, float* out) {
+cast_f64_f32(size_t n, size_t rank, const size_t* info, const double* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<double>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_f16(
-    size_t n, size_t rank, const size_t* info, const double* x, __half* out) {
+cast_f64_f16(size_t n, size_t rank, const size_t* info, const double* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<double>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_bf16(
-    size_t n, size_t rank, const size_t* info, const double* x, __nv_bfloat16* out) {
+cast_f64_bf16(size_t n, size_t rank, const size_t* info, const double* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<double>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const double* x, __nv_fp8_e4m3* out) {
+cast_f64_f8e4m3(size_t n, size_t rank, const size_t* info, const double* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(
       n, rank, info, out, cuspec::Identity<double>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_i64(
-    size_t n, size_t rank, const size_t* info, const double* x, long long* out) {
+cast_f64_i64(size_t n, size_t rank, const size_t* info, const double* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<double>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_u8(
-    size_t n, size_t rank, const size_t* info, const double* x, unsigned char* out) {
+cast_f64_u8(size_t n, size_t rank, const size_t* info, const double* x, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<double>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f64_u32(
-    size_t n, size_t rank, const size_t* info, const double* x, unsigned int* out) {
+cast_f64_u32(size_t n, size_t rank, const size_t* info, const double* x, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<double>{}, x);
 }

@@ -7,20 +7,17 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f8e4m3_f64(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, double* out) {
+cast_f8e4m3_f64(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f8e4m3_f32(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, float* out) {
+cast_f8e4m3_f32(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f8e4m3_f16(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __half* out) {
+cast_f8e4m3_f16(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
@@ -31,8 +28,7 @@ cast_f8e4m3_bf16(
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_f8e4m3_i64(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, long long* out) {
+cast_f8e4m3_i64(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 

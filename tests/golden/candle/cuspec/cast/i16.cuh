@@ -7,49 +7,41 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_f64(
-    size_t n, size_t rank, const size_t* info, const short* x, double* out) {
+cast_i16_f64(size_t n, size_t rank, const size_t* info, const short* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_f32(
-    size_t n, size_t rank, const size_t* info, const short* x, float* out) {
+cast_i16_f32(size_t n, size_t rank, const size_t* info, const short* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_f16(
-    size_t n, size_t rank, const size_t* info, const short* x, __half* out) {
+cast_i16_f16(size_t n, size_t rank, const size_t* info, const short* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_bf16(
-    size_t n, size_t rank, const size_t* info, const short* x, __nv_bfloat16* out) {
+cast_i16_bf16(size_t n, size_t rank, const size_t* info, const short* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const short* x, __nv_fp8_e4m3* out) {
+cast_i16_f8e4m3(size_t n, size_t rank, const size_t* info, const short* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_i64(
-    size_t n, size_t rank, const size_t* info, const short* x, long long* out) {
+cast_i16_i64(size_t n, size_t rank, const size_t* info, const short* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_u8(
-    size_t n, size_t rank, const size_t* info, const short* x, unsigned char* out) {
+cast_i16_u8(size_t n, size_t rank, const size_t* info, const short* x, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i16_u32(
-    size_t n, size_t rank, const size_t* info, const short* x, unsigned int* out) {
+cast_i16_u32(size_t n, size_t rank, const size_t* info, const short* x, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<short>{}, x);
 }

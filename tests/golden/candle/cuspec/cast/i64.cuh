@@ -7,44 +7,37 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_f64(
-    size_t n, size_t rank, const size_t* info, const long long* x, double* out) {
+cast_i64_f64(size_t n, size_t rank, const size_t* info, const long long* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_f32(
-    size_t n, size_t rank, const size_t* info, const long long* x, float* out) {
+cast_i64_f32(size_t n, size_t rank, const size_t* info, const long long* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_f16(
-    size_t n, size_t rank, const size_t* info, const long long* x, __half* out) {
+cast_i64_f16(size_t n, size_t rank, const size_t* info, const long long* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_bf16(
-    size_t n, size_t rank, const size_t* info, const long long* x, __nv_bfloat16* out) {
+cast_i64_bf16(size_t n, size_t rank, const size_t* info, const long long* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const long long* x, __nv_fp8_e4m3* out) {
+cast_i64_f8e4m3(size_t n, size_t rank, const size_t* info, const long long* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map<cuspec::Overflow::saturate>(
       n, rank, info, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_u8(
-    size_t n, size_t rank, const size_t* info, const long long* x, unsigned char* out) {
+cast_i64_u8(size_t n, size_t rank, const size_t* info, const long long* x, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<long long>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_i64_u32(
-    size_t n, size_t rank, const size_t* info, const long long* x, unsigned int* out) {
+cast_i64_u32(size_t n, size_t rank, const size_t* info, const long long* x, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<long long>{}, x);
 }

@@ -7,20 +7,17 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u32_f64(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, double* out) {
+cast_u32_f64(size_t n, size_t rank, const size_t* info, const unsigned int* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u32_f32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, float* out) {
+cast_u32_f32(size_t n, size_t rank, const size_t* info, const unsigned int* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u32_f16(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, __half* out) {
+cast_u32_f16(size_t n, size_t rank, const size_t* info, const unsigned int* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
@@ -38,13 +35,11 @@ cast_u32_f8e4m3(
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u32_i64(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, long long* out) {
+cast_u32_i64(size_t n, size_t rank, const size_t* info, const unsigned int* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u32_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned char* out) {
+cast_u32_u8(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned char* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned int>{}, x);
 }

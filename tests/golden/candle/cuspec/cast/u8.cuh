@@ -7,20 +7,17 @@
 #include "../f8e4m3.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u8_f64(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, double* out) {
+cast_u8_f64(size_t n, size_t rank, const size_t* info, const unsigned char* x, double* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned char>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u8_f32(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, float* out) {
+cast_u8_f32(size_t n, size_t rank, const size_t* info, const unsigned char* x, float* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned char>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u8_f16(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, __half* out) {
+cast_u8_f16(size_t n, size_t rank, const size_t* info, const unsigned char* x, __half* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned char>{}, x);
 }
 
@@ -38,13 +35,11 @@ cast_u8_f8e4m3(
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u8_i64(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, long long* out) {
+cast_u8_i64(size_t n, size_t rank, const size_t* info, const unsigned char* x, long long* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned char>{}, x);
 }
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-cast_u8_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned int* out) {
+cast_u8_u32(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned int* out) {
   cuspec::candle::map(n, rank, info, out, cuspec::Identity<unsigned char>{}, x);
 }

@@ -5,8 +5,7 @@
 #include "../candle_map.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-const_set_bf16(
-    size_t n, size_t rank, const size_t* info, __nv_bfloat16 value, __nv_bfloat16* out) {
+const_set_bf16(size_t n, size_t rank, const size_t* info, __nv_bfloat16 value, __nv_bfloat16* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }
 

@@ -5,8 +5,7 @@
 #include "../f16.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-const_set_f16(
-    size_t n, size_t rank, const size_t* info, __half value, __half* out) {
+const_set_f16(size_t n, size_t rank, const size_t* info, __half value, __half* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }
 

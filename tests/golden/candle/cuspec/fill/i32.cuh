@@ -4,8 +4,7 @@
 #include "../candle_map.cuh"
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-const_set_i32(
-    size_t n, size_t rank, const size_t* info, int value, int* out) {
+const_set_i32(size_t n, size_t rank, const size_t* info, int value, int* out) {
   cuspec::candle::const_set(n, rank, info, value, out);
 }
 

@@ -122,8 +122,7 @@ fast_argmax_bf16(
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(1024)
-softmax_bf16(
-    const __nv_bfloat16* x, __nv_bfloat16* out, int columns) {
+softmax_bf16(const __nv_bfloat16* x, __nv_bfloat16* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 

@@ -116,8 +116,7 @@ fast_argmax_f16(
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(1024)
-softmax_f16(
-    const __half* x, __half* out, int columns) {
+softmax_f16(const __half* x, __half* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 

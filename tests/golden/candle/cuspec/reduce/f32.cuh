@@ -22,8 +22,7 @@ struct FastSumF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_sum_f32(
-    size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
+fast_sum_f32(size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::fold<FastSumF32>(n, count, rank, info, x, out);
 }
 
@@ -60,8 +59,7 @@ struct FastMinF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_min_f32(
-    size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
+fast_min_f32(size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::search<FastMinF32, false>(n, count, rank, info, x, out);
 }
 
@@ -76,8 +74,7 @@ struct FastMaxF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_max_f32(
-    size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
+fast_max_f32(size_t n, size_t count, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::search<FastMaxF32, false>(n, count, rank, info, x, out);
 }
 
@@ -115,8 +112,7 @@ fast_argmax_f32(
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(1024)
-softmax_f32(
-    const float* x, float* out, int columns) {
+softmax_f32(const float* x, float* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 

@@ -115,8 +115,7 @@ fast_argmax_f64(
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(1024)
-softmax_f64(
-    const double* x, double* out, int columns) {
+softmax_f64(const double* x, double* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 

@@ -122,8 +122,7 @@ fast_argmax_f8e4m3(
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(1024)
-softmax_f8e4m3(
-    const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, int columns) {
+softmax_f8e4m3(const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, int columns) {
   cuspec::candle::softmax(x, out, columns);
 }
 

@@ -21,8 +21,7 @@ struct FastSumI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_sum_i16(
-    size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
+fast_sum_i16(size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::fold<FastSumI16>(n, count, rank, info, x, out);
 }
 
@@ -59,8 +58,7 @@ struct FastMinI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_min_i16(
-    size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
+fast_min_i16(size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::search<FastMinI16, false>(n, count, rank, info, x, out);
 }
 
@@ -75,8 +73,7 @@ struct FastMaxI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_max_i16(
-    size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
+fast_max_i16(size_t n, size_t count, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::search<FastMaxI16, false>(n, count, rank, info, x, out);
 }
 

@@ -21,8 +21,7 @@ struct FastSumI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_sum_i32(
-    size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
+fast_sum_i32(size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::fold<FastSumI32>(n, count, rank, info, x, out);
 }
 
@@ -59,8 +58,7 @@ struct FastMinI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_min_i32(
-    size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
+fast_min_i32(size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::search<FastMinI32, false>(n, count, rank, info, x, out);
 }
 
@@ -75,8 +73,7 @@ struct FastMaxI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-fast_max_i32(
-    size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
+fast_max_i32(size_t n, size_t count, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::search<FastMaxI32, false>(n, count, rank, info, x, out);
 }
 

@@ -7,8 +7,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+ucopy_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<__nv_bfloat16>{}, x ? x : out);
 }
@@ -21,8 +20,7 @@ struct UabsBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+uabs_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsBf16{}, x ? x : out);
 }
 
@@ -34,8 +32,7 @@ struct UreluBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+urelu_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluBf16{}, x ? x : out);
 }
 
@@ -47,8 +44,7 @@ struct UsignBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+usign_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignBf16{}, x ? x : out);
 }
 
@@ -60,8 +56,7 @@ struct UceilBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+uceil_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilBf16{}, x ? x : out);
 }
 
@@ -73,8 +68,7 @@ struct UfloorBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+ufloor_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorBf16{}, x ? x : out);
 }
 
@@ -86,8 +80,7 @@ struct UroundBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+uround_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundBf16{}, x ? x : out);
 }
 
@@ -99,8 +92,7 @@ struct UnegBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uneg_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+uneg_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegBf16{}, x ? x : out);
 }
 
@@ -112,8 +104,7 @@ struct UrecipBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urecip_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+urecip_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipBf16{}, x ? x : out);
 }
 
@@ -125,8 +116,7 @@ struct UsqrBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqr_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+usqr_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrBf16{}, x ? x : out);
 }
 
@@ -138,8 +128,7 @@ struct UsqrtBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqrt_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+usqrt_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtBf16{}, x ? x : out);
 }
 
@@ -151,8 +140,7 @@ struct UexpBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uexp_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+uexp_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpBf16{}, x ? x : out);
 }
 
@@ -164,8 +152,7 @@ struct UlogBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ulog_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+ulog_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogBf16{}, x ? x : out);
 }
 
@@ -177,8 +164,7 @@ struct UsinBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usin_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+usin_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinBf16{}, x ? x : out);
 }
 
@@ -190,8 +176,7 @@ struct UcosBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucos_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+ucos_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosBf16{}, x ? x : out);
 }
 
@@ -203,8 +188,7 @@ struct UtanhBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-utanh_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+utanh_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhBf16{}, x ? x : out);
 }
 
@@ -216,8 +200,7 @@ struct UerfBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uerf_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+uerf_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfBf16{}, x ? x : out);
 }
 
@@ -229,8 +212,7 @@ struct UgeluBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+ugelu_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluBf16{}, x ? x : out);
 }
 
@@ -255,8 +237,7 @@ struct UsiluBf16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usilu_bf16(
-    size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
+usilu_bf16(size_t n, size_t rank, const size_t* info, const __nv_bfloat16* x, __nv_bfloat16* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluBf16{}, x ? x : out);
 }
 

@@ -7,8 +7,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+ucopy_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<__half>{}, x ? x : out);
 }
 
@@ -20,8 +19,7 @@ struct UabsF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+uabs_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsF16{}, x ? x : out);
 }
 
@@ -33,8 +31,7 @@ struct UreluF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+urelu_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluF16{}, x ? x : out);
 }
 
@@ -46,8 +43,7 @@ struct UsignF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+usign_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignF16{}, x ? x : out);
 }
 
@@ -59,8 +55,7 @@ struct UceilF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+uceil_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilF16{}, x ? x : out);
 }
 
@@ -72,8 +67,7 @@ struct UfloorF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+ufloor_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorF16{}, x ? x : out);
 }
 
@@ -85,8 +79,7 @@ struct UroundF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+uround_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundF16{}, x ? x : out);
 }
 
@@ -98,8 +91,7 @@ struct UnegF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uneg_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+uneg_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegF16{}, x ? x : out);
 }
 
@@ -111,8 +103,7 @@ struct UrecipF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urecip_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+urecip_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipF16{}, x ? x : out);
 }
 
@@ -124,8 +115,7 @@ struct UsqrF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqr_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+usqr_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrF16{}, x ? x : out);
 }
 
@@ -137,8 +127,7 @@ struct UsqrtF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqrt_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+usqrt_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtF16{}, x ? x : out);
 }
 
@@ -150,8 +139,7 @@ struct UexpF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uexp_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+uexp_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpF16{}, x ? x : out);
 }
 
@@ -163,8 +151,7 @@ struct UlogF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ulog_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+ulog_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogF16{}, x ? x : out);
 }
 
@@ -176,8 +163,7 @@ struct UsinF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usin_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+usin_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinF16{}, x ? x : out);
 }
 
@@ -189,8 +175,7 @@ struct UcosF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucos_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+ucos_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosF16{}, x ? x : out);
 }
 
@@ -202,8 +187,7 @@ struct UtanhF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-utanh_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+utanh_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhF16{}, x ? x : out);
 }
 
@@ -215,8 +199,7 @@ struct UerfF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uerf_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+uerf_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfF16{}, x ? x : out);
 }
 
@@ -228,8 +211,7 @@ struct UgeluF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+ugelu_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluF16{}, x ? x : out);
 }
 
@@ -241,8 +223,7 @@ struct UgeluErfF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_erf_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+ugelu_erf_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfF16{}, x ? x : out);
 }
 
@@ -254,8 +235,7 @@ struct UsiluF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usilu_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+usilu_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluF16{}, x ? x : out);
 }
 
@@ -267,8 +247,7 @@ struct UsigmoidF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usigmoid_f16(
-    size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
+usigmoid_f16(size_t n, size_t rank, const size_t* info, const __half* x, __half* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidF16{}, x ? x : out);
 }
 
@@ -281,8 +260,7 @@ struct UeluF16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uelu_f16(
-    size_t n, size_t rank, const size_t* info, __half alpha, const __half* x, __half* out) {
+uelu_f16(size_t n, size_t rank, const size_t* info, __half alpha, const __half* x, __half* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, UeluF16{cuspec::cast<float>(alpha)}, x ? x : out);
 }

@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+ucopy_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<float>{}, x ? x : out);
 }
 
@@ -19,8 +18,7 @@ struct UabsF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+uabs_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsF32{}, x ? x : out);
 }
 
@@ -32,8 +30,7 @@ struct UreluF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+urelu_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluF32{}, x ? x : out);
 }
 
@@ -45,8 +42,7 @@ struct UsignF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+usign_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignF32{}, x ? x : out);
 }
 
@@ -58,8 +54,7 @@ struct UceilF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+uceil_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilF32{}, x ? x : out);
 }
 
@@ -71,8 +66,7 @@ struct UfloorF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+ufloor_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorF32{}, x ? x : out);
 }
 
@@ -84,8 +78,7 @@ struct UroundF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+uround_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundF32{}, x ? x : out);
 }
 
@@ -97,8 +90,7 @@ struct UnegF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uneg_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+uneg_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegF32{}, x ? x : out);
 }
 
@@ -110,8 +102,7 @@ struct UrecipF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urecip_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+urecip_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipF32{}, x ? x : out);
 }
 
@@ -123,8 +114,7 @@ struct UsqrF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqr_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+usqr_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrF32{}, x ? x : out);
 }
 
@@ -136,8 +126,7 @@ struct UsqrtF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqrt_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+usqrt_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtF32{}, x ? x : out);
 }
 
@@ -149,8 +138,7 @@ struct UexpF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uexp_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+uexp_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpF32{}, x ? x : out);
 }
 
@@ -162,8 +150,7 @@ struct UlogF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ulog_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+ulog_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogF32{}, x ? x : out);
 }
 
@@ -175,8 +162,7 @@ struct UsinF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usin_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+usin_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinF32{}, x ? x : out);
 }
 
@@ -188,8 +174,7 @@ struct UcosF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucos_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+ucos_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosF32{}, x ? x : out);
 }
 
@@ -201,8 +186,7 @@ struct UtanhF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-utanh_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+utanh_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhF32{}, x ? x : out);
 }
 
@@ -214,8 +198,7 @@ struct UerfF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uerf_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+uerf_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfF32{}, x ? x : out);
 }
 
@@ -227,8 +210,7 @@ struct UgeluF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+ugelu_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluF32{}, x ? x : out);
 }
 
@@ -240,8 +222,7 @@ struct UgeluErfF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_erf_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+ugelu_erf_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfF32{}, x ? x : out);
 }
 
@@ -253,8 +234,7 @@ struct UsiluF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usilu_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+usilu_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluF32{}, x ? x : out);
 }
 
@@ -266,8 +246,7 @@ struct UsigmoidF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usigmoid_f32(
-    size_t n, size_t rank, const size_t* info, const float* x, float* out) {
+usigmoid_f32(size_t n, size_t rank, const size_t* info, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidF32{}, x ? x : out);
 }
 
@@ -280,8 +259,7 @@ struct UeluF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uelu_f32(
-    size_t n, size_t rank, const size_t* info, float alpha, const float* x, float* out) {
+uelu_f32(size_t n, size_t rank, const size_t* info, float alpha, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UeluF32{alpha}, x ? x : out);
 }
 
@@ -294,7 +272,6 @@ struct UpowfF32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-upowf_f32(
-    size_t n, size_t rank, const size_t* info, float exponent, const float* x, float* out) {
+upowf_f32(size_t n, size_t rank, const size_t* info, float exponent, const float* x, float* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UpowfF32{exponent}, x ? x : out);
 }

@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+ucopy_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<double>{}, x ? x : out);
 }
 
@@ -19,8 +18,7 @@ struct UabsF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+uabs_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsF64{}, x ? x : out);
 }
 
@@ -32,8 +30,7 @@ struct UreluF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+urelu_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluF64{}, x ? x : out);
 }
 
@@ -45,8 +42,7 @@ struct UsignF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+usign_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignF64{}, x ? x : out);
 }
 
@@ -58,8 +54,7 @@ struct UceilF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+uceil_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UceilF64{}, x ? x : out);
 }
 
@@ -71,8 +66,7 @@ struct UfloorF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+ufloor_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UfloorF64{}, x ? x : out);
 }
 
@@ -84,8 +78,7 @@ struct UroundF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+uround_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UroundF64{}, x ? x : out);
 }
 
@@ -97,8 +90,7 @@ struct UnegF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uneg_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+uneg_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UnegF64{}, x ? x : out);
 }
 
@@ -110,8 +102,7 @@ struct UrecipF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urecip_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+urecip_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UrecipF64{}, x ? x : out);
 }
 
@@ -123,8 +114,7 @@ struct UsqrF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqr_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+usqr_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrF64{}, x ? x : out);
 }
 
@@ -136,8 +126,7 @@ struct UsqrtF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqrt_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+usqrt_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsqrtF64{}, x ? x : out);
 }
 
@@ -149,8 +138,7 @@ struct UexpF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uexp_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+uexp_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UexpF64{}, x ? x : out);
 }
 
@@ -162,8 +150,7 @@ struct UlogF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ulog_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+ulog_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UlogF64{}, x ? x : out);
 }
 
@@ -175,8 +162,7 @@ struct UsinF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usin_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+usin_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsinF64{}, x ? x : out);
 }
 
@@ -188,8 +174,7 @@ struct UcosF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucos_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+ucos_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UcosF64{}, x ? x : out);
 }
 
@@ -201,8 +186,7 @@ struct UtanhF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-utanh_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+utanh_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UtanhF64{}, x ? x : out);
 }
 
@@ -214,8 +198,7 @@ struct UerfF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uerf_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+uerf_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UerfF64{}, x ? x : out);
 }
 
@@ -227,8 +210,7 @@ struct UgeluF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+ugelu_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluF64{}, x ? x : out);
 }
 
@@ -240,8 +222,7 @@ struct UgeluErfF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ugelu_erf_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+ugelu_erf_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UgeluErfF64{}, x ? x : out);
 }
 
@@ -253,8 +234,7 @@ struct UsiluF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usilu_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+usilu_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsiluF64{}, x ? x : out);
 }
 
@@ -266,8 +246,7 @@ struct UsigmoidF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usigmoid_f64(
-    size_t n, size_t rank, const size_t* info, const double* x, double* out) {
+usigmoid_f64(size_t n, size_t rank, const size_t* info, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsigmoidF64{}, x ? x : out);
 }
 
@@ -280,8 +259,7 @@ struct UeluF64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uelu_f64(
-    size_t n, size_t rank, const size_t* info, double alpha, const double* x, double* out) {
+uelu_f64(size_t n, size_t rank, const size_t* info, double alpha, const double* x, double* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UeluF64{alpha}, x ? x : out);
 }
 

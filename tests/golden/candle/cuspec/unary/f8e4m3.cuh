@@ -22,8 +22,7 @@ struct UabsF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+uabs_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UabsF8e4m3{}, x ? x : out);
 }
@@ -108,8 +107,7 @@ struct UnegF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uneg_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+uneg_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UnegF8e4m3{}, x ? x : out);
 }
@@ -136,8 +134,7 @@ struct UsqrF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usqr_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+usqr_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsqrF8e4m3{}, x ? x : out);
 }
@@ -164,8 +161,7 @@ struct UexpF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uexp_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+uexp_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UexpF8e4m3{}, x ? x : out);
 }
@@ -178,8 +174,7 @@ struct UlogF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ulog_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+ulog_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UlogF8e4m3{}, x ? x : out);
 }
@@ -192,8 +187,7 @@ struct UsinF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usin_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+usin_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UsinF8e4m3{}, x ? x : out);
 }
@@ -206,8 +200,7 @@ struct UcosF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucos_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+ucos_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UcosF8e4m3{}, x ? x : out);
 }
@@ -234,8 +227,7 @@ struct UerfF8e4m3 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uerf_f8e4m3(
-    size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
+uerf_f8e4m3(size_t n, size_t rank, const size_t* info, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   cuspec::candle::map_by_table<cuspec::Overflow::saturate>(
       n, rank, x ? info : nullptr, out, UerfF8e4m3{}, x ? x : out);
 }

@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+ucopy_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }
 
@@ -19,8 +18,7 @@ struct UabsI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+uabs_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsI16{}, x ? x : out);
 }
 
@@ -32,8 +30,7 @@ struct UreluI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+urelu_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluI16{}, x ? x : out);
 }
 
@@ -45,28 +42,24 @@ struct UsignI16 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+usign_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignI16{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+uceil_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+ufloor_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_i16(
-    size_t n, size_t rank, const size_t* info, const short* x, short* out) {
+uround_i16(size_t n, size_t rank, const size_t* info, const short* x, short* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<short>{}, x ? x : out);
 }

@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+ucopy_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }
 
@@ -19,8 +18,7 @@ struct UabsI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+uabs_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsI32{}, x ? x : out);
 }
 
@@ -32,8 +30,7 @@ struct UreluI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+urelu_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluI32{}, x ? x : out);
 }
 
@@ -45,28 +42,24 @@ struct UsignI32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+usign_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignI32{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+uceil_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+ufloor_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_i32(
-    size_t n, size_t rank, const size_t* info, const int* x, int* out) {
+uround_i32(size_t n, size_t rank, const size_t* info, const int* x, int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<int>{}, x ? x : out);
 }

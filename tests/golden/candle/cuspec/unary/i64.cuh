@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+ucopy_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }
 
@@ -19,8 +18,7 @@ struct UabsI64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+uabs_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsI64{}, x ? x : out);
 }
 
@@ -32,8 +30,7 @@ struct UreluI64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+urelu_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluI64{}, x ? x : out);
 }
 
@@ -45,28 +42,24 @@ struct UsignI64 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+usign_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignI64{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+uceil_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+ufloor_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_i64(
-    size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
+uround_i64(size_t n, size_t rank, const size_t* info, const long long* x, long long* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, cuspec::Identity<long long>{}, x ? x : out);
 }

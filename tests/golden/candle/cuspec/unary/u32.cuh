@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+ucopy_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
 }
@@ -20,8 +19,7 @@ struct UabsU32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+uabs_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsU32{}, x ? x : out);
 }
 
@@ -33,8 +31,7 @@ struct UreluU32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+urelu_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluU32{}, x ? x : out);
 }
 
@@ -46,31 +43,27 @@ struct UsignU32 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+usign_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignU32{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+uceil_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+ufloor_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_u32(
-    size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
+uround_u32(size_t n, size_t rank, const size_t* info, const unsigned int* x, unsigned int* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned int>{}, x ? x : out);
 }

@@ -6,8 +6,7 @@
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ucopy_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+ucopy_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
 }
@@ -20,8 +19,7 @@ struct UabsU8 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uabs_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+uabs_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsU8{}, x ? x : out);
 }
 
@@ -33,8 +31,7 @@ struct UreluU8 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-urelu_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+urelu_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluU8{}, x ? x : out);
 }
 
@@ -46,31 +43,27 @@ struct UsignU8 {
 };
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-usign_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+usign_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignU8{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uceil_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+uceil_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-ufloor_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+ufloor_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
 }
 
 // The input, bit for bit.
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
-uround_u8(
-    size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
+uround_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
   cuspec::candle::map(
       n, rank, x ? info : nullptr, out, cuspec::Identity<unsigned char>{}, x ? x : out);
 }
