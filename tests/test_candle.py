@@ -151,7 +151,7 @@ def test_an_index_out_of_range_stops_the_kernel(index):
     [
         ("badd_f32", "candle_map.cuh", "bits |= stride;", "bits |= 0;"),
         ("badd_f32", "candle_grid.cuh", "begin = stop;", "begin = end;"),
-        ("badd_f32", "candle_grid.cuh", "((gridDim.x - 1) >> thinning()) + 1}", "gridDim.x}"),
+        ("badd_f32", "candle_grid.cuh", "((gridDim.x - 1) >> thinning<Most>()) + 1}", "gridDim.x}"),
         ("fast_max_f32", "candle_reduce.cuh", "best = {0, first};", "{}"),
     ],
     ids=["misaligned rows", "dropped tail", "idle blocks counted", "first NaN ignored"],

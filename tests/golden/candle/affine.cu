@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 20135f4cd26d26c0872e0ee8b6dc25df
+// Of all that this includes, so that any change rebuilds it: 4604669db97e08f8b31e92eaef636972

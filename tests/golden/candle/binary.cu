@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 9c9564b539648db5ac1a584c7284aa93
+// Of all that this includes, so that any change rebuilds it: c23d621dfce3ceee870ab2a66e1ec3e9

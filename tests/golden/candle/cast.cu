@@ -12,4 +12,4 @@
 #include "cuspec/cast/u32.cuh"
 #include "cuspec/cast/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: bf1eb7cd54300443c0e9d021d5ea62f2
+// Of all that this includes, so that any change rebuilds it: 0f7b9d8c77349bc6e242099692b969cf

@@ -12,4 +12,4 @@
 #include "cuspec/conv/u32.cuh"
 #include "cuspec/conv/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: c45a43a10c20fd295af48938202603f8
+// Of all that this includes, so that any change rebuilds it: 10ae773fba35bd29e28586762a6f9390

@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 35c7c5bdad706652fd36c6db4ef0f943
+// Of all that this includes, so that any change rebuilds it: d911d8523e131b4730e6097f39fcf98c

@@ -12,4 +12,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 6dd00632d05a9bd09c3feb97f2571442
+// Of all that this includes, so that any change rebuilds it: b532cc520797f38cf1f68184af2a467b

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 070b6b20afb9dc74554392ba6ecf1350
+// Of all that this includes, so that any change rebuilds it: 95bf83e3f5ce3f5a70b71fc05f4da253

@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 386e6454e9a9d312e02cbf7302b50756
+// Of all that this includes, so that any change rebuilds it: fbce96f9aa245bed6f3c461b872dba02

@@ -12,4 +12,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 10bde43aaf0cf0d8b82edddfce997cc0
+// Of all that this includes, so that any change rebuilds it: e06c9a2790c938f1183d20fa668b4a5b

@@ -28,16 +28,24 @@ constexpr int resident = __CUDA_ARCH__ == 700 || __CUDA_ARCH__ == 800 || __CUDA_
 constexpr int resident = 1;
 #endif
 
-// One block in 2^this works. That leaves at least 256.
+// One block in 2^this works. That leaves at least 256. The fewer work, the less the others cost,
+// but the more of the cache the work spreads over.
+template <int Most>
 __device__ __forceinline__ unsigned int thinning() {
-  return gridDim.x < 512 ? 0 : lesser(23 - __clz(static_cast<int>(gridDim.x)), 7);
+  return gridDim.x < 512 ? 0 : lesser(23 - __clz(static_cast<int>(gridDim.x)), Most);
 }
 
-// Kernels ask this first: nearly all of a large launch's threads do nothing else.
+template <int Most>
 __device__ __forceinline__ bool is_idle() {
-  if (gridDim.x >= 32768 && blockIdx.x % 128 != 0) return true;
-  asm volatile("");  // keeps that test apart from the longer one
-  return blockIdx.x & 127 & 0x7fffffu >> __clz(static_cast<int>(gridDim.x));
+  return blockIdx.x & ((1u << Most) - 1) & 0x7fffffu >> __clz(static_cast<int>(gridDim.x));
+}
+
+// The part of that test which nearly all threads of a huge launch need, and a small one can afford.
+template <int Most>
+__device__ __forceinline__ bool is_plainly_idle() {
+  if (gridDim.x >= 256u << Most && blockIdx.x % (1u << Most) != 0) return true;
+  asm volatile("");  // keeps it apart from the tests that follow
+  return false;
 }
 
 // A small launch is over soonest with an element for each thread, and few instructions.
@@ -52,10 +60,11 @@ __device__ __forceinline__ unsigned int own_element() {
 }
 
 // A working thread's part of n elements. The blocks take turns, which suits dense arrays best.
+template <int Most>
 struct Share {
   size_t begin = 0, end;
-  unsigned int own = (blockIdx.x >> thinning()) * blockDim.x + threadIdx.x;
-  size_t threads = size_t{((gridDim.x - 1) >> thinning()) + 1} * blockDim.x;
+  unsigned int own = (blockIdx.x >> thinning<Most>()) * blockDim.x + threadIdx.x;
+  size_t threads = size_t{((gridDim.x - 1) >> thinning<Most>()) + 1} * blockDim.x;
 
   __device__ __forceinline__ explicit Share(size_t n) : end(n) {}
 
@@ -65,7 +74,7 @@ struct Share {
 #pragma unroll 1
     while (each * gridDim.x < end) each *= 2;  // candle sizes its grid by n's low 32 bits
     begin = blockIdx.x * each;
-    end = lesser(begin + (each << thinning()), end);
+    end = lesser(begin + (each << thinning<Most>()), end);
     own = threadIdx.x, threads = blockDim.x;
   }
 
@@ -81,7 +90,7 @@ struct Share {
 
 template <class Visit>
 __device__ __forceinline__ void for_each_element(size_t n, Visit visit) {
-  if (!is_idle()) Share(n).for_each(visit);
+  if (!is_idle<5>()) Share<5>(n).for_each(visit);
 }
 
 // Takes the last coordinate off a row-major index.
@@ -100,7 +109,7 @@ struct Team {
 
   // `wanted` threads would do for a row.
   __device__ __forceinline__ explicit Team(size_t wanted) : threads(blockDim.x * blockDim.y) {
-    const unsigned int most = power_of_two(wanted, threads), thinned = threads >> thinning();
+    const unsigned int most = power_of_two(wanted, threads), thinned = threads >> thinning<7>();
     size = most > thinned ? most : thinned;
     const unsigned int size_bits = 31 - __clz(static_cast<int>(size));
     const unsigned int own = blockIdx.x + (place() >> size_bits);

@@ -29,8 +29,8 @@ __device__ __forceinline__ void index_select(
     size_t n, size_t, const size_t* info, const Index* indices, const T* x, T* out, size_t,
     size_t size, size_t picks, size_t inner) {
   constexpr int lanes = lanes_for<T>();
-  if (is_idle()) return;
-  Share share(n);
+  if (is_idle<5>()) return;
+  Share<5> share(n);
   const size_t stride = info[1];
   struct Source {
     const T* first;

@@ -10,6 +10,10 @@
 
 namespace cuspec::candle {
 
+// Bytes are so little work that even the last doubling pays.
+template <class... T>
+constexpr int most_thinning = lanes_for<T...>() == 16 ? 7 : 6;
+
 template <int Operands>
 struct Strides {
   size_t rank;
@@ -75,11 +79,11 @@ template <int... Position, class Out, class Body, class... In>
 __device__ __forceinline__ void for_each_run(
     Positions<Position...>, size_t n, Strides<sizeof...(In)> strides, Out* out, Body body,
     const In*... in) {
-  constexpr int lanes = lanes_for<Out, In...>();
-  Share share(n);
+  constexpr int lanes = lanes_for<Out, In...>(), most = most_thinning<Out, In...>;
+  Share<most> share(n);
   if (suits_packs() && strides.template survey<lanes>() && is_aligned<lanes>(out) &&
       ((strides.is_broadcast(Position) || is_aligned<lanes>(in)) && ...)) {
-    share.for_each<lanes>([&](size_t i) {
+    share.template for_each<lanes>([&](size_t i) {
       const auto at = strides.locate(i);
       store(out + i, body.template apply<lanes>(
           load_run<lanes>(in + at.of[Position], !strides.is_broadcast(Position))...));
@@ -107,7 +111,8 @@ template <Overflow rule = Overflow::standard, class Out, class Formula, class...
 __device__ __forceinline__ void map(
     size_t n, size_t rank, const size_t* info, Out* out, Formula formula, const In*... in) {
   const Lanewise<Out, rule, Formula> body{formula};
-  if (is_idle() || map_if_small(n, info, out, body, in...)) return;
+  constexpr int most = most_thinning<Out, In...>;
+  if (is_plainly_idle<most>() || map_if_small(n, info, out, body, in...) || is_idle<most>()) return;
   for_each_run(typename FirstPositions<sizeof...(In)>::type{}, n, {rank, info}, out, body, in...);
 }
 
@@ -115,7 +120,9 @@ __device__ __forceinline__ void map(
 template <Overflow rule = Overflow::standard, class Out, class Formula, class In>
 __device__ __forceinline__ void map_by_table(
     size_t n, size_t rank, const size_t* info, Out* out, Formula formula, const In* in) {
-  if (is_idle() || map_if_small(n, info, out, Lanewise<Out, rule, Formula>{formula}, in)) return;
+  const Lanewise<Out, rule, Formula> body{formula};
+  constexpr int most = most_thinning<Out, In>;
+  if (is_plainly_idle<most>() || map_if_small(n, info, out, body, in) || is_idle<most>()) return;
   for_each_run(Positions<0>{}, n, {rank, info}, out, tabulate<Out, In, rule>(formula), in);
 }
 
@@ -123,12 +130,13 @@ template <class T>
 __device__ __forceinline__ void const_set(
     size_t n, size_t rank, const size_t* info, T value, T* out) {
   constexpr int lanes = lanes_for<T>();
-  if (is_idle()) return;
+  if (is_plainly_idle<7>()) return;
   if (!info && is_small(n)) {
     if (own_element() < n) out[own_element()] = value;
     return;
   }
-  Share share(n);
+  if (is_idle<7>()) return;
+  Share<7> share(n);
   Strides<1> strides{rank, info};
   if (suits_packs() && strides.survey<lanes>() && !strides.is_broadcast(0) &&
       is_aligned<lanes>(out)) {
@@ -158,14 +166,15 @@ __device__ __forceinline__ void copy2d(
     const T* x, T* out, unsigned int rows, unsigned int columns, unsigned int x_stride,
     unsigned int out_stride) {
   constexpr int lanes = lanes_for<T>();
-  if (is_idle()) return;
+  if (is_plainly_idle<7>()) return;
   const size_t n = size_t{rows} * columns;
   const Copy2d<T> copy{x, out, columns, x_stride, out_stride};
   if (is_small(n)) {
     if (own_element() < n) copy.template move<1>(own_element());
     return;
   }
-  Share share(n);
+  if (is_idle<7>()) return;
+  Share<7> share(n);
   if ((columns | x_stride | out_stride) % lanes == 0 && is_aligned<lanes>(x) &&
       is_aligned<lanes>(out)) {
     share.for_each<lanes>([&](size_t i) { copy.template move<lanes>(i); });

@@ -12,7 +12,7 @@ namespace cuspec::candle {
 template <class T, class Pixel>
 __device__ __forceinline__ void resize(
     const Image<T>& x, size_t out_height, size_t out_width, T* out, Pixel pixel) {
-  Share(x.batch * x.channels * out_height * out_width).for_each([&](size_t i) {
+  Share<5>(x.batch * x.channels * out_height * out_width).for_each([&](size_t i) {
     size_t image = i;
     const size_t column = take(image, out_width), row = take(image, out_height);
     const size_t channel = take(image, x.channels);
@@ -25,7 +25,7 @@ template <class Pool, class T>
 __device__ __forceinline__ void pool(
     size_t, size_t taps_down, size_t taps_across, size_t row_step, size_t column_step,
     const size_t* info, const T* data, T* out) {
-  if (is_idle()) return;
+  if (is_idle<5>()) return;
   const Image<T> x = image_of<4>(data, info);
   const size_t out_height = (x.height - taps_down) / row_step + 1;
   const size_t out_width = (x.width - taps_across) / column_step + 1;
@@ -80,7 +80,7 @@ template <class T>
 __device__ __forceinline__ void upsample_nearest2d(
     size_t out_height, size_t out_width, double row_scale, double column_scale, const size_t* info,
     const T* data, T* out) {
-  if (is_idle()) return;
+  if (is_idle<5>()) return;
   const Image<T> x = image_of<4>(data, info);
   const auto nearest = [](size_t out, double scale, size_t size) {
     return lesser(static_cast<size_t>(static_cast<double>(out) * scale), size - 1);
@@ -122,7 +122,7 @@ __device__ __forceinline__ void upsample_bilinear2d(
     size_t out_width, size_t out_height, bool align_corners, bool has_row_factor,
     double row_factor, bool has_column_factor, double column_factor, const size_t* info,
     const T* data, T* out) {
-  if (is_idle()) return;
+  if (is_idle<5>()) return;
   const Image<T> x = image_of<4>(data, info);
   const Stretch down(x.height, out_height, align_corners, has_row_factor, row_factor);
   const Stretch across(x.width, out_width, align_corners, has_column_factor, column_factor);

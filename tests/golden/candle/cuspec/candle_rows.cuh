@@ -146,13 +146,13 @@ struct Rotation {
   template <bool Interleaved>
   __device__ __forceinline__ void run() const {
     constexpr int lanes = lesser(lanes_for<T>(), 4);
-    if (is_idle()) return;
     const size_t n = rows * half;
     if (is_small(n)) {
       if (own_element() < n) turn<Interleaved, 1>(own_element());
       return;
     }
-    Share share(n);
+    if (is_idle<5>()) return;
+    Share<5> share(n);
     if (half % lanes == 0 && is_aligned<lanes>(x) && is_aligned<lanes>(cos) &&
         is_aligned<lanes>(sin) && is_aligned<lanes>(out)) {
       share.for_each<lanes>([&](size_t i) { turn<Interleaved, lanes>(i); });
