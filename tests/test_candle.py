@@ -10,11 +10,12 @@ import pytest
 import codegen
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
+from codegen.toolchain import toolkits
 from codegen.tree import manifest
 from codegen.tree.folder import Folder
 from codegen.verify.candle import launches
 from codegen.verify.candle.running import View, run
-from tests.support import ROOT, array, contents, cuspec, edit
+from tests.support import ROOT, array, contents, cuspec, edit, shell
 
 GOLDEN = ROOT / "tests/golden/candle"
 ENTRIES = {entry.name: entry for entry in manifest.read(GOLDEN).kernels}
@@ -160,3 +161,14 @@ def test_a_planted_fault_is_caught(project, kernel, file, old, new):
     cuspec("generate", "--target", "candle", "--dtypes", "f32")
     edit(f"generated/cuspec/{file}", old, new)
     assert re.search(rf"{kernel} +failed", cuspec("verify", "--kernels", kernel, expect=1).out)
+
+
+@pytest.mark.toolkits
+@pytest.mark.parametrize(
+    ("file", "function"),
+    [("moe_wmma", "moe_gemm_wmma"), ("moe_wmma_gguf", "moe_gemm_gguf_prefill")],
+)
+def test_the_expert_files_keep_their_host_functions(project, file, function):
+    nvcc = toolkits.find("nvcc").program
+    shell(nvcc, "-std=c++17", "-arch=sm_75", "-c", GOLDEN / f"moe/{file}.cu", "-o", "moe.o")
+    assert f" T {function}\n" in shell("nm", "moe.o")
