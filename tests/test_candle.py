@@ -172,3 +172,19 @@ def test_the_expert_files_keep_their_host_functions(project, file, function):
     nvcc = toolkits.find("nvcc").program
     shell(nvcc, "-std=c++17", "-arch=sm_75", "-c", GOLDEN / f"moe/{file}.cu", "-o", "moe.o")
     assert f" T {function}\n" in shell("nm", "moe.o")
+
+
+@pytest.mark.gpu
+def test_a_count_past_32_bits_on_the_grid_of_its_low_bits():
+    cupy = pytest.importorskip("cupy")
+    device = open_device(GOLDEN, Folder(GOLDEN).manifest, DeviceOptions("cuda"))
+    n = 2**32 + 2**20 + 1
+    x, out = cupy.zeros(n, "u1"), cupy.zeros(n, "u1")
+    x[-1], one = 4, np.uint8(1)
+    for info in (0, (strides := cupy.array([n, 1], "u8")).data.ptr):
+        for start in (0, 1):  # in packs, and then element by element
+            strides[0] = n - start
+            arguments = [n - start, 1, info, x.data.ptr + start, out.data.ptr, np.uint8(2), one]
+            out.fill(0)
+            device.launch(ENTRIES["affine_u8"], (1025, 1, 1), (1024, 1, 1), arguments)
+            assert out[n - start - 1] == 9 and out[: n - start].min() == 1

@@ -38,6 +38,7 @@ def _layouts(with_huge: bool) -> Iterator[tuple[Layout, Layout]]:
     yield ((WIDE + 2,), lambda x: x[1:]), ((WIDE + 1,), _whole)
     yield ((64, 1, 32, 288), lambda x: x[..., 16:272]), ((1, 256), _whole)
     yield ((2050, 1), _whole), ((2050, 257), lambda x: x[:, :256])
+    yield ((WIDE + 19,), _whole), ((WIDE + 19,), _whole)
     if with_huge:
         yield ((64 * WIDE + 35,), _whole), ((64 * WIDE + 35,), _whole)
 
@@ -97,7 +98,8 @@ def _check_layouts(
             codes = codes * _PALETTE + cut(picks)
             arrays.append(np.broadcast_to(cut(palette[picks.reshape(-1)].reshape(size)), shape))
         call = _call(table, arrays)
-        check(call, codes.reshape(-1), fenced=turn % 2 == 1)
+        # A fence lines up an array's end, which can take the packs away from its start.
+        check(call, codes.reshape(-1), fenced=shape[-1:] in ((1025,), (5,)) or len(shape) == 4)
         if 1024 < codes.size < WIDE:  # as when the count is cut to 32 bits
             check(replace(call, grid=1), codes.reshape(-1))
         if entry.file in ("unary.cu", "affine.cu") and shape == (1025,):
