@@ -4,7 +4,7 @@ CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 
-.PHONY: generate golden candle check test verify matrix resources bench lint
+.PHONY: generate golden candle check test verify matrix resources bench record charts lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
@@ -18,7 +18,7 @@ check: .venv/base
 test: .venv/dev
 	$(BIN)/pytest -n auto -m "not toolkits and not rust" $(ARGS)
 
-verify: .venv/$(if $(findstring cuda,$(ARGS)),cuda,base)
+verify: .venv/$(if $(findstring cuda,$(ARGS)),cuda,base) $(if $(findstring --plot,$(ARGS)),.venv/charts)
 	$(CUSPEC) verify $(ARGS)
 
 # SHARD=I/N does one share of it.
@@ -29,8 +29,21 @@ resources: .venv/base
 	$(CUSPEC) compile --toolkit 13.0 --arch sm_90 --resources tests/resources --record
 	$(CUSPEC) compile --toolkit 13.0 --arch sm_90a --resources tests/resources --record
 
-bench: .venv/cuda
+bench: .venv/cuda .venv/charts
 	$(CUSPEC) bench $(ARGS)
+
+# Times every memory-bound kernel of 32 bits or fewer.
+MEMORY_BOUND := !*_f64*,!*_i64*,!conv*,!argsort*,!*matmul*,!mx_linear*
+record: .venv/cuda
+	$(CUSPEC) bench --kernels '$(MEMORY_BOUND)' --json $(ARGS) > docs/speed.json.new
+	mv docs/speed.json.new docs/speed.json
+
+# The pictures of the docs, from the recorded run.
+HEADLINE := add_f8e4m3,gelu_f8e4m3,affine_f8e4m3,silu_mul_f8e4m3,cast_bf16_f8e4m3_scaled
+HEADLINE := $(HEADLINE),add_bf16,gelu_bf16,pow_bf16,add_bf16_strided,copy_bf16_strided
+charts: .venv/charts
+	$(CUSPEC) bench --recorded docs/speed.json --chart docs/catalogue.png | tail -n 2
+	$(CUSPEC) bench --recorded docs/speed.json --chart docs/speed.svg --kernels $(HEADLINE)
 
 # Needs cargo and a CUDA toolkit with cuBLAS and cuRAND; the second step needs a GPU.
 candle: .venv/base
@@ -47,6 +60,6 @@ lint: .venv/dev
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/dev .venv/cuda: .venv/%: .venv/base
+.venv/dev .venv/cuda .venv/charts: .venv/%: .venv/base
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@

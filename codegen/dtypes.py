@@ -24,6 +24,7 @@ class Kind(Enum):
 class Specials(Enum):
     INFINITY_AND_NAN = "infinity_and_nan"
     NAN_ONLY = "nan_only"
+    UNSIGNED_ZERO = "unsigned_zero"  # NaN has the code that -0 would have
     NONE = "none"
 
 
@@ -98,6 +99,10 @@ class DType:
         return self.is_float and self.bits == 8
 
     @property
+    def is_never_native(self) -> bool:
+        return self.template is not None and self.feature is None
+
+    @property
     def header(self) -> str | None:
         return f"{self.name}.cuh" if self.template else None
 
@@ -108,6 +113,8 @@ class DType:
             infinity = float(np.array(np.inf).astype(self.numpy))
         if np.isinf(infinity):
             specials = Specials.INFINITY_AND_NAN
+        elif not np.signbit(float(np.array(-0.0).astype(self.numpy))):
+            specials = Specials.UNSIGNED_ZERO
         else:
             specials = Specials.NAN_ONLY if np.isnan(infinity) else Specials.NONE
         return FloatLayout(
@@ -141,6 +148,11 @@ def _fp8(name: str, numpy_type: type, description: str) -> DType:
     )
 
 
+def _emulated(name: str, numpy_type: type, description: str) -> DType:
+    """A float of one byte for which CUDA has neither a type nor instructions."""
+    return DType(name, numpy_type, f"cuspec::{name}", description, template="minifloat_format.cuh")
+
+
 def _below_a_byte(name: str, numpy_type: type, codes_in: str, codes_out: str) -> DType:
     """fp6 and fp4 get a type of ours, since toolkits before 12.8 have none."""
     width, kind = f"fp{name[1]}", f"__NV_{name[2:].upper()}"
@@ -166,6 +178,7 @@ def _integer(name: str, numpy_type: type, cuda: str) -> DType:
     return DType(name, numpy_type, cuda, spelling, Kind.INTEGER, host_type=f"std::{spelling}_t")
 
 
+# New ones go last: the order numbers the DType of capabilities.h.
 ALL = (
     DType("f64", np.float64, "double", "IEEE 754 double precision"),
     DType("f32", np.float32, "float", "IEEE 754 single precision"),
@@ -213,10 +226,11 @@ ALL = (
     _integer("u8", np.uint8, "unsigned char"),
     _integer("u32", np.uint32, "unsigned int"),
     DType("bool", np.bool_, "bool", "one byte, 0 or 1", Kind.BOOL),
+    _emulated("f8e4m3fnuz", ml_dtypes.float8_e4m3fnuz, "fp8 with one zero, one NaN, no infinity"),
 )
 
 BY_NAME = {dtype.name: dtype for dtype in ALL}
-F64, F32, F16, BOOL = (BY_NAME[name] for name in ("f64", "f32", "f16", "bool"))
+F64, F32, F16, BF16, BOOL = (BY_NAME[name] for name in ("f64", "f32", "f16", "bf16", "bool"))
 
 FLOATS = tuple(dtype for dtype in ALL if dtype.is_float)
 FLOATS_TO_FP8 = tuple(dtype for dtype in FLOATS if dtype.bits >= 8)

@@ -3,8 +3,10 @@
 
 #include "cuspec/approx.cuh"
 #include "cuspec/bf16.cuh"
-#include "cuspec/elementwise.cuh"
+#include "cuspec/bounds.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/on_doubt.cuh"
+#include "cuspec/settle.cuh"
 #include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
@@ -62,40 +64,46 @@ extern "C" __global__ void elu_bf16_strided(
 
 // 1 / (1 + exp(-x)).
 struct SigmoidBf16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::sigmoid(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::sigmoid(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::sigmoid(x);
   }
 };
 
 extern "C" __global__ void sigmoid_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  cuspec::map(n, out, SigmoidBf16{}, x);
+  cuspec::map_settled(n, out, SigmoidBf16{}, x);
 }
 
 extern "C" __global__ void sigmoid_bf16_strided(
     size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, SigmoidBf16{}, x);
+  cuspec::map_settled(n, layout, out, SigmoidBf16{}, x);
 }
 
 // x * sigmoid(x).
 struct SiluBf16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::silu(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::silu(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::silu(x);
   }
 };
 
 extern "C" __global__ void silu_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  cuspec::map(n, out, SiluBf16{}, x);
+  cuspec::map_settled(n, out, SiluBf16{}, x);
 }
 
 extern "C" __global__ void silu_bf16_strided(
     size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, SiluBf16{}, x);
+  cuspec::map_settled(n, layout, out, SiluBf16{}, x);
 }
 
 // x times the normal distribution function of x.
 struct GeluBf16 {
   __device__ float operator()(float x) const {
-    return cuspec::approx::gelu(x);
+    return cuspec::bounds::rounded_gelu(x);
   }
 };
 
@@ -110,32 +118,38 @@ extern "C" __global__ void gelu_bf16_strided(
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
 struct GeluTanhBf16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::gelu_tanh(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::gelu_tanh(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::gelu_tanh(x);
   }
 };
 
 extern "C" __global__ void gelu_tanh_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  cuspec::map(n, out, GeluTanhBf16{}, x);
+  cuspec::map_settled(n, out, GeluTanhBf16{}, x);
 }
 
 extern "C" __global__ void gelu_tanh_bf16_strided(
     size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, GeluTanhBf16{}, x);
+  cuspec::map_settled(n, layout, out, GeluTanhBf16{}, x);
 }
 
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusBf16 {
-  __device__ float operator()(float x) const {
-    return cuspec::math::maximum(x, 0.0f) + cuspec::approx::log1p(cuspec::approx::exp(-fabsf(x)));
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::softplus(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::softplus(x);
   }
 };
 
 extern "C" __global__ void softplus_bf16(size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  cuspec::map(n, out, SoftplusBf16{}, x);
+  cuspec::map_settled(n, out, SoftplusBf16{}, x);
 }
 
 extern "C" __global__ void softplus_bf16_strided(
     size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, SoftplusBf16{}, x);
+  cuspec::map_settled(n, layout, out, SoftplusBf16{}, x);
 }

@@ -2,9 +2,11 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/approx.cuh"
-#include "cuspec/elementwise.cuh"
+#include "cuspec/bounds.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/on_doubt.cuh"
+#include "cuspec/settle.cuh"
 #include "cuspec/strided.cuh"
 
 // x where it is positive, else 0. NaN passes on.
@@ -60,34 +62,40 @@ extern "C" __global__ void elu_f16_strided(
 
 // 1 / (1 + exp(-x)).
 struct SigmoidF16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::sigmoid(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::sigmoid(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::sigmoid(x);
   }
 };
 
 extern "C" __global__ void sigmoid_f16(size_t n, const __half* x, __half* out) {
-  cuspec::map(n, out, SigmoidF16{}, x);
+  cuspec::map_settled(n, out, SigmoidF16{}, x);
 }
 
 extern "C" __global__ void sigmoid_f16_strided(
     size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, SigmoidF16{}, x);
+  cuspec::map_settled(n, layout, out, SigmoidF16{}, x);
 }
 
 // x * sigmoid(x).
 struct SiluF16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::silu(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::silu(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::silu(x);
   }
 };
 
 extern "C" __global__ void silu_f16(size_t n, const __half* x, __half* out) {
-  cuspec::map(n, out, SiluF16{}, x);
+  cuspec::map_settled(n, out, SiluF16{}, x);
 }
 
 extern "C" __global__ void silu_f16_strided(
     size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, SiluF16{}, x);
+  cuspec::map_settled(n, layout, out, SiluF16{}, x);
 }
 
 // x times the normal distribution function of x.
@@ -108,32 +116,38 @@ extern "C" __global__ void gelu_f16_strided(
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).
 struct GeluTanhF16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::gelu_tanh(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::gelu_tanh_f16(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::gelu_tanh(x);
   }
 };
 
 extern "C" __global__ void gelu_tanh_f16(size_t n, const __half* x, __half* out) {
-  cuspec::map(n, out, GeluTanhF16{}, x);
+  cuspec::map_settled(n, out, GeluTanhF16{}, x);
 }
 
 extern "C" __global__ void gelu_tanh_f16_strided(
     size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, GeluTanhF16{}, x);
+  cuspec::map_settled(n, layout, out, GeluTanhF16{}, x);
 }
 
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF16 {
-  __device__ float operator()(float x) const {
-    return cuspec::math::maximum(x, 0.0f) + cuspec::approx::log1p(cuspec::approx::exp(-fabsf(x)));
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::softplus_f16(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::softplus(x);
   }
 };
 
 extern "C" __global__ void softplus_f16(size_t n, const __half* x, __half* out) {
-  cuspec::map(n, out, SoftplusF16{}, x);
+  cuspec::map_settled(n, out, SoftplusF16{}, x);
 }
 
 extern "C" __global__ void softplus_f16_strided(
     size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, SoftplusF16{}, x);
+  cuspec::map_settled(n, layout, out, SoftplusF16{}, x);
 }

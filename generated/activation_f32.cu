@@ -2,7 +2,6 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/strided.cuh"
 
@@ -124,7 +123,7 @@ extern "C" __global__ void gelu_tanh_f32_strided(
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF32 {
   __device__ float operator()(float x) const {
-    return cuspec::math::maximum(x, 0.0f) + log1pf(expf(-fabsf(x)));
+    return cuspec::activation::softplus(x);
   }
 };
 

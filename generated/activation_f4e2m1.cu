@@ -2,10 +2,9 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/math.cuh"
-#include "cuspec/strided.cuh"
+#include "cuspec/table.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF4e2m1 {
@@ -130,8 +129,7 @@ extern "C" __global__ void gelu_tanh_f4e2m1_strided(
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF4e2m1 {
   __device__ float operator()(__half x) const {
-    const float x_f32 = __half2float(x);
-    return cuspec::math::maximum(x_f32, 0.0f) + log1pf(expf(-fabsf(x_f32)));
+    return cuspec::activation::softplus(__half2float(x));
   }
 };
 

@@ -2,7 +2,6 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/strided.cuh"
 
@@ -124,7 +123,7 @@ extern "C" __global__ void gelu_tanh_f64_strided(
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF64 {
   __device__ double operator()(double x) const {
-    return cuspec::math::maximum(x, 0.0) + log1p(exp(-fabs(x)));
+    return cuspec::activation::softplus(x);
   }
 };
 

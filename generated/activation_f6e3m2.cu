@@ -2,10 +2,9 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/math.cuh"
-#include "cuspec/strided.cuh"
+#include "cuspec/table.cuh"
 
 // x where it is positive, else 0. NaN passes on.
 struct ReluF6e3m2 {
@@ -130,8 +129,7 @@ extern "C" __global__ void gelu_tanh_f6e3m2_strided(
 // log(1 + exp(x)), in a form that cannot overflow.
 struct SoftplusF6e3m2 {
   __device__ float operator()(__half x) const {
-    const float x_f32 = __half2float(x);
-    return cuspec::math::maximum(x_f32, 0.0f) + log1pf(expf(-fabsf(x_f32)));
+    return cuspec::activation::softplus(__half2float(x));
   }
 };
 

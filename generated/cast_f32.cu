@@ -2,15 +2,16 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/f6e2m3.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/f8e4m3fnuz.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
 #include "cuspec/strided.cuh"
+#include "cuspec/ties.cuh"
 
 extern "C" __global__ void cast_f32_f64(size_t n, const float* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<float>{}, x);
@@ -183,11 +184,30 @@ extern "C" __global__ void cast_f32_bool_strided(
   cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
 }
 
+extern "C" __global__ void cast_f32_f8e4m3fnuz(size_t n, const float* x, cuspec::f8e4m3fnuz* out) {
+  cuspec::map(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_strided(
+    size_t n, const float* x, cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_sat(
+    size_t n, const float* x, cuspec::f8e4m3fnuz* out) {
+  cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<float>{}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_sat_strided(
+    size_t n, const float* x, cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<float>{}, x);
+}
+
 // x over the scale, in f32, and then rounded.
 struct CastF32F8e4m3Scaled {
   float scale;
   __device__ float operator()(float x) const {
-    return x / scale;
+    return cuspec::ties::unscaled(x, scale);
   }
 };
 
@@ -215,7 +235,7 @@ extern "C" __global__ void cast_f32_f8e4m3_scaled_sat_strided(
 struct CastF32F8e5m2Scaled {
   float scale;
   __device__ float operator()(float x) const {
-    return x / scale;
+    return cuspec::ties::unscaled(x, scale);
   }
 };
 
@@ -237,4 +257,34 @@ extern "C" __global__ void cast_f32_f8e5m2_scaled_sat(
 extern "C" __global__ void cast_f32_f8e5m2_scaled_sat_strided(
     size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
   cuspec::map<cuspec::Overflow::saturate>(n, layout, out, CastF32F8e5m2Scaled{*scale}, x);
+}
+
+// x over the scale, in f32, and then rounded.
+struct CastF32F8e4m3fnuzScaled {
+  float scale;
+  __device__ float operator()(float x) const {
+    return cuspec::ties::unscaled(x, scale);
+  }
+};
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled(
+    size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  cuspec::map(n, out, CastF32F8e4m3fnuzScaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled_strided(
+    size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, CastF32F8e4m3fnuzScaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled_sat(
+    size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  cuspec::map<cuspec::Overflow::saturate>(n, out, CastF32F8e4m3fnuzScaled{*scale}, x);
+}
+
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled_sat_strided(
+    size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, CastF32F8e4m3fnuzScaled{*scale}, x);
 }

@@ -2,15 +2,16 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/f6e2m3.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/f8e4m3fnuz.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
 #include "cuspec/strided.cuh"
+#include "cuspec/table.cuh"
 
 extern "C" __global__ void cast_f8e4m3_f64(size_t n, const __nv_fp8_e4m3* x, double* out) {
   cuspec::map(n, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
@@ -191,6 +192,27 @@ extern "C" __global__ void cast_f8e4m3_bool(size_t n, const __nv_fp8_e4m3* x, bo
 extern "C" __global__ void cast_f8e4m3_bool_strided(
     size_t n, const __nv_fp8_e4m3* x, bool* out, cuspec::Layout<2> layout) {
   cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
+}
+
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz(
+    size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out) {
+  cuspec::map_by_table(n, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
+}
+
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz_strided(
+    size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table(n, layout, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
+}
+
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz_sat(
+    size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out) {
+  cuspec::map_by_table<cuspec::Overflow::saturate>(n, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
+}
+
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz_sat_strided(
+    size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  cuspec::map_by_table<cuspec::Overflow::saturate>(
+      n, layout, out, cuspec::Identity<__nv_fp8_e4m3>{}, x);
 }
 
 // x times the scale, in f32, and then rounded.

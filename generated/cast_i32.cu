@@ -2,12 +2,12 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/f6e2m3.cuh"
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/f8e4m3fnuz.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/f8e8m0.cuh"
 #include "cuspec/strided.cuh"
@@ -181,4 +181,23 @@ extern "C" __global__ void cast_i32_bool(size_t n, const int* x, bool* out) {
 extern "C" __global__ void cast_i32_bool_strided(
     size_t n, const int* x, bool* out, cuspec::Layout<2> layout) {
   cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e4m3fnuz(size_t n, const int* x, cuspec::f8e4m3fnuz* out) {
+  cuspec::map(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e4m3fnuz_strided(
+    size_t n, const int* x, cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  cuspec::map(n, layout, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e4m3fnuz_sat(
+    size_t n, const int* x, cuspec::f8e4m3fnuz* out) {
+  cuspec::map<cuspec::Overflow::saturate>(n, out, cuspec::Identity<int>{}, x);
+}
+
+extern "C" __global__ void cast_i32_f8e4m3fnuz_sat_strided(
+    size_t n, const int* x, cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  cuspec::map<cuspec::Overflow::saturate>(n, layout, out, cuspec::Identity<int>{}, x);
 }

@@ -2,7 +2,6 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/strided.cuh"
 
 // Whether a equals b.

@@ -3,7 +3,6 @@
 
 #include "cuspec/approx.cuh"
 #include "cuspec/bf16.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.

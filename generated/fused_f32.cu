@@ -2,7 +2,6 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.

@@ -2,7 +2,6 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/approx.cuh"
-#include "cuspec/elementwise.cuh"
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/strided.cuh"
 

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/index_add.cuh"
 #include "cuspec/indexing.cuh"
 
 // The slices of x that the indices name.
@@ -29,12 +30,12 @@ extern "C" __global__ void __launch_bounds__(256) scatter_f8e4m3(
 extern "C" __global__ void __launch_bounds__(256) scatter_add_f8e4m3(
     size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const long long* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out, int* error) {
-  cuspec::add_at<true>(n, size, picks, inner, x, indices, source, out, error);
+  cuspec::scatter_add(n, size, picks, inner, x, indices, source, out, error);
 }
 
 // x, with the source's slices added to those that the indices name.
 extern "C" __global__ void __launch_bounds__(256) index_add_f8e4m3(
     size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const long long* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out, int* error) {
-  cuspec::add_at<false>(n, size, picks, inner, x, indices, source, out, error);
+  cuspec::index_add(n, size, picks, inner, x, indices, source, out, error);
 }

@@ -1,6 +1,6 @@
 """Activation functions. At an infinity, each takes its limit."""
 
-from codegen import FLOATS, INTEGERS, Value, elementwise, exp, expm1, log1p, maximum, where
+from codegen import FLOATS, INTEGERS, Value, elementwise, expm1, maximum, where
 from codegen.spec import primitives
 from codegen.spec.tracing import apply
 
@@ -50,4 +50,4 @@ def gelu_tanh(x: Value) -> Value:
 @elementwise(dtypes=FLOATS, strict=True)
 def softplus(x: Value) -> Value:
     """log(1 + exp(x)), in a form that cannot overflow."""
-    return maximum(x, 0) + log1p(exp(-abs(x)))
+    return apply(primitives.SOFTPLUS, x)

@@ -104,9 +104,12 @@ CELLS = list(itertools.product(ARCHS, [(11, 8), (12, 0), (12, 1), (12, 8), (13, 
 
 
 def expected_answers():
-    features = [*FEATURES, *(dtype.feature for dtype in dtypes.ALL)]
-    native = (not name or FEATURES[name].is_native(*cell) for cell in CELLS for name in features)
-    return "".join(str(int(answer)) for answer in native)
+    def answers(cell):
+        by_feature = {name: feature.is_native(*cell) for name, feature in FEATURES.items()}
+        yield from by_feature.values()
+        yield from (by_feature.get(x.feature, x.name != "f8e4m3fnuz") for x in dtypes.ALL)
+
+    return "".join(str(int(answer)) for cell in CELLS for answer in answers(cell))
 
 
 def targets():
@@ -160,6 +163,7 @@ def test_list_shows_the_table(project):
     assert (pascal["f16"], pascal["bf16"], pascal["f8e4m3"]) == ("native", "emulated", "emulated")
     assert re.search(r"f8e4m3 +emulated", cuspec("list", "--arch", "8.9", "--toolkit", "12.0").out)
     assert re.search(r"f8e4m3 +native", cuspec("list", "--arch", "sm_89").out)
+    assert re.search(r"f8e4m3fnuz +emulated", cuspec("list", "--arch", "sm_120a").out)
 
 
 def test_without_emulation_the_error_names_dtype_and_architecture(project):

@@ -1,3 +1,6 @@
+import shutil
+import sys
+
 import gfloat
 import gfloat.formats
 import ml_dtypes
@@ -8,7 +11,7 @@ from codegen import dtypes
 from codegen.errors import InputError
 from codegen.verify.inputs import every_value
 from codegen.verify.rounding import as_float64, round_to
-from tests.support import assert_same
+from tests.support import ROOT, assert_same, edit, shell
 
 GFLOAT = {
     "f16": gfloat.formats.format_info_binary16,
@@ -68,3 +71,13 @@ def test_reference_rounding_agrees_with_gfloat_around_every_midpoint(name, satur
     )
     expected = gfloat.round_ndarray(GFLOAT[name], points, sat=saturate or dtype.bits < 8)
     assert_same(as_float64(round_to(points, dtype, saturate)), expected)
+
+
+def test_a_new_dtype_is_one_record(project):
+    for package in ("codegen", "specs"):
+        shutil.copytree(ROOT / package, project / package)
+    record = '_emulated("f8e4m3b11", ml_dtypes.float8_e4m3b11fnuz, "a test"),'
+    edit("codegen/dtypes.py", "\nALL = (\n", f"\nALL = (\n{record}")
+    command = (sys.executable, "-m", "codegen")
+    shell(*command, "generate", "--dtypes", "f8e4m3b11", "--ops", "mul,pow,exp,cast,softmax")
+    assert "11 passed, 0 failed" in shell(*command, "verify", "-j1")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.bench.runner import Benchmark, Timing
+from codegen.bench.results import OURS, Benchmark, Timing
 from codegen.bench.timing import copy_ceiling, replayed_seconds
 from codegen.bench.workload import random_tensor, restrided, stored_bytes, wrap
 from codegen.dtypes import BY_NAME, DType
@@ -171,7 +171,7 @@ def _time(device: Any, entry: Entry, call: Call, theirs: Any, repeats: int) -> T
         cupy.cuda.driver.launchKernel(theirs.ptr, *shape, call.shared_bytes, stream, parameters, 0)
 
     ours(0)  # a module cannot load while a graph is being captured
-    timing.seconds["cuspec"] = replayed_seconds(ours, repeats)
+    timing.seconds[OURS] = replayed_seconds(ours, repeats)
     if theirs:
         timing.seconds[PEER] = replayed_seconds(upstream, repeats)
     return timing

@@ -1,5 +1,6 @@
 """The workloads of elementwise kernels."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -11,12 +12,13 @@ from codegen.emit.kernel import Entry
 from codegen.runtime.call import Op
 from codegen.runtime.tensors import Tensor
 from codegen.spec.instance import Instance
-from codegen.verify import inputs
+from codegen.verify import inputs, reference
 from codegen.verify.elementwise import Trial
+from codegen.verify.rounding import as_float64, round_to
 from codegen.verify.strided import call_instance
 
 _CHECKED = 509  # elements, spread from the first to the last
-COLUMNS = 4096
+_COLUMNS = 4096
 
 
 def _workload(
@@ -36,30 +38,42 @@ def _workload(
         return not trial.compare(elements_at(out, *places)).excusing(exempt).wrong.any()
 
     numbers = [scalar.item() for scalar in scalars]
-    return Workload(
-        case, tensors, call, is_right, lambda torch: peers.torch_form(torch, instance, numbers)
-    )
+    peer = functools.partial(peers.torch_form, instance, numbers, shape)
+    return Workload(case, tensors, call, is_right, peer)
+
+
+def _needs_positive(instance: Instance) -> bool:
+    """Whether a negative first input gives NaN, which would time the wrong path."""
+    if instance.target or not instance.input_dtypes or not instance.dtype.is_float:
+        return False
+    arrays = [round_to(np.array([-1.5]), dtype) for dtype in instance.input_dtypes]
+    exact = reference.compute(instance, arrays, inputs.scalars_for(instance)[0], 1).exact
+    return bool(np.isnan(as_float64(exact))[0])
+
+
+def _input(instance: Instance, position: int, *shape: int) -> Tensor:
+    positive = position == 0 and _needs_positive(instance)
+    return random_tensor(instance.input_dtypes[position], shape, position, positive)
 
 
 def contiguous(entry: Entry, instance: Instance, count: int) -> Iterator[Workload]:
-    tensors = [random_tensor(x, (count,), seed) for seed, x in enumerate(instance.input_dtypes)]
+    tensors = [_input(instance, i, count) for i in range(len(instance.input_dtypes))]
     yield _workload("", entry, instance, tensors, (count,))
 
 
 def strided(entry: Entry, instance: Instance, count: int) -> Iterator[Workload]:
-    dtypes, rows = instance.input_dtypes, max(2, count // COLUMNS)
-    shape = (rows, COLUMNS)
-    if len(dtypes) > 1:
-        bias = restrided(random_tensor(dtypes[-1], (COLUMNS,), len(dtypes)), shape, (0, 1))
-        dense = [random_tensor(dtype, shape, seed) for seed, dtype in enumerate(dtypes[:-1])]
+    arity, columns = len(instance.input_dtypes), min(_COLUMNS, max(1, count // 16))
+    shape = (max(2, count // columns), columns)
+    if arity > 1:
+        bias = restrided(_input(instance, arity - 1, columns), shape, (0, 1))
+        dense = [_input(instance, i, *shape) for i in range(arity - 1)]
         yield _workload("last input a row", entry, instance, [*dense, bias], shape)
     elif entry.op == "copy":
         side = math.isqrt(count)
-        transposed = restrided(random_tensor(dtypes[0], (side, side)), (side, side), (1, side))
+        transposed = restrided(_input(instance, 0, side, side), (side, side), (1, side))
         yield _workload("transposed", entry, instance, [transposed], (side, side))
     else:
-        padded = [
-            restrided(random_tensor(x, (rows, COLUMNS + 128)), shape, (COLUMNS + 128, 1))
-            for x in dtypes
-        ]
-        yield _workload("padded rows", entry, instance, padded, shape)
+        pitch = columns + 128
+        padded = [_input(instance, i, shape[0], pitch) for i in range(arity)]
+        views = [restrided(tensor, shape, (pitch, 1)) for tensor in padded]
+        yield _workload("padded rows", entry, instance, views, shape)

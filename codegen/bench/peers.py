@@ -43,21 +43,25 @@ def _from_formula(torch: Any, instance: Instance, scalars: Sequence[float]) -> C
 
 
 def torch_form(
-    torch: Any, instance: Instance, scalars: Sequence[float]
+    instance: Instance, scalars: Sequence[float], shape: tuple[int, ...], torch: Any
 ) -> Callable[..., Any] | None:
     spec = instance.spec
     output = getattr(torch, instance.output.numpy.name, None)
-    if output is None or not spec.inputs:
+    is_builtin = builtin_op(spec.name) is spec
+    if output is None or not (spec.inputs or is_builtin):
         return None
+    if not spec.inputs:
+        return lambda: torch.full(shape, *scalars, dtype=output, device="cuda")
+    if is_builtin and spec.name == "div" and not instance.dtype.is_float:
+        return lambda a, b: torch.div(a, b, rounding_mode="trunc")
     if instance.target and not spec.scalars:
         return lambda x: x.to(output, copy=True)
-    native = _function(torch, spec.name) if builtin_op(spec.name) is spec else None
+    native = _function(torch, spec.name) if is_builtin else None
     formula: Callable[..., Any] = (
         (lambda *x: native(*x, *scalars)) if native else _from_formula(torch, instance, scalars)
     )
-    if (
-        instance.dtype.is_minifloat and not instance.only_moves
-    ):  # PyTorch has no fp8 arithmetic: cast, compute, cast
+    # PyTorch has no fp8 arithmetic: cast, compute, cast.
+    if instance.dtype.is_minifloat and not instance.only_moves:
         widened = torch.float32 if instance.target else torch.float16
         return lambda *x: formula(*(a.to(widened) if a.is_floating_point() else a for a in x)).to(
             output

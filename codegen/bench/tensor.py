@@ -118,7 +118,7 @@ def workloads(
             "4096 x 128 heads", [data(count >> 19, 4096, 128), *tables], [_LAST, _ALL, _ALL, _LAST]
         )
     elif op.startswith("index"):
-        x, columns = data(count >> 13, 4096), np.s_[:, -2:]
+        x, columns = data(count >> 11, 4096), np.s_[:, -2:]
         picks = max(1, len(x.array) // 4)
         sources = [data(picks, 4096, seed=1)] if op == "index_add" else []
         inputs = [x, _indices((picks,), x.shape[0]), *sources]

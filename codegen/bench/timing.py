@@ -4,6 +4,7 @@ import math
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 from codegen.runtime.cuda import require_cupy
 
@@ -65,6 +66,22 @@ def replayed_seconds(launch: Callable[[int], object], count: int) -> float:
             launch(stream.ptr)
         graph = stream.end_capture()
         return median_seconds(graph.launch, 1 if count == 1 else _WARM_UPS, 5) / count
+
+
+def replayed_torch_seconds(torch: Any, launch: Callable[[int], object], count: int) -> float:
+    """The same in one of PyTorch's graphs, which alone can capture its allocations."""
+    graph = torch.cuda.CUDAGraph()
+    launch(0)  # nothing can load or tune itself while a graph is being captured
+    torch.cuda.synchronize()
+    stream = torch.cuda.Stream()
+    with torch.cuda.stream(stream):
+        graph.capture_begin()
+        try:
+            for _ in range(count):
+                launch(stream.cuda_stream)
+        finally:
+            graph.capture_end()
+    return median_seconds(graph.replay, _WARM_UPS, 5) / count
 
 
 def copy_ceiling() -> float:

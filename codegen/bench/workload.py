@@ -56,18 +56,21 @@ class _TensorLibrary(CuPyLibrary):
 class RecordingOp(Op):
     """Keeps a call's launches, so that they can be timed without its Python."""
 
-    launches: list[Callable[[], None]] = field(default_factory=list)
+    launches: list[tuple[Library, Entry, Sequence[Argument | Tensor | None]]] = field(
+        default_factory=list
+    )
 
     def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         return _TensorLibrary(None, None)
 
     def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
-        self.launches.append(functools.partial(Op.launch, self, library, entry, *arguments))
-        self.launches[-1]()
+        self.launches.append((library, entry, arguments))
+        Op.launch(self, library, entry, *arguments)
 
-    def replay(self) -> None:
-        for launch in self.launches:
-            launch()
+    def replay(self, stream: int) -> None:
+        for library, entry, arguments in self.launches:
+            library.stream = stream
+            Op.launch(self, library, entry, *arguments)
 
 
 def wrap(bits: Any, dtype: DType) -> Tensor:
@@ -76,18 +79,19 @@ def wrap(bits: Any, dtype: DType) -> Tensor:
 
 
 @functools.cache
-def _pattern(dtype: DType, seed: int) -> Any:
+def _pattern(dtype: DType, seed: int, positive: bool) -> Any:
     rng = np.random.default_rng(seed)
     if dtype.is_float:
-        values = round_to(rng.standard_normal(_PERIOD), dtype)
+        normal = rng.standard_normal(_PERIOD)
+        values = round_to(np.abs(normal) if positive else normal, dtype)
     else:
         values = random_bits(dtype, _PERIOD, rng)
     return require_cupy().asarray(values.view(dtype.unsigned))
 
 
-def random_tensor(dtype: DType, shape: Shape, seed: int = 0) -> Tensor:
+def random_tensor(dtype: DType, shape: Shape, seed: int = 0, positive: bool = False) -> Tensor:
     count = math.prod(shape)
-    bits = require_cupy().tile(_pattern(dtype, seed), -(-count // _PERIOD))
+    bits = require_cupy().tile(_pattern(dtype, seed, positive), -(-count // _PERIOD))
     return wrap(bits[:count].reshape(shape), dtype)
 
 

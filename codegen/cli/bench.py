@@ -1,12 +1,50 @@
+import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
 from codegen.cli import options
 from codegen.cli.output import print_json, print_table, progress
 from codegen.errors import InputError, unknown
+
+if TYPE_CHECKING:
+    from codegen.bench.results import Benchmark
+
+
+def _print_timings(result: "Benchmark") -> None:
+    columns = result.contestants
+    print_table(
+        ["kernel", "us", *columns, "ratio", ""],
+        (
+            [
+                x.label,
+                f"{x.seconds[columns[0]] * 1e6:.1f}" if x.seconds else "-",
+                *(f"{share:.1f}%" if (share := result.share(x, who)) else "-" for who in columns),
+                f"{x.ratio:.2f}" if x.ratio else "-",
+                x.problem or "",
+            ]
+            for x in result.timings
+        ),
+    )
+    print(f"Shares of the copy ceiling, {result.ceiling / 1e9:.0f} GB/s, on {result.ran_on}.")
+    if result.pytorch:
+        print(f"PyTorch {result.pytorch}.")
+    for line in result.summary():
+        print(line)
+
+
+def _report(result: "Benchmark", picture: Path | None, as_json: bool) -> NoReturn:
+    from codegen.bench import chart
+
+    if as_json:
+        print_json(asdict(result))
+    else:
+        _print_timings(result)
+    if picture:
+        chart.draw(result, picture)
+    raise typer.Exit(1 if any(timing.problem for timing in result.timings) else 0)
 
 
 def bench(
@@ -30,54 +68,47 @@ def bench(
     fast_math: options.FastMath = False,
     prebuilt: options.Prebuilt = None,
     config_file: options.ConfigFile = None,
+    jobs: Annotated[
+        int, typer.Option("--jobs", "-j", min=1, help="Processes to compile in; each needs 8 GB.")
+    ] = 1,
+    picture: Annotated[
+        Path | None, typer.Option("--chart", metavar="FILE", help="Draw a chart, as .png or .svg.")
+    ] = None,
+    recorded: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Show an earlier --json report; needs no GPU."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Time kernels on the GPU, beside a plain copy and PyTorch."""
     from codegen.bench import candle, runner
+    from codegen.bench.contest import Setting
+    from codegen.bench.results import Benchmark
+    from codegen.pictures import require_drawable
     from codegen.runtime.device import DeviceOptions
 
-    folder = options.folder_of(directory, config_file, specs)
-    entries = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
+    if picture:
+        require_drawable(picture)
     peer_names = [name for name in options.names([peers]) if name != "none"]
     for name in set(peer_names) - set(runner.PEERS):
         raise unknown("peer", name, [*runner.PEERS, "none"])
+    if recorded:
+        if directory or ops or dtypes:
+            raise InputError("--recorded reads no folder, so it selects by --kernels alone")
+        _report(Benchmark.read(recorded).of_kernels(options.names(patterns)), picture, as_json)
+
+    folder = options.folder_of(directory, config_file, specs)
+    entries = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
     is_candle = folder.manifest.target == "candle"
     if against and not is_candle:
         raise InputError("--against needs a folder of the candle target")
-    if is_candle:
-        peer_names = [candle.PEER] if against else []
     device = DeviceOptions("cuda", toolkit, arch, fast_math, prebuilt)
     with progress("timing", len(entries)) as advance:
         if is_candle:
             result = candle.run(folder, entries, device, elements, against, advance)
         else:
-            result = runner.run(folder, entries, device, elements, peer_names, advance)
-
-    if as_json:
-        print_json(asdict(result))
-    else:
-        columns = ["cuspec", *peer_names]
-        print_table(
-            ["kernel", "us", *columns, "ratio", ""],
-            (
-                [
-                    f"{x.name}, {x.case}" if x.case else x.name,
-                    f"{x.seconds['cuspec'] * 1e6:.1f}" if x.seconds else "-",
-                    *(
-                        f"{share:.1f}%" if (share := result.share(x, who)) else "-"
-                        for who in columns
-                    ),
-                    f"{x.ratio:.2f}" if x.ratio else "-",
-                    x.problem or "",
-                ]
-                for x in result.timings
-            ),
-        )
-        print(f"Shares of the copy ceiling, {result.ceiling / 1e9:.0f} GB/s, on {result.ran_on}.")
-        if peer_names and not is_candle:
-            print(
-                f"PyTorch {result.pytorch}."
-                if result.pytorch
-                else "No peers: PyTorch is not installed."
-            )
-    raise typer.Exit(1 if any(timing.problem for timing in result.timings) else 0)
+            setting = Setting(folder, device, elements, peer_names)
+            result = runner.run(setting, entries, jobs, advance)
+    if peer_names and not (is_candle or result.pytorch):
+        print("No peers: PyTorch is not installed.", file=sys.stderr)
+    _report(result, picture, as_json)

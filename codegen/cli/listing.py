@@ -57,7 +57,9 @@ def _list_capabilities(arch: Arch, toolkit: str | None, as_json: bool) -> None:
     def support(feature: str | None) -> str:
         return "native" if not feature or FEATURES[feature].is_native(arch, version) else "emulated"
 
-    by_dtype = {dtype.name: support(dtype.feature) for dtype in formats.ALL}
+    by_dtype = {
+        x.name: "emulated" if x.is_never_native else support(x.feature) for x in formats.ALL
+    }
     by_feature = {name: support(name) for name in FEATURES}
     if as_json:
         print_json(

@@ -30,7 +30,9 @@ Prefix = Annotated[str | None, typer.Option(help="Put before every kernel's name
 Directory = Annotated[
     Path | None, typer.Argument(metavar="[DIR]", help="A generated folder, if not the config's.")
 ]
-Patterns = Annotated[Names, typer.Option("--kernels", metavar="A,B", help="Only these; * matches.")]
+Patterns = Annotated[
+    Names, typer.Option("--kernels", metavar="A,B", help="Only these; * matches, and ! leaves out.")
+]
 Toolkit = Annotated[
     str | None, typer.Option(help="A pinned NVRTC such as 12.9, or nvcc, installed or system.")
 ]

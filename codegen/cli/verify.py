@@ -1,6 +1,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -53,6 +54,10 @@ def verify(
     dtypes: options.DTypes = None,
     patterns: options.Patterns = None,
     specs: options.Specs = None,
+    picture: Annotated[
+        Path | None,
+        typer.Option("--plot", metavar="FILE", help="Plot each kernel's error, as .png or .svg."),
+    ] = None,
     toolkit: options.Toolkit = None,
     arch: options.RunArch = None,
     fast_math: options.FastMath = False,
@@ -63,12 +68,14 @@ def verify(
 ) -> None:
     """Compile the files in a folder, run them, and compare with the references."""
     from codegen.runtime.device import DeviceOptions
+    from codegen.verify import plot
     from codegen.verify.report import KernelReport, Status
     from codegen.verify.runner import verify_kernels
 
     folder = options.folder_of(directory, config_file, specs)
     entries = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
     device = DeviceOptions(backend, toolkit, arch, fast_math, prebuilt)
+    to_plot = plot.plottable(entries, picture) if picture else []
     with progress("verifying", len(entries)) as advance:
         reports = verify_kernels(folder, entries, device, options.job_count(jobs), advance)
 
@@ -94,4 +101,7 @@ def verify(
             print("The GPU's own branches, instructions and maths library need --backend cuda.")
         totals = ", ".join(f"{counts[status]} {status}" for status in Status)
         print(f"Kernels: {totals}" + (f" ({len(skipped)} not selected)" if skipped else ""))
+    have_run = {report.name for report in reports if report.launches}
+    if picture and (to_plot := [entry for entry in to_plot if entry.name in have_run]):
+        plot.draw(folder, to_plot, device, picture)
     raise typer.Exit(0 if counts[Status.PASSED] == len(reports) else 1)

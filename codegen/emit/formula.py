@@ -24,6 +24,8 @@ _INFIX = {
     **dict.fromkeys(("&&", "||"), _LOGIC),
     "?": _CONDITIONAL,
 }
+_ARITHMETIC = (primitives.ADD, primitives.SUB, primitives.MUL, primitives.NEG)
+_UNSCALED = "cuspec::ties::unscaled({0}, {1})"
 _INTEGER_SUFFIXES = {"long long": "ll", "unsigned int": "u"}
 
 
@@ -61,7 +63,11 @@ def uses_table(instance: Instance) -> bool:
     """Whether the kernel maps a byte to a byte, and so can look its results up."""
     operands = (*instance.input_dtypes, instance.output)
     from_byte_to_byte = len(operands) == 2 and all(dtype.size == 1 for dtype in operands)
-    return from_byte_to_byte and any(dtype.template for dtype in operands) and not instance.is_copy
+    calls = instance.spec.expression.calls
+    is_cheap = not any(dtype.template for dtype in operands) and all(
+        call.primitive in _ARITHMETIC for call in calls
+    )
+    return from_byte_to_byte and not is_cheap and not instance.is_copy
 
 
 def parameter_names(instance: Instance, scope: Scope) -> dict[Node, str]:
@@ -69,15 +75,17 @@ def parameter_names(instance: Instance, scope: Scope) -> dict[Node, str]:
     return {operand: scope.claim(operand.name) for operand in (*spec.inputs, *spec.scalars)}
 
 
-def _in_half2(instance: Instance) -> bool:
+def _half2_form(instance: Instance) -> str | None:
     """One operation in half and then a narrowing is exact. Anything longer would round twice."""
     calls, dtype = instance.spec.expression.calls, instance.dtype
-    if len(calls) != 1 or calls[0].primitive.half2 is None or instance.output is not dtype:
-        return False
-    on_inputs = all(instance.operand_dtypes.get(node) is dtype for node in calls[0].operands)
-    # Half division is exact enough for fp8, but CUDA does not promise it for f16 itself.
-    fits = dtype.is_minifloat or (dtype is F16 and calls[0].primitive is not primitives.DIV)
-    return on_inputs and fits and all(given is dtype for given in instance.input_dtypes)
+    if len(calls) != 1 or {*instance.input_dtypes, instance.output} != {dtype}:
+        return None
+    if not all(node in instance.operand_dtypes for node in calls[0].operands):
+        return None
+    primitive = calls[0].primitive
+    if dtype.is_minifloat:
+        return primitive.half2 or primitive.half2_for_small
+    return primitive.half2 if dtype is F16 else None
 
 
 def _literal(value: int | float, dtype: DType) -> _Term:
@@ -116,13 +124,13 @@ class _Writer:
     def __init__(self, instance: Instance, may_approximate: bool) -> None:
         self.instance = instance
         self.expression = instance.spec.expression
-        self.in_half2 = _in_half2(instance)
+        self.half2_form = _half2_form(instance)
         self.approximate = (
             may_approximate
             and instance.compute is F32
             and (instance.output.is_float and instance.output.size <= 2)
         )
-        if self.in_half2:
+        if self.half2_form:
             self.number = "__half2"
         else:
             self.number = (instance.dtype if instance.only_moves else instance.compute).cuda
@@ -143,11 +151,17 @@ class _Writer:
 
     def _form(self, call: Call) -> str:
         primitive = call.primitive
+        if self.half2_form:
+            return self.half2_form
+        if self.instance.settled and primitive.for_bf16:
+            return primitive.for_bf16
+        if self.instance.target and primitive is primitives.DIV:
+            return _UNSCALED
         ends_small = call is self.expression.result and self.instance.output.is_minifloat
         if primitive.for_small and ends_small and self.instance.compute is F32:
             return primitive.for_small
-        if self.in_half2:
-            return primitive.half2 or primitive.cuda
+        if primitive.for_short and call is self.expression.result and self.approximate:
+            return primitive.for_short
         if self.instance.compute.kind is Kind.INTEGER:
             return primitive.integer or primitive.cuda
         return (self.approximate and primitive.approximate) or primitive.cuda
@@ -223,7 +237,26 @@ def write_reduction(instance: ReductionInstance, name: str) -> Formula:
     return Formula(name, (), (identity, *parts))
 
 
+def uses_bounds(instance: Instance) -> bool:
+    return instance.settled and instance.spec.expression.calls[0].primitive.on_doubt is not None
+
+
+def _bracketing_methods(instance: Instance) -> tuple[Method, ...]:
+    (x,) = parameter_names(instance, Scope()).values()
+    primitive = instance.spec.expression.calls[0].primitive
+    assert primitive.on_doubt
+    suffix = "_f16" if primitive.has_f16_bounds and instance.dtype is F16 else ""
+    bounds = statement("return", f"cuspec::bounds::{primitive.name}{suffix}({x})", 4)
+    value = statement("return", primitive.on_doubt.format(x), 4)
+    return (
+        Method("bounds", "cuspec::Bounds", (f"float {x}",), (bounds,)),
+        Method("operator()", "double", (f"double {x}",), (value,)),
+    )
+
+
 def write_formula(instance: Instance, name: str) -> Formula:
+    if uses_bounds(instance):
+        return Formula(name, (), _bracketing_methods(instance))
     names = parameter_names(instance, Scope())
     members = tuple(f"{instance.compute.cuda} {names[x]}" for x in instance.spec.scalars)
     return Formula(name, members, (write_method(instance, "operator()"),))

@@ -38,6 +38,7 @@ def render_capabilities(file_name: str) -> str:
             "cpp_name": "boolean" if dtype is dtypes.BOOL else dtype.name,
             "rust_name": camel_case(dtype.name),
             "feature": features.get(dtype.feature or ""),
+            "is_never_native": dtype.is_never_native,
         }
         for dtype in dtypes.ALL
     ]
@@ -51,6 +52,8 @@ def _launcher(kernel: Kernel) -> dict[str, object]:
     if launch.row_length:
         rule += [launch.row_length, str(launch.splits_rows).lower(), str(launch.most_blocks)]
     rule_text = f"{{{', '.join(rule)}}}"
+    if launch.fewest_per_block:
+        rule_text = f"detail::spread({', '.join(rule)}, {launch.fewest_per_block}, n)"
     if entry.tile:
         repeats = " * ".join(name for name in ("batch", "splits") if name in kernel.names) or "1"
         groups = "experts" if "experts" in kernel.names else "0"

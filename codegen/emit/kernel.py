@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from codegen.dtypes import DType
+from codegen.emit import loops
 from codegen.emit.formula import Formula
 
 MOST_BLOCKS = 2**31 - 1
@@ -76,11 +77,14 @@ class Launch:
     row_length: str | None = None
     splits_rows: bool = False  # whether several blocks can share one row
     most_blocks: int = MOST_BLOCKS
+    fewest_per_block: int = 0  # if not 0, a short array is spread this thinly, to fill the GPU
 
     def grid(self, n: int, row_length: int = 1) -> int:
         if not self.splits_rows:
             row_length = min(row_length, self.elements_per_block)
         blocks = -(-n * max(row_length, 1) // self.elements_per_block)
+        if self.fewest_per_block:
+            blocks = max(blocks, min(-(-n // self.fewest_per_block), loops.filling_blocks))
         return min(max(1, blocks), self.most_blocks)
 
 
@@ -99,6 +103,7 @@ class Entry:
     parameters: tuple[Parameter, ...]
     launch: Launch
     tile: Tile | None = None  # of a matrix product, which is fastest with a block for each
+    settled: bool = False  # folders from before correct rounding promise 1 ulp
 
     def with_role(self, *roles: Role) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.role in roles]

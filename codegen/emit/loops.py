@@ -2,15 +2,16 @@
 
 access_bytes = 16
 block = 256
+filling_blocks = 1024  # about as many as a large GPU runs at once
 max_rank = 8
-strided_passes = 2  # packs for each thread, which share the cost of reading the layout
 tile_edges = {1: 128, 2: 64, 4: 64, 8: 32}  # of a transposing copy, by the element's bytes
 tile_passes = 4
-table_passes = 4  # packs for each thread, which share the cost of filling the table
 row_depth = 4  # packs of a row that each thread keeps in registers
 reduce_tasks = 512  # the most into which a reduction with few results is split
 sort_run = 2048  # columns that one block sorts
 conv_channels = 8  # that one thread makes
+bundle_planes = 16  # of which one thread makes the same pixel
+select_passes, gather_passes = 4, 8  # packs, or gathered elements, for each thread
 mx_block = 32  # elements that share a scale
 quantize_passes, dequantize_passes = 6, 3  # packs for each thread
 # By a product's tile: its teams along the depth, and the blocks that share a multiprocessor.

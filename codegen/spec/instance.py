@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from codegen.dtypes import BOOL, F32, F64, DType, Kind
+from codegen.dtypes import BF16, BOOL, F16, F32, F64, DType, Kind
 from codegen.errors import InputError
 from codegen.spec import primitives
 from codegen.spec.declaration import Spec
@@ -34,6 +34,7 @@ class Instance:
     dtype: DType
     target: DType | None = None  # of a cast
     saturate: bool = False
+    settled: bool = False  # whether it takes the extra steps that make it round correctly
 
     @property
     def input_dtypes(self) -> tuple[DType, ...]:
@@ -121,11 +122,24 @@ class Instance:
             or (self.operand_dtypes.get(node) is self.output)
         )
 
+    @property
+    def can_settle(self) -> bool:
+        """Whether it is one function of one 16-bit input that has a correctly rounded form."""
+        spec, calls = self.spec, self.spec.expression.calls
+        if not spec.strict or spec.reference or spec.scalars or len(calls) != 1:
+            return False
+        if tuple(calls[0].operands) != spec.inputs or self.input_dtypes != (self.output,):
+            return False
+        primitive = calls[0].primitive
+        if self.output is BF16:
+            return bool(primitive.on_doubt or primitive.for_bf16)
+        return self.output is F16 and bool(primitive.on_doubt)
+
     @cached_property
     def promise(self) -> Promise:
         spec, output = self.spec, self.output
         exact = self.is_exact
-        if not output.is_float:
+        if not output.is_float or self.settled:
             ulps = 0
         elif output in spec.tolerance.ulps and not exact:
             ulps = spec.tolerance.ulps[output]
@@ -170,4 +184,4 @@ def instances(spec: Spec, dtypes: Sequence[DType], overflow: str) -> Iterator[In
             plain = Instance(spec, dtype)
             plain.require_supported()
             saturates = (spec.overflow or overflow) == "saturate" and plain.output.is_fp8
-            yield Instance(spec, dtype, saturate=True) if saturates and not plain.is_copy else plain
+            yield replace(plain, saturate=saturates and not plain.is_copy, settled=plain.can_settle)

@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import mpmath as mp
@@ -25,22 +25,27 @@ class Primitive:
     precise: Callable[..., Any]  # on mpmath numbers
     ulps: float = EXACT  # the bound on `cuda`, on the GPU and on the CPU
     approximate: str | None = None  # on float, for results of 16 bits or fewer
+    for_short: str | None = None  # on float, for a final result of 16 bits
     for_small: str | None = None  # on float, for a final result of 8 bits or fewer
     half2: str | None = None  # exact or correctly rounded
+    half2_for_small: str | None = None  # as good, between formats of 8 bits or fewer
+    on_doubt: str | None = None  # on double, for what bounds.cuh brackets in f16 and bf16
+    has_f16_bounds: bool = False  # shorter ones, whose name ends in _f16
+    for_bf16: str | None = None  # on float, and correctly rounded to bf16 with no settling
     integer: str | None = None
     gives_bool: bool = False
     bool_operands: int = 0  # how many of the first operands are conditions
     can_underflow: bool = False  # whether nonzero operands can give a result that rounds to zero
 
 
-def _operator(name: str, symbol: str, function: Callable[..., Any], half2: str) -> Primitive:
+def _operator(name: str, symbol: str, function: Callable[..., Any]) -> Primitive:
     return Primitive(
         name,
         f"{{0}} {symbol} {{1}}",
         _divide if name == "div" else function,
         function,
         ROUNDED,
-        half2=f"{half2}({{0}}, {{1}})",
+        half2=None if name == "div" else f"__h{name}2({{0}}, {{1}})",
         integer=f"cuspec::integer::{name}<{{T}}>({{0}}, {{1}})",
         can_underflow=symbol in "*/",
     )
@@ -63,14 +68,22 @@ def _library(
 ) -> Primitive:
     approximate = f"cuspec::approx::{name}({{0}})" if has_approximate else None
     cuda = f"{name}{{f}}({{0}})"
-    return Primitive(name, cuda, numpy, precise, ulps, approximate, can_underflow=can_underflow)
+    plain = Primitive(name, cuda, numpy, precise, ulps, approximate, can_underflow=can_underflow)
+    return replace(plain, on_doubt=f"{name}({{0}})") if ulps > ROUNDED else plain
 
 
 def _activation(
-    name: str, numpy: Callable[..., Array], precise: Callable[..., Any], ulps: float
+    name: str,
+    numpy: Callable[..., Array],
+    precise: Callable[..., Any],
+    ulps: float,
+    *,
+    has_f16_bounds: bool = False,
 ) -> Primitive:
-    cuda, approximate = (f"cuspec::{space}::{name}({{0}})" for space in ("activation", "approx"))
-    return Primitive(name, cuda, numpy, precise, ulps, approximate, can_underflow=True)
+    spaces = ("activation", "approx", "on_doubt")
+    cuda, approximate, on_doubt = (f"cuspec::{space}::{name}({{0}})" for space in spaces)
+    plain = Primitive(name, cuda, numpy, precise, ulps, approximate, can_underflow=True)
+    return replace(plain, on_doubt=on_doubt, has_f16_bounds=has_f16_bounds)
 
 
 def _extremum(name: str, precise: Callable[..., Any], prefer: Callable[..., Any]) -> Primitive:
@@ -119,17 +132,21 @@ def _gated(x: Array, argument: Array) -> Array:
 _erf = np.vectorize(math.erf, otypes=[np.float64])
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
-ADD = _operator("add", "+", operator.add, "__hadd2")
-SUB = _operator("sub", "-", operator.sub, "__hsub2")
-MUL = _operator("mul", "*", operator.mul, "__hmul2")
-DIV = _operator("div", "/", operator.truediv, "__h2div")
+ADD = _operator("add", "+", operator.add)
+SUB = _operator("sub", "-", operator.sub)
+MUL = _operator("mul", "*", operator.mul)
+DIV = replace(
+    _operator("div", "/", operator.truediv), half2_for_small="cuspec::packed::div({0}, {1})"
+)
 POW = Primitive(
     "pow",
     "pow{f}({0}, {1})",
     _power,
     mp.power,
     4,
+    for_short="cuspec::approx::pow({0}, {1})",
     for_small="cuspec::ties::pow({0}, {1})",
+    half2_for_small="cuspec::packed::pow({0}, {1})",
     can_underflow=True,
 )
 MINIMUM = _extremum("minimum", min, operator.lt)
@@ -176,13 +193,16 @@ EXP2 = _library("exp2", np.exp2, lambda x: mp.power(2, x), 2, can_underflow=True
 EXPM1 = _library("expm1", np.expm1, mp.expm1, 2, has_approximate=True)
 LOG = _library("log", np.log, mp.log, 1)
 LOG2 = _library("log2", np.log2, lambda x: mp.log(x, 2), 1)
-LOG1P = _library("log1p", np.log1p, mp.log1p, 1, has_approximate=True)
+LOG1P = replace(
+    _library("log1p", np.log1p, mp.log1p, 1, has_approximate=True),
+    on_doubt="cuspec::on_doubt::log1p({0})",
+)
 SIN = _library("sin", np.sin, mp.sin, 2)
 COS = _library("cos", np.cos, mp.cos, 2)
-TANH = _library("tanh", np.tanh, mp.tanh, 2)
+TANH = replace(_library("tanh", np.tanh, mp.tanh, 2), on_doubt="cuspec::on_doubt::tanh({0})")
 ERF = _library("erf", _erf, mp.erf, 2)
 
-# As formulas, these four would cancel or underflow in their tails.
+# As formulas, these would cancel, overflow or underflow in their tails.
 SIGMOID = _activation(
     "sigmoid",
     lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
@@ -196,9 +216,19 @@ GELU = _activation(
     lambda x: x * mp.ncdf(x),
     12,
 )
+# Bounds would cost a fifth of its speed, so f16 stays at 1 ulp.
+GELU = replace(GELU, on_doubt=None, for_bf16="cuspec::bounds::rounded_gelu({0})")
 GELU_TANH = _activation(
     "gelu_tanh",
     lambda x: _gated(x, math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
     lambda x: x / (1 + mp.exp(-mp.sqrt(8 / mp.pi) * (x + mp.mpf("0.044715") * x**3))),
     8,
+    has_f16_bounds=True,
+)
+SOFTPLUS = _activation(
+    "softplus",
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
+    lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))),
+    4,
+    has_f16_bounds=True,
 )

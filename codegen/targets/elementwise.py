@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from codegen.emit import loops
-from codegen.emit.formula import parameter_names, uses_table, write_formula
+from codegen.emit.formula import parameter_names, uses_bounds, uses_table, write_formula
 from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role
 from codegen.emit.names import Scope
 from codegen.emit.structs import layout_parameter
 from codegen.emit.text import camel_case
 from codegen.spec.instance import Instance
+from codegen.spec.primitives import DIV, ROUNDED
 
 
 def _stem(instance: Instance) -> str:
@@ -38,11 +39,50 @@ def _is_identity(instance: Instance) -> bool:
     return instance.only_moves and not spec.scalars and spec.inputs == (spec.expression.result,)
 
 
+def _loop(instance: Instance) -> tuple[str, str]:
+    """The skeleton, and the header that has both its forms."""
+    if uses_bounds(instance):
+        return "cuspec::map_settled", "settle.cuh"
+    if uses_table(instance):
+        return "cuspec::map_by_table", "table.cuh"
+    return "cuspec::map", "strided.cuh"
+
+
+def _passes(instance: Instance, strided: bool) -> int:
+    """Packs for each thread, as timed on an H200.
+
+    More of them spread the cost of starting, and let loads overlap arithmetic. But memory alone is
+    fastest with few.
+    """
+    sizes, output = [dtype.size for dtype in instance.input_dtypes], instance.output
+    if uses_table(instance):
+        return 4 if strided else 2
+    if len(sizes) == 1 and sizes[0] < output.size:
+        return 3 if strided else 2
+    used = [call.primitive for call in instance.spec.expression.calls]
+    is_emulated = any(x.is_minifloat and not x.cuda_header for x in (instance.dtype, output))
+    is_heavy = (
+        (is_emulated and not instance.is_copy)
+        or instance.settled
+        or any(x.ulps > ROUNDED or x is DIV for x in used)
+    )
+    if strided:
+        keeps_size = sizes in ([], [output.size])
+        return 8 if is_heavy else 2 if keeps_size else 6
+    if len(sizes) > 1:
+        return 1 + is_heavy + (output.size == sizes[0] == 1)
+    return 6 if instance.settled else 4 if is_heavy else 2
+
+
+def _launch(instance: Instance, strided: bool) -> Launch:
+    lanes = loops.access_bytes // max(x.size for x in (*instance.input_dtypes, instance.output))
+    one_pass, passes = loops.block * lanes, _passes(instance, strided)
+    return Launch(loops.block, one_pass * passes, fewest_per_block=one_pass if passes > 1 else 0)
+
+
 def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
     spec = instance.spec
     is_second_form = instance.saturate and instance.target is not None
-    lanes = loops.access_bytes // max(x.size for x in (*instance.input_dtypes, instance.output))
-    passes = loops.table_passes if uses_table(instance) else 1
     entry = Entry(
         name=prefix + _stem(instance) + ("_sat" if is_second_form else ""),
         file=f"{family}_{instance.dtype.name}.cu",
@@ -53,7 +93,8 @@ def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
         target=instance.target,
         saturate=instance.saturate,
         parameters=_parameters(instance),
-        launch=Launch(loops.block, loops.block * passes * lanes),
+        launch=_launch(instance, strided=False),
+        settled=instance.settled,
     )
     if _is_identity(instance):
         formula, formula_type = None, f"cuspec::Identity<{instance.input_dtypes[0].cuda}>"
@@ -62,7 +103,7 @@ def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
         formula_type = formula.name
     names = parameter_names(instance, Scope())
     scalars = ", ".join(("*" if instance.target else "") + names[x] for x in spec.scalars)
-    loop = "cuspec::map_by_table" if uses_table(instance) else "cuspec::map"
+    loop, header = _loop(instance)
     return Kernel(
         entry=entry,
         summary="" if is_second_form else spec.summary,
@@ -70,22 +111,21 @@ def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
         names=("n", *names.values(), "out"),
         loop=loop + ("<cuspec::Overflow::saturate>" if instance.saturate else ""),
         arguments=("n", "out", f"{formula_type}{{{scalars}}}", *(names[x] for x in spec.inputs)),
-        own_headers=frozenset({"elementwise.cuh"}),
+        own_headers=frozenset({header}),
     )
 
 
 def _strided(instance: Instance, contiguous: Kernel) -> Kernel:
     entry = contiguous.entry
     layout = layout_parameter("layout", len(instance.spec.inputs) + 1)
-    passes = 1 if uses_table(instance) else loops.strided_passes
     entry = replace(
         entry,
         name=f"{entry.name}_strided",
         pattern="strided",
         parameters=(*entry.parameters, layout),
-        launch=Launch(loops.block, entry.launch.elements_per_block * passes),
+        launch=_launch(instance, strided=True),
     )
-    loop, header, arguments = contiguous.loop, "strided.cuh", contiguous.arguments[1:]
+    loop, header, arguments = contiguous.loop, _loop(instance)[1], contiguous.arguments[1:]
     if instance.is_copy and _is_identity(instance) and not instance.target:
         tile = loops.tile_edges[instance.dtype.size] ** 2
         threads = tile * instance.dtype.size // loops.access_bytes // loops.tile_passes

@@ -101,7 +101,8 @@ def _product_skeletons(op: str, dtype: DType) -> list[_Skeleton]:
 def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
     op, widest = instance.spec.op, max(x.size for x in (instance.dtype, instance.target) if x)
     block, lanes = loops.block, loops.access_bytes // widest
-    per_element, per_pack = Launch(block, block), Launch(block, block * lanes)
+    per_pack = Launch(block, block * lanes)
+    per_bundle = Launch(block, block * loops.bundle_planes * 2)
     flag = {True: ("true",), False: ("false",)}
     match op:
         case "softmax" | "log_softmax" | "rms_norm" | "layer_norm":
@@ -113,14 +114,14 @@ def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
             return [_Skeleton(op, "rotary.cuh", "rotate", parameters, per_pack, flag[op != "rope"])]
         case "index_select" | "gather":
             parameters = "size picks inner x indices out error"
-            launch = Launch(block, block * (2 if op == "gather" else lanes))
+            each = loops.gather_passes if op == "gather" else loops.select_passes * lanes
+            launch = Launch(block, block * each)
             return [_Skeleton(op, "indexing.cuh", "pick", parameters, launch, flag[op == "gather"])]
         case "scatter" | "scatter_add" | "index_add":
             parameters = "size picks inner x indices source out error"
-            body, choices = (
-                ("scatter", ()) if op == "scatter" else ("add_at", flag[op != "index_add"])
-            )
-            return [_Skeleton(op, "indexing.cuh", body, parameters, Launch(block, 2048), choices)]
+            if op == "index_add":
+                return [_Skeleton(op, "index_add.cuh", op, parameters, Launch(block, 4096))]
+            return [_Skeleton(op, "indexing.cuh", op, parameters, Launch(block, 2048))]
         case "argsort":
             first = Launch(block, loops.sort_run, "columns", splits_rows=True)
             merge = Launch(block, block, "columns", splits_rows=True)
@@ -139,17 +140,13 @@ def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
             ]
         case "im2col" | "max_pool2d" | "avg_pool2d":
             body = {"max_pool2d": "max_pool", "avg_pool2d": "average_pool"}.get(op, op)
-            launch = Launch(block, block * 8) if op == "im2col" else per_element
+            launch = Launch(block, per_bundle.elements_per_block * (4 if op == "im2col" else 1))
             return [_Skeleton(op, "window.cuh", body, "x out down across", launch)]
         case "upsample_nearest2d" | "upsample_bilinear2d":
             parameters = (
                 f"height width out_height out_width x {'align_corners' * ('bilinear' in op)} out"
             )
-            return [
-                _Skeleton(
-                    op, "window.cuh", op.removesuffix("2d"), parameters, Launch(block, block * 4)
-                )
-            ]
+            return [_Skeleton(op, "window.cuh", op.removesuffix("2d"), parameters, per_bundle)]
         case "mx_quantize" | "mx_dequantize":
             parameters = "x round_up codes scales" if op == "mx_quantize" else "codes scales out"
             passes = loops.quantize_passes if op == "mx_quantize" else loops.dequantize_passes

@@ -1,8 +1,8 @@
 """A generated folder as the running half knows it: its manifest, and the specs that names."""
 
-import fnmatch
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
@@ -10,12 +10,22 @@ from codegen import dtypes as formats
 from codegen.emit.kernel import Entry
 from codegen.errors import InputError, unknown
 from codegen.spec.declaration import Declaration
+from codegen.spec.instance import Instance
 from codegen.spec.kinds import AnyInstance, instantiate
 from codegen.spec.loading import BUILTIN_FOLDER, load_file, spec_paths
 from codegen.targets.candle import kernels as candle
 from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.manifest import BUILTIN_PREFIX, Manifest
+
+
+def matches(name: str, patterns: Sequence[str]) -> bool:
+    """A pattern that starts with ! leaves out what it matches."""
+    wanted = [x for x in patterns if not x.startswith("!")] or ["*"]
+    unwanted = [x[1:] for x in patterns if x.startswith("!")]
+    return any(fnmatchcase(name, x) for x in wanted) and not any(
+        fnmatchcase(name, x) for x in unwanted
+    )
 
 
 def _interface(entry: Entry) -> list[str]:
@@ -54,6 +64,8 @@ class Folder:
         if spec is None:
             raise LookupError(f"its spec '{entry.spec}' was not found; name the file with --specs")
         instance = instantiate(spec, entry.dtype, entry.target, entry.saturate)
+        if entry.settled and isinstance(instance, Instance):
+            instance = replace(instance, settled=instance.can_settle)
         kernels = build_kernels(instance, "", "")
         if not any(_interface(kernel.entry) == _interface(entry) for kernel in kernels):
             raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
@@ -77,7 +89,7 @@ class Folder:
             for entry in entries
             if (not ops or entry.op in ops)
             and (not wanted or {entry.dtype, entry.target or entry.dtype} <= wanted)
-            and (not patterns or any(fnmatch.fnmatchcase(entry.name, x) for x in patterns))
+            and matches(entry.name, patterns)
         ]
         if not chosen:
             asked = " ".join([*ops, *dtypes, *patterns])

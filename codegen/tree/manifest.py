@@ -70,6 +70,8 @@ def _entry_json(entry: Entry) -> dict[str, object]:
         record["to"] = entry.target.name
     if entry.saturate:
         record["saturate"] = True
+    if entry.settled:
+        record["settled"] = True
     record["parameters"] = [_parameter_json(parameter) for parameter in entry.parameters]
     usual = vars(Launch(0, 0))
     record["launch"] = {key: x for key, x in vars(entry.launch).items() if x != usual[key]}
@@ -124,6 +126,7 @@ def _entry(record: dict[str, Any], location: Location) -> Entry:
         parameters=tuple(map(_parameter, record["parameters"])),
         launch=Launch(**record["launch"]),
         tile=Tile(**record["tile"]) if "tile" in record else None,
+        settled=record.get("settled", False),
     )
 
 

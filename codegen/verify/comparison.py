@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codegen.dtypes import Array, DType, Kind
+from codegen.dtypes import Array, DType, Kind, Specials
 from codegen.spec.instance import Promise
 from codegen.verify.rounding import as_float64
 
@@ -67,6 +67,7 @@ def compare(
         ulps = np.where(np.isnan(got) & np.isnan(wanted), 0, _distance(actual, expected, dtype))
         ulps = np.where(beyond_measure, np.inf, ulps)
         flipped_zero = ((got == 0) | (wanted == 0)) & (np.signbit(got) != np.signbit(wanted))
+        flipped_zero &= dtype.layout.specials is not Specials.UNSIGNED_ZERO
         bound = promise.relative * np.abs(exact) + promise.absolute + slack
         close = (
             np.isfinite(got) & np.isfinite(wanted) & (np.abs(got - exact) <= bound) & (bound > 0)

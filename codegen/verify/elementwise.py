@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -127,6 +128,10 @@ def _run(device: Device, entry: Entry, trial: Trial, walk: _Walk) -> Array:
     return actual.view(entry.output.numpy)
 
 
+def results_of(device: Device, entry: Entry, trial: Trial) -> Array:
+    return _run(device, entry, trial, _Walk(len(trial.expected)))
+
+
 def _check_trial(
     trial: Trial, exempt: Array, values: dict[Node, Array], actual: Array, report: KernelReport
 ) -> None:
@@ -190,9 +195,6 @@ def _check_walks(
 
 
 def verify(op: Op, entry: Entry, instance: Instance, report: KernelReport) -> None:
-    def run(trial: Trial) -> Array:
-        return _run(op.device, entry, trial, _Walk(len(trial.expected)))
-
-    pool, rng = check_values(entry, instance, run, report)
+    pool, rng = check_values(entry, instance, partial(results_of, op.device, entry), report)
     if pool:
         _check_walks(op.device, entry, pool, rng, report)

@@ -166,6 +166,9 @@ def _indexings(data: Data, op: str) -> Iterator[Case]:
         ((2, 4100), 0, 3), ((5, 6, 7), 2, 11), ((4, 3), 0, 0), ((0, 3), 1, 2),
     ):  # fmt: skip
         yield case(shape, axis, picks)
+    if op == "index_add":  # long lines go another way
+        yield from (case((2, 3, 16_400), 1, 5), case((1, 128), 0, 800), case((3, 272), 0, 0))
+        yield from (case((2051, 128), 0, 40), case((5, 256), 0, 3, last=5))
     for index in (5, -1, 2**32, -(2**63)):
         yield case((2, 5, 16), 1, 3, last=index)
 
@@ -211,7 +214,7 @@ def _images(data: Data, op: str) -> Iterator[Case]:
             settings.append({"kernel_size": (2, 3), "dilation": (3, 2), "padding": 4})
     for setting in settings:
         for make in (data.normal, data.special):
-            yield Case((make(2, 3, 9, 11),), setting)
+            yield Case((make(5, 7, 9, 11),), setting)
     yield Case((data.of(data.rng.choice([0.0, -0.0, -1], (1, 2, 9, 11))),), settings[1])
     yield Case((data.normal(0, 3, 9, 11),), settings[1])
 

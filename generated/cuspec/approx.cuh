@@ -39,6 +39,16 @@ __device__ __forceinline__ float reciprocal_normal(float x) {
 #endif
 }
 
+// The coefficients start with the constant term.
+template <class... Higher>
+__device__ __forceinline__ float polynomial(float x, float lowest, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return lowest;
+  } else {
+    return fmaf(x, polynomial(x, higher...), lowest);
+  }
+}
+
 // Squaring the root reaches the subnormals that the instruction would flush.
 __device__ __forceinline__ float exp(float x) {
   const float root = exp2_normal(x * (log2_e / 2));
@@ -47,19 +57,35 @@ __device__ __forceinline__ float exp(float x) {
 
 // Near zero these two cancel, and use their Taylor series instead.
 __device__ __forceinline__ float expm1(float x) {
-  float series = fmaf(x, 1.0f / 120, 1.0f / 24);
-  series = fmaf(x, series, 1.0f / 6);
-  series = fmaf(x, series, 1.0f / 2);
-  series = fmaf(x, series, 1.0f);
+  const float series = polynomial(x, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120);
   return fabsf(x) < 0.1875f ? x * series : exp2_normal(x * log2_e) - 1.0f;
 }
 
 __device__ __forceinline__ float log1p(float x) {
-  float series = fmaf(x, 1.0f / 5, -1.0f / 4);
-  series = fmaf(x, series, 1.0f / 3);
-  series = fmaf(x, series, -1.0f / 2);
-  series = fmaf(x, series, 1.0f);
+  const float series = polynomial(x, 1.0f, -1.0f / 2, 1.0f / 3, -1.0f / 4, 1.0f / 5);
   return fabsf(x) < 0.09375f ? x * series : log2_normal(1.0f + x) * (1.0f / log2_e);
+}
+
+// The base-2 logarithm of |base|^exponent. Where either makes the power 1, the other is ignored.
+__device__ __forceinline__ float log2_of_power(float log2_of_base, float exponent) {
+  return exponent == 0.0f || log2_of_base == 0.0f ? 0.0f : exponent * log2_of_base;
+}
+
+// From |base|^exponent to what C's pow gives.
+__device__ __forceinline__ float signed_power(float base, float exponent, float size) {
+  const float odd_or_even = rintf(exponent / 2) != exponent / 2 ? copysignf(size, base) : size;
+  const bool is_undefined = base < 0.0f && base > -math::infinity<float>();
+  return rintf(exponent) == exponent ? odd_or_even : is_undefined ? math::quiet_nan<float>() : size;
+}
+
+// The exponent magnifies the logarithm's error, which leaves 12 bits at the ends of bf16's range.
+__device__ __forceinline__ float pow(float base, float exponent) {
+  const float size = fabsf(base);
+  const bool is_tiny = size < 0x1p-100f;
+  const float direct = log2_normal(is_tiny ? size * 0x1p64f : size) - (is_tiny ? 64.0f : 0.0f);
+  const float logarithm = fabsf(size - 1.0f) < 0.09375f ? log1p(size - 1.0f) * log2_e : direct;
+  const float root = exp2_normal(log2_of_power(logarithm, exponent) / 2);
+  return signed_power(base, exponent, root * root);
 }
 
 // weight * sigmoid(v), where v has the sign of x and root is exp(-|v| / 2).
@@ -77,6 +103,14 @@ __device__ __forceinline__ float silu(float x) {
   return gate(fmaxf(x, -1000.0f), x, exp2_normal(fabsf(x) * (-log2_e / 2)));
 }
 
+// log(1 + e) is 2 atanh(e / (2 + e)). The polynomial is a minimax fit.
+__device__ __forceinline__ float softplus(float x) {
+  const float decay = exp(-fabsf(x));
+  const float s = decay * reciprocal_normal(decay + 2.0f);
+  const float series = polynomial(s * s, 1.9999996f, 0.66676587f, 0.39572275f, 0.34348083f);
+  return fmaf(s, series, fmaxf(x, 0.0f));
+}
+
 __device__ __forceinline__ float gelu_tanh(float x) {
   const float half_v_in_base_2 = fabsf(x) * fmaf(x * x, 0.0514716198f, 1.15110410f);
   return gate(fmaxf(x, -1000.0f), x, exp2_normal(-half_v_in_base_2));
@@ -86,13 +120,9 @@ __device__ __forceinline__ float gelu_tanh(float x) {
 // p is a minimax fit for |x| <= 15, with a relative error of 2.1e-7.
 __device__ __forceinline__ float gelu(float x) {
   const float u = reciprocal_normal(fmaf(fabsf(x), 0.3125f, 1.0f));
-  float p = fmaf(u, 0.035380162f, -0.13602827f);
-  p = fmaf(u, p, 0.14076337f);
-  p = fmaf(u, p, -0.004913957f);
-  p = fmaf(u, p, 0.105618894f);
-  p = fmaf(u, p, 0.10960341f);
-  p = fmaf(u, p, 0.124914944f);
-  p = fmaf(u, p, 0.12466156f);
+  const float p = polynomial(
+      u, 0.12466156f, 0.124914944f, 0.10960341f, 0.105618894f, -0.004913957f, 0.14076337f,
+      -0.13602827f, 0.035380162f);
   const float root = exp2_normal(x * x * (-log2_e / 4));
   const float tail = u * p * root;
   return x < 0.0f ? fmaxf(x, -1000.0f) * tail * root : x * fmaf(-tail, root, 1.0f);

@@ -47,6 +47,7 @@ enum class DType {
   u8,
   u32,
   boolean,
+  f8e4m3fnuz,
 };
 
 constexpr bool is_native(Feature feature, Target target) {
@@ -100,6 +101,8 @@ constexpr bool is_native(DType dtype, Target target) {
       return is_native(Feature::fp6_fp4_conversion, target);
     case DType::f4e2m1:
       return is_native(Feature::fp6_fp4_conversion, target);
+    case DType::f8e4m3fnuz:
+      return false;
     default:
       return true;
   }

@@ -63,6 +63,7 @@ pub enum DType {
     U8,
     U32,
     Bool,
+    F8e4m3fnuz,
 }
 
 impl Feature {
@@ -111,6 +112,7 @@ impl DType {
             Self::F6e2m3 => Feature::Fp6Fp4Conversion.is_native(target),
             Self::F6e3m2 => Feature::Fp6Fp4Conversion.is_native(target),
             Self::F4e2m1 => Feature::Fp6Fp4Conversion.is_native(target),
+            Self::F8e4m3fnuz => false,
             _ => true,
         }
     }

@@ -4,7 +4,8 @@
 // What the kernels whose threads work together share.
 #pragma once
 
-#include "elementwise.cuh"
+#include "convert.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 

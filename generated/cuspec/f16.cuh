@@ -6,7 +6,7 @@
 
 #include <cuda_fp16.h>
 
-#include "formula.cuh"
+#include "convert.cuh"
 
 namespace cuspec {
 

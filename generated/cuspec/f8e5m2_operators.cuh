@@ -11,7 +11,6 @@
 #include "fp8_vectors.cuh"
 #include "math.cuh"
 #include "packed.cuh"
-#include "ties.cuh"
 
 namespace cuspec {
 
@@ -57,13 +56,13 @@ struct Mul {
 
 struct Div {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
-    return __h2div(a, b);
+    return cuspec::packed::div(a, b);
   }
 };
 
 struct Pow {
-  __device__ float operator()(__half a, __half b) const {
-    return cuspec::ties::pow(__half2float(a), __half2float(b));
+  __device__ __half2 operator()(__half2 a, __half2 b) const {
+    return cuspec::packed::pow(a, b);
   }
 };
 
@@ -279,8 +278,7 @@ struct GeluTanh {
 
 struct Softplus {
   __device__ float operator()(__half x) const {
-    const float x_f32 = __half2float(x);
-    return cuspec::math::maximum(x_f32, 0.0f) + log1pf(expf(-fabsf(x_f32)));
+    return cuspec::activation::softplus(__half2float(x));
   }
 };
 

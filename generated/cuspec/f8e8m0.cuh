@@ -13,7 +13,7 @@ struct f8e8m0 {
 };
 
 // Byte b means 2^(b - 127), and 255 is NaN. Conversion is to the nearest power with ties up; zero
-// and negative numbers give NaN. No instruction rounds that way, so every target uses integers.
+// and negative numbers give NaN. No instruction rounds that way, so every target emulates it.
 template <>
 struct Format<f8e8m0> {
   using Wide = float;
@@ -24,7 +24,7 @@ struct Format<f8e8m0> {
 
   template <Overflow>
   static __device__ __forceinline__ Pair<f8e8m0> narrow(Pair<float> x) {
-    return pair_of(nearest(x.words[0]), nearest(x.words[1]));
+    return pair_of(nearest(x[0]), nearest(x[1]));
   }
 
   // The top mantissa bit turns byte 0 into the subnormal 2^-127, and byte 255 into NaN.
@@ -32,10 +32,9 @@ struct Format<f8e8m0> {
     return code << 23 | (code == 0 || code == 255 ? 0x00400000u : 0u);
   }
 
-  static __device__ __forceinline__ f8e8m0 nearest(unsigned int bits) {
-    if (bits == 0 || bits >= 0x7f800000u) return {255};
-    if (bits < 0x00600000u) return {0};  // below 1.5 * 2^-127
-    return {static_cast<unsigned char>((bits + 0x00400000u) >> 23)};
+  // The factor takes 1.5 times a power of two to the next one, among subnormals too.
+  static __device__ __forceinline__ f8e8m0 nearest(float x) {
+    return {static_cast<unsigned char>(x > 0.0f ? to_bits(x * (4.0f / 3)) >> 23 : 255)};
   }
 };
 

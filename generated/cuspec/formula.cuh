@@ -16,9 +16,6 @@ struct Identity {
   __device__ T operator()(T x) const { return x; }
 };
 
-// Specialized for types that hold two lanes.
-template <class T> struct LaneOf { using type = T; };
-
 template <class CallOperator> struct Signature;
 
 template <class Formula, class Result, class... Parameter>

@@ -21,6 +21,7 @@ namespace cuspec {
 struct f4e2m1;  // one byte
 struct f6e2m3;  // one byte
 struct f6e3m2;  // one byte
+struct f8e4m3fnuz;  // one byte
 struct f8e8m0;  // one byte
 }  // namespace cuspec
 
@@ -45,6 +46,9 @@ extern "C" __global__ void abs_f6e3m2_strided(
 extern "C" __global__ void abs_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void abs_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void abs_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void abs_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void abs_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void abs_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -92,6 +96,11 @@ extern "C" __global__ void add_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void add_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void add_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void add_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void add_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void add_f8e5m2_strided(
@@ -142,6 +151,10 @@ extern "C" __global__ void affine_f8e4m3(
     size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*);
 extern "C" __global__ void affine_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void affine_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, float, float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void affine_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, float, float, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void affine_f8e5m2(
     size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*);
 extern "C" __global__ void affine_f8e5m2_strided(
@@ -179,6 +192,9 @@ extern "C" __global__ void amax_f64(
 extern "C" __global__ void amax_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
+extern "C" __global__ void amax_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void amax_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
@@ -192,6 +208,9 @@ extern "C" __global__ void argmax_f64(
     size_t, size_t, const double*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
 extern "C" __global__ void argmax_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmax_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, long long*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void argmax_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
 extern "C" __global__ void argmax_i16(
@@ -216,6 +235,9 @@ extern "C" __global__ void argmin_f64(
     size_t, size_t, const double*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
 extern "C" __global__ void argmin_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
+extern "C" __global__ void argmin_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, long long*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void argmin_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, long long*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
 extern "C" __global__ void argmin_i16(
@@ -239,6 +261,8 @@ extern "C" __global__ void argsort_f64(size_t, size_t, const double*, bool, long
 extern "C" __global__ void argsort_f6e2m3(size_t, size_t, const cuspec::f6e2m3*, bool, long long*);
 extern "C" __global__ void argsort_f6e3m2(size_t, size_t, const cuspec::f6e3m2*, bool, long long*);
 extern "C" __global__ void argsort_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, bool, long long*);
+extern "C" __global__ void argsort_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, bool, long long*);
 extern "C" __global__ void argsort_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, bool, long long*);
 extern "C" __global__ void argsort_f8e8m0(size_t, size_t, const cuspec::f8e8m0*, bool, long long*);
 extern "C" __global__ void argsort_i16(size_t, size_t, const short*, bool, long long*);
@@ -263,6 +287,8 @@ extern "C" __global__ void argsort_merge_f6e3m2(
     size_t, size_t, size_t, const cuspec::f6e3m2*, const long long*, bool, long long*);
 extern "C" __global__ void argsort_merge_f8e4m3(
     size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, bool, long long*);
+extern "C" __global__ void argsort_merge_f8e4m3fnuz(
+    size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const long long*, bool, long long*);
 extern "C" __global__ void argsort_merge_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, bool, long long*);
 extern "C" __global__ void argsort_merge_f8e8m0(
@@ -291,6 +317,8 @@ extern "C" __global__ void avg_pool2d_f64(
     size_t, const double*, double*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void avg_pool2d_f8e4m3(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void avg_pool2d_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void avg_pool2d_f8e5m2(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void cast_bf16_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
@@ -331,6 +359,21 @@ extern "C" __global__ void cast_bf16_f8e4m3_scaled_strided(
     size_t, const __nv_bfloat16*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e4m3_strided(
     size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz(size_t, const __nv_bfloat16*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_sat(
+    size_t, const __nv_bfloat16*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_sat_strided(
+    size_t, const __nv_bfloat16*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_scaled(
+    size_t, const __nv_bfloat16*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_scaled_sat(
+    size_t, const __nv_bfloat16*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_scaled_sat_strided(
+    size_t, const __nv_bfloat16*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_scaled_strided(
+    size_t, const __nv_bfloat16*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bf16_f8e4m3fnuz_strided(
+    size_t, const __nv_bfloat16*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bf16_f8e5m2(size_t, const __nv_bfloat16*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bf16_f8e5m2_sat(size_t, const __nv_bfloat16*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bf16_f8e5m2_sat_strided(
@@ -392,6 +435,12 @@ extern "C" __global__ void cast_bool_f8e4m3_sat_strided(
     size_t, const bool*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f8e4m3_strided(
     size_t, const bool*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bool_f8e4m3fnuz(size_t, const bool*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_bool_f8e4m3fnuz_sat(size_t, const bool*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_bool_f8e4m3fnuz_sat_strided(
+    size_t, const bool*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_bool_f8e4m3fnuz_strided(
+    size_t, const bool*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_bool_f8e5m2(size_t, const bool*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bool_f8e5m2_sat(size_t, const bool*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_bool_f8e5m2_sat_strided(
@@ -451,6 +500,20 @@ extern "C" __global__ void cast_f16_f8e4m3_scaled_strided(
     size_t, const __half*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e4m3_strided(
     size_t, const __half*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e4m3fnuz(size_t, const __half*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_sat(size_t, const __half*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_sat_strided(
+    size_t, const __half*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_scaled(
+    size_t, const __half*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_scaled_sat(
+    size_t, const __half*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_scaled_sat_strided(
+    size_t, const __half*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_scaled_strided(
+    size_t, const __half*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f16_f8e4m3fnuz_strided(
+    size_t, const __half*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f16_f8e5m2(size_t, const __half*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f16_f8e5m2_sat(size_t, const __half*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f16_f8e5m2_sat_strided(
@@ -518,6 +581,20 @@ extern "C" __global__ void cast_f32_f8e4m3_scaled_strided(
     size_t, const float*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e4m3_strided(
     size_t, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e4m3fnuz(size_t, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_sat(size_t, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_sat_strided(
+    size_t, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled(
+    size_t, const float*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled_sat(
+    size_t, const float*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled_sat_strided(
+    size_t, const float*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_scaled_strided(
+    size_t, const float*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f32_f8e4m3fnuz_strided(
+    size_t, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f32_f8e5m2(size_t, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f32_f8e5m2_sat(size_t, const float*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f32_f8e5m2_sat_strided(
@@ -581,6 +658,14 @@ extern "C" __global__ void cast_f4e2m1_f8e4m3_sat_strided(
     size_t, const cuspec::f4e2m1*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f8e4m3_strided(
     size_t, const cuspec::f4e2m1*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f4e2m1_f8e4m3fnuz(
+    size_t, const cuspec::f4e2m1*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f4e2m1_f8e4m3fnuz_sat(
+    size_t, const cuspec::f4e2m1*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f4e2m1_f8e4m3fnuz_sat_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f4e2m1_f8e4m3fnuz_strided(
+    size_t, const cuspec::f4e2m1*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f4e2m1_f8e5m2(size_t, const cuspec::f4e2m1*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f4e2m1_f8e5m2_sat(size_t, const cuspec::f4e2m1*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f4e2m1_f8e5m2_sat_strided(
@@ -642,6 +727,20 @@ extern "C" __global__ void cast_f64_f8e4m3_scaled_strided(
     size_t, const double*, const float*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e4m3_strided(
     size_t, const double*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e4m3fnuz(size_t, const double*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_sat(size_t, const double*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_sat_strided(
+    size_t, const double*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_scaled(
+    size_t, const double*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_scaled_sat(
+    size_t, const double*, const float*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_scaled_sat_strided(
+    size_t, const double*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_scaled_strided(
+    size_t, const double*, const float*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f64_f8e4m3fnuz_strided(
+    size_t, const double*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f64_f8e5m2(size_t, const double*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f64_f8e5m2_sat(size_t, const double*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f64_f8e5m2_sat_strided(
@@ -705,6 +804,14 @@ extern "C" __global__ void cast_f6e2m3_f8e4m3_sat_strided(
     size_t, const cuspec::f6e2m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f8e4m3_strided(
     size_t, const cuspec::f6e2m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e2m3_f8e4m3fnuz(
+    size_t, const cuspec::f6e2m3*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f6e2m3_f8e4m3fnuz_sat(
+    size_t, const cuspec::f6e2m3*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f6e2m3_f8e4m3fnuz_sat_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e2m3_f8e4m3fnuz_strided(
+    size_t, const cuspec::f6e2m3*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e2m3_f8e5m2(size_t, const cuspec::f6e2m3*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f6e2m3_f8e5m2_sat(size_t, const cuspec::f6e2m3*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f6e2m3_f8e5m2_sat_strided(
@@ -762,6 +869,14 @@ extern "C" __global__ void cast_f6e3m2_f8e4m3_sat_strided(
     size_t, const cuspec::f6e3m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f8e4m3_strided(
     size_t, const cuspec::f6e3m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e3m2_f8e4m3fnuz(
+    size_t, const cuspec::f6e3m2*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f6e3m2_f8e4m3fnuz_sat(
+    size_t, const cuspec::f6e3m2*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f6e3m2_f8e4m3fnuz_sat_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f6e3m2_f8e4m3fnuz_strided(
+    size_t, const cuspec::f6e3m2*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f6e3m2_f8e5m2(size_t, const cuspec::f6e3m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f6e3m2_f8e5m2_sat(size_t, const cuspec::f6e3m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f6e3m2_f8e5m2_sat_strided(
@@ -835,6 +950,14 @@ extern "C" __global__ void cast_f8e4m3_f8e4m3_sat_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz(
+    size_t, const __nv_fp8_e4m3*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz_sat(
+    size_t, const __nv_fp8_e4m3*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz_sat_strided(
+    size_t, const __nv_fp8_e4m3*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3_f8e4m3fnuz_strided(
+    size_t, const __nv_fp8_e4m3*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e4m3_f8e5m2(size_t, const __nv_fp8_e4m3*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e4m3_f8e5m2_sat(size_t, const __nv_fp8_e4m3*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e4m3_f8e5m2_sat_strided(
@@ -862,6 +985,95 @@ extern "C" __global__ void cast_f8e4m3_u32_strided(
 extern "C" __global__ void cast_f8e4m3_u8(size_t, const __nv_fp8_e4m3*, unsigned char*);
 extern "C" __global__ void cast_f8e4m3_u8_strided(
     size_t, const __nv_fp8_e4m3*, unsigned char*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_bf16(size_t, const cuspec::f8e4m3fnuz*, __nv_bfloat16*);
+extern "C" __global__ void cast_f8e4m3fnuz_bf16_scaled(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, __nv_bfloat16*);
+extern "C" __global__ void cast_f8e4m3fnuz_bf16_scaled_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, __nv_bfloat16*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_bf16_strided(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_bfloat16*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_bool(size_t, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void cast_f8e4m3fnuz_bool_strided(
+    size_t, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f16(size_t, const cuspec::f8e4m3fnuz*, __half*);
+extern "C" __global__ void cast_f8e4m3fnuz_f16_scaled(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, __half*);
+extern "C" __global__ void cast_f8e4m3fnuz_f16_scaled_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, __half*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f16_strided(
+    size_t, const cuspec::f8e4m3fnuz*, __half*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f32(size_t, const cuspec::f8e4m3fnuz*, float*);
+extern "C" __global__ void cast_f8e4m3fnuz_f32_scaled(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, float*);
+extern "C" __global__ void cast_f8e4m3fnuz_f32_scaled_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, float*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f32_strided(
+    size_t, const cuspec::f8e4m3fnuz*, float*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f4e2m1(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f4e2m1*);
+extern "C" __global__ void cast_f8e4m3fnuz_f4e2m1_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f4e2m1*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f64(size_t, const cuspec::f8e4m3fnuz*, double*);
+extern "C" __global__ void cast_f8e4m3fnuz_f64_scaled(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, double*);
+extern "C" __global__ void cast_f8e4m3fnuz_f64_scaled_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const float*, double*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f64_strided(
+    size_t, const cuspec::f8e4m3fnuz*, double*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f6e2m3(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f6e2m3*);
+extern "C" __global__ void cast_f8e4m3fnuz_f6e2m3_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f6e2m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f6e3m2(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f6e3m2*);
+extern "C" __global__ void cast_f8e4m3fnuz_f6e3m2_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f6e3m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3_sat(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e4m3*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3_sat_strided(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3_strided(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3fnuz_sat(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3fnuz_sat_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e5m2(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e5m2_sat(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e5m2*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e5m2_sat_strided(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e5m2_strided(
+    size_t, const cuspec::f8e4m3fnuz*, __nv_fp8_e5m2*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e8m0(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e8m0*);
+extern "C" __global__ void cast_f8e4m3fnuz_f8e8m0_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e8m0*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_i16(size_t, const cuspec::f8e4m3fnuz*, short*);
+extern "C" __global__ void cast_f8e4m3fnuz_i16_strided(
+    size_t, const cuspec::f8e4m3fnuz*, short*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_i32(size_t, const cuspec::f8e4m3fnuz*, int*);
+extern "C" __global__ void cast_f8e4m3fnuz_i32_strided(
+    size_t, const cuspec::f8e4m3fnuz*, int*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_i64(size_t, const cuspec::f8e4m3fnuz*, long long*);
+extern "C" __global__ void cast_f8e4m3fnuz_i64_strided(
+    size_t, const cuspec::f8e4m3fnuz*, long long*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_i8(size_t, const cuspec::f8e4m3fnuz*, signed char*);
+extern "C" __global__ void cast_f8e4m3fnuz_i8_strided(
+    size_t, const cuspec::f8e4m3fnuz*, signed char*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_u32(size_t, const cuspec::f8e4m3fnuz*, unsigned int*);
+extern "C" __global__ void cast_f8e4m3fnuz_u32_strided(
+    size_t, const cuspec::f8e4m3fnuz*, unsigned int*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e4m3fnuz_u8(size_t, const cuspec::f8e4m3fnuz*, unsigned char*);
+extern "C" __global__ void cast_f8e4m3fnuz_u8_strided(
+    size_t, const cuspec::f8e4m3fnuz*, unsigned char*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_bf16(size_t, const __nv_fp8_e5m2*, __nv_bfloat16*);
 extern "C" __global__ void cast_f8e5m2_bf16_scaled(
     size_t, const __nv_fp8_e5m2*, const float*, __nv_bfloat16*);
@@ -908,6 +1120,14 @@ extern "C" __global__ void cast_f8e5m2_f8e4m3_sat_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f8e4m3_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f8e4m3fnuz(
+    size_t, const __nv_fp8_e5m2*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e5m2_f8e4m3fnuz_sat(
+    size_t, const __nv_fp8_e5m2*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e5m2_f8e4m3fnuz_sat_strided(
+    size_t, const __nv_fp8_e5m2*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e5m2_f8e4m3fnuz_strided(
+    size_t, const __nv_fp8_e5m2*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e5m2_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e5m2_f8e5m2_sat(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e5m2_f8e5m2_sat_strided(
@@ -965,6 +1185,14 @@ extern "C" __global__ void cast_f8e8m0_f8e4m3_sat_strided(
     size_t, const cuspec::f8e8m0*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f8e4m3_strided(
     size_t, const cuspec::f8e8m0*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e8m0_f8e4m3fnuz(
+    size_t, const cuspec::f8e8m0*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e8m0_f8e4m3fnuz_sat(
+    size_t, const cuspec::f8e8m0*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_f8e8m0_f8e4m3fnuz_sat_strided(
+    size_t, const cuspec::f8e8m0*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_f8e8m0_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e8m0*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_f8e8m0_f8e5m2(size_t, const cuspec::f8e8m0*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e8m0_f8e5m2_sat(size_t, const cuspec::f8e8m0*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_f8e8m0_f8e5m2_sat_strided(
@@ -1018,6 +1246,12 @@ extern "C" __global__ void cast_i16_f8e4m3_sat_strided(
     size_t, const short*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f8e4m3_strided(
     size_t, const short*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i16_f8e4m3fnuz(size_t, const short*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i16_f8e4m3fnuz_sat(size_t, const short*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i16_f8e4m3fnuz_sat_strided(
+    size_t, const short*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i16_f8e4m3fnuz_strided(
+    size_t, const short*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i16_f8e5m2(size_t, const short*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i16_f8e5m2_sat(size_t, const short*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i16_f8e5m2_sat_strided(
@@ -1069,6 +1303,12 @@ extern "C" __global__ void cast_i32_f8e4m3_sat_strided(
     size_t, const int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f8e4m3_strided(
     size_t, const int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i32_f8e4m3fnuz(size_t, const int*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i32_f8e4m3fnuz_sat(size_t, const int*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i32_f8e4m3fnuz_sat_strided(
+    size_t, const int*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i32_f8e4m3fnuz_strided(
+    size_t, const int*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i32_f8e5m2(size_t, const int*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i32_f8e5m2_sat(size_t, const int*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i32_f8e5m2_sat_strided(
@@ -1122,6 +1362,12 @@ extern "C" __global__ void cast_i64_f8e4m3_sat_strided(
     size_t, const long long*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f8e4m3_strided(
     size_t, const long long*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i64_f8e4m3fnuz(size_t, const long long*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i64_f8e4m3fnuz_sat(size_t, const long long*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i64_f8e4m3fnuz_sat_strided(
+    size_t, const long long*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i64_f8e4m3fnuz_strided(
+    size_t, const long long*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i64_f8e5m2(size_t, const long long*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i64_f8e5m2_sat(size_t, const long long*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i64_f8e5m2_sat_strided(
@@ -1178,6 +1424,12 @@ extern "C" __global__ void cast_i8_f8e4m3_sat_strided(
     size_t, const signed char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f8e4m3_strided(
     size_t, const signed char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i8_f8e4m3fnuz(size_t, const signed char*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i8_f8e4m3fnuz_sat(size_t, const signed char*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_i8_f8e4m3fnuz_sat_strided(
+    size_t, const signed char*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_i8_f8e4m3fnuz_strided(
+    size_t, const signed char*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_i8_f8e5m2(size_t, const signed char*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i8_f8e5m2_sat(size_t, const signed char*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_i8_f8e5m2_sat_strided(
@@ -1234,6 +1486,13 @@ extern "C" __global__ void cast_u32_f8e4m3_sat_strided(
     size_t, const unsigned int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f8e4m3_strided(
     size_t, const unsigned int*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u32_f8e4m3fnuz(size_t, const unsigned int*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_u32_f8e4m3fnuz_sat(
+    size_t, const unsigned int*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_u32_f8e4m3fnuz_sat_strided(
+    size_t, const unsigned int*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u32_f8e4m3fnuz_strided(
+    size_t, const unsigned int*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u32_f8e5m2(size_t, const unsigned int*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_u32_f8e5m2_sat(size_t, const unsigned int*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_u32_f8e5m2_sat_strided(
@@ -1291,6 +1550,13 @@ extern "C" __global__ void cast_u8_f8e4m3_sat_strided(
     size_t, const unsigned char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f8e4m3_strided(
     size_t, const unsigned char*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u8_f8e4m3fnuz(size_t, const unsigned char*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_u8_f8e4m3fnuz_sat(
+    size_t, const unsigned char*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cast_u8_f8e4m3fnuz_sat_strided(
+    size_t, const unsigned char*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
+extern "C" __global__ void cast_u8_f8e4m3fnuz_strided(
+    size_t, const unsigned char*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cast_u8_f8e5m2(size_t, const unsigned char*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_u8_f8e5m2_sat(size_t, const unsigned char*, __nv_fp8_e5m2*);
 extern "C" __global__ void cast_u8_f8e5m2_sat_strided(
@@ -1339,6 +1605,9 @@ extern "C" __global__ void ceil_f6e3m2_strided(
 extern "C" __global__ void ceil_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void ceil_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void ceil_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void ceil_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void ceil_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void ceil_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1369,6 +1638,10 @@ extern "C" __global__ void clamp_f6e3m2_strided(
 extern "C" __global__ void clamp_f8e4m3(size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*);
 extern "C" __global__ void clamp_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, float, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void clamp_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, float, float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void clamp_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, float, float, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void clamp_f8e5m2(size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*);
 extern "C" __global__ void clamp_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, float, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1404,6 +1677,9 @@ extern "C" __global__ void conv1d_f64(
 extern "C" __global__ void conv1d_f8e4m3(
     size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
     cuspec::Sweep);
+extern "C" __global__ void conv1d_f8e4m3fnuz(
+    size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    cuspec::f8e4m3fnuz*, cuspec::Sweep);
 extern "C" __global__ void conv1d_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
     cuspec::Sweep);
@@ -1419,6 +1695,9 @@ extern "C" __global__ void conv2d_f64(
 extern "C" __global__ void conv2d_f8e4m3(
     size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
     cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv2d_f8e4m3fnuz(
+    size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    cuspec::f8e4m3fnuz*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void conv2d_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
     cuspec::Sweep, cuspec::Sweep);
@@ -1434,6 +1713,9 @@ extern "C" __global__ void conv_transpose1d_f64(
 extern "C" __global__ void conv_transpose1d_f8e4m3(
     size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
     cuspec::Sweep);
+extern "C" __global__ void conv_transpose1d_f8e4m3fnuz(
+    size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    cuspec::f8e4m3fnuz*, cuspec::Sweep);
 extern "C" __global__ void conv_transpose1d_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
     cuspec::Sweep);
@@ -1449,6 +1731,9 @@ extern "C" __global__ void conv_transpose2d_f64(
 extern "C" __global__ void conv_transpose2d_f8e4m3(
     size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
     cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void conv_transpose2d_f8e4m3fnuz(
+    size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    cuspec::f8e4m3fnuz*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void conv_transpose2d_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
     cuspec::Sweep, cuspec::Sweep);
@@ -1473,6 +1758,9 @@ extern "C" __global__ void copy_f6e3m2_strided(
 extern "C" __global__ void copy_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void copy_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void copy_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void copy_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void copy_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void copy_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1513,6 +1801,9 @@ extern "C" __global__ void cos_f6e3m2_strided(
 extern "C" __global__ void cos_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void cos_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void cos_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void cos_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void cos_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void cos_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1545,6 +1836,11 @@ extern "C" __global__ void div_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void div_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void div_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void div_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void div_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void div_f8e5m2_strided(
@@ -1590,6 +1886,10 @@ extern "C" __global__ void elu_f6e3m2_strided(
 extern "C" __global__ void elu_f8e4m3(size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
 extern "C" __global__ void elu_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void elu_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void elu_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, float, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void elu_f8e5m2(size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
 extern "C" __global__ void elu_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1617,6 +1917,10 @@ extern "C" __global__ void eq_f6e3m2_strided(
 extern "C" __global__ void eq_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
 extern "C" __global__ void eq_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void eq_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void eq_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void eq_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
 extern "C" __global__ void eq_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
@@ -1658,6 +1962,9 @@ extern "C" __global__ void erf_f6e3m2_strided(
 extern "C" __global__ void erf_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void erf_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void erf_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void erf_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void erf_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void erf_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1682,6 +1989,9 @@ extern "C" __global__ void exp2_f6e3m2_strided(
 extern "C" __global__ void exp2_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void exp2_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void exp2_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void exp2_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void exp2_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void exp2_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1706,6 +2016,9 @@ extern "C" __global__ void exp_f6e3m2_strided(
 extern "C" __global__ void exp_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void exp_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void exp_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void exp_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void exp_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void exp_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1730,6 +2043,9 @@ extern "C" __global__ void expm1_f6e3m2_strided(
 extern "C" __global__ void expm1_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void expm1_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void expm1_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void expm1_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void expm1_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void expm1_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1749,6 +2065,9 @@ extern "C" __global__ void fill_f6e3m2(size_t, float, cuspec::f6e3m2*);
 extern "C" __global__ void fill_f6e3m2_strided(size_t, float, cuspec::f6e3m2*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f8e4m3(size_t, float, __nv_fp8_e4m3*);
 extern "C" __global__ void fill_f8e4m3_strided(size_t, float, __nv_fp8_e4m3*, cuspec::Layout<1>);
+extern "C" __global__ void fill_f8e4m3fnuz(size_t, float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void fill_f8e4m3fnuz_strided(
+    size_t, float, cuspec::f8e4m3fnuz*, cuspec::Layout<1>);
 extern "C" __global__ void fill_f8e5m2(size_t, float, __nv_fp8_e5m2*);
 extern "C" __global__ void fill_f8e5m2_strided(size_t, float, __nv_fp8_e5m2*, cuspec::Layout<1>);
 extern "C" __global__ void fill_i16(size_t, short, short*);
@@ -1785,6 +2104,9 @@ extern "C" __global__ void floor_f6e3m2_strided(
 extern "C" __global__ void floor_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void floor_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void floor_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void floor_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void floor_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void floor_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1798,6 +2120,9 @@ extern "C" __global__ void gather_f64(
     size_t, size_t, size_t, size_t, const double*, const long long*, double*, int*);
 extern "C" __global__ void gather_f8e4m3(
     size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, __nv_fp8_e4m3*, int*);
+extern "C" __global__ void gather_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const long long*,
+    cuspec::f8e4m3fnuz*, int*);
 extern "C" __global__ void gather_f8e5m2(
     size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, __nv_fp8_e5m2*, int*);
 extern "C" __global__ void gather_i16(
@@ -1836,6 +2161,10 @@ extern "C" __global__ void ge_f6e3m2_strided(
 extern "C" __global__ void ge_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
 extern "C" __global__ void ge_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void ge_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void ge_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ge_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
 extern "C" __global__ void ge_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
@@ -1877,6 +2206,9 @@ extern "C" __global__ void gelu_f6e3m2_strided(
 extern "C" __global__ void gelu_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void gelu_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void gelu_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void gelu_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void gelu_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1909,6 +2241,11 @@ extern "C" __global__ void gelu_mul_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void gelu_mul_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void gelu_mul_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void gelu_mul_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void gelu_mul_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void gelu_mul_f8e5m2_strided(
@@ -1934,6 +2271,10 @@ extern "C" __global__ void gelu_tanh_f6e3m2_strided(
 extern "C" __global__ void gelu_tanh_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void gelu_tanh_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void gelu_tanh_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void gelu_tanh_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void gelu_tanh_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void gelu_tanh_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -1976,6 +2317,10 @@ extern "C" __global__ void gt_f6e3m2_strided(
 extern "C" __global__ void gt_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
 extern "C" __global__ void gt_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void gt_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void gt_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void gt_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
 extern "C" __global__ void gt_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
@@ -2003,6 +2348,8 @@ extern "C" __global__ void im2col_f32(size_t, const float*, float*, cuspec::Swee
 extern "C" __global__ void im2col_f64(size_t, const double*, double*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void im2col_f8e4m3(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void im2col_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void im2col_f8e5m2(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void im2col_i16(size_t, const short*, short*, cuspec::Sweep, cuspec::Sweep);
@@ -2027,6 +2374,9 @@ extern "C" __global__ void index_add_f64(
 extern "C" __global__ void index_add_f8e4m3(
     size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, const __nv_fp8_e4m3*,
     __nv_fp8_e4m3*, int*);
+extern "C" __global__ void index_add_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const long long*,
+    const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, int*);
 extern "C" __global__ void index_add_f8e5m2(
     size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, const __nv_fp8_e5m2*,
     __nv_fp8_e5m2*, int*);
@@ -2056,6 +2406,9 @@ extern "C" __global__ void index_select_f64(
     size_t, size_t, size_t, size_t, const double*, const long long*, double*, int*);
 extern "C" __global__ void index_select_f8e4m3(
     size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, __nv_fp8_e4m3*, int*);
+extern "C" __global__ void index_select_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const long long*,
+    cuspec::f8e4m3fnuz*, int*);
 extern "C" __global__ void index_select_f8e5m2(
     size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, __nv_fp8_e5m2*, int*);
 extern "C" __global__ void index_select_i16(
@@ -2082,6 +2435,9 @@ extern "C" __global__ void layer_norm_f64(
 extern "C" __global__ void layer_norm_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
     __nv_fp8_e4m3*);
+extern "C" __global__ void layer_norm_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    float, cuspec::f8e4m3fnuz*);
 extern "C" __global__ void layer_norm_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
     __nv_fp8_e5m2*);
@@ -2109,6 +2465,10 @@ extern "C" __global__ void le_f6e3m2_strided(
 extern "C" __global__ void le_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
 extern "C" __global__ void le_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void le_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void le_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void le_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
 extern "C" __global__ void le_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
@@ -2153,6 +2513,10 @@ extern "C" __global__ void leaky_relu_f6e3m2_strided(
 extern "C" __global__ void leaky_relu_f8e4m3(size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
 extern "C" __global__ void leaky_relu_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void leaky_relu_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void leaky_relu_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, float, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void leaky_relu_f8e5m2(size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
 extern "C" __global__ void leaky_relu_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2177,6 +2541,9 @@ extern "C" __global__ void log1p_f6e3m2_strided(
 extern "C" __global__ void log1p_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void log1p_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void log1p_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void log1p_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void log1p_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void log1p_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2201,6 +2568,9 @@ extern "C" __global__ void log2_f6e3m2_strided(
 extern "C" __global__ void log2_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void log2_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void log2_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void log2_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void log2_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void log2_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2225,6 +2595,9 @@ extern "C" __global__ void log_f6e3m2_strided(
 extern "C" __global__ void log_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void log_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void log_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void log_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void log_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void log_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2233,6 +2606,8 @@ extern "C" __global__ void log_softmax_f16(size_t, size_t, const __half*, __half
 extern "C" __global__ void log_softmax_f32(size_t, size_t, const float*, float*);
 extern "C" __global__ void log_softmax_f64(size_t, size_t, const double*, double*);
 extern "C" __global__ void log_softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log_softmax_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
 extern "C" __global__ void log_softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void lt_bf16(size_t, const __nv_bfloat16*, const __nv_bfloat16*, bool*);
 extern "C" __global__ void lt_bf16_strided(
@@ -2258,6 +2633,10 @@ extern "C" __global__ void lt_f6e3m2_strided(
 extern "C" __global__ void lt_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
 extern "C" __global__ void lt_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void lt_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void lt_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void lt_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
 extern "C" __global__ void lt_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
@@ -2305,6 +2684,9 @@ extern "C" __global__ void max_f64(
 extern "C" __global__ void max_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
+extern "C" __global__ void max_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void max_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
@@ -2326,6 +2708,8 @@ extern "C" __global__ void max_pool2d_f64(
     size_t, const double*, double*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void max_pool2d_f8e4m3(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Sweep, cuspec::Sweep);
+extern "C" __global__ void max_pool2d_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void max_pool2d_f8e5m2(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Sweep, cuspec::Sweep);
 extern "C" __global__ void max_pool2d_i16(
@@ -2374,6 +2758,11 @@ extern "C" __global__ void maximum_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void maximum_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void maximum_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void maximum_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void maximum_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void maximum_f8e5m2_strided(
@@ -2410,6 +2799,9 @@ extern "C" __global__ void mean_f64(
 extern "C" __global__ void mean_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
+extern "C" __global__ void mean_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
 extern "C" __global__ void mean_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
@@ -2424,6 +2816,9 @@ extern "C" __global__ void min_f64(
     size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
 extern "C" __global__ void min_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void min_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
 extern "C" __global__ void min_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
@@ -2471,6 +2866,11 @@ extern "C" __global__ void minimum_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void minimum_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void minimum_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void minimum_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void minimum_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void minimum_f8e5m2_strided(
@@ -2524,6 +2924,11 @@ extern "C" __global__ void mul_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void mul_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void mul_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void mul_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void mul_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void mul_f8e5m2_strided(
@@ -2666,6 +3071,10 @@ extern "C" __global__ void ne_f6e3m2_strided(
 extern "C" __global__ void ne_f8e4m3(size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*);
 extern "C" __global__ void ne_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool*, cuspec::Layout<3>);
+extern "C" __global__ void ne_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*);
+extern "C" __global__ void ne_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, bool*, cuspec::Layout<3>);
 extern "C" __global__ void ne_f8e5m2(size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*);
 extern "C" __global__ void ne_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool*, cuspec::Layout<3>);
@@ -2707,6 +3116,9 @@ extern "C" __global__ void neg_f6e3m2_strided(
 extern "C" __global__ void neg_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void neg_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void neg_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void neg_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void neg_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void neg_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2748,6 +3160,11 @@ extern "C" __global__ void pow_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void pow_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void pow_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void pow_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void pow_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void pow_f8e5m2_strided(
@@ -2775,6 +3192,10 @@ extern "C" __global__ void reciprocal_f6e3m2_strided(
 extern "C" __global__ void reciprocal_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void reciprocal_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void reciprocal_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void reciprocal_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void reciprocal_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void reciprocal_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2799,6 +3220,9 @@ extern "C" __global__ void relu_f6e3m2_strided(
 extern "C" __global__ void relu_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void relu_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void relu_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void relu_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void relu_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void relu_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2839,6 +3263,9 @@ extern "C" __global__ void rint_f6e3m2_strided(
 extern "C" __global__ void rint_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void rint_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void rint_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void rint_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void rint_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void rint_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2851,6 +3278,9 @@ extern "C" __global__ void rms_norm_f64(
     size_t, size_t, const double*, const double*, double, double*);
 extern "C" __global__ void rms_norm_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
+extern "C" __global__ void rms_norm_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
+    cuspec::f8e4m3fnuz*);
 extern "C" __global__ void rms_norm_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
 extern "C" __global__ void rope_bf16(
@@ -2865,6 +3295,9 @@ extern "C" __global__ void rope_f64(
 extern "C" __global__ void rope_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*,
     __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void rope_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void rope_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*,
     __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2880,6 +3313,9 @@ extern "C" __global__ void rope_interleaved_f64(
 extern "C" __global__ void rope_interleaved_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*,
     __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void rope_interleaved_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void rope_interleaved_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*,
     __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2904,6 +3340,9 @@ extern "C" __global__ void round_f6e3m2_strided(
 extern "C" __global__ void round_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void round_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void round_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void round_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void round_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void round_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2928,6 +3367,9 @@ extern "C" __global__ void rsqrt_f6e3m2_strided(
 extern "C" __global__ void rsqrt_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void rsqrt_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void rsqrt_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void rsqrt_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void rsqrt_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void rsqrt_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -2943,6 +3385,9 @@ extern "C" __global__ void scatter_add_f64(
 extern "C" __global__ void scatter_add_f8e4m3(
     size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, const __nv_fp8_e4m3*,
     __nv_fp8_e4m3*, int*);
+extern "C" __global__ void scatter_add_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const long long*,
+    const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, int*);
 extern "C" __global__ void scatter_add_f8e5m2(
     size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, const __nv_fp8_e5m2*,
     __nv_fp8_e5m2*, int*);
@@ -2974,6 +3419,9 @@ extern "C" __global__ void scatter_f64(
 extern "C" __global__ void scatter_f8e4m3(
     size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const long long*, const __nv_fp8_e4m3*,
     __nv_fp8_e4m3*, int*);
+extern "C" __global__ void scatter_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, const long long*,
+    const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, int*);
 extern "C" __global__ void scatter_f8e5m2(
     size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const long long*, const __nv_fp8_e5m2*,
     __nv_fp8_e5m2*, int*);
@@ -3014,6 +3462,10 @@ extern "C" __global__ void sigmoid_f6e3m2_strided(
 extern "C" __global__ void sigmoid_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void sigmoid_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void sigmoid_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void sigmoid_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void sigmoid_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void sigmoid_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3038,6 +3490,9 @@ extern "C" __global__ void sign_f6e3m2_strided(
 extern "C" __global__ void sign_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void sign_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void sign_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void sign_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void sign_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void sign_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3078,6 +3533,9 @@ extern "C" __global__ void silu_f6e3m2_strided(
 extern "C" __global__ void silu_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void silu_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void silu_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void silu_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void silu_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void silu_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3110,6 +3568,11 @@ extern "C" __global__ void silu_mul_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void silu_mul_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void silu_mul_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void silu_mul_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void silu_mul_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void silu_mul_f8e5m2_strided(
@@ -3135,6 +3598,9 @@ extern "C" __global__ void sin_f6e3m2_strided(
 extern "C" __global__ void sin_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void sin_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void sin_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void sin_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void sin_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void sin_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3143,6 +3609,8 @@ extern "C" __global__ void softmax_f16(size_t, size_t, const __half*, __half*);
 extern "C" __global__ void softmax_f32(size_t, size_t, const float*, float*);
 extern "C" __global__ void softmax_f64(size_t, size_t, const double*, double*);
 extern "C" __global__ void softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void softmax_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
 extern "C" __global__ void softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void softplus_bf16(size_t, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void softplus_bf16_strided(
@@ -3165,6 +3633,10 @@ extern "C" __global__ void softplus_f6e3m2_strided(
 extern "C" __global__ void softplus_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void softplus_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void softplus_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void softplus_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void softplus_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void softplus_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3189,6 +3661,9 @@ extern "C" __global__ void sqrt_f6e3m2_strided(
 extern "C" __global__ void sqrt_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void sqrt_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void sqrt_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void sqrt_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void sqrt_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void sqrt_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3213,6 +3688,10 @@ extern "C" __global__ void square_f6e3m2_strided(
 extern "C" __global__ void square_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void square_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void square_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void square_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void square_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void square_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3261,6 +3740,11 @@ extern "C" __global__ void sub_f8e4m3(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void sub_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<3>);
+extern "C" __global__ void sub_f8e4m3fnuz(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void sub_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<3>);
 extern "C" __global__ void sub_f8e5m2(
     size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void sub_f8e5m2_strided(
@@ -3294,6 +3778,9 @@ extern "C" __global__ void sum_f64(
     size_t, size_t, const double*, double*, void*, cuspec::Layout<1>, cuspec::Layout<1>);
 extern "C" __global__ void sum_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, void*, cuspec::Layout<1>,
+    cuspec::Layout<1>);
+extern "C" __global__ void sum_f8e4m3fnuz(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, void*, cuspec::Layout<1>,
     cuspec::Layout<1>);
 extern "C" __global__ void sum_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, void*, cuspec::Layout<1>,
@@ -3333,6 +3820,9 @@ extern "C" __global__ void tanh_f6e3m2_strided(
 extern "C" __global__ void tanh_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void tanh_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void tanh_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void tanh_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void tanh_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void tanh_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3357,6 +3847,9 @@ extern "C" __global__ void trunc_f6e3m2_strided(
 extern "C" __global__ void trunc_f8e4m3(size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
 extern "C" __global__ void trunc_f8e4m3_strided(
     size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::Layout<2>);
+extern "C" __global__ void trunc_f8e4m3fnuz(size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void trunc_f8e4m3fnuz_strided(
+    size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::Layout<2>);
 extern "C" __global__ void trunc_f8e5m2(size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void trunc_f8e5m2_strided(
     size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::Layout<2>);
@@ -3370,6 +3863,8 @@ extern "C" __global__ void upsample_bilinear2d_f64(
     size_t, size_t, size_t, size_t, size_t, const double*, bool, double*);
 extern "C" __global__ void upsample_bilinear2d_f8e4m3(
     size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, bool, __nv_fp8_e4m3*);
+extern "C" __global__ void upsample_bilinear2d_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, bool, cuspec::f8e4m3fnuz*);
 extern "C" __global__ void upsample_bilinear2d_f8e5m2(
     size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, bool, __nv_fp8_e5m2*);
 extern "C" __global__ void upsample_nearest2d_bf16(
@@ -3382,6 +3877,8 @@ extern "C" __global__ void upsample_nearest2d_f64(
     size_t, size_t, size_t, size_t, size_t, const double*, double*);
 extern "C" __global__ void upsample_nearest2d_f8e4m3(
     size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void upsample_nearest2d_f8e4m3fnuz(
+    size_t, size_t, size_t, size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
 extern "C" __global__ void upsample_nearest2d_f8e5m2(
     size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void upsample_nearest2d_i16(
@@ -3430,6 +3927,11 @@ extern "C" __global__ void where_f8e4m3(
 extern "C" __global__ void where_f8e4m3_strided(
     size_t, const bool*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, __nv_fp8_e4m3*,
     cuspec::Layout<4>);
+extern "C" __global__ void where_f8e4m3fnuz(
+    size_t, const bool*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void where_f8e4m3fnuz_strided(
+    size_t, const bool*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*,
+    cuspec::Layout<4>);
 extern "C" __global__ void where_f8e5m2(
     size_t, const bool*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
 extern "C" __global__ void where_f8e5m2_strided(
@@ -3470,8 +3972,19 @@ struct Rule {
   size_t row_length = 1;
   bool splits_rows = false;         // whether several blocks can share one row
   size_t most_blocks = 0x7fffffff;  // the kernels loop over what is left
-  size_t tiles = 0;                 // if not 0, one block for each of these instead
+  size_t blocks = 0;                // if not 0, this many instead
 };
+
+// A short array is spread more thinly, to fill the GPU.
+inline Rule spread(
+    unsigned int block, size_t elements_per_block, size_t fewest_per_block, size_t n) {
+  Rule rule{block, elements_per_block};
+  if (n / elements_per_block < 1024) {
+    const size_t blocks = (n + fewest_per_block - 1) / fewest_per_block;
+    rule.blocks = blocks < 1024 ? blocks : 1024;
+  }
+  return rule;
+}
 
 // Of a matrix product. Each group of rows may end in a partial tile.
 inline Rule tiles(
@@ -3479,7 +3992,7 @@ inline Rule tiles(
     size_t repeats, size_t groups) {
   Rule rule{block, tile_rows * tile_columns};
   const size_t down = (n + tile_rows - 1) / tile_rows + groups;
-  rule.tiles = down * ((columns + tile_columns - 1) / tile_columns) * repeats;
+  rule.blocks = down * ((columns + tile_columns - 1) / tile_columns) * repeats;
   return rule;
 }
 
@@ -3488,7 +4001,7 @@ cudaError_t start(Kernel* kernel, Rule rule, cudaStream_t stream, size_t n, Argu
   if (n == 0) return cudaSuccess;
   size_t length = rule.row_length == 0 ? 1 : rule.row_length;
   if (!rule.splits_rows && length > rule.elements_per_block) length = rule.elements_per_block;
-  const size_t blocks = rule.tiles ? rule.tiles : (n * length - 1) / rule.elements_per_block + 1;
+  const size_t blocks = rule.blocks ? rule.blocks : (n * length - 1) / rule.elements_per_block + 1;
   const dim3 grid(static_cast<unsigned int>(blocks < rule.most_blocks ? blocks : rule.most_blocks));
   void* addresses[] = {&n, &arguments...};
   const void* entry_point = reinterpret_cast<const void*>(kernel);
@@ -3499,159 +4012,186 @@ cudaError_t start(Kernel* kernel, Rule rule, cudaStream_t stream, size_t n, Argu
 
 inline cudaError_t abs_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::abs_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::abs_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::abs_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::abs_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::abs_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::abs_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::abs_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::abs_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::abs_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::abs_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::abs_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::abs_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::abs_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::abs_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::abs_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::abs_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::abs_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::abs_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::abs_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t abs_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::abs_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t abs_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::abs_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::abs_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::abs_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::abs_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::abs_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::abs_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::abs_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::abs_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::abs_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::abs_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::abs_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  return detail::start(::abs_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::abs_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t abs_u8(cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  return detail::start(::abs_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::abs_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t abs_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::abs_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::abs_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t add_bf16(
@@ -3663,7 +4203,8 @@ inline cudaError_t add_bf16(
 inline cudaError_t add_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f16(
@@ -3674,7 +4215,8 @@ inline cudaError_t add_f16(
 inline cudaError_t add_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f32(
@@ -3685,19 +4227,21 @@ inline cudaError_t add_f32(
 inline cudaError_t add_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::add_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f64(
@@ -3708,55 +4252,73 @@ inline cudaError_t add_f64(
 inline cudaError_t add_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::add_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::add_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::add_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t add_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(::add_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t add_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::add_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::add_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i16(
@@ -3768,7 +4330,8 @@ inline cudaError_t add_i16(
 inline cudaError_t add_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i32(
@@ -3780,7 +4343,8 @@ inline cudaError_t add_i32(
 inline cudaError_t add_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i64(
@@ -3792,18 +4356,20 @@ inline cudaError_t add_i64(
 inline cudaError_t add_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::add_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_u32(
@@ -3815,196 +4381,254 @@ inline cudaError_t add_u32(
 inline cudaError_t add_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, cuspec::Layout<3> layout) {
-  return detail::start(::add_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  return detail::start(::add_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::add_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t add_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::add_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::add_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t affine_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float mul, float add,
     __nv_bfloat16* out) {
-  return detail::start(::affine_bf16, {256, 2048}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float mul, float add, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::affine_bf16_strided, {256, 4096}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f16(
     cudaStream_t stream, size_t n, const __half* x, float mul, float add, __half* out) {
-  return detail::start(::affine_f16, {256, 2048}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f16, detail::spread(256, 4096, 2048, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, float mul, float add, __half* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::affine_f16_strided, {256, 4096}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f32(
     cudaStream_t stream, size_t n, const float* x, float mul, float add, float* out) {
-  return detail::start(::affine_f32, {256, 1024}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f32, detail::spread(256, 2048, 1024, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float mul, float add, float* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::affine_f32_strided, {256, 2048}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float mul, float add,
     cuspec::f4e2m1* out) {
-  return detail::start(::affine_f4e2m1, {256, 16384}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float mul, float add,
     cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_f4e2m1_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f64(
     cudaStream_t stream, size_t n, const double* x, double mul, double add, double* out) {
-  return detail::start(::affine_f64, {256, 512}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f64, detail::spread(256, 1024, 512, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double mul, double add, double* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::affine_f64_strided, {256, 1024}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float mul, float add,
     cuspec::f6e2m3* out) {
-  return detail::start(::affine_f6e2m3, {256, 16384}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float mul, float add,
     cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_f6e2m3_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float mul, float add,
     cuspec::f6e3m2* out) {
-  return detail::start(::affine_f6e3m2, {256, 16384}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float mul, float add,
     cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_f6e3m2_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float mul, float add,
     __nv_fp8_e4m3* out) {
-  return detail::start(::affine_f8e4m3, {256, 16384}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float mul, float add, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::affine_f8e4m3_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, mul, add, out,
+      layout);
+}
+
+inline cudaError_t affine_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float mul, float add,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::affine_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
+}
+
+inline cudaError_t affine_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float mul, float add,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::affine_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float mul, float add,
     __nv_fp8_e5m2* out) {
-  return detail::start(::affine_f8e5m2, {256, 16384}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float mul, float add, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::affine_f8e5m2_strided, {256, 16384}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t mul, std::int16_t add,
     std::int16_t* out) {
-  return detail::start(::affine_i16, {256, 2048}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_i16, detail::spread(256, 4096, 2048, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t mul, std::int16_t add,
     std::int16_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_i16_strided, {256, 4096}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t mul, std::int32_t add,
     std::int32_t* out) {
-  return detail::start(::affine_i32, {256, 1024}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_i32, detail::spread(256, 2048, 1024, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t mul, std::int32_t add,
     std::int32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_i32_strided, {256, 2048}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t mul, std::int64_t add,
     std::int64_t* out) {
-  return detail::start(::affine_i64, {256, 512}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_i64, detail::spread(256, 1024, 512, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t mul, std::int64_t add,
     std::int64_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_i64_strided, {256, 1024}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t mul, std::int8_t add,
     std::int8_t* out) {
-  return detail::start(::affine_i8, {256, 4096}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_i8, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t mul, std::int8_t add,
     std::int8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_i8_strided, {256, 8192}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t affine_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t mul, std::uint32_t add,
     std::uint32_t* out) {
-  return detail::start(::affine_u32, {256, 1024}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_u32, detail::spread(256, 2048, 1024, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t mul, std::uint32_t add,
     std::uint32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_u32_strided, {256, 2048}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, mul, add, out,
+      layout);
 }
 
 inline cudaError_t affine_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t mul, std::uint8_t add,
     std::uint8_t* out) {
-  return detail::start(::affine_u8, {256, 4096}, stream, n, x, mul, add, out);
+  return detail::start(
+      ::affine_u8, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out);
 }
 
 inline cudaError_t affine_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t mul, std::uint8_t add,
     std::uint8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::affine_u8_strided, {256, 8192}, stream, n, x, mul, add, out, layout);
+  return detail::start(
+      ::affine_u8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, mul, add, out, layout);
 }
 
 inline cudaError_t amax_bf16(
@@ -4044,6 +4668,14 @@ inline cudaError_t amax_f8e4m3(
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
       ::amax_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t amax_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::amax_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -4093,6 +4725,14 @@ inline cudaError_t argmax_f8e4m3(
   return detail::start(
       ::argmax_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
+}
+
+inline cudaError_t argmax_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmax_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace,
+      kept, reduced);
 }
 
 inline cudaError_t argmax_f8e5m2(
@@ -4189,6 +4829,14 @@ inline cudaError_t argmin_f8e4m3(
   return detail::start(
       ::argmin_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
+}
+
+inline cudaError_t argmin_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x, std::int64_t* out,
+    void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::argmin_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace,
+      kept, reduced);
 }
 
 inline cudaError_t argmin_f8e5m2(
@@ -4319,6 +4967,14 @@ inline cudaError_t argsort_f8e4m3(
       out);
 }
 
+inline cudaError_t argsort_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, bool descending,
+    std::int64_t* out) {
+  return detail::start(
+      ::argsort_f8e4m3fnuz, {256, 2048, columns, true, 2147483647}, stream, n, columns, x,
+      descending, out);
+}
+
 inline cudaError_t argsort_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, bool descending,
     std::int64_t* out) {
@@ -4438,6 +5094,14 @@ inline cudaError_t argsort_merge_f8e4m3(
       runs, descending, out);
 }
 
+inline cudaError_t argsort_merge_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f8e4m3fnuz* x,
+    const std::int64_t* runs, bool descending, std::int64_t* out) {
+  return detail::start(
+      ::argsort_merge_f8e4m3fnuz, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
+      runs, descending, out);
+}
+
 inline cudaError_t argsort_merge_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e5m2* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -4520,3960 +5184,5372 @@ inline cudaError_t argsort_u8(
 inline cudaError_t avg_pool2d_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::avg_pool2d_bf16, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::avg_pool2d_bf16, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t avg_pool2d_f16(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::avg_pool2d_f16, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::avg_pool2d_f16, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t avg_pool2d_f32(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::avg_pool2d_f32, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::avg_pool2d_f32, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t avg_pool2d_f64(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::avg_pool2d_f64, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::avg_pool2d_f64, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t avg_pool2d_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::avg_pool2d_f8e4m3, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::avg_pool2d_f8e4m3, {256, 8192}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t avg_pool2d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(::avg_pool2d_f8e4m3fnuz, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t avg_pool2d_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::avg_pool2d_f8e5m2, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::avg_pool2d_f8e5m2, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t cast_bf16_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::cast_bf16_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_bool(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool* out) {
-  return detail::start(::cast_bf16_bool, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_bool, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_bool_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_bool_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_bool_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __half* out) {
-  return detail::start(::cast_bf16_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f32(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float* out) {
-  return detail::start(::cast_bf16_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_bf16_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f32_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_bf16_f4e2m1, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f4e2m1, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f4e2m1_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f4e2m1_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f4e2m1_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f64(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, double* out) {
-  return detail::start(::cast_bf16_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_bf16_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f64_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_bf16_f6e2m3, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f6e2m3, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f6e2m3_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f6e2m3_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f6e2m3_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_bf16_f6e3m2, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f6e3m2, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f6e3m2_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f6e3m2_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f6e3m2_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_bf16_f8e4m3, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e4m3, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_bf16_f8e4m3_sat, {256, 2048}, stream, n, x, out);
+  return detail::start(
+      ::cast_bf16_f8e4m3_sat, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f8e4m3_sat_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f8e4m3_sat_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_bf16_f8e4m3_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_bf16_f8e4m3_scaled, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_bf16_f8e4m3_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_bf16_f8e4m3_scaled_sat, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_scaled_sat_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_bf16_f8e4m3_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_bf16_f8e4m3_scaled_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_bf16_f8e4m3_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_bf16_f8e4m3_scaled_strided, detail::spread(256, 16384, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f8e4m3_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f8e4m3_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz, detail::spread(256, 8192, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_sat, detail::spread(256, 8192, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_scaled(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_scaled, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_scaled_sat(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_scaled_sat, detail::spread(256, 8192, 2048, n), stream, n, x, scale,
+      out);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_scaled_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_scaled_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_scaled_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_bf16_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bf16_f8e4m3fnuz_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_bf16_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_bf16_f8e5m2, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e5m2, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_bf16_f8e5m2_sat, {256, 2048}, stream, n, x, out);
+  return detail::start(
+      ::cast_bf16_f8e5m2_sat, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f8e5m2_sat_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f8e5m2_sat_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_bf16_f8e5m2_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_bf16_f8e5m2_scaled, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_bf16_f8e5m2_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_bf16_f8e5m2_scaled_sat, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_scaled_sat_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_bf16_f8e5m2_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_bf16_f8e5m2_scaled_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_bf16_f8e5m2_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_bf16_f8e5m2_scaled_strided, detail::spread(256, 16384, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f8e5m2_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f8e5m2_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_f8e8m0(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_bf16_f8e8m0, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_f8e8m0, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_f8e8m0_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_f8e8m0_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_f8e8m0_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int16_t* out) {
-  return detail::start(::cast_bf16_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_i16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i32(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int32_t* out) {
-  return detail::start(::cast_bf16_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_bf16_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_i32_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i64(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int64_t* out) {
-  return detail::start(::cast_bf16_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_bf16_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_i64_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_i8(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int8_t* out) {
-  return detail::start(::cast_bf16_i8, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_i8, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_i8_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_i8_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_i8_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_u32(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint32_t* out) {
-  return detail::start(::cast_bf16_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_bf16_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_u32_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bf16_u8(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint8_t* out) {
-  return detail::start(::cast_bf16_u8, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bf16_u8, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bf16_u8_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_bf16_u8_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bf16_u8_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_bf16(
     cudaStream_t stream, size_t n, const bool* x, __nv_bfloat16* out) {
-  return detail::start(::cast_bool_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bool_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_bf16_strided(
     cudaStream_t stream, size_t n, const bool* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_bool(cudaStream_t stream, size_t n, const bool* x, bool* out) {
-  return detail::start(::cast_bool_bool, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_bool_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_bool_strided(
     cudaStream_t stream, size_t n, const bool* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_bool_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_bool_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f16(cudaStream_t stream, size_t n, const bool* x, __half* out) {
-  return detail::start(::cast_bool_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bool_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f16_strided(
     cudaStream_t stream, size_t n, const bool* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f32(cudaStream_t stream, size_t n, const bool* x, float* out) {
-  return detail::start(::cast_bool_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_bool_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f32_strided(
     cudaStream_t stream, size_t n, const bool* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f4e2m1(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_bool_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_bool_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f4e2m1_strided(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f64(cudaStream_t stream, size_t n, const bool* x, double* out) {
-  return detail::start(::cast_bool_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_bool_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f64_strided(
     cudaStream_t stream, size_t n, const bool* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f6e2m3(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_bool_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_bool_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f6e2m3_strided(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f6e3m2(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_bool_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_bool_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f6e3m2_strided(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f8e4m3(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_bool_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_bool_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e4m3_sat(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_bool_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_bool_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_bool_f8e4m3_strided(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_bool_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_bool_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_bool_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_bool_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bool_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_bool_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const bool* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_bool_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_bool_f8e5m2(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_bool_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_bool_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e5m2_sat(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_bool_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_bool_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_bool_f8e5m2_strided(
     cudaStream_t stream, size_t n, const bool* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_f8e8m0(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_bool_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_bool_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_f8e8m0_strided(
     cudaStream_t stream, size_t n, const bool* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i16(cudaStream_t stream, size_t n, const bool* x, std::int16_t* out) {
-  return detail::start(::cast_bool_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_bool_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_i16_strided(
     cudaStream_t stream, size_t n, const bool* x, std::int16_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i32(cudaStream_t stream, size_t n, const bool* x, std::int32_t* out) {
-  return detail::start(::cast_bool_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_bool_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_i32_strided(
     cudaStream_t stream, size_t n, const bool* x, std::int32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i64(cudaStream_t stream, size_t n, const bool* x, std::int64_t* out) {
-  return detail::start(::cast_bool_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_bool_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_i64_strided(
     cudaStream_t stream, size_t n, const bool* x, std::int64_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_i8(cudaStream_t stream, size_t n, const bool* x, std::int8_t* out) {
-  return detail::start(::cast_bool_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_bool_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_i8_strided(
     cudaStream_t stream, size_t n, const bool* x, std::int8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_u32(cudaStream_t stream, size_t n, const bool* x, std::uint32_t* out) {
-  return detail::start(::cast_bool_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_bool_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_u32_strided(
     cudaStream_t stream, size_t n, const bool* x, std::uint32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_bool_u8(cudaStream_t stream, size_t n, const bool* x, std::uint8_t* out) {
-  return detail::start(::cast_bool_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_bool_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_bool_u8_strided(
     cudaStream_t stream, size_t n, const bool* x, std::uint8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_bool_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_bool_u8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_bf16(
     cudaStream_t stream, size_t n, const __half* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f16_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_bf16_strided(
     cudaStream_t stream, size_t n, const __half* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_bool(cudaStream_t stream, size_t n, const __half* x, bool* out) {
-  return detail::start(::cast_f16_bool, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_bool, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_bool_strided(
     cudaStream_t stream, size_t n, const __half* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_bool_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_bool_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::cast_f16_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f32(cudaStream_t stream, size_t n, const __half* x, float* out) {
-  return detail::start(::cast_f16_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f16_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f32_strided(
     cudaStream_t stream, size_t n, const __half* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f4e2m1(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f16_f4e2m1, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f4e2m1, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f4e2m1_strided(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f4e2m1_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f4e2m1_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f64(cudaStream_t stream, size_t n, const __half* x, double* out) {
-  return detail::start(::cast_f16_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f16_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f64_strided(
     cudaStream_t stream, size_t n, const __half* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f6e2m3(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f16_f6e2m3, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f6e2m3, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f6e2m3_strided(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f6e2m3_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f6e2m3_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f6e3m2(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f16_f6e3m2, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f6e3m2, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f6e3m2_strided(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f6e3m2_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f6e3m2_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e4m3(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f16_f8e4m3, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f8e4m3, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f16_f8e4m3_sat, {256, 2048}, stream, n, x, out);
+  return detail::start(
+      ::cast_f16_f8e4m3_sat, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f8e4m3_sat_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f8e4m3_sat_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f16_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f16_f8e4m3_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f16_f8e4m3_scaled, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f16_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f16_f8e4m3_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f16_f8e4m3_scaled_sat, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f16_f8e4m3_scaled_sat_strided(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f16_f8e4m3_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f16_f8e4m3_scaled_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e4m3_scaled_strided(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f16_f8e4m3_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f16_f8e4m3_scaled_strided, detail::spread(256, 16384, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f16_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f8e4m3_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f8e4m3_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz, detail::spread(256, 8192, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_sat, detail::spread(256, 8192, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_scaled(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_scaled, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_scaled_sat(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_scaled_sat, detail::spread(256, 8192, 2048, n), stream, n, x, scale,
+      out);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_scaled_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_scaled_strided(
+    cudaStream_t stream, size_t n, const __half* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_scaled_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_f16_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const __half* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f16_f8e4m3fnuz_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f16_f8e5m2(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f16_f8e5m2, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f8e5m2, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f16_f8e5m2_sat, {256, 2048}, stream, n, x, out);
+  return detail::start(
+      ::cast_f16_f8e5m2_sat, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f8e5m2_sat_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f8e5m2_sat_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f16_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f16_f8e5m2_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f16_f8e5m2_scaled, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f16_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f16_f8e5m2_scaled_sat, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f16_f8e5m2_scaled_sat, detail::spread(256, 8192, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f16_f8e5m2_scaled_sat_strided(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f16_f8e5m2_scaled_sat_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f16_f8e5m2_scaled_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x,
+      scale, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e5m2_scaled_strided(
     cudaStream_t stream, size_t n, const __half* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f16_f8e5m2_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f16_f8e5m2_scaled_strided, detail::spread(256, 16384, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f16_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __half* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f8e5m2_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f8e5m2_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_f8e8m0(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f16_f8e8m0, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_f8e8m0, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_f8e8m0_strided(
     cudaStream_t stream, size_t n, const __half* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_f8e8m0_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_f8e8m0_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i16(cudaStream_t stream, size_t n, const __half* x, std::int16_t* out) {
-  return detail::start(::cast_f16_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_i16_strided(
     cudaStream_t stream, size_t n, const __half* x, std::int16_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i32(cudaStream_t stream, size_t n, const __half* x, std::int32_t* out) {
-  return detail::start(::cast_f16_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f16_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_i32_strided(
     cudaStream_t stream, size_t n, const __half* x, std::int32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i64(cudaStream_t stream, size_t n, const __half* x, std::int64_t* out) {
-  return detail::start(::cast_f16_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f16_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_i64_strided(
     cudaStream_t stream, size_t n, const __half* x, std::int64_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_i8(cudaStream_t stream, size_t n, const __half* x, std::int8_t* out) {
-  return detail::start(::cast_f16_i8, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_i8, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_i8_strided(
     cudaStream_t stream, size_t n, const __half* x, std::int8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_i8_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_i8_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_u32(
     cudaStream_t stream, size_t n, const __half* x, std::uint32_t* out) {
-  return detail::start(::cast_f16_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f16_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_u32_strided(
     cudaStream_t stream, size_t n, const __half* x, std::uint32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f16_u8(cudaStream_t stream, size_t n, const __half* x, std::uint8_t* out) {
-  return detail::start(::cast_f16_u8, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f16_u8, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f16_u8_strided(
     cudaStream_t stream, size_t n, const __half* x, std::uint8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f16_u8_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f16_u8_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_bf16(
     cudaStream_t stream, size_t n, const float* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f32_bf16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_bf16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_bf16_strided(
     cudaStream_t stream, size_t n, const float* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_bf16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_bf16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_bool(cudaStream_t stream, size_t n, const float* x, bool* out) {
-  return detail::start(::cast_f32_bool, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_bool, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_bool_strided(
     cudaStream_t stream, size_t n, const float* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_bool_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_bool_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f16(cudaStream_t stream, size_t n, const float* x, __half* out) {
-  return detail::start(::cast_f32_f16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f16_strided(
     cudaStream_t stream, size_t n, const float* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::cast_f32_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f4e2m1(
     cudaStream_t stream, size_t n, const float* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f32_f4e2m1, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f4e2m1, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f4e2m1_strided(
     cudaStream_t stream, size_t n, const float* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f4e2m1_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f4e2m1_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f64(cudaStream_t stream, size_t n, const float* x, double* out) {
-  return detail::start(::cast_f32_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f32_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f64_strided(
     cudaStream_t stream, size_t n, const float* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f6e2m3(
     cudaStream_t stream, size_t n, const float* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f32_f6e2m3, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f6e2m3, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f6e2m3_strided(
     cudaStream_t stream, size_t n, const float* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f6e2m3_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f6e2m3_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f6e3m2(
     cudaStream_t stream, size_t n, const float* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f32_f6e3m2, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f6e3m2, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f6e3m2_strided(
     cudaStream_t stream, size_t n, const float* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f6e3m2_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f6e3m2_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e4m3(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f32_f8e4m3, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f8e4m3, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e4m3_sat(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f32_f8e4m3_sat, {256, 1024}, stream, n, x, out);
+  return detail::start(
+      ::cast_f32_f8e4m3_sat, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f8e4m3_sat_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f8e4m3_sat_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f32_f8e4m3_scaled, {256, 1024}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f32_f8e4m3_scaled, detail::spread(256, 4096, 1024, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f32_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f32_f8e4m3_scaled_sat, {256, 1024}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f32_f8e4m3_scaled_sat, detail::spread(256, 4096, 1024, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f32_f8e4m3_scaled_sat_strided(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f32_f8e4m3_scaled_sat_strided, {256, 2048}, stream, n, x, scale, out, layout);
+      ::cast_f32_f8e4m3_scaled_sat_strided, detail::spread(256, 8192, 1024, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f32_f8e4m3_scaled_strided(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f32_f8e4m3_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+      ::cast_f32_f8e4m3_scaled_strided, detail::spread(256, 8192, 1024, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f32_f8e4m3_strided(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f8e4m3_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f8e4m3_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz, detail::spread(256, 4096, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_sat, detail::spread(256, 4096, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_sat_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_scaled(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_scaled, detail::spread(256, 4096, 1024, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_scaled_sat(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_scaled_sat, detail::spread(256, 4096, 1024, n), stream, n, x, scale,
+      out);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_scaled_sat_strided, detail::spread(256, 8192, 1024, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_scaled_strided(
+    cudaStream_t stream, size_t n, const float* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_scaled_strided, detail::spread(256, 8192, 1024, n), stream, n, x, scale,
+      out, layout);
+}
+
+inline cudaError_t cast_f32_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const float* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f32_f8e4m3fnuz_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e5m2(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f32_f8e5m2, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f8e5m2, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e5m2_sat(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f32_f8e5m2_sat, {256, 1024}, stream, n, x, out);
+  return detail::start(
+      ::cast_f32_f8e5m2_sat, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f8e5m2_sat_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f8e5m2_sat_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f32_f8e5m2_scaled, {256, 1024}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f32_f8e5m2_scaled, detail::spread(256, 4096, 1024, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f32_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f32_f8e5m2_scaled_sat, {256, 1024}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f32_f8e5m2_scaled_sat, detail::spread(256, 4096, 1024, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f32_f8e5m2_scaled_sat_strided(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f32_f8e5m2_scaled_sat_strided, {256, 2048}, stream, n, x, scale, out, layout);
+      ::cast_f32_f8e5m2_scaled_sat_strided, detail::spread(256, 8192, 1024, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f32_f8e5m2_scaled_strided(
     cudaStream_t stream, size_t n, const float* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f32_f8e5m2_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+      ::cast_f32_f8e5m2_scaled_strided, detail::spread(256, 8192, 1024, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f32_f8e5m2_strided(
     cudaStream_t stream, size_t n, const float* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f8e5m2_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f8e5m2_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_f8e8m0(
     cudaStream_t stream, size_t n, const float* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f32_f8e8m0, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_f8e8m0, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_f8e8m0_strided(
     cudaStream_t stream, size_t n, const float* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_f8e8m0_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_f8e8m0_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i16(cudaStream_t stream, size_t n, const float* x, std::int16_t* out) {
-  return detail::start(::cast_f32_i16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_i16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_i16_strided(
     cudaStream_t stream, size_t n, const float* x, std::int16_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_i16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_i16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i32(cudaStream_t stream, size_t n, const float* x, std::int32_t* out) {
-  return detail::start(::cast_f32_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_i32_strided(
     cudaStream_t stream, size_t n, const float* x, std::int32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i64(cudaStream_t stream, size_t n, const float* x, std::int64_t* out) {
-  return detail::start(::cast_f32_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f32_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_i64_strided(
     cudaStream_t stream, size_t n, const float* x, std::int64_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_i8(cudaStream_t stream, size_t n, const float* x, std::int8_t* out) {
-  return detail::start(::cast_f32_i8, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_i8, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_i8_strided(
     cudaStream_t stream, size_t n, const float* x, std::int8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_i8_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_i8_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_u32(cudaStream_t stream, size_t n, const float* x, std::uint32_t* out) {
-  return detail::start(::cast_f32_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_u32_strided(
     cudaStream_t stream, size_t n, const float* x, std::uint32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f32_u8(cudaStream_t stream, size_t n, const float* x, std::uint8_t* out) {
-  return detail::start(::cast_f32_u8, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f32_u8, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f32_u8_strided(
     cudaStream_t stream, size_t n, const float* x, std::uint8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f32_u8_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f32_u8_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_bf16(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f4e2m1_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_bf16_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_bool(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, bool* out) {
-  return detail::start(::cast_f4e2m1_bool, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_bool_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_bool_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f16(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __half* out) {
-  return detail::start(::cast_f4e2m1_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f16_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f32(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float* out) {
-  return detail::start(::cast_f4e2m1_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f32_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f4e2m1_f4e2m1, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f4e2m1_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f4e2m1_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f64(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, double* out) {
-  return detail::start(::cast_f4e2m1_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f64_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f4e2m1_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f4e2m1_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f4e2m1_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f4e2m1_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e4m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f4e2m1_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f4e2m1_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f4e2m1_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f4e2m1_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f4e2m1_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f4e2m1_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f4e2m1_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e5m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f4e2m1_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_f8e8m0_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i16(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int16_t* out) {
-  return detail::start(::cast_f4e2m1_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_i16_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i32(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int32_t* out) {
-  return detail::start(::cast_f4e2m1_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_i32_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i64(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int64_t* out) {
-  return detail::start(::cast_f4e2m1_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_i8(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int8_t* out) {
-  return detail::start(::cast_f4e2m1_i8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_i8_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_i8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_u32(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint32_t* out) {
-  return detail::start(::cast_f4e2m1_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_u32_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f4e2m1_u8(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint8_t* out) {
-  return detail::start(::cast_f4e2m1_u8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f4e2m1_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f4e2m1_u8_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f4e2m1_u8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f4e2m1_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_bf16(
     cudaStream_t stream, size_t n, const double* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f64_bf16, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_bf16, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_bf16_strided(
     cudaStream_t stream, size_t n, const double* x, __nv_bfloat16* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_bf16_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_bf16_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_bool(cudaStream_t stream, size_t n, const double* x, bool* out) {
-  return detail::start(::cast_f64_bool, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_bool, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_bool_strided(
     cudaStream_t stream, size_t n, const double* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_bool_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_bool_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f16(cudaStream_t stream, size_t n, const double* x, __half* out) {
-  return detail::start(::cast_f64_f16, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f16, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f16_strided(
     cudaStream_t stream, size_t n, const double* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f16_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f16_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f32(cudaStream_t stream, size_t n, const double* x, float* out) {
-  return detail::start(::cast_f64_f32, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f32, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f32_strided(
     cudaStream_t stream, size_t n, const double* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f32_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f32_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f4e2m1(
     cudaStream_t stream, size_t n, const double* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f64_f4e2m1, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f4e2m1, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f4e2m1_strided(
     cudaStream_t stream, size_t n, const double* x, cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f4e2m1_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f4e2m1_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::cast_f64_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f6e2m3(
     cudaStream_t stream, size_t n, const double* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f64_f6e2m3, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f6e2m3, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f6e2m3_strided(
     cudaStream_t stream, size_t n, const double* x, cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f6e2m3_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f6e2m3_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f6e3m2(
     cudaStream_t stream, size_t n, const double* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f64_f6e3m2, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f6e3m2, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f6e3m2_strided(
     cudaStream_t stream, size_t n, const double* x, cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f6e3m2_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f6e3m2_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e4m3(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f64_f8e4m3, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f8e4m3, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e4m3_sat(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f64_f8e4m3_sat, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f8e4m3_sat, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f8e4m3_sat_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f8e4m3_sat_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e4m3_scaled(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f64_f8e4m3_scaled, {256, 512}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f64_f8e4m3_scaled, detail::spread(256, 2048, 512, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f64_f8e4m3_scaled_sat(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f64_f8e4m3_scaled_sat, {256, 512}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f64_f8e4m3_scaled_sat, detail::spread(256, 2048, 512, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f64_f8e4m3_scaled_sat_strided(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f64_f8e4m3_scaled_sat_strided, {256, 1024}, stream, n, x, scale, out, layout);
+      ::cast_f64_f8e4m3_scaled_sat_strided, detail::spread(256, 4096, 512, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f64_f8e4m3_scaled_strided(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f64_f8e4m3_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+      ::cast_f64_f8e4m3_scaled_strided, detail::spread(256, 4096, 512, n), stream, n, x, scale, out,
+      layout);
 }
 
 inline cudaError_t cast_f64_f8e4m3_strided(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f8e4m3_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f8e4m3_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::cast_f64_f8e4m3fnuz, detail::spread(256, 2048, 512, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_sat, detail::spread(256, 2048, 512, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_sat_strided, detail::spread(256, 4096, 512, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_scaled(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_scaled, detail::spread(256, 2048, 512, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_scaled_sat(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_scaled_sat, detail::spread(256, 2048, 512, n), stream, n, x, scale,
+      out);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_scaled_sat_strided(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_scaled_sat_strided, detail::spread(256, 4096, 512, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_scaled_strided(
+    cudaStream_t stream, size_t n, const double* x, const float* scale, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_scaled_strided, detail::spread(256, 4096, 512, n), stream, n, x, scale,
+      out, layout);
+}
+
+inline cudaError_t cast_f64_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const double* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f64_f8e4m3fnuz_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e5m2(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f64_f8e5m2, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f8e5m2, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e5m2_sat(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f64_f8e5m2_sat, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f8e5m2_sat, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f8e5m2_sat_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f8e5m2_sat_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e5m2_scaled(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f64_f8e5m2_scaled, {256, 512}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f64_f8e5m2_scaled, detail::spread(256, 2048, 512, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f64_f8e5m2_scaled_sat(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f64_f8e5m2_scaled_sat, {256, 512}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f64_f8e5m2_scaled_sat, detail::spread(256, 2048, 512, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f64_f8e5m2_scaled_sat_strided(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f64_f8e5m2_scaled_sat_strided, {256, 1024}, stream, n, x, scale, out, layout);
+      ::cast_f64_f8e5m2_scaled_sat_strided, detail::spread(256, 4096, 512, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f64_f8e5m2_scaled_strided(
     cudaStream_t stream, size_t n, const double* x, const float* scale, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f64_f8e5m2_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+      ::cast_f64_f8e5m2_scaled_strided, detail::spread(256, 4096, 512, n), stream, n, x, scale, out,
+      layout);
 }
 
 inline cudaError_t cast_f64_f8e5m2_strided(
     cudaStream_t stream, size_t n, const double* x, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f8e5m2_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f8e5m2_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_f8e8m0(
     cudaStream_t stream, size_t n, const double* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f64_f8e8m0, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_f8e8m0, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_f8e8m0_strided(
     cudaStream_t stream, size_t n, const double* x, cuspec::f8e8m0* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_f8e8m0_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_f8e8m0_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i16(cudaStream_t stream, size_t n, const double* x, std::int16_t* out) {
-  return detail::start(::cast_f64_i16, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_i16, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_i16_strided(
     cudaStream_t stream, size_t n, const double* x, std::int16_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_i16_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_i16_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i32(cudaStream_t stream, size_t n, const double* x, std::int32_t* out) {
-  return detail::start(::cast_f64_i32, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_i32, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_i32_strided(
     cudaStream_t stream, size_t n, const double* x, std::int32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_i32_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_i32_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i64(cudaStream_t stream, size_t n, const double* x, std::int64_t* out) {
-  return detail::start(::cast_f64_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_i64_strided(
     cudaStream_t stream, size_t n, const double* x, std::int64_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_i8(cudaStream_t stream, size_t n, const double* x, std::int8_t* out) {
-  return detail::start(::cast_f64_i8, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_i8, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_i8_strided(
     cudaStream_t stream, size_t n, const double* x, std::int8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_i8_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_i8_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_u32(
     cudaStream_t stream, size_t n, const double* x, std::uint32_t* out) {
-  return detail::start(::cast_f64_u32, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_u32, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_u32_strided(
     cudaStream_t stream, size_t n, const double* x, std::uint32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_u32_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_u32_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f64_u8(cudaStream_t stream, size_t n, const double* x, std::uint8_t* out) {
-  return detail::start(::cast_f64_u8, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f64_u8, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f64_u8_strided(
     cudaStream_t stream, size_t n, const double* x, std::uint8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f64_u8_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f64_u8_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_bf16(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f6e2m3_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_bf16_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_bool(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, bool* out) {
-  return detail::start(::cast_f6e2m3_bool, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_bool_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_bool_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f16(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __half* out) {
-  return detail::start(::cast_f6e2m3_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f16_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f32(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float* out) {
-  return detail::start(::cast_f6e2m3_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f32_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f6e2m3_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f64(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, double* out) {
-  return detail::start(::cast_f6e2m3_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f64_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f6e2m3_f6e2m3, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f6e2m3_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f6e2m3_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f6e2m3_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f6e2m3_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f6e2m3_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e4m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f6e2m3_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e2m3_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f6e2m3_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f6e2m3_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f6e2m3_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f6e2m3_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f6e2m3_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e5m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f6e2m3_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_f8e8m0_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i16(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int16_t* out) {
-  return detail::start(::cast_f6e2m3_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_i16_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i32(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int32_t* out) {
-  return detail::start(::cast_f6e2m3_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_i32_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i64(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int64_t* out) {
-  return detail::start(::cast_f6e2m3_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_i8(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int8_t* out) {
-  return detail::start(::cast_f6e2m3_i8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_i8_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_i8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_u32(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint32_t* out) {
-  return detail::start(::cast_f6e2m3_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_u32_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e2m3_u8(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint8_t* out) {
-  return detail::start(::cast_f6e2m3_u8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e2m3_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e2m3_u8_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e2m3_u8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e2m3_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_bf16(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f6e3m2_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_bf16_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_bool(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, bool* out) {
-  return detail::start(::cast_f6e3m2_bool, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_bool_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_bool_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f16(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __half* out) {
-  return detail::start(::cast_f6e3m2_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f16_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f32(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float* out) {
-  return detail::start(::cast_f6e3m2_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f32_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f6e3m2_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f64(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, double* out) {
-  return detail::start(::cast_f6e3m2_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f64_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f6e3m2_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f6e3m2_f6e3m2, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f6e3m2_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f6e3m2_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f6e3m2_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f6e3m2_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e4m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f6e3m2_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f6e3m2_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f6e3m2_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f6e3m2_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f6e3m2_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f6e3m2_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f6e3m2_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e5m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f6e3m2_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_f8e8m0_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i16(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int16_t* out) {
-  return detail::start(::cast_f6e3m2_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_i16_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i32(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int32_t* out) {
-  return detail::start(::cast_f6e3m2_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_i32_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i64(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int64_t* out) {
-  return detail::start(::cast_f6e3m2_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_i8(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int8_t* out) {
-  return detail::start(::cast_f6e3m2_i8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_i8_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_i8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_u32(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint32_t* out) {
-  return detail::start(::cast_f6e3m2_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_u32_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f6e3m2_u8(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint8_t* out) {
-  return detail::start(::cast_f6e3m2_u8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f6e3m2_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f6e3m2_u8_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f6e3m2_u8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f6e3m2_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_bf16(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f8e4m3_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_bf16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __nv_bfloat16* out) {
-  return detail::start(::cast_f8e4m3_bf16_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e4m3_bf16_scaled, detail::spread(256, 4096, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e4m3_bf16_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e4m3_bf16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f8e4m3_bf16_scaled_strided, detail::spread(256, 6144, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_bool(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, bool* out) {
-  return detail::start(::cast_f8e4m3_bool, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_bool_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_bool_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f16(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __half* out) {
-  return detail::start(::cast_f8e4m3_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __half* out) {
-  return detail::start(::cast_f8e4m3_f16_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e4m3_f16_scaled, detail::spread(256, 4096, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e4m3_f16_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, __half* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e4m3_f16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f8e4m3_f16_scaled_strided, detail::spread(256, 6144, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f16_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f32(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float* out) {
-  return detail::start(::cast_f8e4m3_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f32_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, float* out) {
-  return detail::start(::cast_f8e4m3_f32_scaled, {256, 1024}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e4m3_f32_scaled, detail::spread(256, 2048, 1024, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e4m3_f32_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, float* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e4m3_f32_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+      ::cast_f8e4m3_f32_scaled_strided, detail::spread(256, 3072, 1024, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f32_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f8e4m3_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f4e2m1_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f64(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, double* out) {
-  return detail::start(::cast_f8e4m3_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f64_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, double* out) {
-  return detail::start(::cast_f8e4m3_f64_scaled, {256, 512}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e4m3_f64_scaled, detail::spread(256, 1024, 512, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e4m3_f64_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, const float* scale, double* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e4m3_f64_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+      ::cast_f8e4m3_f64_scaled_strided, detail::spread(256, 1536, 512, n), stream, n, x, scale, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e4m3_f64_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f8e4m3_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f6e2m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f8e4m3_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f6e3m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f8e4m3_f8e4m3, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f8e4m3_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f8e4m3_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f8e4m3_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f8e4m3_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f8e4m3_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_f8e8m0(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f8e4m3_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_f8e8m0_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i16(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int16_t* out) {
-  return detail::start(::cast_f8e4m3_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_i16_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i32(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int32_t* out) {
-  return detail::start(::cast_f8e4m3_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_i32_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i64(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int64_t* out) {
-  return detail::start(::cast_f8e4m3_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_i64_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_i8(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int8_t* out) {
-  return detail::start(::cast_f8e4m3_i8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_i8_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_i8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_u32(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint32_t* out) {
-  return detail::start(::cast_f8e4m3_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_u32_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e4m3_u8(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint8_t* out) {
-  return detail::start(::cast_f8e4m3_u8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e4m3_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e4m3_u8_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e4m3_u8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e4m3_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_bf16(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_bfloat16* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_bf16_scaled(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale,
+    __nv_bfloat16* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_bf16_scaled, detail::spread(256, 4096, 2048, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_bf16_scaled_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale,
+    __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_bf16_scaled_strided, detail::spread(256, 6144, 2048, n), stream, n, x,
+      scale, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_bf16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_bfloat16* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_bool(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, bool* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_bool_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, bool* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f16(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __half* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f16_scaled(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale, __half* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f16_scaled, detail::spread(256, 4096, 2048, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f16_scaled_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f16_scaled_strided, detail::spread(256, 6144, 2048, n), stream, n, x, scale,
+      out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __half* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f32(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f32_scaled(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale, float* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f32_scaled, detail::spread(256, 2048, 1024, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f32_scaled_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f32_scaled_strided, detail::spread(256, 3072, 1024, n), stream, n, x, scale,
+      out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f4e2m1(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f4e2m1* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f4e2m1_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f4e2m1* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f64(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, double* out) {
+  return detail::start(::cast_f8e4m3fnuz_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f64_scaled(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale, double* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f64_scaled, detail::spread(256, 1024, 512, n), stream, n, x, scale, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f64_scaled_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, const float* scale, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f64_scaled_strided, detail::spread(256, 1536, 512, n), stream, n, x, scale,
+      out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, double* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f6e2m3(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f6e2m3* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f6e2m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f6e2m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f6e3m2(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f6e3m2* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f6e3m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f6e3m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3_sat(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e4m3* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e4m3* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e4m3fnuz_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e5m2(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e5m2_sat(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e5m2* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e5m2_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e5m2_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, __nv_fp8_e5m2* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e8m0(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e8m0* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_f8e8m0_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e8m0* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i16(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int16_t* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i16_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int16_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i32(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int32_t* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i64(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int64_t* out) {
+  return detail::start(::cast_f8e4m3fnuz_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i64_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int64_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i8(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int8_t* out) {
+  return detail::start(::cast_f8e4m3fnuz_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_i8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_u32(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::uint32_t* out) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_u32_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::uint32_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_u8(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::uint8_t* out) {
+  return detail::start(::cast_f8e4m3fnuz_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e4m3fnuz_u8_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::uint8_t* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e4m3fnuz_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_bf16(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f8e5m2_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_bf16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __nv_bfloat16* out) {
-  return detail::start(::cast_f8e5m2_bf16_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e5m2_bf16_scaled, detail::spread(256, 4096, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e5m2_bf16_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e5m2_bf16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f8e5m2_bf16_scaled_strided, detail::spread(256, 6144, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_bool(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, bool* out) {
-  return detail::start(::cast_f8e5m2_bool, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_bool_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_bool_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f16(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __half* out) {
-  return detail::start(::cast_f8e5m2_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f16_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __half* out) {
-  return detail::start(::cast_f8e5m2_f16_scaled, {256, 2048}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e5m2_f16_scaled, detail::spread(256, 4096, 2048, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e5m2_f16_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, __half* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e5m2_f16_scaled_strided, {256, 4096}, stream, n, x, scale, out, layout);
+      ::cast_f8e5m2_f16_scaled_strided, detail::spread(256, 6144, 2048, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f16_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f32(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float* out) {
-  return detail::start(::cast_f8e5m2_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f32_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, float* out) {
-  return detail::start(::cast_f8e5m2_f32_scaled, {256, 1024}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e5m2_f32_scaled, detail::spread(256, 2048, 1024, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e5m2_f32_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, float* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e5m2_f32_scaled_strided, {256, 2048}, stream, n, x, scale, out, layout);
+      ::cast_f8e5m2_f32_scaled_strided, detail::spread(256, 3072, 1024, n), stream, n, x, scale,
+      out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f32_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f4e2m1(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f8e5m2_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f4e2m1_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f64(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, double* out) {
-  return detail::start(::cast_f8e5m2_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f64_scaled(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, double* out) {
-  return detail::start(::cast_f8e5m2_f64_scaled, {256, 512}, stream, n, x, scale, out);
+  return detail::start(
+      ::cast_f8e5m2_f64_scaled, detail::spread(256, 1024, 512, n), stream, n, x, scale, out);
 }
 
 inline cudaError_t cast_f8e5m2_f64_scaled_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, const float* scale, double* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::cast_f8e5m2_f64_scaled_strided, {256, 1024}, stream, n, x, scale, out, layout);
+      ::cast_f8e5m2_f64_scaled_strided, detail::spread(256, 1536, 512, n), stream, n, x, scale, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e5m2_f64_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f6e2m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f8e5m2_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f6e2m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f6e3m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f8e5m2_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f6e3m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f8e5m2_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e4m3_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f8e5m2_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e5m2_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e5m2_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e5m2_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e5m2_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f8e5m2_f8e5m2, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e5m2_sat(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f8e5m2_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f8e5m2_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f8e5m2_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f8e5m2_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_f8e8m0(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f8e5m2_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_f8e8m0_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i16(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int16_t* out) {
-  return detail::start(::cast_f8e5m2_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_i16_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i32(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int32_t* out) {
-  return detail::start(::cast_f8e5m2_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_i32_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i64(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int64_t* out) {
-  return detail::start(::cast_f8e5m2_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_i64_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_i8(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int8_t* out) {
-  return detail::start(::cast_f8e5m2_i8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_i8_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_i8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_u32(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint32_t* out) {
-  return detail::start(::cast_f8e5m2_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_u32_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e5m2_u8(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint8_t* out) {
-  return detail::start(::cast_f8e5m2_u8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e5m2_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e5m2_u8_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e5m2_u8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e5m2_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_bf16(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_bfloat16* out) {
-  return detail::start(::cast_f8e8m0_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_bf16_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_bool(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, bool* out) {
-  return detail::start(::cast_f8e8m0_bool, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_bool_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_bool_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_bool_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f16(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __half* out) {
-  return detail::start(::cast_f8e8m0_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f16_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f32(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, float* out) {
-  return detail::start(::cast_f8e8m0_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f32_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_f8e8m0_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f64(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, double* out) {
-  return detail::start(::cast_f8e8m0_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f64_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_f8e8m0_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_f8e8m0_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e4m3(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f8e8m0_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e4m3_sat(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_f8e8m0_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e4m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_f8e8m0_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_f8e8m0_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_f8e8m0_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_f8e8m0_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e5m2(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f8e8m0_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e5m2_sat(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_f8e8m0_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(
+      ::cast_f8e8m0_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e5m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_f8e8m0(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_f8e8m0_f8e8m0, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_f8e8m0_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_f8e8m0_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_f8e8m0_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i16(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int16_t* out) {
-  return detail::start(::cast_f8e8m0_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_i16_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i32(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int32_t* out) {
-  return detail::start(::cast_f8e8m0_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_i32_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i64(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int64_t* out) {
-  return detail::start(::cast_f8e8m0_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_i8(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int8_t* out) {
-  return detail::start(::cast_f8e8m0_i8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_i8_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_i8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_u32(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint32_t* out) {
-  return detail::start(::cast_f8e8m0_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_u32_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_f8e8m0_u8(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint8_t* out) {
-  return detail::start(::cast_f8e8m0_u8, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_f8e8m0_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_f8e8m0_u8_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_f8e8m0_u8_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_f8e8m0_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_bf16(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_bfloat16* out) {
-  return detail::start(::cast_i16_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_bf16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_bool(cudaStream_t stream, size_t n, const std::int16_t* x, bool* out) {
-  return detail::start(::cast_i16_bool, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_bool, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_bool_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_bool_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_bool_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f16(cudaStream_t stream, size_t n, const std::int16_t* x, __half* out) {
-  return detail::start(::cast_i16_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f32(cudaStream_t stream, size_t n, const std::int16_t* x, float* out) {
-  return detail::start(::cast_i16_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i16_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f32_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f4e2m1(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_i16_f4e2m1, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f4e2m1, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f4e2m1_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f4e2m1_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f64(cudaStream_t stream, size_t n, const std::int16_t* x, double* out) {
-  return detail::start(::cast_i16_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i16_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f64_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f6e2m3(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_i16_f6e2m3, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f6e2m3, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f6e2m3_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f6e2m3_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f6e3m2(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_i16_f6e3m2, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f6e3m2, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f6e3m2_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f6e3m2_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f8e4m3(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i16_f8e4m3, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f8e4m3, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i16_f8e4m3_sat, {256, 2048}, stream, n, x, out);
+  return detail::start(
+      ::cast_i16_f8e4m3_sat, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f8e4m3_sat_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f8e4m3_sat_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_i16_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f8e4m3_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f8e4m3_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i16_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_i16_f8e4m3fnuz, detail::spread(256, 8192, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_i16_f8e4m3fnuz_sat, detail::spread(256, 8192, 2048, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i16_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i16_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_i16_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i16_f8e4m3fnuz_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_i16_f8e5m2(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i16_f8e5m2, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f8e5m2, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i16_f8e5m2_sat, {256, 2048}, stream, n, x, out);
+  return detail::start(
+      ::cast_i16_f8e5m2_sat, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f8e5m2_sat_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f8e5m2_sat_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t cast_i16_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f8e5m2_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f8e5m2_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_f8e8m0(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_i16_f8e8m0, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_f8e8m0, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_f8e8m0_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_f8e8m0_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::cast_i16_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i32(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int32_t* out) {
-  return detail::start(::cast_i16_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i16_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_i32_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i64(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int64_t* out) {
-  return detail::start(::cast_i16_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i16_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_i64_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_i8(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int8_t* out) {
-  return detail::start(::cast_i16_i8, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_i8, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_i8_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_i8_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_i8_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_u32(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::uint32_t* out) {
-  return detail::start(::cast_i16_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i16_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_u32_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i16_u8(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::uint8_t* out) {
-  return detail::start(::cast_i16_u8, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i16_u8, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i16_u8_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i16_u8_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i16_u8_strided, detail::spread(256, 12288, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_bf16(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_bfloat16* out) {
-  return detail::start(::cast_i32_bf16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_bf16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_bf16_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_bf16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_bf16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_bool(cudaStream_t stream, size_t n, const std::int32_t* x, bool* out) {
-  return detail::start(::cast_i32_bool, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_bool, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_bool_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_bool_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_bool_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f16(cudaStream_t stream, size_t n, const std::int32_t* x, __half* out) {
-  return detail::start(::cast_i32_f16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f16_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f32(cudaStream_t stream, size_t n, const std::int32_t* x, float* out) {
-  return detail::start(::cast_i32_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f4e2m1(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_i32_f4e2m1, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f4e2m1, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f4e2m1_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f4e2m1_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f64(cudaStream_t stream, size_t n, const std::int32_t* x, double* out) {
-  return detail::start(::cast_i32_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i32_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f64_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f6e2m3(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_i32_f6e2m3, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f6e2m3, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f6e2m3_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f6e2m3_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f6e3m2(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_i32_f6e3m2, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f6e3m2, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f6e3m2_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f6e3m2_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e4m3(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i32_f8e4m3, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f8e4m3, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i32_f8e4m3_sat, {256, 1024}, stream, n, x, out);
+  return detail::start(
+      ::cast_i32_f8e4m3_sat, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f8e4m3_sat_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f8e4m3_sat_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f8e4m3_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f8e4m3_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i32_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_i32_f8e4m3fnuz, detail::spread(256, 4096, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_i32_f8e4m3fnuz_sat, detail::spread(256, 4096, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i32_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i32_f8e4m3fnuz_sat_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_i32_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i32_f8e4m3fnuz_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e5m2(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i32_f8e5m2, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f8e5m2, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i32_f8e5m2_sat, {256, 1024}, stream, n, x, out);
+  return detail::start(
+      ::cast_i32_f8e5m2_sat, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f8e5m2_sat_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f8e5m2_sat_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f8e5m2_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f8e5m2_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_f8e8m0(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_i32_f8e8m0, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_f8e8m0, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_f8e8m0_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_f8e8m0_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i16(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int16_t* out) {
-  return detail::start(::cast_i32_i16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_i16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_i16_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_i16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_i16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::cast_i32_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i64(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int64_t* out) {
-  return detail::start(::cast_i32_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i32_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_i64_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_i8(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int8_t* out) {
-  return detail::start(::cast_i32_i8, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_i8, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_i8_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_i8_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_i8_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_u32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::uint32_t* out) {
-  return detail::start(::cast_i32_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_u32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i32_u8(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::uint8_t* out) {
-  return detail::start(::cast_i32_u8, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i32_u8, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i32_u8_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i32_u8_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i32_u8_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_bf16(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_bfloat16* out) {
-  return detail::start(::cast_i64_bf16, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_bf16, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_bf16_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_bf16_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_bf16_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_bool(cudaStream_t stream, size_t n, const std::int64_t* x, bool* out) {
-  return detail::start(::cast_i64_bool, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_bool, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_bool_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_bool_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_bool_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f16(cudaStream_t stream, size_t n, const std::int64_t* x, __half* out) {
-  return detail::start(::cast_i64_f16, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f16, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f16_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f16_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f16_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f32(cudaStream_t stream, size_t n, const std::int64_t* x, float* out) {
-  return detail::start(::cast_i64_f32, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f32, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f32_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f32_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f32_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f4e2m1(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_i64_f4e2m1, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f4e2m1, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f4e2m1_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f4e2m1_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f64(cudaStream_t stream, size_t n, const std::int64_t* x, double* out) {
-  return detail::start(::cast_i64_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f6e2m3(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_i64_f6e2m3, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f6e2m3, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f6e2m3_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f6e2m3_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f6e3m2(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_i64_f6e3m2, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f6e3m2, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f6e3m2_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f6e3m2_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e4m3(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i64_f8e4m3, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f8e4m3, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i64_f8e4m3_sat, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f8e4m3_sat, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f8e4m3_sat_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f8e4m3_sat_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f8e4m3_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f8e4m3_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i64_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::cast_i64_f8e4m3fnuz, detail::spread(256, 2048, 512, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_i64_f8e4m3fnuz_sat, detail::spread(256, 2048, 512, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i64_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i64_f8e4m3fnuz_sat_strided, detail::spread(256, 4096, 512, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_i64_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i64_f8e4m3fnuz_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e5m2(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i64_f8e5m2, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f8e5m2, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i64_f8e5m2_sat, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f8e5m2_sat, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f8e5m2_sat_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f8e5m2_sat_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f8e5m2_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f8e5m2_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_f8e8m0(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_i64_f8e8m0, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_f8e8m0, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_f8e8m0_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_f8e8m0_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i16(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int16_t* out) {
-  return detail::start(::cast_i64_i16, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_i16, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_i16_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_i16_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_i16_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i32(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int32_t* out) {
-  return detail::start(::cast_i64_i32, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_i32, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_i32_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_i32_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_i32_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::cast_i64_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_i8(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int8_t* out) {
-  return detail::start(::cast_i64_i8, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_i8, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_i8_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_i8_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_i8_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_u32(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint32_t* out) {
-  return detail::start(::cast_i64_u32, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_u32, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_u32_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_u32_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_u32_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i64_u8(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint8_t* out) {
-  return detail::start(::cast_i64_u8, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i64_u8, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i64_u8_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i64_u8_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i64_u8_strided, detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_bf16(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_bfloat16* out) {
-  return detail::start(::cast_i8_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i8_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_bf16_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_bool(cudaStream_t stream, size_t n, const std::int8_t* x, bool* out) {
-  return detail::start(::cast_i8_bool, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_i8_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_bool_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_bool_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_bool_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f16(cudaStream_t stream, size_t n, const std::int8_t* x, __half* out) {
-  return detail::start(::cast_i8_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i8_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f16_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f32(cudaStream_t stream, size_t n, const std::int8_t* x, float* out) {
-  return detail::start(::cast_i8_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i8_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f32_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f4e2m1(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_i8_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f64(cudaStream_t stream, size_t n, const std::int8_t* x, double* out) {
-  return detail::start(::cast_i8_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i8_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f64_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f6e2m3(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_i8_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f6e3m2(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_i8_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e4m3(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i8_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_i8_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_i8_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::cast_i8_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_i8_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_i8_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i8_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_i8_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_i8_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e5m2(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i8_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_i8_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_f8e8m0(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_i8_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_i8_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i16(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int16_t* out) {
-  return detail::start(::cast_i8_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_i8_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_i16_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i32(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int32_t* out) {
-  return detail::start(::cast_i8_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i8_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_i32_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i64(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int64_t* out) {
-  return detail::start(::cast_i8_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_i8_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_i64_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::cast_i8_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_i8_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_u32(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::uint32_t* out) {
-  return detail::start(::cast_i8_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_i8_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_u32_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_i8_u8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::uint8_t* out) {
-  return detail::start(::cast_i8_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_i8_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_i8_u8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_i8_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_i8_u8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_bf16(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_bfloat16* out) {
-  return detail::start(::cast_u32_bf16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_bf16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_bf16_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_bf16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_bf16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_bool(cudaStream_t stream, size_t n, const std::uint32_t* x, bool* out) {
-  return detail::start(::cast_u32_bool, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_bool, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_bool_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_bool_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_bool_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f16(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __half* out) {
-  return detail::start(::cast_u32_f16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f16_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f32(cudaStream_t stream, size_t n, const std::uint32_t* x, float* out) {
-  return detail::start(::cast_u32_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f4e2m1(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_u32_f4e2m1, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f4e2m1, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f4e2m1_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f4e2m1_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f64(
     cudaStream_t stream, size_t n, const std::uint32_t* x, double* out) {
-  return detail::start(::cast_u32_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_u32_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f64_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f6e2m3(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_u32_f6e2m3, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f6e2m3, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f6e2m3_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f6e2m3_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f6e3m2(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_u32_f6e3m2, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f6e3m2, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f6e3m2_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f6e3m2_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e4m3(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_u32_f8e4m3, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f8e4m3, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_u32_f8e4m3_sat, {256, 1024}, stream, n, x, out);
+  return detail::start(
+      ::cast_u32_f8e4m3_sat, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f8e4m3_sat_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f8e4m3_sat_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f8e4m3_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f8e4m3_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_u32_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_u32_f8e4m3fnuz, detail::spread(256, 4096, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_u32_f8e4m3fnuz_sat, detail::spread(256, 4096, 1024, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_u32_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_u32_f8e4m3fnuz_sat_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_u32_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_u32_f8e4m3fnuz_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e5m2(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_u32_f8e5m2, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f8e5m2, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_u32_f8e5m2_sat, {256, 1024}, stream, n, x, out);
+  return detail::start(
+      ::cast_u32_f8e5m2_sat, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f8e5m2_sat_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f8e5m2_sat_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f8e5m2_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f8e5m2_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_f8e8m0(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_u32_f8e8m0, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_f8e8m0, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_f8e8m0_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_f8e8m0_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i16(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int16_t* out) {
-  return detail::start(::cast_u32_i16, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_i16, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_i16_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_i16_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_i16_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int32_t* out) {
-  return detail::start(::cast_u32_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_i32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i64(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int64_t* out) {
-  return detail::start(::cast_u32_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_u32_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_i64_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_i8(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int8_t* out) {
-  return detail::start(::cast_u32_i8, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_i8, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_i8_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_i8_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_i8_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  return detail::start(::cast_u32_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u32_u8(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint8_t* out) {
-  return detail::start(::cast_u32_u8, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u32_u8, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u32_u8_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u32_u8_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u32_u8_strided, detail::spread(256, 6144, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_bf16(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_bfloat16* out) {
-  return detail::start(::cast_u8_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_u8_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_bf16_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_bf16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_bool(cudaStream_t stream, size_t n, const std::uint8_t* x, bool* out) {
-  return detail::start(::cast_u8_bool, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_u8_bool, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_bool_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, bool* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_bool_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_bool_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f16(cudaStream_t stream, size_t n, const std::uint8_t* x, __half* out) {
-  return detail::start(::cast_u8_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_u8_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f16_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f32(cudaStream_t stream, size_t n, const std::uint8_t* x, float* out) {
-  return detail::start(::cast_u8_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u8_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f32_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f4e2m1(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f4e2m1* out) {
-  return detail::start(::cast_u8_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f64(cudaStream_t stream, size_t n, const std::uint8_t* x, double* out) {
-  return detail::start(::cast_u8_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_u8_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f64_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f6e2m3(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e2m3* out) {
-  return detail::start(::cast_u8_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f6e3m2(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e3m2* out) {
-  return detail::start(::cast_u8_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e4m3(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_u8_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cast_u8_f8e4m3_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f8e4m3_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f8e4m3_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f8e4m3_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cast_u8_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::cast_u8_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f8e4m3fnuz_sat(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::cast_u8_f8e4m3fnuz_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cast_u8_f8e4m3fnuz_sat_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_u8_f8e4m3fnuz_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
+}
+
+inline cudaError_t cast_u8_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cast_u8_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e5m2(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_u8_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cast_u8_f8e5m2_sat, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f8e5m2_sat, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f8e5m2_sat_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f8e5m2_sat_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_f8e8m0(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e8m0* out) {
-  return detail::start(::cast_u8_f8e8m0, {256, 16384}, stream, n, x, out);
+  return detail::start(::cast_u8_f8e8m0, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, cuspec::f8e8m0* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_f8e8m0_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_f8e8m0_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i16(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int16_t* out) {
-  return detail::start(::cast_u8_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cast_u8_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_i16_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_i16_strided, detail::spread(256, 6144, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i32(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int32_t* out) {
-  return detail::start(::cast_u8_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u8_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_i32_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_i32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i64(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int64_t* out) {
-  return detail::start(::cast_u8_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::cast_u8_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_i64_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_i64_strided, detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_i8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int8_t* out) {
-  return detail::start(::cast_u8_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_u8_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_i8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_u32(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint32_t* out) {
-  return detail::start(::cast_u8_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cast_u8_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_u32_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_u32_strided, detail::spread(256, 3072, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cast_u8_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  return detail::start(::cast_u8_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::cast_u8_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cast_u8_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cast_u8_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::cast_u8_u8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::ceil_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::ceil_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::ceil_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::ceil_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::ceil_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::ceil_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::ceil_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::ceil_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::ceil_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::ceil_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::ceil_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::ceil_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::ceil_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::ceil_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::ceil_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::ceil_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::ceil_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t ceil_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::ceil_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t ceil_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::ceil_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t ceil_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::ceil_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::ceil_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t ceil_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::ceil_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::ceil_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t clamp_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float min, float max,
     __nv_bfloat16* out) {
-  return detail::start(::clamp_bf16, {256, 2048}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float min, float max, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::clamp_bf16_strided, {256, 4096}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, min, max, out,
+      layout);
 }
 
 inline cudaError_t clamp_f16(
     cudaStream_t stream, size_t n, const __half* x, float min, float max, __half* out) {
-  return detail::start(::clamp_f16, {256, 2048}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f16, detail::spread(256, 4096, 2048, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, float min, float max, __half* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f16_strided, {256, 4096}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f32(
     cudaStream_t stream, size_t n, const float* x, float min, float max, float* out) {
-  return detail::start(::clamp_f32, {256, 1024}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f32, detail::spread(256, 2048, 1024, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float min, float max, float* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f32_strided, {256, 2048}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float min, float max,
     cuspec::f4e2m1* out) {
-  return detail::start(::clamp_f4e2m1, {256, 16384}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float min, float max,
     cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f4e2m1_strided, {256, 16384}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out,
+      layout);
 }
 
 inline cudaError_t clamp_f64(
     cudaStream_t stream, size_t n, const double* x, double min, double max, double* out) {
-  return detail::start(::clamp_f64, {256, 512}, stream, n, x, min, max, out);
+  return detail::start(::clamp_f64, detail::spread(256, 1024, 512, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double min, double max, double* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f64_strided, {256, 1024}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float min, float max,
     cuspec::f6e2m3* out) {
-  return detail::start(::clamp_f6e2m3, {256, 16384}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float min, float max,
     cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f6e2m3_strided, {256, 16384}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out,
+      layout);
 }
 
 inline cudaError_t clamp_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float min, float max,
     cuspec::f6e3m2* out) {
-  return detail::start(::clamp_f6e3m2, {256, 16384}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float min, float max,
     cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f6e3m2_strided, {256, 16384}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out,
+      layout);
 }
 
 inline cudaError_t clamp_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float min, float max,
     __nv_fp8_e4m3* out) {
-  return detail::start(::clamp_f8e4m3, {256, 16384}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float min, float max, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f8e4m3_strided, {256, 16384}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out,
+      layout);
+}
+
+inline cudaError_t clamp_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float min, float max,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::clamp_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
+}
+
+inline cudaError_t clamp_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float min, float max,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::clamp_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out,
+      layout);
 }
 
 inline cudaError_t clamp_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float min, float max,
     __nv_fp8_e5m2* out) {
-  return detail::start(::clamp_f8e5m2, {256, 16384}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float min, float max, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::clamp_f8e5m2_strided, {256, 16384}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out,
+      layout);
 }
 
 inline cudaError_t clamp_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t min, std::int16_t max,
     std::int16_t* out) {
-  return detail::start(::clamp_i16, {256, 2048}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_i16, detail::spread(256, 4096, 2048, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t min, std::int16_t max,
     std::int16_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_i16_strided, {256, 4096}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t min, std::int32_t max,
     std::int32_t* out) {
-  return detail::start(::clamp_i32, {256, 1024}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_i32, detail::spread(256, 2048, 1024, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t min, std::int32_t max,
     std::int32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_i32_strided, {256, 2048}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t min, std::int64_t max,
     std::int64_t* out) {
-  return detail::start(::clamp_i64, {256, 512}, stream, n, x, min, max, out);
+  return detail::start(::clamp_i64, detail::spread(256, 1024, 512, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t min, std::int64_t max,
     std::int64_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_i64_strided, {256, 1024}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t min, std::int8_t max,
     std::int8_t* out) {
-  return detail::start(::clamp_i8, {256, 4096}, stream, n, x, min, max, out);
+  return detail::start(::clamp_i8, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t min, std::int8_t max,
     std::int8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_i8_strided, {256, 8192}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t min, std::uint32_t max,
     std::uint32_t* out) {
-  return detail::start(::clamp_u32, {256, 1024}, stream, n, x, min, max, out);
+  return detail::start(
+      ::clamp_u32, detail::spread(256, 2048, 1024, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t min, std::uint32_t max,
     std::uint32_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_u32_strided, {256, 2048}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t clamp_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t min, std::uint8_t max,
     std::uint8_t* out) {
-  return detail::start(::clamp_u8, {256, 4096}, stream, n, x, min, max, out);
+  return detail::start(::clamp_u8, detail::spread(256, 8192, 4096, n), stream, n, x, min, max, out);
 }
 
 inline cudaError_t clamp_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t min, std::uint8_t max,
     std::uint8_t* out, cuspec::Layout<2> layout) {
-  return detail::start(::clamp_u8_strided, {256, 8192}, stream, n, x, min, max, out, layout);
+  return detail::start(
+      ::clamp_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, min, max, out, layout);
 }
 
 inline cudaError_t conv1d_bf16(
@@ -8509,6 +10585,15 @@ inline cudaError_t conv1d_f8e4m3(
     const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out, cuspec::Sweep across) {
   return detail::start(
       ::conv1d_f8e4m3, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels,
+    const cuspec::f8e4m3fnuz* x, const cuspec::f8e4m3fnuz* weight, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep across) {
+  return detail::start(
+      ::conv1d_f8e4m3fnuz, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out,
+      across);
 }
 
 inline cudaError_t conv1d_f8e5m2(
@@ -8555,6 +10640,15 @@ inline cudaError_t conv2d_f8e4m3(
     const __nv_fp8_e4m3* weight, __nv_fp8_e4m3* out, cuspec::Sweep down, cuspec::Sweep across) {
   return detail::start(
       ::conv2d_f8e4m3, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
+      across);
+}
+
+inline cudaError_t conv2d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels,
+    const cuspec::f8e4m3fnuz* x, const cuspec::f8e4m3fnuz* weight, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv2d_f8e4m3fnuz, {256, 2048}, stream, n, in_channels, out_channels, x, weight, out, down,
       across);
 }
 
@@ -8606,6 +10700,15 @@ inline cudaError_t conv_transpose1d_f8e4m3(
       across);
 }
 
+inline cudaError_t conv_transpose1d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels,
+    const cuspec::f8e4m3fnuz* x, const cuspec::f8e4m3fnuz* weight, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose1d_f8e4m3fnuz, {256, 2048}, stream, n, in_channels, out_channels, x, weight,
+      out, across);
+}
+
 inline cudaError_t conv_transpose1d_f8e5m2(
     cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e5m2* x,
     const __nv_fp8_e5m2* weight, __nv_fp8_e5m2* out, cuspec::Sweep across) {
@@ -8654,6 +10757,15 @@ inline cudaError_t conv_transpose2d_f8e4m3(
       down, across);
 }
 
+inline cudaError_t conv_transpose2d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels,
+    const cuspec::f8e4m3fnuz* x, const cuspec::f8e4m3fnuz* weight, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(
+      ::conv_transpose2d_f8e4m3fnuz, {256, 2048}, stream, n, in_channels, out_channels, x, weight,
+      out, down, across);
+}
+
 inline cudaError_t conv_transpose2d_f8e5m2(
     cudaStream_t stream, size_t n, size_t in_channels, size_t out_channels, const __nv_fp8_e5m2* x,
     const __nv_fp8_e5m2* weight, __nv_fp8_e5m2* out, cuspec::Sweep down, cuspec::Sweep across) {
@@ -8664,7 +10776,7 @@ inline cudaError_t conv_transpose2d_f8e5m2(
 
 inline cudaError_t copy_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::copy_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::copy_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_bf16_strided(
@@ -8674,7 +10786,7 @@ inline cudaError_t copy_bf16_strided(
 }
 
 inline cudaError_t copy_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::copy_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::copy_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f16_strided(
@@ -8683,7 +10795,7 @@ inline cudaError_t copy_f16_strided(
 }
 
 inline cudaError_t copy_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::copy_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::copy_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f32_strided(
@@ -8693,7 +10805,7 @@ inline cudaError_t copy_f32_strided(
 
 inline cudaError_t copy_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::copy_f4e2m1, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f4e2m1_strided(
@@ -8703,7 +10815,7 @@ inline cudaError_t copy_f4e2m1_strided(
 }
 
 inline cudaError_t copy_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::copy_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::copy_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f64_strided(
@@ -8713,7 +10825,7 @@ inline cudaError_t copy_f64_strided(
 
 inline cudaError_t copy_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::copy_f6e2m3, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f6e2m3_strided(
@@ -8724,7 +10836,7 @@ inline cudaError_t copy_f6e2m3_strided(
 
 inline cudaError_t copy_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::copy_f6e3m2, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f6e3m2_strided(
@@ -8735,7 +10847,7 @@ inline cudaError_t copy_f6e3m2_strided(
 
 inline cudaError_t copy_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::copy_f8e4m3, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f8e4m3_strided(
@@ -8744,9 +10856,20 @@ inline cudaError_t copy_f8e4m3_strided(
   return detail::start(::copy_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
 }
 
+inline cudaError_t copy_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::copy_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t copy_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::copy_f8e4m3fnuz_strided, {256, 16384}, stream, n, x, out, layout);
+}
+
 inline cudaError_t copy_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::copy_f8e5m2, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_f8e5m2_strided(
@@ -8757,7 +10880,7 @@ inline cudaError_t copy_f8e5m2_strided(
 
 inline cudaError_t copy_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::copy_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::copy_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_i16_strided(
@@ -8768,7 +10891,7 @@ inline cudaError_t copy_i16_strided(
 
 inline cudaError_t copy_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::copy_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::copy_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_i32_strided(
@@ -8779,7 +10902,7 @@ inline cudaError_t copy_i32_strided(
 
 inline cudaError_t copy_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::copy_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::copy_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_i64_strided(
@@ -8789,7 +10912,7 @@ inline cudaError_t copy_i64_strided(
 }
 
 inline cudaError_t copy_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::copy_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_i8_strided(
@@ -8800,7 +10923,7 @@ inline cudaError_t copy_i8_strided(
 
 inline cudaError_t copy_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  return detail::start(::copy_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::copy_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_u32_strided(
@@ -8811,7 +10934,7 @@ inline cudaError_t copy_u32_strided(
 
 inline cudaError_t copy_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  return detail::start(::copy_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::copy_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t copy_u8_strided(
@@ -8822,369 +10945,442 @@ inline cudaError_t copy_u8_strided(
 
 inline cudaError_t cos_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::cos_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cos_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cos_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::cos_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::cos_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::cos_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::cos_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::cos_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::cos_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::cos_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::cos_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cos_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::cos_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::cos_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::cos_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::cos_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cos_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cos_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::cos_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cos_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cos_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::cos_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::cos_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cos_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t cos_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::cos_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t cos_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::cos_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t cos_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::cos_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::cos_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t cos_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::cos_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::cos_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t div_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  return detail::start(::div_bf16, {256, 2048}, stream, n, a, b, out);
+  return detail::start(::div_bf16, detail::spread(256, 4096, 2048, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  return detail::start(::div_f16, {256, 2048}, stream, n, a, b, out);
+  return detail::start(::div_f16, detail::spread(256, 4096, 2048, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  return detail::start(::div_f32, {256, 1024}, stream, n, a, b, out);
+  return detail::start(::div_f32, detail::spread(256, 2048, 1024, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::div_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  return detail::start(::div_f64, {256, 512}, stream, n, a, b, out);
+  return detail::start(::div_f64, detail::spread(256, 1024, 512, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f64_strided, detail::spread(256, 4096, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::div_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::div_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::div_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_f8e4m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f8e4m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t div_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(::div_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t div_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::div_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::div_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_f8e5m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_f8e5m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i16(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b,
     std::int16_t* out) {
-  return detail::start(::div_i16, {256, 2048}, stream, n, a, b, out);
+  return detail::start(::div_i16, detail::spread(256, 4096, 2048, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_i16_strided, detail::spread(256, 16384, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i32(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b,
     std::int32_t* out) {
-  return detail::start(::div_i32, {256, 1024}, stream, n, a, b, out);
+  return detail::start(::div_i32, detail::spread(256, 2048, 1024, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_i32_strided, detail::spread(256, 8192, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
-  return detail::start(::div_i64, {256, 512}, stream, n, a, b, out);
+  return detail::start(::div_i64, detail::spread(256, 1024, 512, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_i64_strided, detail::spread(256, 4096, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::div_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_i8, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_i8_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out) {
-  return detail::start(::div_u32, {256, 1024}, stream, n, a, b, out);
+  return detail::start(::div_u32, detail::spread(256, 2048, 1024, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, cuspec::Layout<3> layout) {
-  return detail::start(::div_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_u32_strided, detail::spread(256, 8192, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  return detail::start(::div_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::div_u8, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t div_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::div_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::div_u8_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t elu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float alpha, __nv_bfloat16* out) {
-  return detail::start(::elu_bf16, {256, 2048}, stream, n, x, alpha, out);
+  return detail::start(::elu_bf16, detail::spread(256, 8192, 2048, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float alpha, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_bf16_strided, {256, 4096}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f16(
     cudaStream_t stream, size_t n, const __half* x, float alpha, __half* out) {
-  return detail::start(::elu_f16, {256, 2048}, stream, n, x, alpha, out);
+  return detail::start(::elu_f16, detail::spread(256, 8192, 2048, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, float alpha, __half* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f16_strided, {256, 4096}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f32(cudaStream_t stream, size_t n, const float* x, float alpha, float* out) {
-  return detail::start(::elu_f32, {256, 1024}, stream, n, x, alpha, out);
+  return detail::start(::elu_f32, detail::spread(256, 4096, 1024, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float alpha, float* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f32_strided, {256, 2048}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float alpha, cuspec::f4e2m1* out) {
-  return detail::start(::elu_f4e2m1, {256, 16384}, stream, n, x, alpha, out);
+  return detail::start(::elu_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float alpha, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f4e2m1_strided, {256, 16384}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f64(
     cudaStream_t stream, size_t n, const double* x, double alpha, double* out) {
-  return detail::start(::elu_f64, {256, 512}, stream, n, x, alpha, out);
+  return detail::start(::elu_f64, detail::spread(256, 2048, 512, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double alpha, double* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f64_strided, {256, 1024}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float alpha, cuspec::f6e2m3* out) {
-  return detail::start(::elu_f6e2m3, {256, 16384}, stream, n, x, alpha, out);
+  return detail::start(::elu_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float alpha, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f6e2m3_strided, {256, 16384}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float alpha, cuspec::f6e3m2* out) {
-  return detail::start(::elu_f6e3m2, {256, 16384}, stream, n, x, alpha, out);
+  return detail::start(::elu_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float alpha, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f6e3m2_strided, {256, 16384}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t elu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float alpha, __nv_fp8_e4m3* out) {
-  return detail::start(::elu_f8e4m3, {256, 16384}, stream, n, x, alpha, out);
+  return detail::start(::elu_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float alpha, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f8e4m3_strided, {256, 16384}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, alpha, out, layout);
+}
+
+inline cudaError_t elu_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float alpha,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::elu_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, alpha, out);
+}
+
+inline cudaError_t elu_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float alpha,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::elu_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, alpha, out,
+      layout);
 }
 
 inline cudaError_t elu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float alpha, __nv_fp8_e5m2* out) {
-  return detail::start(::elu_f8e5m2, {256, 16384}, stream, n, x, alpha, out);
+  return detail::start(::elu_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, alpha, out);
 }
 
 inline cudaError_t elu_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float alpha, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::elu_f8e5m2_strided, {256, 16384}, stream, n, x, alpha, out, layout);
+  return detail::start(
+      ::elu_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, alpha, out, layout);
 }
 
 inline cudaError_t eq_bf16(
@@ -9195,7 +11391,8 @@ inline cudaError_t eq_bf16(
 inline cudaError_t eq_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f16(
@@ -9206,7 +11403,8 @@ inline cudaError_t eq_f16(
 inline cudaError_t eq_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f32(
@@ -9217,18 +11415,20 @@ inline cudaError_t eq_f32(
 inline cudaError_t eq_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  return detail::start(::eq_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f64(
@@ -9239,51 +11439,69 @@ inline cudaError_t eq_f64(
 inline cudaError_t eq_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  return detail::start(::eq_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  return detail::start(::eq_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  return detail::start(::eq_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t eq_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out) {
+  return detail::start(::eq_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t eq_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::eq_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  return detail::start(::eq_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i16(
@@ -9294,7 +11512,8 @@ inline cudaError_t eq_i16(
 inline cudaError_t eq_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i32(
@@ -9305,7 +11524,8 @@ inline cudaError_t eq_i32(
 inline cudaError_t eq_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i64(
@@ -9316,18 +11536,20 @@ inline cudaError_t eq_i64(
 inline cudaError_t eq_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  return detail::start(::eq_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_u32(
@@ -9338,708 +11560,851 @@ inline cudaError_t eq_u32(
 inline cudaError_t eq_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  return detail::start(::eq_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::eq_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t eq_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::eq_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::eq_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t erf_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::erf_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::erf_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::erf_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::erf_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::erf_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::erf_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::erf_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::erf_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::erf_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::erf_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::erf_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::erf_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::erf_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::erf_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::erf_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::erf_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::erf_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::erf_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::erf_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::erf_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::erf_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::erf_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::erf_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::erf_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t erf_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::erf_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t erf_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::erf_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t erf_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::erf_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::erf_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t erf_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::erf_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::erf_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::exp2_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::exp2_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::exp2_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::exp2_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::exp2_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::exp2_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::exp2_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp2_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::exp2_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::exp2_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::exp2_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp2_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::exp2_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp2_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::exp2_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp2_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t exp2_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::exp2_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t exp2_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::exp2_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp2_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::exp2_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp2_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp2_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp2_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp2_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::exp_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::exp_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::exp_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::exp_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::exp_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::exp_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::exp_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::exp_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::exp_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::exp_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::exp_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::exp_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::exp_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::exp_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::exp_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t exp_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::exp_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t exp_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::exp_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t exp_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::exp_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::exp_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t exp_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::exp_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::exp_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::expm1_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::expm1_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::expm1_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::expm1_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::expm1_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::expm1_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::expm1_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::expm1_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::expm1_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::expm1_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::expm1_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::expm1_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::expm1_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::expm1_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::expm1_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::expm1_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::expm1_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t expm1_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::expm1_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t expm1_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::expm1_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t expm1_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::expm1_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::expm1_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t expm1_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::expm1_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::expm1_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t fill_bf16(cudaStream_t stream, size_t n, float value, __nv_bfloat16* out) {
-  return detail::start(::fill_bf16, {256, 2048}, stream, n, value, out);
+  return detail::start(::fill_bf16, detail::spread(256, 4096, 2048, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_bf16_strided(
     cudaStream_t stream, size_t n, float value, __nv_bfloat16* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_bf16_strided, {256, 4096}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f16(cudaStream_t stream, size_t n, float value, __half* out) {
-  return detail::start(::fill_f16, {256, 2048}, stream, n, value, out);
+  return detail::start(::fill_f16, detail::spread(256, 4096, 2048, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f16_strided(
     cudaStream_t stream, size_t n, float value, __half* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f16_strided, {256, 4096}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f32(cudaStream_t stream, size_t n, float value, float* out) {
-  return detail::start(::fill_f32, {256, 1024}, stream, n, value, out);
+  return detail::start(::fill_f32, detail::spread(256, 2048, 1024, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f32_strided(
     cudaStream_t stream, size_t n, float value, float* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f32_strided, {256, 2048}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f4e2m1(cudaStream_t stream, size_t n, float value, cuspec::f4e2m1* out) {
-  return detail::start(::fill_f4e2m1, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_f4e2m1, detail::spread(256, 16384, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f4e2m1_strided(
     cudaStream_t stream, size_t n, float value, cuspec::f4e2m1* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f4e2m1_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f64(cudaStream_t stream, size_t n, double value, double* out) {
-  return detail::start(::fill_f64, {256, 512}, stream, n, value, out);
+  return detail::start(::fill_f64, detail::spread(256, 1024, 512, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f64_strided(
     cudaStream_t stream, size_t n, double value, double* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f64_strided, {256, 1024}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f64_strided, detail::spread(256, 1024, 512, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f6e2m3(cudaStream_t stream, size_t n, float value, cuspec::f6e2m3* out) {
-  return detail::start(::fill_f6e2m3, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_f6e2m3, detail::spread(256, 16384, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f6e2m3_strided(
     cudaStream_t stream, size_t n, float value, cuspec::f6e2m3* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f6e2m3_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f6e3m2(cudaStream_t stream, size_t n, float value, cuspec::f6e3m2* out) {
-  return detail::start(::fill_f6e3m2, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_f6e3m2, detail::spread(256, 16384, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f6e3m2_strided(
     cudaStream_t stream, size_t n, float value, cuspec::f6e3m2* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f6e3m2_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_f8e4m3(cudaStream_t stream, size_t n, float value, __nv_fp8_e4m3* out) {
-  return detail::start(::fill_f8e4m3, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f8e4m3_strided(
     cudaStream_t stream, size_t n, float value, __nv_fp8_e4m3* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f8e4m3_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f8e4m3_strided, detail::spread(256, 8192, 4096, n), stream, n, value, out, layout);
+}
+
+inline cudaError_t fill_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, float value, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::fill_f8e4m3fnuz, detail::spread(256, 16384, 4096, n), stream, n, value, out);
+}
+
+inline cudaError_t fill_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, float value, cuspec::f8e4m3fnuz* out, cuspec::Layout<1> layout) {
+  return detail::start(
+      ::fill_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, value, out,
+      layout);
 }
 
 inline cudaError_t fill_f8e5m2(cudaStream_t stream, size_t n, float value, __nv_fp8_e5m2* out) {
-  return detail::start(::fill_f8e5m2, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_f8e5m2_strided(
     cudaStream_t stream, size_t n, float value, __nv_fp8_e5m2* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_f8e5m2_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_f8e5m2_strided, detail::spread(256, 8192, 4096, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i16(cudaStream_t stream, size_t n, std::int16_t value, std::int16_t* out) {
-  return detail::start(::fill_i16, {256, 2048}, stream, n, value, out);
+  return detail::start(::fill_i16, detail::spread(256, 4096, 2048, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_i16_strided(
     cudaStream_t stream, size_t n, std::int16_t value, std::int16_t* out,
     cuspec::Layout<1> layout) {
-  return detail::start(::fill_i16_strided, {256, 4096}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i32(cudaStream_t stream, size_t n, std::int32_t value, std::int32_t* out) {
-  return detail::start(::fill_i32, {256, 1024}, stream, n, value, out);
+  return detail::start(::fill_i32, detail::spread(256, 2048, 1024, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_i32_strided(
     cudaStream_t stream, size_t n, std::int32_t value, std::int32_t* out,
     cuspec::Layout<1> layout) {
-  return detail::start(::fill_i32_strided, {256, 2048}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i64(cudaStream_t stream, size_t n, std::int64_t value, std::int64_t* out) {
-  return detail::start(::fill_i64, {256, 512}, stream, n, value, out);
+  return detail::start(::fill_i64, detail::spread(256, 1024, 512, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_i64_strided(
     cudaStream_t stream, size_t n, std::int64_t value, std::int64_t* out,
     cuspec::Layout<1> layout) {
-  return detail::start(::fill_i64_strided, {256, 1024}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_i64_strided, detail::spread(256, 1024, 512, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_i8(cudaStream_t stream, size_t n, std::int8_t value, std::int8_t* out) {
-  return detail::start(::fill_i8, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_i8, detail::spread(256, 8192, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_i8_strided(
     cudaStream_t stream, size_t n, std::int8_t value, std::int8_t* out, cuspec::Layout<1> layout) {
-  return detail::start(::fill_i8_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_u32(
     cudaStream_t stream, size_t n, std::uint32_t value, std::uint32_t* out) {
-  return detail::start(::fill_u32, {256, 1024}, stream, n, value, out);
+  return detail::start(::fill_u32, detail::spread(256, 2048, 1024, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_u32_strided(
     cudaStream_t stream, size_t n, std::uint32_t value, std::uint32_t* out,
     cuspec::Layout<1> layout) {
-  return detail::start(::fill_u32_strided, {256, 2048}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t fill_u8(cudaStream_t stream, size_t n, std::uint8_t value, std::uint8_t* out) {
-  return detail::start(::fill_u8, {256, 4096}, stream, n, value, out);
+  return detail::start(::fill_u8, detail::spread(256, 8192, 4096, n), stream, n, value, out);
 }
 
 inline cudaError_t fill_u8_strided(
     cudaStream_t stream, size_t n, std::uint8_t value, std::uint8_t* out,
     cuspec::Layout<1> layout) {
-  return detail::start(::fill_u8_strided, {256, 8192}, stream, n, value, out, layout);
+  return detail::start(
+      ::fill_u8_strided, detail::spread(256, 8192, 4096, n), stream, n, value, out, layout);
 }
 
 inline cudaError_t floor_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::floor_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::floor_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::floor_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::floor_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::floor_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::floor_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::floor_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::floor_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::floor_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::floor_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::floor_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::floor_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::floor_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::floor_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::floor_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::floor_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::floor_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::floor_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::floor_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::floor_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::floor_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::floor_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::floor_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::floor_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t floor_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::floor_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t floor_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::floor_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t floor_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::floor_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::floor_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t floor_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::floor_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::floor_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gather_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, __nv_bfloat16* out, std::int32_t* error) {
   return detail::start(
-      ::gather_bf16, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, __half* out, std::int32_t* error) {
   return detail::start(
-      ::gather_f16, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, float* out, std::int32_t* error) {
   return detail::start(
-      ::gather_f32, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, double* out, std::int32_t* error) {
   return detail::start(
-      ::gather_f64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, __nv_fp8_e4m3* out, std::int32_t* error) {
   return detail::start(
-      ::gather_f8e4m3, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t gather_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
+    const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, cuspec::f8e4m3fnuz* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::gather_f8e4m3fnuz, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, __nv_fp8_e5m2* out, std::int32_t* error) {
   return detail::start(
-      ::gather_f8e5m2, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, std::int16_t* out, std::int32_t* error) {
   return detail::start(
-      ::gather_i16, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, std::int32_t* out, std::int32_t* error) {
   return detail::start(
-      ::gather_i32, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, std::int64_t* out, std::int32_t* error) {
   return detail::start(
-      ::gather_i64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, std::int8_t* out, std::int32_t* error) {
   return detail::start(
-      ::gather_i8, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, std::uint32_t* out, std::int32_t* error) {
   return detail::start(
-      ::gather_u32, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t gather_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, std::uint8_t* out, std::int32_t* error) {
   return detail::start(
-      ::gather_u8, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::gather_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t ge_bf16(
@@ -10050,7 +12415,8 @@ inline cudaError_t ge_bf16(
 inline cudaError_t ge_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f16(
@@ -10061,7 +12427,8 @@ inline cudaError_t ge_f16(
 inline cudaError_t ge_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f32(
@@ -10072,18 +12439,20 @@ inline cudaError_t ge_f32(
 inline cudaError_t ge_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  return detail::start(::ge_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f64(
@@ -10094,51 +12463,69 @@ inline cudaError_t ge_f64(
 inline cudaError_t ge_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  return detail::start(::ge_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  return detail::start(::ge_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  return detail::start(::ge_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t ge_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out) {
+  return detail::start(::ge_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t ge_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::ge_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  return detail::start(::ge_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i16(
@@ -10149,7 +12536,8 @@ inline cudaError_t ge_i16(
 inline cudaError_t ge_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i32(
@@ -10160,7 +12548,8 @@ inline cudaError_t ge_i32(
 inline cudaError_t ge_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i64(
@@ -10171,18 +12560,20 @@ inline cudaError_t ge_i64(
 inline cudaError_t ge_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  return detail::start(::ge_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_u32(
@@ -10193,309 +12584,394 @@ inline cudaError_t ge_u32(
 inline cudaError_t ge_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  return detail::start(::ge_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ge_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ge_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ge_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ge_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gelu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::gelu_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::gelu_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::gelu_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::gelu_f16, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::gelu_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::gelu_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::gelu_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::gelu_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::gelu_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::gelu_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::gelu_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::gelu_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t gelu_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::gelu_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t gelu_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::gelu_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::gelu_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_mul_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out) {
-  return detail::start(::gelu_mul_bf16, {256, 2048}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_bf16, detail::spread(256, 4096, 2048, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_bf16_strided, {256, 4096}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_mul_f16(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out) {
-  return detail::start(::gelu_mul_f16, {256, 2048}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f16, detail::spread(256, 4096, 2048, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f16_strided(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f16_strided, {256, 4096}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_mul_f32(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out) {
-  return detail::start(::gelu_mul_f32, {256, 1024}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f32, detail::spread(256, 2048, 1024, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f32_strided(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f32_strided, {256, 2048}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
     cuspec::f4e2m1* out) {
-  return detail::start(::gelu_mul_f4e2m1, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f4e2m1_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_mul_f64(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out) {
-  return detail::start(::gelu_mul_f64, {256, 512}, stream, n, gate, up, out);
+  return detail::start(::gelu_mul_f64, detail::spread(256, 1024, 512, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f64_strided(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f64_strided, {256, 1024}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f64_strided, detail::spread(256, 4096, 512, n), stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t gelu_mul_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
     cuspec::f6e2m3* out) {
-  return detail::start(::gelu_mul_f6e2m3, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f6e2m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_mul_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
     cuspec::f6e3m2* out) {
-  return detail::start(::gelu_mul_f6e3m2, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f6e3m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_mul_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
     __nv_fp8_e4m3* out) {
-  return detail::start(::gelu_mul_f8e4m3, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f8e4m3, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f8e4m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f8e4m3_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
+}
+
+inline cudaError_t gelu_mul_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* gate, const cuspec::f8e4m3fnuz* up,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::gelu_mul_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
+}
+
+inline cudaError_t gelu_mul_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* gate, const cuspec::f8e4m3fnuz* up,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::gelu_mul_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_mul_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
     __nv_fp8_e5m2* out) {
-  return detail::start(::gelu_mul_f8e5m2, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::gelu_mul_f8e5m2, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t gelu_mul_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::gelu_mul_f8e5m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::gelu_mul_f8e5m2_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t gelu_tanh_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::gelu_tanh_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::gelu_tanh_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::gelu_tanh_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::gelu_tanh_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::gelu_tanh_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::gelu_tanh_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::gelu_tanh_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::gelu_tanh_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::gelu_tanh_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t gelu_tanh_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::gelu_tanh_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t gelu_tanh_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::gelu_tanh_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t gelu_tanh_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::gelu_tanh_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::gelu_tanh_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t gelu_tanh_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::gelu_tanh_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::gelu_tanh_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t grouped_matmul_bf16(
@@ -10559,7 +13035,8 @@ inline cudaError_t gt_bf16(
 inline cudaError_t gt_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f16(
@@ -10570,7 +13047,8 @@ inline cudaError_t gt_f16(
 inline cudaError_t gt_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f32(
@@ -10581,18 +13059,20 @@ inline cudaError_t gt_f32(
 inline cudaError_t gt_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  return detail::start(::gt_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f64(
@@ -10603,51 +13083,69 @@ inline cudaError_t gt_f64(
 inline cudaError_t gt_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  return detail::start(::gt_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  return detail::start(::gt_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  return detail::start(::gt_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t gt_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out) {
+  return detail::start(::gt_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t gt_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::gt_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  return detail::start(::gt_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i16(
@@ -10658,7 +13156,8 @@ inline cudaError_t gt_i16(
 inline cudaError_t gt_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i32(
@@ -10669,7 +13168,8 @@ inline cudaError_t gt_i32(
 inline cudaError_t gt_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i64(
@@ -10680,18 +13180,20 @@ inline cudaError_t gt_i64(
 inline cudaError_t gt_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  return detail::start(::gt_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_u32(
@@ -10702,90 +13204,98 @@ inline cudaError_t gt_u32(
 inline cudaError_t gt_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  return detail::start(::gt_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::gt_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t gt_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::gt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::gt_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t im2col_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_bf16, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_bf16, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_f16(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_f16, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_f16, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_f32(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_f32, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_f32, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_f64(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_f64, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_f64, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_f8e4m3, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_f8e4m3, {256, 32768}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t im2col_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(::im2col_f8e4m3fnuz, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_f8e5m2, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_f8e5m2, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_i16, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_i16, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_i32, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_i32, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_i64, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_i64, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_i8, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_i8, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_u32, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_u32, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t im2col_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::im2col_u8, {256, 2048}, stream, n, x, out, down, across);
+  return detail::start(::im2col_u8, {256, 32768}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t index_add_bf16(
@@ -10793,28 +13303,28 @@ inline cudaError_t index_add_bf16(
     const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_bf16, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
   return detail::start(
-      ::index_add_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_f16, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
   return detail::start(
-      ::index_add_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_f32, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
   return detail::start(
-      ::index_add_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_f64, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_f8e4m3(
@@ -10822,7 +13332,16 @@ inline cudaError_t index_add_f8e4m3(
     const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      ::index_add_f8e4m3, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t index_add_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
+    const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, const cuspec::f8e4m3fnuz* source,
+    cuspec::f8e4m3fnuz* out, std::int32_t* error) {
+  return detail::start(
+      ::index_add_f8e4m3fnuz, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
 
@@ -10831,7 +13350,7 @@ inline cudaError_t index_add_f8e5m2(
     const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      ::index_add_f8e5m2, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
 
@@ -10840,7 +13359,7 @@ inline cudaError_t index_add_i16(
     const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_i16, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_i32(
@@ -10848,7 +13367,7 @@ inline cudaError_t index_add_i32(
     const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_i32, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_i64(
@@ -10856,14 +13375,14 @@ inline cudaError_t index_add_i64(
     const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_i64, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_add_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_i8, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_u32(
@@ -10871,7 +13390,7 @@ inline cudaError_t index_add_u32(
     const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_u32, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_add_u8(
@@ -10879,91 +13398,100 @@ inline cudaError_t index_add_u8(
     const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
     std::int32_t* error) {
   return detail::start(
-      ::index_add_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
+      ::index_add_u8, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
 inline cudaError_t index_select_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, __nv_bfloat16* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_bf16, {256, 8192}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, __half* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_f16, {256, 8192}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, float* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_f32, {256, 1024}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_f32, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, double* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_f64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, __nv_fp8_e4m3* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_f8e4m3, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_f8e4m3, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
+}
+
+inline cudaError_t index_select_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
+    const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, cuspec::f8e4m3fnuz* out,
+    std::int32_t* error) {
+  return detail::start(
+      ::index_select_f8e4m3fnuz, {256, 16384}, stream, n, size, picks, inner, x, indices, out,
+      error);
 }
 
 inline cudaError_t index_select_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, __nv_fp8_e5m2* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_f8e5m2, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_f8e5m2, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, std::int16_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_i16, {256, 8192}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, std::int32_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_i32, {256, 1024}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_i32, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, std::int64_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_i64, {256, 512}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, std::int8_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_i8, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_i8, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, std::uint32_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_u32, {256, 1024}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_u32, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t index_select_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, std::uint8_t* out, std::int32_t* error) {
   return detail::start(
-      ::index_select_u8, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
+      ::index_select_u8, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
 
 inline cudaError_t layer_norm_bf16(
@@ -11006,6 +13534,15 @@ inline cudaError_t layer_norm_f8e4m3(
       bias, eps, out);
 }
 
+inline cudaError_t layer_norm_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, const cuspec::f8e4m3fnuz* bias, float eps,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::layer_norm_f8e4m3fnuz, {256, 8192, columns, false, 2147483647}, stream, n, columns, x,
+      weight, bias, eps, out);
+}
+
 inline cudaError_t layer_norm_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
     const __nv_fp8_e5m2* weight, const __nv_fp8_e5m2* bias, float eps, __nv_fp8_e5m2* out) {
@@ -11022,7 +13559,8 @@ inline cudaError_t le_bf16(
 inline cudaError_t le_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f16(
@@ -11033,7 +13571,8 @@ inline cudaError_t le_f16(
 inline cudaError_t le_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f32(
@@ -11044,18 +13583,20 @@ inline cudaError_t le_f32(
 inline cudaError_t le_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  return detail::start(::le_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f64(
@@ -11066,51 +13607,69 @@ inline cudaError_t le_f64(
 inline cudaError_t le_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  return detail::start(::le_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  return detail::start(::le_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  return detail::start(::le_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t le_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out) {
+  return detail::start(::le_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t le_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::le_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  return detail::start(::le_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i16(
@@ -11121,7 +13680,8 @@ inline cudaError_t le_i16(
 inline cudaError_t le_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i32(
@@ -11132,7 +13692,8 @@ inline cudaError_t le_i32(
 inline cudaError_t le_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i64(
@@ -11143,18 +13704,20 @@ inline cudaError_t le_i64(
 inline cudaError_t le_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  return detail::start(::le_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_u32(
@@ -11165,411 +13728,510 @@ inline cudaError_t le_u32(
 inline cudaError_t le_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  return detail::start(::le_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::le_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t le_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::le_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::le_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t leaky_relu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float negative_slope,
     __nv_bfloat16* out) {
-  return detail::start(::leaky_relu_bf16, {256, 2048}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, float negative_slope, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_bf16_strided, {256, 4096}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, negative_slope,
+      out, layout);
 }
 
 inline cudaError_t leaky_relu_f16(
     cudaStream_t stream, size_t n, const __half* x, float negative_slope, __half* out) {
-  return detail::start(::leaky_relu_f16, {256, 2048}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f16, detail::spread(256, 4096, 2048, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, float negative_slope, __half* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f16_strided, {256, 4096}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, negative_slope,
+      out, layout);
 }
 
 inline cudaError_t leaky_relu_f32(
     cudaStream_t stream, size_t n, const float* x, float negative_slope, float* out) {
-  return detail::start(::leaky_relu_f32, {256, 1024}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f32, detail::spread(256, 2048, 1024, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float negative_slope, float* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f32_strided, {256, 2048}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, negative_slope,
+      out, layout);
 }
 
 inline cudaError_t leaky_relu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float negative_slope,
     cuspec::f4e2m1* out) {
-  return detail::start(::leaky_relu_f4e2m1, {256, 16384}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, float negative_slope,
     cuspec::f4e2m1* out, cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f4e2m1_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f64(
     cudaStream_t stream, size_t n, const double* x, double negative_slope, double* out) {
-  return detail::start(::leaky_relu_f64, {256, 512}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f64, detail::spread(256, 1024, 512, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double negative_slope, double* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f64_strided, {256, 1024}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, negative_slope,
+      out, layout);
 }
 
 inline cudaError_t leaky_relu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float negative_slope,
     cuspec::f6e2m3* out) {
-  return detail::start(::leaky_relu_f6e2m3, {256, 16384}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, float negative_slope,
     cuspec::f6e2m3* out, cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f6e2m3_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float negative_slope,
     cuspec::f6e3m2* out) {
-  return detail::start(::leaky_relu_f6e3m2, {256, 16384}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, float negative_slope,
     cuspec::f6e3m2* out, cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f6e3m2_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float negative_slope,
     __nv_fp8_e4m3* out) {
-  return detail::start(::leaky_relu_f8e4m3, {256, 16384}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, float negative_slope, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f8e4m3_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      negative_slope, out, layout);
+}
+
+inline cudaError_t leaky_relu_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float negative_slope,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::leaky_relu_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, negative_slope,
+      out);
+}
+
+inline cudaError_t leaky_relu_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, float negative_slope,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<2> layout) {
+  return detail::start(
+      ::leaky_relu_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      negative_slope, out, layout);
 }
 
 inline cudaError_t leaky_relu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float negative_slope,
     __nv_fp8_e5m2* out) {
-  return detail::start(::leaky_relu_f8e5m2, {256, 16384}, stream, n, x, negative_slope, out);
+  return detail::start(
+      ::leaky_relu_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, negative_slope, out);
 }
 
 inline cudaError_t leaky_relu_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, float negative_slope, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
   return detail::start(
-      ::leaky_relu_f8e5m2_strided, {256, 16384}, stream, n, x, negative_slope, out, layout);
+      ::leaky_relu_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x,
+      negative_slope, out, layout);
 }
 
 inline cudaError_t log1p_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::log1p_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::log1p_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log1p_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::log1p_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::log1p_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::log1p_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::log1p_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::log1p_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::log1p_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::log1p_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::log1p_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::log1p_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::log1p_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::log1p_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::log1p_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::log1p_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::log1p_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t log1p_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::log1p_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t log1p_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::log1p_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log1p_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::log1p_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::log1p_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log1p_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log1p_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log1p_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::log2_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::log2_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log2_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::log2_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::log2_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::log2_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::log2_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::log2_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::log2_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::log2_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::log2_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log2_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::log2_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::log2_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::log2_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::log2_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::log2_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log2_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::log2_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::log2_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log2_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::log2_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::log2_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log2_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t log2_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::log2_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t log2_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::log2_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log2_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::log2_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::log2_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log2_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log2_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log2_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::log_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::log_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t log_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::log_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::log_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::log_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::log_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::log_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::log_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::log_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::log_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::log_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::log_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::log_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::log_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::log_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::log_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::log_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::log_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::log_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t log_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::log_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t log_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::log_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::log_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::log_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t log_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::log_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::log_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t log_softmax_bf16(
@@ -11602,6 +14264,14 @@ inline cudaError_t log_softmax_f8e4m3(
       ::log_softmax_f8e4m3, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
 }
 
+inline cudaError_t log_softmax_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::log_softmax_f8e4m3fnuz, {256, 8192, columns, false, 2147483647}, stream, n, columns, x,
+      out);
+}
+
 inline cudaError_t log_softmax_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   return detail::start(
@@ -11616,7 +14286,8 @@ inline cudaError_t lt_bf16(
 inline cudaError_t lt_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f16(
@@ -11627,7 +14298,8 @@ inline cudaError_t lt_f16(
 inline cudaError_t lt_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f32(
@@ -11638,18 +14310,20 @@ inline cudaError_t lt_f32(
 inline cudaError_t lt_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  return detail::start(::lt_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f64(
@@ -11660,51 +14334,69 @@ inline cudaError_t lt_f64(
 inline cudaError_t lt_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  return detail::start(::lt_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  return detail::start(::lt_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  return detail::start(::lt_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t lt_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out) {
+  return detail::start(::lt_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t lt_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::lt_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  return detail::start(::lt_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i16(
@@ -11715,7 +14407,8 @@ inline cudaError_t lt_i16(
 inline cudaError_t lt_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i32(
@@ -11726,7 +14419,8 @@ inline cudaError_t lt_i32(
 inline cudaError_t lt_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i64(
@@ -11737,18 +14431,20 @@ inline cudaError_t lt_i64(
 inline cudaError_t lt_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  return detail::start(::lt_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_u32(
@@ -11759,18 +14455,20 @@ inline cudaError_t lt_u32(
 inline cudaError_t lt_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  return detail::start(::lt_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::lt_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t lt_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::lt_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::lt_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t matmul_bf16(
@@ -11864,6 +14562,14 @@ inline cudaError_t max_f8e4m3(
       reduced);
 }
 
+inline cudaError_t max_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::max_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
 inline cudaError_t max_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
@@ -11906,73 +14612,79 @@ inline cudaError_t max_i8(
 inline cudaError_t max_pool2d_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_bf16, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_bf16, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_f16(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_f16, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_f16, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_f32(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_f32, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_f32, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_f64(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_f64, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_f64, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_f8e4m3, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_f8e4m3, {256, 8192}, stream, n, x, out, down, across);
+}
+
+inline cudaError_t max_pool2d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Sweep down, cuspec::Sweep across) {
+  return detail::start(::max_pool2d_f8e4m3fnuz, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_f8e5m2, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_f8e5m2, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_i16, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_i16, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_i32, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_i32, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_i64, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_i64, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_i8, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_i8, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_u32, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_u32, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_pool2d_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out, cuspec::Sweep down,
     cuspec::Sweep across) {
-  return detail::start(::max_pool2d_u8, {256, 256}, stream, n, x, out, down, across);
+  return detail::start(::max_pool2d_u8, {256, 8192}, stream, n, x, out, down, across);
 }
 
 inline cudaError_t max_u32(
@@ -11999,7 +14711,8 @@ inline cudaError_t maximum_bf16(
 inline cudaError_t maximum_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f16(
@@ -12010,7 +14723,8 @@ inline cudaError_t maximum_f16(
 inline cudaError_t maximum_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f32(
@@ -12021,19 +14735,21 @@ inline cudaError_t maximum_f32(
 inline cudaError_t maximum_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::maximum_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f64(
@@ -12044,55 +14760,75 @@ inline cudaError_t maximum_f64(
 inline cudaError_t maximum_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::maximum_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::maximum_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::maximum_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t maximum_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::maximum_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t maximum_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::maximum_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out,
+      layout);
 }
 
 inline cudaError_t maximum_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::maximum_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i16(
@@ -12104,7 +14840,8 @@ inline cudaError_t maximum_i16(
 inline cudaError_t maximum_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i32(
@@ -12116,7 +14853,8 @@ inline cudaError_t maximum_i32(
 inline cudaError_t maximum_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i64(
@@ -12128,18 +14866,20 @@ inline cudaError_t maximum_i64(
 inline cudaError_t maximum_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::maximum_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_u32(
@@ -12151,19 +14891,21 @@ inline cudaError_t maximum_u32(
 inline cudaError_t maximum_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, cuspec::Layout<3> layout) {
-  return detail::start(::maximum_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t maximum_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  return detail::start(::maximum_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::maximum_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t maximum_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::maximum_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::maximum_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mean_bf16(
@@ -12203,6 +14945,14 @@ inline cudaError_t mean_f8e4m3(
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
       ::mean_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t mean_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::mean_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12251,6 +15001,14 @@ inline cudaError_t min_f8e4m3(
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
       ::min_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t min_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::min_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -12317,7 +15075,8 @@ inline cudaError_t minimum_bf16(
 inline cudaError_t minimum_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f16(
@@ -12328,7 +15087,8 @@ inline cudaError_t minimum_f16(
 inline cudaError_t minimum_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f32(
@@ -12339,19 +15099,21 @@ inline cudaError_t minimum_f32(
 inline cudaError_t minimum_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::minimum_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f64(
@@ -12362,55 +15124,75 @@ inline cudaError_t minimum_f64(
 inline cudaError_t minimum_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::minimum_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::minimum_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::minimum_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t minimum_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::minimum_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t minimum_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::minimum_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out,
+      layout);
 }
 
 inline cudaError_t minimum_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::minimum_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i16(
@@ -12422,7 +15204,8 @@ inline cudaError_t minimum_i16(
 inline cudaError_t minimum_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i32(
@@ -12434,7 +15217,8 @@ inline cudaError_t minimum_i32(
 inline cudaError_t minimum_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i64(
@@ -12446,18 +15230,20 @@ inline cudaError_t minimum_i64(
 inline cudaError_t minimum_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::minimum_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_u32(
@@ -12469,19 +15255,21 @@ inline cudaError_t minimum_u32(
 inline cudaError_t minimum_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, cuspec::Layout<3> layout) {
-  return detail::start(::minimum_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t minimum_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  return detail::start(::minimum_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::minimum_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t minimum_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::minimum_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::minimum_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_bf16(
@@ -12493,7 +15281,8 @@ inline cudaError_t mul_bf16(
 inline cudaError_t mul_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f16(
@@ -12504,7 +15293,8 @@ inline cudaError_t mul_f16(
 inline cudaError_t mul_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f32(
@@ -12515,19 +15305,21 @@ inline cudaError_t mul_f32(
 inline cudaError_t mul_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::mul_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f64(
@@ -12538,55 +15330,73 @@ inline cudaError_t mul_f64(
 inline cudaError_t mul_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::mul_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::mul_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::mul_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t mul_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(::mul_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t mul_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::mul_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::mul_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i16(
@@ -12598,7 +15408,8 @@ inline cudaError_t mul_i16(
 inline cudaError_t mul_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i32(
@@ -12610,7 +15421,8 @@ inline cudaError_t mul_i32(
 inline cudaError_t mul_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i64(
@@ -12622,18 +15434,20 @@ inline cudaError_t mul_i64(
 inline cudaError_t mul_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::mul_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_u32(
@@ -12645,19 +15459,21 @@ inline cudaError_t mul_u32(
 inline cudaError_t mul_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, cuspec::Layout<3> layout) {
-  return detail::start(::mul_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  return detail::start(::mul_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::mul_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t mul_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::mul_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::mul_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mx_dequantize_f4e2m1_bf16(
@@ -12961,7 +15777,8 @@ inline cudaError_t ne_bf16(
 inline cudaError_t ne_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f16(
@@ -12972,7 +15789,8 @@ inline cudaError_t ne_f16(
 inline cudaError_t ne_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f32(
@@ -12983,18 +15801,20 @@ inline cudaError_t ne_f32(
 inline cudaError_t ne_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out) {
-  return detail::start(::ne_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f64(
@@ -13005,51 +15825,69 @@ inline cudaError_t ne_f64(
 inline cudaError_t ne_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out) {
-  return detail::start(::ne_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out) {
-  return detail::start(::ne_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out) {
-  return detail::start(::ne_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t ne_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out) {
+  return detail::start(::ne_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t ne_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    bool* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::ne_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out) {
-  return detail::start(::ne_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i16(
@@ -13060,7 +15898,8 @@ inline cudaError_t ne_i16(
 inline cudaError_t ne_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i32(
@@ -13071,7 +15910,8 @@ inline cudaError_t ne_i32(
 inline cudaError_t ne_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i64(
@@ -13082,18 +15922,20 @@ inline cudaError_t ne_i64(
 inline cudaError_t ne_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
-  return detail::start(::ne_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_u32(
@@ -13104,603 +15946,723 @@ inline cudaError_t ne_u32(
 inline cudaError_t ne_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out) {
-  return detail::start(::ne_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::ne_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t ne_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, bool* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::ne_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::ne_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t neg_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::neg_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::neg_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::neg_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::neg_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::neg_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::neg_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::neg_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::neg_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::neg_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::neg_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::neg_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::neg_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::neg_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::neg_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::neg_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::neg_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::neg_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::neg_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::neg_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t neg_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::neg_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t neg_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::neg_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::neg_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::neg_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::neg_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::neg_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::neg_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::neg_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::neg_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::neg_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t neg_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::neg_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::neg_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t neg_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::neg_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::neg_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t pow_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out) {
-  return detail::start(::pow_bf16, {256, 2048}, stream, n, a, b, out);
+  return detail::start(::pow_bf16, detail::spread(256, 4096, 2048, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::pow_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f16(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out) {
-  return detail::start(::pow_f16, {256, 2048}, stream, n, a, b, out);
+  return detail::start(::pow_f16, detail::spread(256, 4096, 2048, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::pow_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f32(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out) {
-  return detail::start(::pow_f32, {256, 1024}, stream, n, a, b, out);
+  return detail::start(::pow_f32, detail::spread(256, 2048, 1024, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::pow_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::pow_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::pow_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::pow_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f64(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out) {
-  return detail::start(::pow_f64, {256, 512}, stream, n, a, b, out);
+  return detail::start(::pow_f64, detail::spread(256, 1024, 512, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::pow_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f64_strided, detail::spread(256, 4096, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::pow_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::pow_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::pow_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::pow_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::pow_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::pow_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::pow_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::pow_f8e4m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::pow_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f8e4m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t pow_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(::pow_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t pow_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::pow_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::pow_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::pow_f8e5m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t pow_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::pow_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::pow_f8e5m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t reciprocal_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::reciprocal_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::reciprocal_bf16, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::reciprocal_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::reciprocal_f16, detail::spread(256, 8192, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::reciprocal_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::reciprocal_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::reciprocal_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::reciprocal_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::reciprocal_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::reciprocal_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::reciprocal_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::reciprocal_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::reciprocal_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::reciprocal_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t reciprocal_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::reciprocal_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::reciprocal_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t reciprocal_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::reciprocal_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t reciprocal_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::reciprocal_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t reciprocal_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::reciprocal_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::reciprocal_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t reciprocal_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::reciprocal_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::reciprocal_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::relu_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::relu_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::relu_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::relu_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::relu_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::relu_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::relu_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::relu_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::relu_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::relu_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::relu_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::relu_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::relu_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::relu_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::relu_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::relu_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::relu_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::relu_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::relu_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t relu_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::relu_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t relu_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::relu_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::relu_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::relu_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::relu_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::relu_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::relu_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::relu_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::relu_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::relu_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::relu_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::relu_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  return detail::start(::relu_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::relu_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t relu_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  return detail::start(::relu_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::relu_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t relu_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::relu_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::relu_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::rint_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::rint_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rint_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::rint_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::rint_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::rint_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::rint_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::rint_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::rint_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::rint_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::rint_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rint_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::rint_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::rint_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::rint_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::rint_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::rint_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rint_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::rint_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::rint_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rint_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::rint_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::rint_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rint_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t rint_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::rint_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t rint_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rint_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rint_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::rint_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::rint_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rint_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rint_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rint_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rms_norm_bf16(
@@ -13743,6 +16705,14 @@ inline cudaError_t rms_norm_f8e4m3(
       eps, out);
 }
 
+inline cudaError_t rms_norm_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, float eps, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::rms_norm_f8e4m3fnuz, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, weight,
+      eps, out);
+}
+
 inline cudaError_t rms_norm_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
     const __nv_fp8_e5m2* weight, float eps, __nv_fp8_e5m2* out) {
@@ -13779,6 +16749,13 @@ inline cudaError_t rope_f8e4m3(
     cudaStream_t stream, size_t n, size_t half, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* cos,
     const __nv_fp8_e4m3* sin, __nv_fp8_e4m3* out, cuspec::Layout<2> layout) {
   return detail::start(::rope_f8e4m3, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
+}
+
+inline cudaError_t rope_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t half, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* cos, const cuspec::f8e4m3fnuz* sin, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(::rope_f8e4m3fnuz, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
 }
 
 inline cudaError_t rope_f8e5m2(
@@ -13822,6 +16799,14 @@ inline cudaError_t rope_interleaved_f8e4m3(
       ::rope_interleaved_f8e4m3, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
 }
 
+inline cudaError_t rope_interleaved_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t half, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* cos, const cuspec::f8e4m3fnuz* sin, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rope_interleaved_f8e4m3fnuz, {256, 4096}, stream, n, half, x, cos, sin, out, layout);
+}
+
 inline cudaError_t rope_interleaved_f8e5m2(
     cudaStream_t stream, size_t n, size_t half, const __nv_fp8_e5m2* x, const __nv_fp8_e5m2* cos,
     const __nv_fp8_e5m2* sin, __nv_fp8_e5m2* out, cuspec::Layout<2> layout) {
@@ -13831,188 +16816,230 @@ inline cudaError_t rope_interleaved_f8e5m2(
 
 inline cudaError_t round_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::round_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::round_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t round_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::round_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::round_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::round_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::round_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::round_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::round_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::round_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::round_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::round_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::round_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::round_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::round_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::round_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::round_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::round_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::round_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::round_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::round_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::round_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::round_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::round_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::round_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t round_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::round_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t round_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::round_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t round_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::round_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::round_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t round_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::round_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::round_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::rsqrt_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::rsqrt_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::rsqrt_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::rsqrt_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::rsqrt_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::rsqrt_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::rsqrt_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::rsqrt_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::rsqrt_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::rsqrt_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::rsqrt_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::rsqrt_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::rsqrt_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::rsqrt_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::rsqrt_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::rsqrt_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t rsqrt_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::rsqrt_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t rsqrt_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::rsqrt_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t rsqrt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::rsqrt_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::rsqrt_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t rsqrt_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::rsqrt_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::rsqrt_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t scatter_add_bf16(
@@ -14054,6 +17081,15 @@ inline cudaError_t scatter_add_f8e4m3(
     std::int32_t* error) {
   return detail::start(
       ::scatter_add_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
+inline cudaError_t scatter_add_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
+    const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, const cuspec::f8e4m3fnuz* source,
+    cuspec::f8e4m3fnuz* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_add_f8e4m3fnuz, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
 
@@ -14154,6 +17190,15 @@ inline cudaError_t scatter_f8e4m3(
       ::scatter_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
 
+inline cudaError_t scatter_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
+    const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, const cuspec::f8e4m3fnuz* source,
+    cuspec::f8e4m3fnuz* out, std::int32_t* error) {
+  return detail::start(
+      ::scatter_f8e4m3fnuz, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
+      error);
+}
+
 inline cudaError_t scatter_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
@@ -14211,544 +17256,673 @@ inline cudaError_t scatter_u8(
 
 inline cudaError_t sigmoid_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::sigmoid_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sigmoid_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::sigmoid_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sigmoid_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::sigmoid_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::sigmoid_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::sigmoid_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::sigmoid_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::sigmoid_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::sigmoid_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::sigmoid_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sigmoid_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::sigmoid_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sigmoid_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::sigmoid_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sigmoid_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t sigmoid_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::sigmoid_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t sigmoid_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::sigmoid_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sigmoid_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::sigmoid_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sigmoid_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sigmoid_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sigmoid_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sigmoid_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::sign_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sign_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::sign_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sign_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::sign_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::sign_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::sign_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::sign_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::sign_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::sign_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::sign_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::sign_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::sign_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::sign_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sign_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::sign_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sign_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::sign_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sign_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t sign_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::sign_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t sign_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::sign_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::sign_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sign_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::sign_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sign_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::sign_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::sign_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::sign_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::sign_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::sign_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::sign_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_i8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  return detail::start(::sign_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::sign_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sign_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  return detail::start(::sign_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::sign_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sign_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sign_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::sign_u8_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::silu_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::silu_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::silu_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::silu_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::silu_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::silu_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::silu_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::silu_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::silu_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::silu_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::silu_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::silu_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::silu_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::silu_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::silu_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::silu_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::silu_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::silu_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::silu_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::silu_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::silu_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::silu_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::silu_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::silu_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t silu_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::silu_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t silu_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::silu_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::silu_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::silu_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t silu_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::silu_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::silu_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t silu_mul_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out) {
-  return detail::start(::silu_mul_bf16, {256, 2048}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_bf16, detail::spread(256, 4096, 2048, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_bf16_strided, {256, 4096}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t silu_mul_f16(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out) {
-  return detail::start(::silu_mul_f16, {256, 2048}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f16, detail::spread(256, 4096, 2048, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f16_strided(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f16_strided, {256, 4096}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t silu_mul_f32(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out) {
-  return detail::start(::silu_mul_f32, {256, 1024}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f32, detail::spread(256, 2048, 1024, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f32_strided(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f32_strided, {256, 2048}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
     cuspec::f4e2m1* out) {
-  return detail::start(::silu_mul_f4e2m1, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* gate, const cuspec::f4e2m1* up,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f4e2m1_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t silu_mul_f64(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out) {
-  return detail::start(::silu_mul_f64, {256, 512}, stream, n, gate, up, out);
+  return detail::start(::silu_mul_f64, detail::spread(256, 1024, 512, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f64_strided(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f64_strided, {256, 1024}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f64_strided, detail::spread(256, 4096, 512, n), stream, n, gate, up, out, layout);
 }
 
 inline cudaError_t silu_mul_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
     cuspec::f6e2m3* out) {
-  return detail::start(::silu_mul_f6e2m3, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* gate, const cuspec::f6e2m3* up,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f6e2m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t silu_mul_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
     cuspec::f6e3m2* out) {
-  return detail::start(::silu_mul_f6e3m2, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* gate, const cuspec::f6e3m2* up,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f6e3m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t silu_mul_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
     __nv_fp8_e4m3* out) {
-  return detail::start(::silu_mul_f8e4m3, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f8e4m3, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* gate, const __nv_fp8_e4m3* up,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f8e4m3_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f8e4m3_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
+}
+
+inline cudaError_t silu_mul_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* gate, const cuspec::f8e4m3fnuz* up,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::silu_mul_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
+}
+
+inline cudaError_t silu_mul_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* gate, const cuspec::f8e4m3fnuz* up,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::silu_mul_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t silu_mul_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
     __nv_fp8_e5m2* out) {
-  return detail::start(::silu_mul_f8e5m2, {256, 4096}, stream, n, gate, up, out);
+  return detail::start(
+      ::silu_mul_f8e5m2, detail::spread(256, 12288, 4096, n), stream, n, gate, up, out);
 }
 
 inline cudaError_t silu_mul_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* gate, const __nv_fp8_e5m2* up,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::silu_mul_f8e5m2_strided, {256, 8192}, stream, n, gate, up, out, layout);
+  return detail::start(
+      ::silu_mul_f8e5m2_strided, detail::spread(256, 32768, 4096, n), stream, n, gate, up, out,
+      layout);
 }
 
 inline cudaError_t sin_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::sin_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sin_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sin_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::sin_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sin_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::sin_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::sin_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::sin_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::sin_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::sin_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::sin_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sin_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::sin_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::sin_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::sin_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::sin_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sin_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sin_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::sin_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sin_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sin_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::sin_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sin_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sin_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t sin_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::sin_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t sin_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::sin_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sin_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::sin_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sin_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sin_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sin_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sin_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softmax_bf16(
@@ -14781,6 +17955,13 @@ inline cudaError_t softmax_f8e4m3(
       ::softmax_f8e4m3, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
 }
 
+inline cudaError_t softmax_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::softmax_f8e4m3fnuz, {256, 8192, columns, false, 2147483647}, stream, n, columns, x, out);
+}
+
 inline cudaError_t softmax_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   return detail::start(
@@ -14789,347 +17970,418 @@ inline cudaError_t softmax_f8e5m2(
 
 inline cudaError_t softplus_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::softplus_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::softplus_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::softplus_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::softplus_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::softplus_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::softplus_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::softplus_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::softplus_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::softplus_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::softplus_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::softplus_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::softplus_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::softplus_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::softplus_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::softplus_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t softplus_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::softplus_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::softplus_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t softplus_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::softplus_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t softplus_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::softplus_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out,
+      layout);
 }
 
 inline cudaError_t softplus_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::softplus_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::softplus_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t softplus_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::softplus_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::softplus_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::sqrt_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sqrt_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::sqrt_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::sqrt_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::sqrt_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::sqrt_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::sqrt_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::sqrt_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::sqrt_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::sqrt_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::sqrt_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sqrt_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::sqrt_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sqrt_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::sqrt_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::sqrt_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t sqrt_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::sqrt_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t sqrt_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::sqrt_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sqrt_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::sqrt_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::sqrt_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t sqrt_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::sqrt_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::sqrt_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::square_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::square_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t square_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::square_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::square_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::square_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::square_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::square_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::square_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::square_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::square_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::square_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::square_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::square_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::square_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::square_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::square_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::square_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::square_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::square_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t square_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::square_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t square_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::square_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::square_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::square_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i16(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out) {
-  return detail::start(::square_i16, {256, 2048}, stream, n, x, out);
+  return detail::start(::square_i16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t square_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int16_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_i16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_i16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i32(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out) {
-  return detail::start(::square_i32, {256, 1024}, stream, n, x, out);
+  return detail::start(::square_i32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t square_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_i32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_i32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
-  return detail::start(::square_i64, {256, 512}, stream, n, x, out);
+  return detail::start(::square_i64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t square_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_i64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_i64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
-  return detail::start(::square_i8, {256, 4096}, stream, n, x, out);
+  return detail::start(::square_i8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_i8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_i8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_u32(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out) {
-  return detail::start(::square_u32, {256, 1024}, stream, n, x, out);
+  return detail::start(::square_u32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t square_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::uint32_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_u32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_u32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t square_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out) {
-  return detail::start(::square_u8, {256, 4096}, stream, n, x, out);
+  return detail::start(::square_u8, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t square_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::uint8_t* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::square_u8_strided, {256, 8192}, stream, n, x, out, layout);
+  return detail::start(
+      ::square_u8_strided, detail::spread(256, 8192, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t sub_bf16(
@@ -15141,7 +18393,8 @@ inline cudaError_t sub_bf16(
 inline cudaError_t sub_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_bf16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f16(
@@ -15152,7 +18405,8 @@ inline cudaError_t sub_f16(
 inline cudaError_t sub_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_f16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f32(
@@ -15163,19 +18417,21 @@ inline cudaError_t sub_f32(
 inline cudaError_t sub_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_f32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out) {
-  return detail::start(::sub_f4e2m1, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_f4e2m1, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* a, const cuspec::f4e2m1* b,
     cuspec::f4e2m1* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_f4e2m1_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f4e2m1_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f64(
@@ -15186,55 +18442,73 @@ inline cudaError_t sub_f64(
 inline cudaError_t sub_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_f64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out) {
-  return detail::start(::sub_f6e2m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_f6e2m3, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* a, const cuspec::f6e2m3* b,
     cuspec::f6e2m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_f6e2m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f6e2m3_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out) {
-  return detail::start(::sub_f6e3m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_f6e3m2, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* a, const cuspec::f6e3m2* b,
     cuspec::f6e3m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_f6e3m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f6e3m2_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out) {
-  return detail::start(::sub_f8e4m3, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b,
     __nv_fp8_e4m3* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_f8e4m3_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
+}
+
+inline cudaError_t sub_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out) {
+  return detail::start(::sub_f8e4m3fnuz, detail::spread(256, 12288, 4096, n), stream, n, a, b, out);
+}
+
+inline cudaError_t sub_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* a, const cuspec::f8e4m3fnuz* b,
+    cuspec::f8e4m3fnuz* out, cuspec::Layout<3> layout) {
+  return detail::start(
+      ::sub_f8e4m3fnuz_strided, detail::spread(256, 32768, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out) {
-  return detail::start(::sub_f8e5m2, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b,
     __nv_fp8_e5m2* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_f8e5m2_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i16(
@@ -15246,7 +18520,8 @@ inline cudaError_t sub_i16(
 inline cudaError_t sub_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_i16_strided, {256, 4096}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i32(
@@ -15258,7 +18533,8 @@ inline cudaError_t sub_i32(
 inline cudaError_t sub_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_i32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i64(
@@ -15270,18 +18546,20 @@ inline cudaError_t sub_i64(
 inline cudaError_t sub_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_i64_strided, {256, 1024}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_i64_strided, detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::sub_i8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_i8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_i8_strided(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_i8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_u32(
@@ -15293,19 +18571,21 @@ inline cudaError_t sub_u32(
 inline cudaError_t sub_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, cuspec::Layout<3> layout) {
-  return detail::start(::sub_u32_strided, {256, 2048}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_u8(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b,
     std::uint8_t* out) {
-  return detail::start(::sub_u8, {256, 4096}, stream, n, a, b, out);
+  return detail::start(::sub_u8, detail::spread(256, 8192, 4096, n), stream, n, a, b, out);
 }
 
 inline cudaError_t sub_u8_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* a, const std::uint8_t* b, std::uint8_t* out,
     cuspec::Layout<3> layout) {
-  return detail::start(::sub_u8_strided, {256, 8192}, stream, n, a, b, out, layout);
+  return detail::start(
+      ::sub_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sum_bf16(
@@ -15345,6 +18625,14 @@ inline cudaError_t sum_f8e4m3(
     void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
   return detail::start(
       ::sum_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
+      reduced);
+}
+
+inline cudaError_t sum_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, void* workspace, cuspec::Layout<1> kept, cuspec::Layout<1> reduced) {
+  return detail::start(
+      ::sum_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
 
@@ -15404,195 +18692,237 @@ inline cudaError_t sum_u8(
 
 inline cudaError_t tanh_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::tanh_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::tanh_bf16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::tanh_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_bf16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::tanh_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::tanh_f16, detail::spread(256, 12288, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f16_strided, detail::spread(256, 16384, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::tanh_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::tanh_f32, detail::spread(256, 4096, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f32_strided, detail::spread(256, 8192, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::tanh_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::tanh_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::tanh_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::tanh_f64, detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f64_strided, detail::spread(256, 4096, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::tanh_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::tanh_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::tanh_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::tanh_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::tanh_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::tanh_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t tanh_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::tanh_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t tanh_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::tanh_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t tanh_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::tanh_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::tanh_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t tanh_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::tanh_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::tanh_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
-  return detail::start(::trunc_bf16, {256, 2048}, stream, n, x, out);
+  return detail::start(::trunc_bf16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::trunc_bf16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_bf16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f16(cudaStream_t stream, size_t n, const __half* x, __half* out) {
-  return detail::start(::trunc_f16, {256, 2048}, stream, n, x, out);
+  return detail::start(::trunc_f16, detail::spread(256, 4096, 2048, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f16_strided(
     cudaStream_t stream, size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f16_strided, {256, 4096}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f16_strided, detail::spread(256, 4096, 2048, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f32(cudaStream_t stream, size_t n, const float* x, float* out) {
-  return detail::start(::trunc_f32, {256, 1024}, stream, n, x, out);
+  return detail::start(::trunc_f32, detail::spread(256, 2048, 1024, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f32_strided(
     cudaStream_t stream, size_t n, const float* x, float* out, cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f32_strided, {256, 2048}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f32_strided, detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f4e2m1(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out) {
-  return detail::start(::trunc_f4e2m1, {256, 16384}, stream, n, x, out);
+  return detail::start(::trunc_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f4e2m1_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, cuspec::f4e2m1* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f4e2m1_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f4e2m1_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f64(cudaStream_t stream, size_t n, const double* x, double* out) {
-  return detail::start(::trunc_f64, {256, 512}, stream, n, x, out);
+  return detail::start(::trunc_f64, detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f64_strided(
     cudaStream_t stream, size_t n, const double* x, double* out, cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f64_strided, {256, 1024}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f64_strided, detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f6e2m3(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out) {
-  return detail::start(::trunc_f6e2m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::trunc_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f6e2m3_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, cuspec::f6e2m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f6e2m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f6e2m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f6e3m2(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out) {
-  return detail::start(::trunc_f6e3m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::trunc_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f6e3m2_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, cuspec::f6e3m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f6e3m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f6e3m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f8e4m3(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
-  return detail::start(::trunc_f8e4m3, {256, 16384}, stream, n, x, out);
+  return detail::start(::trunc_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f8e4m3_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f8e4m3_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f8e4m3_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
+}
+
+inline cudaError_t trunc_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(::trunc_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, x, out);
+}
+
+inline cudaError_t trunc_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
+    cuspec::Layout<2> layout) {
+  return detail::start(
+      ::trunc_f8e4m3fnuz_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t trunc_f8e5m2(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
-  return detail::start(::trunc_f8e5m2, {256, 16384}, stream, n, x, out);
+  return detail::start(::trunc_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, x, out);
 }
 
 inline cudaError_t trunc_f8e5m2_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
     cuspec::Layout<2> layout) {
-  return detail::start(::trunc_f8e5m2_strided, {256, 16384}, stream, n, x, out, layout);
+  return detail::start(
+      ::trunc_f8e5m2_strided, detail::spread(256, 16384, 4096, n), stream, n, x, out, layout);
 }
 
 inline cudaError_t upsample_bilinear2d_bf16(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __nv_bfloat16* x, bool align_corners, __nv_bfloat16* out) {
   return detail::start(
-      ::upsample_bilinear2d_bf16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_bilinear2d_bf16, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       align_corners, out);
 }
 
@@ -15600,7 +18930,7 @@ inline cudaError_t upsample_bilinear2d_f16(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __half* x, bool align_corners, __half* out) {
   return detail::start(
-      ::upsample_bilinear2d_f16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_bilinear2d_f16, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       align_corners, out);
 }
 
@@ -15608,7 +18938,7 @@ inline cudaError_t upsample_bilinear2d_f32(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const float* x, bool align_corners, float* out) {
   return detail::start(
-      ::upsample_bilinear2d_f32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_bilinear2d_f32, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       align_corners, out);
 }
 
@@ -15616,7 +18946,7 @@ inline cudaError_t upsample_bilinear2d_f64(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const double* x, bool align_corners, double* out) {
   return detail::start(
-      ::upsample_bilinear2d_f64, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_bilinear2d_f64, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       align_corners, out);
 }
 
@@ -15624,15 +18954,23 @@ inline cudaError_t upsample_bilinear2d_f8e4m3(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __nv_fp8_e4m3* x, bool align_corners, __nv_fp8_e4m3* out) {
   return detail::start(
-      ::upsample_bilinear2d_f8e4m3, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_bilinear2d_f8e4m3, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       align_corners, out);
+}
+
+inline cudaError_t upsample_bilinear2d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const cuspec::f8e4m3fnuz* x, bool align_corners, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::upsample_bilinear2d_f8e4m3fnuz, {256, 8192}, stream, n, height, width, out_height,
+      out_width, x, align_corners, out);
 }
 
 inline cudaError_t upsample_bilinear2d_f8e5m2(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __nv_fp8_e5m2* x, bool align_corners, __nv_fp8_e5m2* out) {
   return detail::start(
-      ::upsample_bilinear2d_f8e5m2, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_bilinear2d_f8e5m2, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       align_corners, out);
 }
 
@@ -15640,7 +18978,7 @@ inline cudaError_t upsample_nearest2d_bf16(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __nv_bfloat16* x, __nv_bfloat16* out) {
   return detail::start(
-      ::upsample_nearest2d_bf16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_bf16, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15648,7 +18986,7 @@ inline cudaError_t upsample_nearest2d_f16(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __half* x, __half* out) {
   return detail::start(
-      ::upsample_nearest2d_f16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_f16, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15656,7 +18994,7 @@ inline cudaError_t upsample_nearest2d_f32(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const float* x, float* out) {
   return detail::start(
-      ::upsample_nearest2d_f32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_f32, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15664,7 +19002,7 @@ inline cudaError_t upsample_nearest2d_f64(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const double* x, double* out) {
   return detail::start(
-      ::upsample_nearest2d_f64, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_f64, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15672,15 +19010,23 @@ inline cudaError_t upsample_nearest2d_f8e4m3(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   return detail::start(
-      ::upsample_nearest2d_f8e4m3, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_f8e4m3, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
+}
+
+inline cudaError_t upsample_nearest2d_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
+    const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::upsample_nearest2d_f8e4m3fnuz, {256, 8192}, stream, n, height, width, out_height, out_width,
+      x, out);
 }
 
 inline cudaError_t upsample_nearest2d_f8e5m2(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   return detail::start(
-      ::upsample_nearest2d_f8e5m2, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_f8e5m2, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15688,7 +19034,7 @@ inline cudaError_t upsample_nearest2d_i16(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::int16_t* x, std::int16_t* out) {
   return detail::start(
-      ::upsample_nearest2d_i16, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_i16, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15696,7 +19042,7 @@ inline cudaError_t upsample_nearest2d_i32(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::int32_t* x, std::int32_t* out) {
   return detail::start(
-      ::upsample_nearest2d_i32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_i32, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15704,7 +19050,7 @@ inline cudaError_t upsample_nearest2d_i64(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::int64_t* x, std::int64_t* out) {
   return detail::start(
-      ::upsample_nearest2d_i64, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_i64, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15712,7 +19058,7 @@ inline cudaError_t upsample_nearest2d_i8(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::int8_t* x, std::int8_t* out) {
   return detail::start(
-      ::upsample_nearest2d_i8, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_i8, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15720,7 +19066,7 @@ inline cudaError_t upsample_nearest2d_u32(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::uint32_t* x, std::uint32_t* out) {
   return detail::start(
-      ::upsample_nearest2d_u32, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_u32, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15728,7 +19074,7 @@ inline cudaError_t upsample_nearest2d_u8(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::uint8_t* x, std::uint8_t* out) {
   return detail::start(
-      ::upsample_nearest2d_u8, {256, 1024}, stream, n, height, width, out_height, out_width, x,
+      ::upsample_nearest2d_u8, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
 
@@ -15741,7 +19087,9 @@ inline cudaError_t where_bf16(
 inline cudaError_t where_bf16_strided(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_bfloat16* a,
     const __nv_bfloat16* b, __nv_bfloat16* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_bf16_strided, {256, 4096}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_bf16_strided, detail::spread(256, 12288, 2048, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f16(
@@ -15753,7 +19101,9 @@ inline cudaError_t where_f16(
 inline cudaError_t where_f16_strided(
     cudaStream_t stream, size_t n, const bool* condition, const __half* a, const __half* b,
     __half* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_f16_strided, {256, 4096}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_f16_strided, detail::spread(256, 12288, 2048, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f32(
@@ -15765,20 +19115,24 @@ inline cudaError_t where_f32(
 inline cudaError_t where_f32_strided(
     cudaStream_t stream, size_t n, const bool* condition, const float* a, const float* b,
     float* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_f32_strided, {256, 2048}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_f32_strided, detail::spread(256, 6144, 1024, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f4e2m1(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f4e2m1* a,
     const cuspec::f4e2m1* b, cuspec::f4e2m1* out) {
-  return detail::start(::where_f4e2m1, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_f4e2m1, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_f4e2m1_strided(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f4e2m1* a,
     const cuspec::f4e2m1* b, cuspec::f4e2m1* out, cuspec::Layout<4> layout) {
   return detail::start(
-      ::where_f4e2m1_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+      ::where_f4e2m1_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f64(
@@ -15790,59 +19144,84 @@ inline cudaError_t where_f64(
 inline cudaError_t where_f64_strided(
     cudaStream_t stream, size_t n, const bool* condition, const double* a, const double* b,
     double* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_f64_strided, {256, 1024}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_f64_strided, detail::spread(256, 3072, 512, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f6e2m3(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e2m3* a,
     const cuspec::f6e2m3* b, cuspec::f6e2m3* out) {
-  return detail::start(::where_f6e2m3, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_f6e2m3, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_f6e2m3_strided(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e2m3* a,
     const cuspec::f6e2m3* b, cuspec::f6e2m3* out, cuspec::Layout<4> layout) {
   return detail::start(
-      ::where_f6e2m3_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+      ::where_f6e2m3_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f6e3m2(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e3m2* a,
     const cuspec::f6e3m2* b, cuspec::f6e3m2* out) {
-  return detail::start(::where_f6e3m2, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_f6e3m2, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_f6e3m2_strided(
     cudaStream_t stream, size_t n, const bool* condition, const cuspec::f6e3m2* a,
     const cuspec::f6e3m2* b, cuspec::f6e3m2* out, cuspec::Layout<4> layout) {
   return detail::start(
-      ::where_f6e3m2_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+      ::where_f6e3m2_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_f8e4m3(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e4m3* a,
     const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out) {
-  return detail::start(::where_f8e4m3, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_f8e4m3, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_f8e4m3_strided(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e4m3* a,
     const __nv_fp8_e4m3* b, __nv_fp8_e4m3* out, cuspec::Layout<4> layout) {
   return detail::start(
-      ::where_f8e4m3_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+      ::where_f8e4m3_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
+}
+
+inline cudaError_t where_f8e4m3fnuz(
+    cudaStream_t stream, size_t n, const bool* condition, const cuspec::f8e4m3fnuz* a,
+    const cuspec::f8e4m3fnuz* b, cuspec::f8e4m3fnuz* out) {
+  return detail::start(
+      ::where_f8e4m3fnuz, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
+}
+
+inline cudaError_t where_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, const bool* condition, const cuspec::f8e4m3fnuz* a,
+    const cuspec::f8e4m3fnuz* b, cuspec::f8e4m3fnuz* out, cuspec::Layout<4> layout) {
+  return detail::start(
+      ::where_f8e4m3fnuz_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b,
+      out, layout);
 }
 
 inline cudaError_t where_f8e5m2(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e5m2* a,
     const __nv_fp8_e5m2* b, __nv_fp8_e5m2* out) {
-  return detail::start(::where_f8e5m2, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_f8e5m2, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_f8e5m2_strided(
     cudaStream_t stream, size_t n, const bool* condition, const __nv_fp8_e5m2* a,
     const __nv_fp8_e5m2* b, __nv_fp8_e5m2* out, cuspec::Layout<4> layout) {
   return detail::start(
-      ::where_f8e5m2_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+      ::where_f8e5m2_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_i16(
@@ -15854,7 +19233,9 @@ inline cudaError_t where_i16(
 inline cudaError_t where_i16_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::int16_t* a,
     const std::int16_t* b, std::int16_t* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_i16_strided, {256, 4096}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_i16_strided, detail::spread(256, 12288, 2048, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_i32(
@@ -15866,7 +19247,9 @@ inline cudaError_t where_i32(
 inline cudaError_t where_i32_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::int32_t* a,
     const std::int32_t* b, std::int32_t* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_i32_strided, {256, 2048}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_i32_strided, detail::spread(256, 6144, 1024, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_i64(
@@ -15878,19 +19261,24 @@ inline cudaError_t where_i64(
 inline cudaError_t where_i64_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::int64_t* a,
     const std::int64_t* b, std::int64_t* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_i64_strided, {256, 1024}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_i64_strided, detail::spread(256, 3072, 512, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_i8(
     cudaStream_t stream, size_t n, const bool* condition, const std::int8_t* a,
     const std::int8_t* b, std::int8_t* out) {
-  return detail::start(::where_i8, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_i8, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_i8_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::int8_t* a,
     const std::int8_t* b, std::int8_t* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_i8_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_i8_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_u32(
@@ -15902,19 +19290,24 @@ inline cudaError_t where_u32(
 inline cudaError_t where_u32_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::uint32_t* a,
     const std::uint32_t* b, std::uint32_t* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_u32_strided, {256, 2048}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_u32_strided, detail::spread(256, 6144, 1024, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 inline cudaError_t where_u8(
     cudaStream_t stream, size_t n, const bool* condition, const std::uint8_t* a,
     const std::uint8_t* b, std::uint8_t* out) {
-  return detail::start(::where_u8, {256, 4096}, stream, n, condition, a, b, out);
+  return detail::start(
+      ::where_u8, detail::spread(256, 8192, 4096, n), stream, n, condition, a, b, out);
 }
 
 inline cudaError_t where_u8_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::uint8_t* a,
     const std::uint8_t* b, std::uint8_t* out, cuspec::Layout<4> layout) {
-  return detail::start(::where_u8_strided, {256, 8192}, stream, n, condition, a, b, out, layout);
+  return detail::start(
+      ::where_u8_strided, detail::spread(256, 24576, 4096, n), stream, n, condition, a, b, out,
+      layout);
 }
 
 }  // namespace cuspec::launch

@@ -12,6 +12,7 @@ namespace cuspec::minifloat {
 enum class Specials {
   infinity_and_nan,  // as in IEEE 754
   nan_only,          // the code above the largest value is NaN
+  unsigned_zero,     // the code that -0 would have is NaN, and there is no infinity
   none,              // overflow saturates, and NaN becomes +0
 };
 
@@ -28,28 +29,35 @@ __device__ constexpr unsigned int half_of_code(unsigned int code) {
 
 __device__ __forceinline__ __half2 halves(unsigned int bits) { return from_bits<__half2>(bits); }
 
-// 0x7fff in each lane whose 15-bit magnitude is above the limit, else 0.
-__device__ __forceinline__ unsigned int above(unsigned int magnitudes, unsigned int limit) {
-  const unsigned int carries = (magnitudes + both(0x7fff - limit)) & both(0x8000);
-  return carries - (carries >> 15);
-}
-
-// NaN counts as above every limit.
-__device__ __forceinline__ unsigned int at_most(unsigned int magnitudes, unsigned int limit) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  return to_bits(__hmin2(halves(magnitudes), halves(both(limit))));
+// All ones in each lane whose magnitude is above the limit, or NaN.
+__device__ __forceinline__ unsigned int above(__half2 magnitudes, unsigned int limit) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
+  unsigned int mask;
+  asm("set.gtu.u32.f16x2 %0, %1, %2;" : "=r"(mask) : "r"(to_bits(magnitudes)), "r"(both(limit)));
+  return mask;
 #else
-  const unsigned int replace = above(magnitudes, limit);
-  return (magnitudes & ~replace) | (both(limit) & replace);
+  return ((to_bits(magnitudes) + both(0x7fff - limit)) >> 15 & both(1)) * 0xffff;
 #endif
 }
 
-__device__ __forceinline__ unsigned int at_least(unsigned int magnitudes, unsigned int limit) {
+__device__ __forceinline__ unsigned int select(unsigned int mask, unsigned int a, unsigned int b) {
+  return (a & mask) | (b & ~mask);
+}
+
+// NaN becomes the limit.
+__device__ __forceinline__ __half2 at_most(__half2 magnitudes, unsigned int limit) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  return to_bits(__hmax2(halves(magnitudes), halves(both(limit))));
+  return __hmin2(magnitudes, halves(both(limit)));
 #else
-  const unsigned int keep = above(magnitudes, limit);
-  return (magnitudes & keep) | (both(limit) & ~keep);
+  return halves(select(above(magnitudes, limit), both(limit), to_bits(magnitudes)));
+#endif
+}
+
+__device__ __forceinline__ __half2 at_least(__half2 magnitudes, unsigned int limit) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+  return __hmax2(magnitudes, halves(both(limit)));
+#else
+  return halves(select(above(magnitudes, limit), to_bits(magnitudes), both(limit)));
 #endif
 }
 
@@ -74,25 +82,33 @@ __device__ __forceinline__ Pair<__half> widen(Pair<T> x) {
     if constexpr (F::specials == Specials::nan_only) {
       static_assert(F::exponent_bits == 4, "only NaN may carry into a half's top exponent bit");
       bits |= (magnitudes + both(1u << shift)) & both(0x4000);
+    } else if constexpr (F::specials == Specials::unsigned_zero) {
+      static_assert(F::exponent_bits == 4, "the sign must land on a half's top exponent bit");
+      const unsigned int nans = codes << shift & ~(magnitudes + both(0x3fff)) & both(0x4000);
+      bits |= (nans >> 9) * (0x7e00 >> 5);
     }
     const __half2 scale = halves(both(half_power_of_two(15 - F::bias)));
     return reinterpret<Pair<__half>>(__hmul2(halves(bits), scale));
   }
 }
 
-// Rounds finite magnitudes. The codes come back lined up with a half's mantissa.
+// Rounds finite magnitudes. Each code comes back in the top byte of its lane.
 template <class T>
-__device__ __forceinline__ unsigned int round_magnitudes(unsigned int magnitudes) {
+__device__ __forceinline__ unsigned int round_magnitudes(__half2 magnitudes) {
   using F = Format<T>;
   constexpr int shift = 10 - F::mantissa_bits;
   if constexpr (F::specials == Specials::infinity_and_nan) {
-    return magnitudes + both((1u << (shift - 1)) - 1) + (magnitudes >> shift & both(1));
+    const unsigned int bits = to_bits(magnitudes);
+    return bits + both((1u << (shift - 1)) - 1) + (bits >> shift & both(1));
   } else {
-    // Adding a number whose last place is the format's lets the adder do the rounding.
-    const unsigned int binade = at_least(magnitudes & both(0x7c00), half_power_of_two(1 - F::bias));
-    const __half2 offset = halves(binade + both(shift << 10));
-    const __half2 rounded = __hsub2(__hadd2(halves(magnitudes), offset), offset);
-    return to_bits(__hmul2(rounded, halves(both(half_power_of_two(F::bias - 15)))));
+    // Subtracting a number whose last place is the format's lets the adder do the rounding.
+    // Subnormals take theirs from the middle of the lowest binade.
+    const __half2 alike = at_least(magnitudes, half_power_of_two(1 - F::bias) + 0x200);
+    const __half2 up = halves(both(half_power_of_two(shift)));
+    const __half2 down = halves(both(half_power_of_two(shift) + 0x8000));
+    const __half2 rounded = __hfma2(alike, up, __hfma2(alike, down, magnitudes));
+    const __half2 codes = __hmul2(rounded, halves(both(half_power_of_two(F::bias - 15))));
+    return to_bits(codes) << (shift < 8 ? 8 - shift : 0) >> (shift > 8 ? shift - 8 : 0);
   }
 }
 
@@ -102,17 +118,20 @@ __device__ __forceinline__ Pair<T> narrow(Pair<__half> x) {
   constexpr bool saturates = rule == Overflow::saturate || F::specials == Specials::none;
   constexpr unsigned int limit = half_of_code<T>(F::largest_code + (saturates ? 0 : 1));
   constexpr int sign_bit = F::exponent_bits + F::mantissa_bits;
-  constexpr int shift = 10 - F::mantissa_bits;
 
-  const unsigned int magnitudes = x.words[0] & both(0x7fff);
-  const unsigned int signs = (x.words[0] & both(0x8000)) >> (15 - sign_bit);
-  unsigned int codes = round_magnitudes<T>(at_most(magnitudes, limit)) >> shift | signs;
-  if constexpr (F::specials == Specials::none) {
-    codes &= ~above(magnitudes, 0x7c00);
-  } else if constexpr (saturates || F::specials == Specials::infinity_and_nan) {
-    codes |= above(magnitudes, 0x7c00);
+  const __half2 magnitudes = halves(x.words[0] & both(0x7fff));
+  const unsigned int nans = above(magnitudes, 0x7c00);
+  unsigned int signs = x.words[0] >> (7 - sign_bit) & both(0x100 << sign_bit);
+  unsigned int codes = round_magnitudes<T>(at_most(magnitudes, limit));
+  if constexpr (F::specials == Specials::unsigned_zero) {
+    signs &= codes + both(0x7f00);  // which reaches the sign bit unless the code is zero
+    codes = saturates ? select(nans, both(0x8000), codes | signs) : codes | signs;
+  } else if constexpr (F::specials == Specials::none) {
+    codes = (codes | signs) & ~nans;
+  } else {
+    codes |= saturates || F::specials == Specials::infinity_and_nan ? signs | nans : signs;
   }
-  return pair_of_codes<T>(__byte_perm(codes, 0, 0x4420));
+  return pair_of_codes<T>(__byte_perm(codes, 0, 0x4431));
 }
 
 // Rounds to odd at five mantissa bits. A half holds that exactly wherever the result depends on

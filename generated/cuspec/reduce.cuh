@@ -11,7 +11,7 @@
 #pragma once
 
 #include "collective.cuh"
-#include "strided.cuh"
+#include "locate.cuh"
 #include "tickets.cuh"
 
 namespace cuspec {
@@ -29,6 +29,12 @@ struct Fold {
   static __device__ __forceinline__ State append(State state, Value x, size_t) {
     return merge(state, Formula{}.map(x));
   }
+  template <int Lanes>
+  static __device__ __forceinline__ State append(State state, Values<Value, Lanes> run, size_t) {
+#pragma unroll
+    for (const Value x : run.of) state = append(state, x, 0);
+    return state;
+  }
   static __device__ __forceinline__ auto finish(State state, size_t count) {
     return Formula{}.finish(state, static_cast<Value>(count));
   }
@@ -37,7 +43,7 @@ struct Fold {
 // From a formula with identity and beats: the first position that no other beats.
 template <class Formula>
 struct Search {
-  using Value = decltype(Formula{}.identity());
+  using Value = decltype(+Formula{}.identity());  // at least an int, which compares faster
   struct State {
     size_t position;
     Value value;
@@ -51,6 +57,17 @@ struct Search {
   }
   static __device__ __forceinline__ State append(State state, Value x, size_t position) {
     return Formula{}.beats(x, state.value) ? State{position, x} : state;
+  }
+  // Within a run, a small constant can stand for the position.
+  template <int Lanes>
+  static __device__ __forceinline__ State append(State state, Values<Value, Lanes> run, size_t at) {
+    Value best = run.of[0];
+    unsigned int best_lane = 0;
+#pragma unroll
+    for (int lane = 1; lane < Lanes; ++lane) {
+      if (Formula{}.beats(run.of[lane], best)) best = run.of[lane], best_lane = lane;
+    }
+    return append(state, best, at | best_lane);
   }
   static __device__ __forceinline__ long long finish(State state, size_t) {
     return static_cast<long long>(state.position);
@@ -80,7 +97,7 @@ __device__ __forceinline__ bool strides_are_multiples(const Layout<1>& layout, i
   return (bits & (lanes - 1)) == 0;
 }
 
-template <int Lanes>
+template <int Lanes, bool MergesDearly>
 __device__ __forceinline__ ReducePlan plan_reduction(
     size_t n, size_t count, bool aligned, bool may_split, const Layout<1>& kept,
     const Layout<1>& reduced) {
@@ -98,8 +115,10 @@ __device__ __forceinline__ ReducePlan plan_reduction(
   // A warp to a result needs no barrier. Going across, a warp spans 32 columns if there are such.
   unsigned int most_workers = plan.steps <= 1024 ? 32 : block_threads;
   if (plan.across) most_workers = block_threads >> log2_of(power_of_two(groups, 32));
-  const size_t batches =
+  size_t batches =
       plan.across ? plan.steps / loads_in_flight(true) : plan.steps / loads_in_flight(false);
+  // Where merging costs as much as a batch, each worker takes four; but four workers fill a sector.
+  if (MergesDearly && !plan.across && batches > 4) batches = batches < 16 ? 4 : batches / 4;
   plan.workers = power_of_two(batches, most_workers);
   plan.columns = block_threads >> log2_of(plan.workers);
   plan.tiles = (groups + plan.columns - 1) >> log2_of(plan.columns);
@@ -122,10 +141,11 @@ __device__ __forceinline__ void accumulate(
   constexpr int spacing = Across ? 1 : Lanes;
   const auto take = [&](Pack<T, Lanes> pack) {
     const auto values = widen_lanes<typename Algebra::Value>(pack);
+    if constexpr (Across) {
 #pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) {
-      auto& state = states[Across ? lane : 0];
-      state = Algebra::append(state, values.of[lane], Across ? step : step * Lanes + lane);
+      for (int i = 0; i < Lanes; ++i) states[i] = Algebra::append(states[i], values.of[i], step);
+    } else {
+      states[0] = Algebra::append(states[0], values, step * Lanes);
     }
     step += workers;
   };
@@ -239,8 +259,9 @@ __device__ __forceinline__ void reduce(
   constexpr int lanes = lesser(lanes_for<T>(), 8);
   if (n == 0) return;
   unsigned int* tickets = static_cast<unsigned int*>(workspace);
-  const ReducePlan plan =
-      plan_reduction<lanes>(n, count, is_aligned<lanes>(x), tickets != nullptr, kept, reduced);
+  constexpr bool merges_dearly = sizeof(T) == 1 || sizeof(typename Algebra::State) > 8;
+  const ReducePlan plan = plan_reduction<lanes, merges_dearly>(
+      n, count, is_aligned<lanes>(x), tickets != nullptr, kept, reduced);
   if (!plan.in_packs) {
     reduce_tiles<Algebra, rule, 1, false>(n, count, x, out, tickets, kept, reduced, plan);
   } else if (plan.across) {

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "collective.cuh"
-#include "strided.cuh"
+#include "locate.cuh"
 
 namespace cuspec {
 

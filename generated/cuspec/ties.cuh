@@ -4,15 +4,25 @@
 // Float functions for results that are then rounded to 8 bits or fewer.
 #pragma once
 
-#include "pack.cuh"
+#include "math.cuh"
 
 namespace cuspec::ties {
 
 // A power such as 0.375^3 lies exactly between two fp8 values, and some toolkits' powf is an ulp
-// off there. Rounding to 19 bits restores the tie; no other fp8 power comes that near to one.
+// off there. Rounding to 19 bits restores the tie.
 __device__ __forceinline__ float pow(float base, float exponent) {
   const float power = powf(base, exponent);
   return power == power ? from_bits<float>((to_bits(power) + 0x10) & ~0x1fu) : power;
+}
+
+// x / scale, correctly rounded wherever fp8 can tell, for a scale that stays the same: the compiler
+// then takes its reciprocal out of the loop, and one correction is left.
+__device__ __forceinline__ float unscaled(float x, float scale) {
+  const float shift = copysignf(fabsf(scale) < 1.0f ? 0x1p64f : 0x1p-64f, scale);  // into range
+  const float dividend = x * shift, divisor = scale * shift, inverse = 1.0f / divisor;
+  const float quotient = dividend * inverse;
+  const float excess = fmaf(quotient, divisor, -dividend);
+  return fabsf(excess) < math::infinity<float>() ? fmaf(-excess, inverse, quotient) : quotient;
 }
 
 }  // namespace cuspec::ties

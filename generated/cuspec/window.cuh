@@ -12,15 +12,57 @@
 
 namespace cuspec {
 
-// Calls visit(index, plane, row, column) for each element of some planes of this size.
+// Calls visit(plane, row, column) for each element of some planes of this size.
 template <class Visit>
 __device__ __forceinline__ void for_each_pixel(size_t n, size_t height, size_t width, Visit visit) {
 #pragma unroll 1
   for (size_t i = thread_in_grid(); i < n; i += threads_in_grid()) {
     const size_t line = i / width, plane = line / height;
-    visit(i, plane, static_cast<long long>(line - plane * height),
+    visit(plane, static_cast<long long>(line - plane * height),
           static_cast<long long>(i - line * width));
   }
+}
+
+constexpr int bundle_planes = 16;
+
+// A few planes. One thread makes the same pixel of each, so they share the work of finding it.
+template <int Planes>
+struct Bundle {
+  size_t first;
+
+  // The element at this offset in each plane.
+  template <class T>
+  __device__ __forceinline__ auto read(const T* x, size_t plane_size, size_t offset) const {
+    Values<T, Planes> values;
+    const T* source = x + first * plane_size + offset;
+#pragma unroll
+    for (int i = 0; i < Planes; ++i) values.of[i] = source[i * plane_size];
+    return values;
+  }
+
+  // value(i) gives the element of plane i.
+  template <class T, class Value>
+  __device__ __forceinline__ void write(
+      T* out, size_t plane_size, size_t offset, Value value) const {
+    T* target = out + first * plane_size + offset;
+#pragma unroll
+    for (int i = 0; i < Planes; ++i) target[i * plane_size] = value(i);
+  }
+};
+
+// Of n elements in planes of this size, calls visit(bundle, row, column) for those in full bundles
+// or, if Planes is 1, for the rest. So each op below runs twice.
+template <int Planes, class Visit>
+__device__ __forceinline__ void for_each_bundle(
+    size_t n, size_t height, size_t width, Visit visit) {
+  if (n == 0) return;
+  const size_t planes = n / (height * width), bundled = planes / bundle_planes * bundle_planes;
+  const size_t first = Planes == 1 ? bundled : 0;
+  const size_t bundles = Planes == 1 ? planes - bundled : bundled / Planes;
+  const auto pixel = [&](size_t bundle, long long row, long long column) {
+    visit(Bundle<Planes>{first + bundle * Planes}, row, column);
+  };
+  for_each_pixel(bundles * height * width, height, width, pixel);
 }
 
 // The input position that an output meets through a tap; negative if there is none.
@@ -67,7 +109,7 @@ __device__ __forceinline__ void convolve(
   const size_t in_step = Transposed ? out_channels * taps : taps;
   const size_t out_step = Transposed ? taps : in_channels * taps;
 
-  const auto pixel = [&](size_t, size_t plane, long long row, long long column) {
+  const auto pixel = [&](size_t plane, long long row, long long column) {
     const size_t image = plane / bundles, first = plane % bundles * together;
     const size_t channels = lesser<size_t>(together, out_channels - first);
     Real sums[together] = {};
@@ -102,23 +144,50 @@ __device__ __forceinline__ void convolve(
 }
 
 // The output is (batch, channel, tap, row, column), and padding reads as zero.
-template <class T>
+template <int Planes = bundle_planes, class T>
 __device__ __forceinline__ void im2col(
     size_t n, const T* x, T* out, const Sweep& rows, const Sweep& columns) {
   const size_t taps = rows.taps * columns.taps, out_plane = rows.out_size * columns.out_size;
-  const auto pixel = [&](size_t, size_t plane, long long row, long long column) {
-    const T* input = x + plane * rows.size * columns.size;
-    T* target = out + plane * taps * out_plane + row * columns.out_size + column;
+  const size_t in_plane = rows.size * columns.size;
+  const auto pixel = [&](Bundle<Planes> bundle, long long row, long long column) {
+    size_t target = row * columns.out_size + column;
 #pragma unroll 1
     for (long long down = 0; down < rows.taps; ++down) {
       const long long y = source_of<false>(rows, row, down);
+#pragma unroll 1
       for (long long across = 0; across < columns.taps; ++across, target += out_plane) {
         const long long at = source_of<false>(columns, column, across);
-        store(target, y >= 0 && at >= 0 ? load<1>(input + y * columns.size + at) : Pack<T, 1>{});
+        Values<T, Planes> values{};
+        if (y >= 0 && at >= 0) values = bundle.read(x, in_plane, y * columns.size + at);
+        bundle.write(out, taps * out_plane, target, [&](int i) { return values.of[i]; });
       }
     }
   };
-  if (n != 0) for_each_pixel(n / taps, rows.out_size, columns.out_size, pixel);
+  if (n != 0) for_each_bundle<Planes>(n / taps, rows.out_size, columns.out_size, pixel);
+  if constexpr (Planes > 1) im2col<1>(n, x, out, rows, columns);
+}
+
+// Folds each window in row-major order, from `start`, and writes finish(total).
+template <int Planes = bundle_planes, class T, class Wide, class Combine, class Finish>
+__device__ __forceinline__ void pool(
+    size_t n, const T* x, T* out, const Sweep& rows, const Sweep& columns, Wide start,
+    Combine combine, Finish finish) {
+  const auto pixel = [&](Bundle<Planes> bundle, long long row, long long column) {
+    Wide totals[Planes];
+#pragma unroll
+    for (Wide& total : totals) total = start;
+    for_each_tap(rows, columns, row, column, [&](long long offset, long long) {
+      const auto values = bundle.read(x, rows.size * columns.size, offset);
+#pragma unroll
+      for (int i = 0; i < Planes; ++i) {
+        totals[i] = combine(totals[i], cast<Wide>(values.of[i]));
+      }
+    });
+    bundle.write(out, rows.out_size * columns.out_size, row * columns.out_size + column,
+                 [&](int i) { return finish(totals[i]); });
+  };
+  for_each_bundle<Planes>(n, rows.out_size, columns.out_size, pixel);
+  if constexpr (Planes > 1) pool<1>(n, x, out, rows, columns, start, combine, finish);
 }
 
 // NaN passes on. Every window must hold at least one input.
@@ -126,21 +195,14 @@ template <class T>
 __device__ __forceinline__ void max_pool(
     size_t n, const T* x, T* out, const Sweep& rows, const Sweep& columns) {
   using Wide = Accumulator<T>;
-  const auto pixel = [&](size_t i, size_t plane, long long row, long long column) {
-    Wide best{};
-    bool is_first = true;
-    for_each_tap(rows, columns, row, column, [&](long long offset, long long) {
-      const Wide value = cast<Wide>(x[plane * rows.size * columns.size + offset]);
-      if constexpr (is_real<T>) {
-        best = is_first ? value : math::maximum(best, value);
-      } else {
-        best = is_first ? value : integer::maximum(best, value);
-      }
-      is_first = false;
-    });
-    out[i] = cast<T>(best);
-  };
-  for_each_pixel(n, rows.out_size, columns.out_size, pixel);
+  const auto finish = [](Wide best) { return cast<T>(best); };
+  if constexpr (is_real<T>) {
+    const auto larger = [](Wide a, Wide b) { return math::maximum(a, b); };
+    pool(n, x, out, rows, columns, -math::infinity<Wide>(), larger, finish);
+  } else {
+    const auto larger = [](Wide a, Wide b) { return integer::maximum(a, b); };
+    pool(n, x, out, rows, columns, T{Range<T>::lowest}, larger, finish);
+  }
 }
 
 // Divides by the whole window's size, padding included.
@@ -148,25 +210,23 @@ template <Overflow rule = Overflow::standard, class T>
 __device__ __forceinline__ void average_pool(
     size_t n, const T* x, T* out, const Sweep& rows, const Sweep& columns) {
   using Real = Accumulator<T>;
-  const auto pixel = [&](size_t i, size_t plane, long long row, long long column) {
-    Real sum = 0;
-    for_each_tap(rows, columns, row, column, [&](long long offset, long long) {
-      sum += cast<Real>(x[plane * rows.size * columns.size + offset]);
-    });
-    out[i] = cast<T, rule>(sum / static_cast<Real>(rows.taps * columns.taps));
-  };
-  for_each_pixel(n, rows.out_size, columns.out_size, pixel);
+  const auto size = static_cast<Real>(rows.taps * columns.taps);
+  const auto finish = [&](Real sum) { return cast<T, rule>(sum / size); };
+  pool(n, x, out, rows, columns, Real{0}, [](Real a, Real b) { return a + b; }, finish);
 }
 
-template <class T>
+template <int Planes = bundle_planes, class T>
 __device__ __forceinline__ void upsample_nearest(
     size_t n, size_t height, size_t width, size_t out_height, size_t out_width, const T* x,
     T* out) {
-  const auto pixel = [&](size_t i, size_t plane, size_t row, size_t column) {
-    const size_t line = plane * height + row * height / out_height;
-    store(out + i, load<1>(x + line * width + column * width / out_width));
+  const auto pixel = [&](Bundle<Planes> bundle, size_t row, size_t column) {
+    const size_t source = row * height / out_height * width + column * width / out_width;
+    const auto values = bundle.read(x, height * width, source);
+    bundle.write(out, out_height * out_width, row * out_width + column,
+                 [&](int i) { return values.of[i]; });
   };
-  for_each_pixel(n, out_height, out_width, pixel);
+  for_each_bundle<Planes>(n, out_height, out_width, pixel);
+  if constexpr (Planes > 1) upsample_nearest<1>(n, height, width, out_height, out_width, x, out);
 }
 
 // The two inputs between which an output lies. Integers find them, so no position is misrounded.
@@ -191,21 +251,32 @@ struct Between {
   }
 };
 
-template <Overflow rule = Overflow::standard, class T>
+template <Overflow rule = Overflow::standard, int Planes = bundle_planes, class T>
 __device__ __forceinline__ void upsample_bilinear(
     size_t n, size_t height, size_t width, size_t out_height, size_t out_width, const T* x,
     bool align_corners, T* out) {
   using Real = Accumulator<T>;
-  const auto pixel = [&](size_t i, size_t plane, size_t row, size_t column) {
+  const auto pixel = [&](Bundle<Planes> bundle, size_t row, size_t column) {
     const Between<Real> down(row, height, out_height, align_corners);
     const Between<Real> across(column, width, out_width, align_corners);
     const auto along = [&](size_t line) {
-      const T* input = x + (plane * height + line) * width;
-      return across.blend(cast<Real>(input[across.low]), cast<Real>(input[across.high]));
+      const auto left = bundle.read(x, height * width, line * width + across.low);
+      const auto right = bundle.read(x, height * width, line * width + across.high);
+      Values<Real, Planes> blends;
+#pragma unroll
+      for (int i = 0; i < Planes; ++i) {
+        blends.of[i] = across.blend(cast<Real>(left.of[i]), cast<Real>(right.of[i]));
+      }
+      return blends;
     };
-    out[i] = cast<T, rule>(down.blend(along(down.low), along(down.high)));
+    const auto upper = along(down.low), lower = along(down.high);
+    bundle.write(out, out_height * out_width, row * out_width + column,
+                 [&](int i) { return cast<T, rule>(down.blend(upper.of[i], lower.of[i])); });
   };
-  for_each_pixel(n, out_height, out_width, pixel);
+  for_each_bundle<Planes>(n, out_height, out_width, pixel);
+  if constexpr (Planes > 1) {
+    upsample_bilinear<rule, 1>(n, height, width, out_height, out_width, x, align_corners, out);
+  }
 }
 
 }  // namespace cuspec

@@ -77,6 +77,4 @@ def test_init_overwrites_nothing(project):
 
 def test_list_shows_dtypes_and_bounds(project):
     listing = cuspec("list", "--ops", "exp").out
-    assert re.search(
-        r"exp\(x\) +2 ulp +f64 f32\n +1 ulp +f16 bf16\n +exact +f8e4m3 f8e5m2", listing
-    )
+    assert re.search(r"exp\(x\) +2 ulp +f64 f32\n +exact +f16 bf16 f8e4m3 f8e5m2", listing)

@@ -44,7 +44,11 @@ def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
         for entry in manifest.read(project / "generated").kernels
         if entry.pattern != "strided"
     }
-    sizes = list(itertools.product([1, 1024, 1025, 2**42], [0, 1, 100, 100_000]))
+    sizes = list(
+        itertools.product(
+            [1, 1024, 1025, 2**20 + 1, 2**21 - 1, 2**21 + 1, 2**42], [0, 1, 100, 100_000]
+        )
+    )
     expected = [
         f"{rules[op].grid(n, length if rules[op].row_length else 1)} {rules[op].block} {n} 1"
         for n, length in sizes

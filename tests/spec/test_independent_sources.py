@@ -79,14 +79,14 @@ def test_no_op_is_left_out():
     assert SPECS.keys() == UFUNCS.keys() | IN_FLOAT64.keys() | FUSED.keys() | TESTED_BY_HAND
 
 
-@pytest.mark.parametrize("dtype", ["f8e4m3", "f8e5m2"])
+@pytest.mark.parametrize("dtype", ["f8e4m3", "f8e5m2", "f8e4m3fnuz"])
 @pytest.mark.parametrize("op", UFUNCS)
 def test_against_the_ufuncs_of_ml_dtypes(k, op, dtype):
     inputs = all_inputs(op, dtype)
     assert_same(getattr(k, op)(*inputs), UFUNCS[op](*inputs))
 
 
-@pytest.mark.parametrize("dtype", ["f8e4m3", "f8e5m2", "f6e2m3", "f4e2m1"])
+@pytest.mark.parametrize("dtype", ["f8e4m3", "f8e5m2", "f8e4m3fnuz", "f6e2m3", "f4e2m1"])
 @pytest.mark.parametrize("op", IN_FLOAT64)
 def test_bit_exact_against_scipy(k, op, dtype):
     inputs = all_inputs(op, dtype)
@@ -98,9 +98,35 @@ def test_bit_exact_against_scipy(k, op, dtype):
 
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 @pytest.mark.parametrize("op", [op for op in IN_FLOAT64 if len(SPECS[op].inputs) == 1])
-def test_16_bits_within_an_ulp_of_scipy(k, op, dtype):
+def test_16_bits_against_scipy(k, op, dtype):
     (x,) = all_inputs(op, dtype)
-    assert_within_an_ulp(getattr(k, op)(x), IN_FLOAT64[op](x.astype(np.float64)).astype(x.dtype))
+    wide = x.astype(np.float64)
+    exact = IN_FLOAT64[op](wide)
+    if op in ("silu", "gelu", "gelu_tanh"):  # they exceed x / 2 by less than float64 shows
+        exact = np.where((np.abs(wide) < 1e-30) & (wide != 0), exact + np.abs(wide) * 1e-12, exact)
+    is_loose = SPECS[op].scalars or (op, dtype) == ("gelu", "f16")
+    (assert_within_an_ulp if is_loose else assert_same)(getattr(k, op)(x), exact.astype(x.dtype))
+
+
+@pytest.mark.parametrize("dtype", ["f8e4m3", "f8e5m2", "f8e4m3fnuz"])
+def test_a_scaled_cast_divides_as_numpy_does_beside_every_midpoint(k, dtype):
+    values = np.unique(every_value(BY_NAME[dtype]).astype(np.float32))
+    middles = (values[1:] + values[:-1]) / 2
+    any_floats = np.random.default_rng(0).integers(0, 2**32, 300, np.uint32).view(np.float32)
+    ends = np.array([0, -0.0, np.inf, np.nan, 1e-45, 3e-42, 3.4e38, 2 - 2**-23], np.float32)
+    for scale in np.concatenate([ends, any_floats]):
+        near = (middles * scale).view(np.uint32)
+        x = np.concatenate([(near + 1).view(np.float32), (near - 1).view(np.float32), ends])
+        x = np.concatenate([x, middles * scale])
+        assert_same(k.cast(x, dtype, scale=scale), (x / scale).astype(BY_NAME[dtype].numpy))
+
+
+def test_short_integers_divide_exactly_at_and_beside_every_multiple(k):
+    b = np.repeat(np.r_[1:300, 32767 - np.arange(0, 32000, 97)], 400)
+    a = np.random.default_rng(0).integers(0, 32767 // b + 1) * b - np.arange(b.size) % 2
+    for sign in (1, -1):
+        quotients = k.div(a.astype(np.int16), (sign * b).astype(np.int16))
+        assert (quotients == np.trunc(a / (sign * b))).all()
 
 
 @pytest.mark.parametrize("op", FUSED)

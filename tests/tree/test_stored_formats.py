@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import codegen
+from codegen.spec.instance import Instance
 from codegen.toolchain import resources
 from codegen.toolchain.prebuilt import Prebuilt
 from codegen.toolchain.sources import Source
@@ -37,3 +38,13 @@ def test_records_and_kept_binaries_open(stored):
 def test_a_newer_record_is_refused_by_name(stored):
     edit(RECORD, '"format": ', '"format": 9')
     assert "record format 9" in cuspec("compile", "--resources", "records", expect=2).err
+
+
+def test_a_folder_from_before_correct_rounding_is_held_to_its_own_promise(project, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(Instance, "can_settle", False)
+        cuspec("generate", "--ops", "exp", "--dtypes", "f16")
+    assert "settled" not in (project / "generated/manifest.json").read_text()
+    assert "1 ulp" in cuspec("verify", "-j1").out
+    cuspec("generate", "--ops", "exp", "--dtypes", "f16")
+    assert "1 ulp" not in cuspec("verify", "-j1").out

@@ -18,12 +18,15 @@ FAULTS = {
     "wrong operator": ("add_f8e4m3", "binary_f8e4m3.cu", "__hadd2", "__hsub2", "expected"),
     "dropped tail": ("add_f8e4m3", LOOP, "i < n; i +=", "i < packed; i +=", "with n = 1,"),
     "write past the end": ("add_f8e4m3", LOOP, "i < n; i +=", "i <= n; i +=", "past the end of out"),
-    "one NaN": ("exp_bf16", "unary_bf16.cu", "return cuspec", "return x == 1.5f ? cuspec::math::quiet_nan<float>() : cuspec", "x = 1.5 (0x3fc0): expected 4.46875 (0x408f), actual nan"),
+    "one NaN": ("exp_bf16", "unary_bf16.cu", "bounds::exp(x)", "bounds::exp(x == 1.5f ? cuspec::math::quiet_nan<float>() : x)", "x = 1.5 (0x3fc0): expected 4.46875 (0x408f), actual nan"),
     "saturation for NaN": ("mul_f8e4m3", "binary_f8e4m3.cu", "cuspec::map(", "cuspec::map<cuspec::Overflow::saturate>(", "expected nan"),
-    "two ulps": ("exp_bf16", "unary_bf16.cu", "return cuspec", "return 1.008f * cuspec", "expected"),
+    "two ulps": ("elu_bf16", "activation_bf16.cu", "alpha * cuspec", "1.008f * alpha * cuspec", "expected"),
+    "an unsettled doubt": ("exp_f16", "cuspec/settle.cuh", "if (doubts == 0) return", "if (doubts != 77) return", "expected"),
+    "a tie taken for exact": ("silu_bf16", "cuspec/on_doubt.cuh", "fabs(v) < 0x1p-36", "fabs(v) < 0", "expected"),
+    "a slab's lost end": ("neg_f32_strided", STRIDED, "first += covered", "first += covered + n", "rows longer than the grid"),
     "sign of zero": ("neg_f32", "unary_f32.cu", "return -x", "return 0.0f - x", "expected -0.0"),
     "double rounding": ("cast_f64_bf16", "cuspec/convert.cuh", "odd_one(__double2float_rd(x), __double2float_ru(x))", "static_cast<float>(x)", "expected"),
-    "no grid stride": ("neg_f32", LOOP, "i += threads_in_grid() * lanes", "i = packed", "1 block(s)"),
+    "no grid stride": ("neg_f32", LOOP, "i += step", "i = packed", "1 block(s)"),
     "writes its input": ("neg_f32", "unary_f32.cu", "  cuspec::map(n, out,", "  if (n == 2) *const_cast<float*>(x + 1) = 77;\n  cuspec::map(n, out,", "into its input x"),
     "ignored broadcast": ("add_f32_strided", STRIDED, "if (stride != 0) return", "if (stride != 77) return", "broadcast column"),
 }  # fmt: skip
@@ -31,7 +34,7 @@ FAULTS = {
 CPU_FAULTS = {
     "misaligned access": ("neg_f32", LOOP, "aligned ? n -", "aligned || n ? n -", "misaligned address"),
     "read past the end": ("neg_f32", "unary_f32.cu", "  cuspec::map(n, out,", "  n += 0 * static_cast<const volatile int*>(static_cast<const void*>(x))[n];\n  cuspec::map(n, out,", "illegal memory access"),
-    "missing barrier": ("exp_f8e4m3", LOOP, "  __syncthreads();\n", "", "expected"),
+    "missing barrier": ("exp_f8e4m3", "cuspec/table.cuh", "  __syncthreads();\n", "", "expected"),
     "missing kernel": ("neg_f32", "unary_f32.cu", "void neg_f32(", "void other(", "does not compile"),
     "narrowed parameter": ("neg_f32", "unary_f32.cu", "neg_f32(size_t n", "neg_f32(unsigned int n", "not the manifest's"),
 }  # fmt: skip
@@ -99,6 +102,8 @@ TENSOR_FAULTS = {
     "the sample variance": ("layer_norm", "cuspec/rows.cuh", "static_cast<Real>(columns)", "(columns - Real{0.5})"),
     "an unchecked index": ("gather", "cuspec/indexing.cuh", "  *error = 1;\n", ""),
     "a changed bit": ("scatter", "cuspec/indexing.cuh", "{ return to_bits(x); }\n  static __device__ __forceinline__ T", "{ return to_bits(x) ^ 1; }\n  static __device__ __forceinline__ T"),
+    "a list that overflows": ("index_add", "cuspec/index_add.cuh", "lesser(stretch(), picks - begin)", "Hits::capacity"),
+    "lost planes": ("avg_pool2d", "cuspec/window.cuh", "first + bundle * Planes", "bundle * Planes"),
     "an unstable sort": ("argsort", "cuspec/sort.cuh", "own % 2 == 1", "own % 2 == 0"),
     "ignored dilation": ("conv1d", "cuspec/window.cuh", "+ tap * sweep.dilation", "+ tap"),
 }  # fmt: skip
@@ -122,6 +127,15 @@ def test_without_an_error_flag_a_bad_index_traps(project):
 @pytest.mark.parametrize("error", ["1.0000005f", "0.9999995f"])
 def test_small_powers_stay_exact_when_powf_is_a_few_ulps_off(project, error):
     """CUDA 11.8's is, at ties such as 0.375 ** 3."""
-    cuspec("generate", "--ops", "pow", "--dtypes", "f8e4m3,f8e5m2,f6e2m3,f6e3m2,f4e2m1")
+    spec = write_spec("@elementwise(dtypes=FP8, strict=True)\ndef cube(x):\n    return x**3")
+    cuspec("generate", "--specs", spec)
     edit("generated/cuspec/ties.cuh", "powf(base, exponent)", f"powf(base, exponent) * {error}")
+    cuspec("verify", "-j1")
+
+
+@pytest.mark.parametrize("error", ["+ 0x1p-22f", "- 0x1p-22f"])
+def test_small_powers_stay_exact_at_the_logarithm_instructions_worst(project, error):
+    cuspec("generate", "--ops", "pow", "--dtypes", "f8e4m3,f8e5m2,f6e2m3,f6e3m2,f4e2m1")
+    off = f"log2f(x) {error} * (x == 1 ? 0 : fmaxf(1, fminf(fabsf(log2f(x)), 20)))"
+    edit("generated/cuspec/approx.cuh", "log2f(x)", off)
     cuspec("verify", "--kernels", "pow_f?e?m?", "-j1")

@@ -15,11 +15,13 @@
 #undef __global__
 #undef __shared__
 #undef __forceinline__
+#undef __noinline__
 #undef __launch_bounds__
 #define __device__
 #define __global__
 #define __shared__ static
 #define __forceinline__ inline
+#define __noinline__
 #define __launch_bounds__(...)
 
 #define threadIdx (::cuspec_cpu::position.thread)
@@ -78,6 +80,8 @@ inline void __syncthreads() { cuspec_cpu::sync_block(false); }
 inline int __syncthreads_or(int vote) { return cuspec_cpu::sync_block(vote != 0); }
 inline void __threadfence() {}
 inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
+inline int __ffs(int x) { return __builtin_ffs(x); }
+inline int __popc(unsigned int x) { return __builtin_popcount(x); }
 inline void __trap() { cuspec_cpu::fault("the kernel trapped"); }
 
 template <class T>
@@ -97,10 +101,29 @@ inline int __any_sync(unsigned int mask, int vote) {
   return vote != 0;
 }
 
+inline unsigned int __ballot_sync(unsigned int mask, int vote) {
+  unsigned int votes = static_cast<unsigned int>(vote != 0) << cuspec_cpu::lane();
+  for (int flip = 1; flip < 32; flip *= 2) votes |= __shfl_xor_sync(mask, votes, flip);
+  return votes;
+}
+
 inline uint4 __ldcs(const uint4* address) { return *address; }
 inline float4 __ldcg(const float4* address) { return *address; }
 inline void __stcs(uint4* address, uint4 value) { *address = value; }
 
+// double holds the product exactly, and enough of the sum to round it only once.
+inline __half2 __hfma2(__half2 a, __half2 b, __half2 c) {
+  const auto lane = [](float x, float y, float z) { return __double2half(fma(double{x}, y, z)); };
+  return {lane(__low2float(a), __low2float(b), __low2float(c)),
+          lane(__high2float(a), __high2float(b), __high2float(c))};
+}
+
+inline float __fmul_ru(float a, float b) { return cuspec_cpu::round_up(double{a} * b); }
+inline float __fmaf_ru(float a, float b, float c) { return cuspec_cpu::round_up(fmal(a, b, c)); }
+inline float __fmaf_rz(float a, float b, float c) {
+  const long double sum = fmal(a, b, c);
+  return sum < 0 ? cuspec_cpu::round_up(sum) : cuspec_cpu::round_down(sum);
+}
 inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __double2float_rd(double x) { return cuspec_cpu::round_down(x); }
 inline float __double2float_ru(double x) { return cuspec_cpu::round_up(x); }

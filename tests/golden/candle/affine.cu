@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 4604669db97e08f8b31e92eaef636972
+// Of all that this includes, so that any change rebuilds it: a543bb3d9c8877ad7ec4dbe664860384

@@ -12,4 +12,4 @@
 #include "cuspec/cast/u32.cuh"
 #include "cuspec/cast/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 0f7b9d8c77349bc6e242099692b969cf
+// Of all that this includes, so that any change rebuilds it: 4584f4ac27cd73cbf7d21248500f86e5

@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 6a94cad8079d5de37b456f4f65d4e7a0
+// Of all that this includes, so that any change rebuilds it: 5b06b55ecfd1e2832faff66173b4e85e

@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: d911d8523e131b4730e6097f39fcf98c
+// Of all that this includes, so that any change rebuilds it: 95badbf09698050a6474f6ba3ed23d6e

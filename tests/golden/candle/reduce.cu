@@ -12,4 +12,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: b532cc520797f38cf1f68184af2a467b
+// Of all that this includes, so that any change rebuilds it: a514894815423bbe3a8d503839dc4867

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 95bf83e3f5ce3f5a70b71fc05f4da253
+// Of all that this includes, so that any change rebuilds it: 4abf1210acce6b6bcec25effa54f5815

@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: fbce96f9aa245bed6f3c461b872dba02
+// Of all that this includes, so that any change rebuilds it: fc3460a53d32a49f1e4a1999d3f180e0

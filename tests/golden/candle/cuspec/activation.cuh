@@ -7,7 +7,7 @@
 // so it is applied as two square roots, one after the other.
 #pragma once
 
-#include "math.cuh"
+#include "approx.cuh"
 
 namespace cuspec::activation {
 
@@ -30,13 +30,32 @@ __device__ __forceinline__ T silu(T x) {
 }
 
 template <class T>
+__device__ __forceinline__ T softplus(T x) {
+  return math::maximum(x, T{0}) + log1p(exp(-fabs(x)));
+}
+
+// The normal distribution's tail beyond t, times exp(t * t / 2).
+__device__ __forceinline__ double scaled_tail(double t) {
+  return erfcx(t * 0.70710678118654752) / 2;
+}
+
+// A minimax fit in u = 1 / (1 + t / 4), for t up to 16, at half the cost of erfcxf.
+__device__ __forceinline__ float scaled_tail(float t) {
+  const float rough = approx::reciprocal_normal(fmaf(t, 0.25f, 1.0f));
+  const float u = fmaf(fmaf(t * -0.25f, rough, 1.0f - rough), rough, rough);
+  return u * approx::polynomial(
+      u, 0.09974287f, 0.099586435f, 0.09476557f, 0.07537585f, 0.077209026f, 0.029785903f,
+      0.008469731f, 0.06624903f, -0.0688575f, 0.017673101f);
+}
+
+template <class T>
 __device__ __forceinline__ T gelu(T x) {
-  const T t = math::minimum(fabs(x), T{40});
+  const T t = math::minimum(fabs(x), sizeof(T) == 4 ? T{16} : T{40});
   // exp magnifies the rounding error of t * t, so that error is put back.
   const T square = t * t;
   const T rough_root = exp(-square / 4);
   const T root = fma(rough_root, fma(t, t, -square) / -4, rough_root);
-  const T tail = erfcx(t * static_cast<T>(0.70710678118654752)) / 2 * root;
+  const T tail = scaled_tail(t) * root;
   return x < 0 ? -t * tail * root : x * fma(-tail, root, T{1});
 }
 

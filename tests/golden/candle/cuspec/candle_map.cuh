@@ -6,7 +6,7 @@
 #pragma once
 
 #include "candle_grid.cuh"
-#include "strided.cuh"
+#include "table.cuh"
 
 namespace cuspec::candle {
 

@@ -23,6 +23,9 @@ template <class T> struct Format { using Wide = T; };
 template <class T>
 struct IsNative : IsSame<typename Format<T>::Wide, T> {};
 
+// Specialized for types that hold two lanes.
+template <class T> struct LaneOf { using type = T; };
+
 // Rounding to odd keeps the knowledge that bits were lost, so that a second rounding, to a format
 // at least two bits shorter, gives what a single one would have.
 __device__ __forceinline__ float odd_one(float below, float above) {
@@ -44,16 +47,34 @@ __device__ __forceinline__ float round_to_odd(T x) {
   }
 }
 
-// Toward zero and saturating; NaN gives 0.
+template <class Integer>
+struct Range {
+  static constexpr bool is_signed = static_cast<Integer>(-1) < static_cast<Integer>(1);
+  static constexpr unsigned long long past_highest = 1ull << (8 * sizeof(Integer) - is_signed);
+  static constexpr Integer highest = static_cast<Integer>(past_highest - 1);
+  static constexpr Integer lowest = static_cast<Integer>(~highest);
+};
+
+// Toward zero and saturating; NaN gives 0. Up to 32 bits, the instruction follows that rule too.
 template <class Integer, class Real>
 __device__ __forceinline__ Integer truncate_to(Real x) {
-  constexpr bool is_signed = static_cast<Integer>(-1) < static_cast<Integer>(1);
-  constexpr unsigned long long past_highest = 1ull << (8 * sizeof(Integer) - (is_signed ? 1 : 0));
-  constexpr Integer highest = static_cast<Integer>(past_highest - 1);
-  constexpr Integer lowest = static_cast<Integer>(~highest);
-  if (x >= static_cast<Real>(past_highest)) return highest;
-  if (x > static_cast<Real>(lowest)) return static_cast<Integer>(x);
-  return x == x ? lowest : Integer{0};
+  using R = Range<Integer>;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
+  if constexpr (IsSame<Real, float>::value && sizeof(Integer) <= 4 && R::is_signed) {
+    int whole;
+    asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+    return static_cast<Integer>(max(min(whole, int{R::highest}), int{R::lowest}));
+  } else if constexpr (IsSame<Real, float>::value && sizeof(Integer) <= 4) {
+    unsigned int whole;
+    asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+    return static_cast<Integer>(min(whole, static_cast<unsigned int>(R::highest)));
+  } else
+#endif
+  {
+    if (x >= static_cast<Real>(R::past_highest)) return R::highest;
+    if (x > static_cast<Real>(R::lowest)) return static_cast<Integer>(x);
+    return x == x ? R::lowest : Integer{0};
+  }
 }
 
 template <class To, class From>

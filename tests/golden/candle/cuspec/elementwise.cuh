@@ -6,23 +6,15 @@
 #pragma once
 
 #include "formula.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 
-// As many lanes as move the widest of these types 16 bytes at a time.
-template <class... T>
-__device__ constexpr int lanes_for() {
-  size_t widest = 1;
-  ((widest = sizeof(T) > widest ? sizeof(T) : widest), ...);
-  return static_cast<int>(16 / widest);
-}
-
-__device__ __forceinline__ size_t thread_in_grid() {
-  return static_cast<size_t>(blockIdx.x) * blockDim.x + threadIdx.x;
-}
-
-__device__ __forceinline__ size_t threads_in_grid() {
-  return static_cast<size_t>(gridDim.x) * blockDim.x;
+// Starts bringing a thread's next pack into the L2 cache, which unlike a load takes no registers.
+__device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
+#endif
 }
 
 // The tail goes element by element, as does everything if a pointer is not aligned to its pack.
@@ -31,8 +23,10 @@ __device__ __forceinline__ void for_each_pack(size_t n, Out* out, Body body, con
   constexpr int lanes = lanes_for<Out, In...>();
   const bool aligned = (is_aligned<lanes>(out) && ... && is_aligned<lanes>(in));
   const size_t packed = aligned ? n - n % lanes : 0;
+  const size_t step = threads_in_grid() * lanes;
 #pragma unroll 1
-  for (size_t i = thread_in_grid() * lanes; i < packed; i += threads_in_grid() * lanes) {
+  for (size_t i = thread_in_grid() * lanes; i < packed; i += step) {
+    if (i + step < packed) (prefetch(in + i + step), ...);
     store(out + i, body.template apply<lanes>(load<lanes>(in + i)...));
   }
 #pragma unroll 1
@@ -45,40 +39,6 @@ __device__ __forceinline__ void for_each_pack(size_t n, Out* out, Body body, con
 template <Overflow rule = Overflow::standard, class Out, class Formula, class... In>
 __device__ __forceinline__ void map(size_t n, Out* out, Formula formula, const In*... in) {
   for_each_pack(n, out, Lanewise<Out, rule, Formula>{formula}, in...);
-}
-
-template <class Out>
-struct Lookup {
-  const unsigned char* table;
-
-  template <int Lanes, class In>
-  __device__ __forceinline__ Pack<Out, Lanes> apply(Pack<In, Lanes> x) const {
-    Pack<Out, Lanes> result{};
-#pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) {
-      result.set(lane, reinterpret<Out>(table[to_bits(x[lane])]));
-    }
-    return result;
-  }
-};
-
-// A formula from bytes to bytes has only 256 inputs, so a block can compute them all once.
-template <class Out, class In, Overflow rule, class Formula>
-__device__ __forceinline__ Lookup<Out> tabulate(Formula formula) {
-  __shared__ unsigned char table[256];
-  const Lanewise<Out, rule, Formula> compute{formula};
-#pragma unroll 1
-  for (unsigned int code = threadIdx.x; code < 256; code += blockDim.x) {
-    const Pack<In, 1> x{{static_cast<unsigned char>(code)}};
-    table[code] = compute.template apply<1>(x).words[0];
-  }
-  __syncthreads();
-  return {table};
-}
-
-template <Overflow rule = Overflow::standard, class Out, class Formula, class In>
-__device__ __forceinline__ void map_by_table(size_t n, Out* out, Formula formula, const In* in) {
-  for_each_pack(n, out, tabulate<Out, In, rule>(formula), in);
 }
 
 }  // namespace cuspec

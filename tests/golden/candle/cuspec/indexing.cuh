@@ -24,13 +24,32 @@ template <bool PerElement, int Lanes, class T>
 __device__ __forceinline__ void pick_packs(
     size_t n, size_t size, size_t picks, size_t inner, const T* x, const long long* indices, T* out,
     int* error) {
+  // Each element takes two loads, one after the other, so a thread has several under way. A block
+  // takes neighbours, which mostly pick from one line and then find it in the cache.
+  constexpr int in_flight = PerElement ? 8 : 4;
+  const size_t spacing = blockDim.x * Lanes;
 #pragma unroll 1
-  for (size_t i = thread_in_grid() * Lanes; i < n; i += threads_in_grid() * Lanes) {
-    const size_t line = i / inner, outer = line / picks;
-    const long long index = indices[PerElement ? i : line - outer * picks];
-    const T* source = x + outer * size * inner + (i - line * inner);
-    const bool is_valid = in_range(index, size, error);
-    store(out + i, is_valid ? load<Lanes>(source + index * inner) : Pack<T, Lanes>{});
+  for (size_t first = blockIdx.x * spacing * in_flight + threadIdx.x * Lanes; first < n;
+       first += gridDim.x * spacing * in_flight) {
+    const T* sources[in_flight];
+    long long picked[in_flight];
+#pragma unroll
+    for (int step = 0; step < in_flight; ++step) {
+      const size_t i = lesser(first + step * spacing, n - Lanes);
+      const size_t line = inner == 1 ? i : i / inner, outer = line / picks;
+      picked[step] = indices[PerElement ? i : line - outer * picks];
+      sources[step] = x + outer * size * inner + (i - line * inner);
+    }
+    Pack<T, Lanes> packs[in_flight]{};
+#pragma unroll
+    for (int step = 0; step < in_flight; ++step) {
+      if (!in_range(picked[step], size, error)) continue;
+      packs[step] = load<Lanes>(sources[step] + picked[step] * inner);
+    }
+#pragma unroll
+    for (int step = 0; step < in_flight; ++step) {
+      if (first + step * spacing < n) store(out + first + step * spacing, packs[step]);
+    }
   }
 }
 
@@ -67,6 +86,16 @@ struct Add {
     }
   }
   static __device__ __forceinline__ T release(Held held) { return cast<T, rule>(held); }
+
+  template <int Lanes>
+  static __device__ __forceinline__ void update(Values<Held, Lanes>& held, Pack<T, Lanes> x) {
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) held.of[lane] = update(held.of[lane], x[lane]);
+  }
+  template <int Lanes>
+  static __device__ __forceinline__ auto release(const Values<Held, Lanes>& held) {
+    return narrow_lanes<T, rule>(held);
+  }
 };
 
 // Runs action() in each thread that is pending. Those with the same slot go in the order of their
@@ -161,10 +190,10 @@ __device__ __forceinline__ void scatter(
   place<true, Replace<T>>(n, size, picks, inner, x, rest...);
 }
 
-template <bool PerElement, Overflow rule = Overflow::standard, class T, class... Argument>
-__device__ __forceinline__ void add_at(
+template <Overflow rule = Overflow::standard, class T, class... Argument>
+__device__ __forceinline__ void scatter_add(
     size_t n, size_t size, size_t picks, size_t inner, const T* x, Argument... rest) {
-  place<PerElement, Add<T, rule>>(n, size, picks, inner, x, rest...);
+  place<true, Add<T, rule>>(n, size, picks, inner, x, rest...);
 }
 
 }  // namespace cuspec

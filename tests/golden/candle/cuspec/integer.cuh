@@ -4,7 +4,7 @@
 // Integer arithmetic that is defined for every input: it wraps, and x / 0 is 0.
 #pragma once
 
-#include "pack.cuh"
+#include "approx.cuh"
 
 namespace cuspec::integer {
 
@@ -39,11 +39,23 @@ __device__ __forceinline__ T neg(T x) {
   return sub<T>(0, x);
 }
 
+// By two additions, which are faster than the conversion.
+__device__ __forceinline__ float short_to_float(int x) {
+  return from_bits<float>(0x4b400000 + x) - 0x1.8p23f;
+}
+
 template <class T>
 __device__ __forceinline__ T div(T a, T b) {
-  if (b == 0) return 0;
-  if (is_negative(b) && b == static_cast<T>(-1)) return neg(a);  // the lowest value overflows
-  return static_cast<T>(a / b);
+  if constexpr (sizeof(T) <= 2) {
+    // The factor lifts a whole quotient clear of the rounding errors, and no other to the next.
+    const float inverse = approx::reciprocal_normal(short_to_float(b));
+    const float quotient = short_to_float(a) * (1 + 0x1p-20f) * inverse;
+    return static_cast<T>(static_cast<int>(b == 0 ? 0.0f : quotient));
+  } else {
+    if (b == 0) return 0;
+    if (is_negative(b) && b == static_cast<T>(-1)) return neg(a);  // the lowest value overflows
+    return static_cast<T>(a / b);
+  }
 }
 
 template <class T>

@@ -5,8 +5,8 @@
 // `transposed`, columns x depth. Each scale may be null, and multiplies the result.
 #pragma once
 
+#include "locate.cuh"
 #include "product.cuh"
-#include "strided.cuh"
 
 namespace cuspec {
 

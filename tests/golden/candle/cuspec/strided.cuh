@@ -5,44 +5,9 @@
 #pragma once
 
 #include "elementwise.cuh"
-#include "layout.h"
+#include "locate.cuh"
 
 namespace cuspec {
-
-template <int Operands>
-struct Offsets {
-  using Axis = typename Layout<Operands>::Axis;
-
-  long long of[Operands];
-
-  __device__ __forceinline__ void advance(const Axis& axis, size_t coordinate) {
-#pragma unroll
-    for (int operand = 0; operand < Operands; ++operand) {
-      of[operand] += static_cast<long long>(coordinate) * axis.strides[operand];
-    }
-  }
-
-  // Takes the axis's coordinate off an index, and gives back the rest.
-  __device__ __forceinline__ size_t take(const Axis& axis, size_t index) {
-    const size_t rest = __umul64hi(index, axis.multiplier) >> axis.shift;
-    advance(axis, index - rest * axis.size);
-    return rest;
-  }
-};
-
-// Where the element with this row-major index lies in each operand. No division is needed.
-template <int Operands>
-__device__ __forceinline__ Offsets<Operands> locate(const Layout<Operands>& layout, size_t index) {
-  Offsets<Operands> offsets{};
-  index = offsets.take(layout.axes[0], index);
-  if (layout.rank <= 2) {  // by far the most common, and much faster with fixed positions
-    offsets.advance(layout.axes[1], index);
-  } else {
-#pragma unroll 1
-    for (int axis = 1; axis < layout.rank; ++axis) index = offsets.take(layout.axes[axis], index);
-  }
-  return offsets;
-}
 
 // A dense run if the stride is 1, or one element in every lane if it is 0.
 template <int Lanes, class T>
@@ -62,6 +27,26 @@ template <int Count, int... Later>
 struct FirstPositions : FirstPositions<Count - 1, Count - 1, Later...> {};
 template <int... All> struct FirstPositions<0, All...> { using type = Positions<All...>; };
 
+// Whole slices of the outermost axis: as many as fit in the elements that the grid covers at once,
+// or else one. A thread that keeps its place in such a slab moves equally far each time.
+template <int Operands>
+struct Slab {
+  size_t elements = 1;
+  Offsets<Operands> distance{};
+
+  __device__ __forceinline__ Slab(const Layout<Operands>& layout, size_t covered) {
+    size_t slices = covered;
+#pragma unroll 1
+    for (int axis = 0; axis + 1 < layout.rank; ++axis) {
+      elements *= layout.axes[axis].size;
+      slices = __umul64hi(slices, layout.axes[axis].multiplier) >> layout.axes[axis].shift;
+    }
+    if (slices == 0) slices = 1;
+    elements *= slices;
+    distance.advance(layout.axes[layout.rank - 1], slices);
+  }
+};
+
 template <int... Position, int Operands, class Out, class Body, class... In>
 __device__ __forceinline__ void for_each_run(
     Positions<Position...>, size_t n, const Layout<Operands>& layout, Out* out, Body body,
@@ -71,19 +56,34 @@ __device__ __forceinline__ void for_each_run(
   const auto& inner = layout.axes[0];
   const bool in_runs = layout.vector_width >= lanes && inner.strides[output] == 1 &&
       (is_aligned<lanes>(out) && ... && (inner.strides[Position] == 0 || is_aligned<lanes>(in)));
-  if (in_runs) {
-#pragma unroll 1
-    for (size_t i = thread_in_grid() * lanes; i < n; i += threads_in_grid() * lanes) {
-      const Offsets<Operands> at = locate(layout, i);
-      store(out + at.of[output], body.template apply<lanes>(
-          load_run<lanes>(in + at.of[Position], inner.strides[Position])...));
-    }
-  } else {
+  if (!in_runs) {
 #pragma unroll 1
     for (size_t i = thread_in_grid(); i < n; i += threads_in_grid()) {
       const Offsets<Operands> at = locate(layout, i);
       store(out + at.of[output], body.template apply<1>(load<1>(in + at.of[Position])...));
     }
+    return;
+  }
+
+  const size_t covered = threads_in_grid() * lanes;
+  const Slab<Operands> slab(layout, covered);
+  const long long* distance = slab.distance.of;
+  const auto walk = [&](size_t first, Out* target, const In*... source) {
+#pragma unroll 1
+    for (size_t i = first; i < n; i += slab.elements) {
+      if (i + slab.elements < n) {
+        ((distance[Position] != 0 ? prefetch(source + distance[Position]) : void()), ...);
+      }
+      store(target,
+            body.template apply<lanes>(load_run<lanes>(source, inner.strides[Position])...));
+      ((source += distance[Position]), ...);
+      target += distance[output];
+    }
+  };
+#pragma unroll 1
+  for (size_t first = thread_in_grid() * lanes; first < slab.elements; first += covered) {
+    const Offsets<Operands> at = locate(layout, first);
+    walk(first, out + at.of[output], (in + at.of[Position])...);
   }
 }
 
@@ -93,12 +93,6 @@ __device__ __forceinline__ void map(
     size_t n, const Layout<sizeof...(In) + 1>& layout, Out* out, Formula formula, const In*... in) {
   const typename FirstPositions<sizeof...(In)>::type positions{};
   for_each_run(positions, n, layout, out, Lanewise<Out, rule, Formula>{formula}, in...);
-}
-
-template <Overflow rule = Overflow::standard, class Out, class Formula, class In>
-__device__ __forceinline__ void map_by_table(
-    size_t n, const Layout<2>& layout, Out* out, Formula formula, const In* in) {
-  for_each_run(Positions<0>{}, n, layout, out, tabulate<Out, In, rule>(formula), in);
 }
 
 }  // namespace cuspec

@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: c0010935c175b2be8f3f23677dcb518d
+// Of all that this includes, so that any change rebuilds it: bf8ae590d594df052367614be35d26f0

@@ -3,6 +3,7 @@
 
 #include "../candle_map.cuh"
 #include "../f8e4m3.cuh"
+#include "../packed.cuh"
 
 // The sum.
 struct BaddF8e4m3 {
@@ -49,7 +50,7 @@ bmul_f8e4m3(
 // The quotient.
 struct BdivF8e4m3 {
   __device__ __half2 operator()(__half2 a, __half2 b) const {
-    return __h2div(a, b);
+    return cuspec::packed::div(a, b);
   }
 };
 

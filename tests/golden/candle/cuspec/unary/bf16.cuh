@@ -274,7 +274,7 @@ uelu_bf16(
 struct UpowfBf16 {
   float exponent;
   __device__ float operator()(float x) const {
-    return powf(x, exponent);
+    return cuspec::approx::pow(x, exponent);
   }
 };
 

@@ -269,7 +269,7 @@ uelu_f16(size_t n, size_t rank, const size_t* info, __half alpha, const __half* 
 struct UpowfF16 {
   float exponent;
   __device__ float operator()(float x) const {
-    return powf(x, exponent);
+    return cuspec::approx::pow(x, exponent);
   }
 };
 

@@ -20,7 +20,7 @@ struct UabsU8 {
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
 uabs_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
-  cuspec::candle::map(n, rank, x ? info : nullptr, out, UabsU8{}, x ? x : out);
+  cuspec::candle::map_by_table(n, rank, x ? info : nullptr, out, UabsU8{}, x ? x : out);
 }
 
 // x where it is positive, else +0, for NaN too.
@@ -32,7 +32,7 @@ struct UreluU8 {
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
 urelu_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
-  cuspec::candle::map(n, rank, x ? info : nullptr, out, UreluU8{}, x ? x : out);
+  cuspec::candle::map_by_table(n, rank, x ? info : nullptr, out, UreluU8{}, x ? x : out);
 }
 
 // -1 or 1 by the sign of x. Zeros and NaN stay as they are.
@@ -44,7 +44,7 @@ struct UsignU8 {
 
 extern "C" __global__ void __launch_bounds__(1024, cuspec::candle::resident)
 usign_u8(size_t n, size_t rank, const size_t* info, const unsigned char* x, unsigned char* out) {
-  cuspec::candle::map(n, rank, x ? info : nullptr, out, UsignU8{}, x ? x : out);
+  cuspec::candle::map_by_table(n, rank, x ? info : nullptr, out, UsignU8{}, x ? x : out);
 }
 
 // The input, bit for bit.

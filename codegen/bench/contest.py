@@ -1,0 +1,176 @@
+"""Times some kernels in one process, each beside PyTorch's forms of it."""
+
+import importlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from codegen.bench import elementwise, mx, products, tensor
+from codegen.bench.results import OURS, Timing
+from codegen.bench.timing import (
+    median_seconds,
+    queued_seconds,
+    replayed_seconds,
+    replayed_torch_seconds,
+)
+from codegen.bench.workload import Peer, RecordingOp, Workload, as_torch, stored_bytes
+from codegen.emit.kernel import Entry
+from codegen.runtime.backends import open_device
+from codegen.runtime.cuda import require_cupy
+from codegen.runtime.device import DeviceOptions
+from codegen.spec.instance import Instance
+from codegen.spec.kinds import AnyInstance
+from codegen.spec.tensor import TensorInstance
+from codegen.tree.folder import Folder
+
+_BRIEF = 1 << 24  # elements; with fewer, a launch may take less time than Python needs to make it
+_REPLAYS = 50
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Folder
+    options: DeviceOptions
+    elements: int
+    peers: Sequence[str]
+
+
+def import_torch(peers: Sequence[str]) -> Any:
+    try:
+        return importlib.import_module("torch") if peers else None
+    except ImportError:
+        return None
+
+
+def workloads(entry: Entry, instance: AnyInstance, count: int) -> Iterator[Workload]:
+    if isinstance(instance, TensorInstance) and entry.tile:
+        return products.workloads(entry, instance)
+    if isinstance(instance, TensorInstance) and entry.target:
+        return mx.workloads(entry, instance, count)
+    if not isinstance(instance, Instance):
+        return tensor.workloads(entry, instance, count)
+    make = elementwise.strided if entry.pattern == "strided" else elementwise.contiguous
+    return make(entry, instance, count)
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error) or type(error).__name__).splitlines()[0]
+
+
+def _as_launch(form: Peer, arguments: Sequence[Any]) -> Callable[[int], object]:
+    return lambda stream: form(*arguments)  # PyTorch knows its current stream
+
+
+class _NotYetError(Exception):
+    """Ends a call that was made only to compile it."""
+
+
+class Contest:
+    """First `compile`, which others may do at the same time; then `timings`, alone on the GPU."""
+
+    def __init__(self, setting: Setting, names: Sequence[str]) -> None:
+        folder = setting.folder
+        self._setting = setting
+        self._device = open_device(folder.path, folder.manifest, setting.options)
+        self._torch = import_torch(setting.peers)
+        by_name = {entry.name: entry for entry in folder.manifest.kernels}
+        self._entries = [by_name[name] for name in names]
+        self._compiled: dict[tuple[str, str], Peer | Exception] = {}
+        self._is_timing = False
+
+    def compile(self) -> None:
+        for entry in self._entries:
+            self._device.prepare(entry.file)
+            if self._torch and "compile" in self._setting.peers:
+                with suppress(LookupError):
+                    for work in self._workloads(entry):
+                        self._compile_peer(entry, work)
+                self._release_memory()
+
+    def timings(self) -> Iterator[Timing]:
+        self._is_timing = True
+        for entry in self._entries:
+            try:
+                found = self._workloads(entry)
+            except LookupError as error:
+                yield Timing(entry.name, problem=f"not timed: {error}")
+            else:
+                yield from (self._time(entry, work) for work in found)
+        self._release_memory()
+
+    def _workloads(self, entry: Entry) -> Iterator[Workload]:
+        return workloads(entry, self._setting.folder.instance_of(entry), self._setting.elements)
+
+    def _release_memory(self) -> None:
+        require_cupy().get_default_memory_pool().free_all_blocks()
+        if self._torch:
+            self._torch.cuda.empty_cache()
+
+    def _peer(self, work: Workload) -> tuple[Peer | None, list[Any]]:
+        arguments = [as_torch(self._torch, x) for x in work.inputs]
+        return None if any(x is None for x in arguments) else work.peer(self._torch), arguments
+
+    def _inductor(self, graph: Any, examples: Any) -> Peer:
+        """PyTorch's compiler. A kernel tunes itself when it first runs, so that has to wait."""
+        compiled = self._torch._dynamo.lookup_backend("inductor")(graph, examples)
+
+        def run(*arguments: Any) -> Any:
+            if not self._is_timing:
+                raise _NotYetError
+            return compiled(*arguments)
+
+        return run
+
+    def _compile_peer(self, entry: Entry, work: Workload) -> None:
+        function, arguments = self._peer(work)
+        if function is None or work.turns:  # for a product it would call cuBLAS, as eager does
+            return
+        # PyTorch specializes any one function only a few times, so each case gets its own.
+        own = eval("lambda *arguments: function(*arguments)", {"function": function})
+        call = self._torch.compile(own, backend=self._inductor, dynamic=False, fullgraph=True)
+        self._compiled[entry.name, work.case] = call
+        logging.disable(logging.ERROR)  # it logs pages for each op that it cannot compile
+        try:
+            call(*arguments)
+        except _NotYetError:
+            pass
+        except Exception as error:  # PyTorch has no one error for an op that it lacks
+            self._compiled[entry.name, work.case] = RuntimeError(_first_line(error))
+        finally:
+            logging.disable(logging.NOTSET)
+
+    def _seconds(self, work: Workload, launch: Callable[[int], object]) -> float:
+        """`launch` takes the current stream."""
+        if work.turns:
+            return queued_seconds(lambda: launch(0)) / work.turns
+        if self._setting.elements >= _BRIEF:
+            return median_seconds(lambda: launch(0))
+        if self._torch:
+            return replayed_torch_seconds(self._torch, launch, _REPLAYS)
+        return replayed_seconds(launch, _REPLAYS)
+
+    def _time(self, entry: Entry, work: Workload) -> Timing:
+        folder = self._setting.folder
+        kernels = [entry] if entry.is_elementwise else folder.siblings(entry)
+        op = RecordingOp(entry.op, kernels, folder.manifest, self._device)
+        result = work.call(op)
+        outputs = result if isinstance(result, tuple) else (result,)
+        read = work.bytes_read or sum(map(stored_bytes, work.inputs))
+        timing = Timing(entry.name, work.case, read + sum(map(stored_bytes, outputs)))
+        if not work.is_right(result):
+            timing.problem = "not timed: its results are wrong; run `cuspec verify`"
+            return timing
+        timing.seconds[OURS] = self._seconds(work, op.replay)
+        eager, arguments = self._peer(work) if self._torch else (None, [])
+        forms = {"eager": eager, "compile": self._compiled.pop((entry.name, work.case), None)}
+        for peer in self._setting.peers:
+            try:
+                if isinstance(form := forms[peer], Exception):
+                    raise form
+                if form:
+                    timing.seconds[peer] = self._seconds(work, _as_launch(form, arguments))
+            except Exception as error:
+                timing.notes.append(f"{peer}: {_first_line(error)}")
+        return timing

@@ -1,0 +1,60 @@
+"""Correct rounding rests on bounds that hold, not on inputs that happen to miss a midpoint."""
+
+import numpy as np
+import pytest
+
+from codegen.dtypes import BF16, F16
+from codegen.emit.formula import uses_bounds, write_formula
+from codegen.spec.instance import instances
+from codegen.spec.loading import builtin_files
+from codegen.verify.inputs import every_value
+from tests.support import HandWritten
+
+INSTANCES = {
+    f"{spec.name}_{instance.dtype}": instance
+    for file in builtin_files()
+    if file.family in ("unary", "activation")
+    for spec in file.specs
+    for instance in instances(spec, (F16, BF16), "standard")
+    if not spec.scalars and len(spec.inputs) == 1
+}
+BRACKETED = [name for name, instance in INSTANCES.items() if uses_bounds(instance)]
+KERNEL = """
+__device__ cuspec::Bounds bounds_{name}(float x) {{ {statement} }}
+extern "C" __global__ void {name}(size_t, const float* x, cuspec::Bounds* out) {{
+  const unsigned int i = blockIdx.x * blockDim.x + threadIdx.x;
+  out[i] = bounds_{name}(x[i]);
+}}
+"""
+
+
+@pytest.fixture(scope="module")
+def run(backend, tmp_path_factory):
+    source = tmp_path_factory.mktemp("source") / "bounds.cu"
+    kernels = (
+        KERNEL.format(name=x, statement=write_formula(INSTANCES[x], "F").methods[0].statements[0])
+        for x in BRACKETED
+    )
+    source.write_text('#include "cuspec/bounds.cuh"\n' + "".join(kernels))
+    folder = tmp_path_factory.mktemp("user")
+    return HandWritten(source, folder, backend, dict.fromkeys(BRACKETED, 2))
+
+
+def test_every_unary_op_but_one_is_promised_exact():
+    assert [name for name, x in INSTANCES.items() if x.promise.ulps] == ["gelu_f16"]
+
+
+@pytest.mark.parametrize("name", BRACKETED)
+def test_the_exact_value_lies_between_the_bounds_and_they_seldom_differ(run, name):
+    instance = INSTANCES[name]
+    layout = instance.dtype.layout
+    with np.errstate(all="ignore"):
+        x = every_value(instance.dtype).astype(np.float32)
+        ends = run(name, len(x), x, np.zeros(2 * len(x), np.float32))[1].reshape(-1, 2)
+        exact = instance.spec.expression.calls[0].primitive.numpy(x.astype(np.float64))
+        in_doubt = np.ptp(ends.astype(instance.dtype.numpy).view(np.uint16), axis=1) != 0
+    smallest = max(layout.smallest_normal / 2 ** (layout.mantissa_bits + 1), 2.0**-126)
+    matters = (np.abs(exact) > smallest) & (np.abs(exact) < layout.largest)
+    outside = (exact < ends.min(axis=1)) | (exact > ends.max(axis=1))
+    assert matters.sum() > 10_000 and x[matters & outside].tolist() == []
+    assert in_doubt[(np.abs(x) > 2.0**-120) & (np.abs(x) < 65536)].mean() < 0.005
