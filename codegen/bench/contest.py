@@ -1,5 +1,6 @@
 """Times some kernels in one process, each beside PyTorch's forms of it."""
 
+import gc
 import importlib
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -88,6 +89,8 @@ class Contest:
                     for work in self._workloads(entry):
                         self._compile_peer(entry, work)
                 self._release_memory()
+        gc.collect()  # tracing leaves cycles that hold arrays
+        self._release_memory()
 
     def timings(self) -> Iterator[Timing]:
         self._is_timing = True
@@ -98,7 +101,6 @@ class Contest:
                 yield Timing(entry.name, problem=f"not timed: {error}")
             else:
                 yield from (self._time(entry, work) for work in found)
-        self._release_memory()
 
     def _workloads(self, entry: Entry) -> Iterator[Workload]:
         return workloads(entry, self._setting.folder.instance_of(entry), self._setting.elements)
@@ -127,11 +129,11 @@ class Contest:
         function, arguments = self._peer(work)
         if function is None or work.turns:  # for a product it would call cuBLAS, as eager does
             return
-        # PyTorch specializes any one function only a few times, so each case gets its own.
-        own = eval("lambda *arguments: function(*arguments)", {"function": function})
-        call = self._torch.compile(own, backend=self._inductor, dynamic=False, fullgraph=True)
+        config = self._torch._dynamo.config  # or it would soon stop specializing the shared lambdas
+        config.recompile_limit = config.accumulated_recompile_limit = 1 << 20
+        call = self._torch.compile(function, backend=self._inductor, dynamic=False, fullgraph=True)
         self._compiled[entry.name, work.case] = call
-        logging.disable(logging.ERROR)  # it logs pages for each op that it cannot compile
+        logging.disable(logging.CRITICAL)  # it logs pages for each op that it cannot compile
         try:
             call(*arguments)
         except _NotYetError:

@@ -50,6 +50,7 @@ def _in_turns(setting: Setting, names: Sequence[str], jobs: int) -> Iterator[Tim
             task.result()
         for worker in workers:
             yield from worker.submit(_timings).result()
+            worker.shutdown()  # which frees its share of the GPU
 
 
 def run(

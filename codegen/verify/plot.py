@@ -60,7 +60,7 @@ def draw(folder: Folder, entries: Sequence[Entry], options: DeviceOptions, path:
             assert isinstance(instance, Instance)
             x, error, misrounded = errors(device, entry, instance)
             x = np.clip(x, -1e300, 1e300)  # or the axis's margins would overflow
-            axes.set_xscale("symlog", linthresh=2.0**-4, linscale=2)
+            axes.set_xscale("symlog", linthresh=0.1, linscale=1)
             axes.xaxis.get_major_locator().set_params(numticks=9)
             axes.scatter(x, error, 1, COLOURS[0], lw=0, rasterized=True)
             axes.scatter(x[misrounded], error[misrounded], 9, COLOURS[2], lw=0, rasterized=True)
@@ -69,3 +69,6 @@ def draw(folder: Folder, entries: Sequence[Entry], options: DeviceOptions, path:
             title = f"{entry.name}: {np.count_nonzero(misrounded):,} of {x.size:,} misrounded"
             axes.set_title(title, loc="left", fontsize=9)
             axes.set(xlabel=instance.spec.inputs[0].name, ylabel="error, ulps", xmargin=0)
+            if (inexact := x[np.abs(error) > 0.01]).size and np.ptp(inexact):  # skip flat tails
+                low, high = 4 * min(inexact.min(), 0), 4 * max(inexact.max(), 0)
+                axes.set_xlim(max(low, x.min()), min(high, x.max()))

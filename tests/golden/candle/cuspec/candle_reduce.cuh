@@ -53,7 +53,11 @@ __device__ __forceinline__ void reduce_rows(
   const size_t packed = in_packs ? count - count % lanes : 0;
 #pragma unroll 2
   for (size_t i = team.member * lanes; i < packed; i += team.size * lanes) {
-    state = Algebra::append(state, widen_lanes<Value>(load<lanes>(elements.start + i)), i);
+    const auto values = widen_lanes<Value>(load<lanes>(elements.start + i));
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane) {
+      state = Algebra::append(state, values.of[lane], i + lane);
+    }
   }
 #pragma unroll 1
   for (size_t i = packed + team.member; i < count; i += team.size) {
