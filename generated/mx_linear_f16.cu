@@ -6,7 +6,7 @@
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/mx_linear.cuh"
 
-// x times the transpose of the weights, each of which is a code times its block's scale.
+// The form of mx_linear that is fastest for up to 16 rows.
 extern "C" __global__ void __launch_bounds__(128, 4) mx_linear_decode_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
     const __nv_fp8_e4m3* codes, const unsigned char* scales, void* out, cuspec::OutputType out_type,
@@ -15,7 +15,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) mx_linear_decode_f16_f8e4m3
       n, columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 
-// x times the transpose of the weights, each of which is a code times its block's scale.
+// The form of mx_linear that is fastest for up to 64 rows.
 extern "C" __global__ void __launch_bounds__(128, 2) mx_linear_medium_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
     const __nv_fp8_e4m3* codes, const unsigned char* scales, void* out, cuspec::OutputType out_type,
@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) mx_linear_f16_f8e4m3(
       n, columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 
-// x times the transpose of the weights, each of which is a code times its block's scale.
+// The form of mx_linear that is fastest for up to 16 rows.
 extern "C" __global__ void __launch_bounds__(128, 4) mx_linear_decode_f16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
     const __nv_fp8_e5m2* codes, const unsigned char* scales, void* out, cuspec::OutputType out_type,
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(128, 4) mx_linear_decode_f16_f8e5m2
       n, columns, depth, splits, x, codes, scales, out, out_type, workspace);
 }
 
-// x times the transpose of the weights, each of which is a code times its block's scale.
+// The form of mx_linear that is fastest for up to 64 rows.
 extern "C" __global__ void __launch_bounds__(128, 2) mx_linear_medium_f16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
     const __nv_fp8_e5m2* codes, const unsigned char* scales, void* out, cuspec::OutputType out_type,

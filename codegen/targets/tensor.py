@@ -1,6 +1,6 @@
 """Parameter lists and launch rules of the reductions and the other tensor ops."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codegen.dtypes import BOOL, BY_NAME, F16, F32, DType
 from codegen.emit import loops
@@ -25,6 +25,7 @@ class _Skeleton:
     suffix: str = ""
     tile: Tile | None = None
     resident_blocks: int | None = None  # on a multiprocessor, which sets ptxas's register budget
+    summary: str | None = None  # in place of the spec's, for an op's further kernels
 
 
 def _code_format(instance: TensorInstance | ReductionInstance) -> DType:
@@ -74,12 +75,14 @@ def _parameter(
     return Parameter(name, Role.COUNT)
 
 
-def _product(op: str, header: str, parameters: str, tile: Tile, suffix: str = "") -> _Skeleton:
+def _product(op: str, header: str, parameters: str, tile: Tile) -> _Skeleton:
     parts, resident = loops.product_tiles[tile.rows, tile.columns]
     launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
     choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
     parameters = f"columns depth {parameters}"
-    return _Skeleton(op, header, op, parameters, launch, choices, suffix, tile, resident)
+    return _Skeleton(
+        op, header, op, parameters, launch, choices, tile=tile, resident_blocks=resident
+    )
 
 
 def _product_skeletons(op: str, dtype: DType) -> list[_Skeleton]:
@@ -94,8 +97,15 @@ def _product_skeletons(op: str, dtype: DType) -> list[_Skeleton]:
     parameters = "splits x codes scales out out_type workspace"
     # The wider one suits Hopper's own tensor cores, which only bf16 uses.
     medium = Tile(64, 128 if dtype is F16 else 256)
-    tiles = {"_decode": Tile(16, 32), "_medium": medium, "": Tile(128, 256)}
-    return [_product(op, "mx_linear.cuh", parameters, x, suffix) for suffix, x in tiles.items()]
+    short = [
+        replace(
+            _product(op, "mx_linear.cuh", parameters, x),
+            suffix=suffix,
+            summary=f"The form of {op} that is fastest for up to {x.rows} rows.",
+        )
+        for suffix, x in {"_decode": Tile(16, 32), "_medium": medium}.items()
+    ]
+    return [*short, _product(op, "mx_linear.cuh", parameters, Tile(128, 256))]
 
 
 def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
@@ -126,11 +136,10 @@ def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
             first = Launch(block, loops.sort_run, "columns", splits_rows=True)
             merge = Launch(block, block, "columns", splits_rows=True)
             merging = "columns run x runs descending out"
+            second = _Skeleton("argsort_merge", "sort.cuh", "argsort_merge", merging, merge)
             return [
                 _Skeleton(op, "sort.cuh", op, "columns x descending out", first),
-                _Skeleton(
-                    "argsort_merge", "sort.cuh", "argsort_merge", merging, merge, suffix="_merge"
-                ),
+                replace(second, suffix="_merge", summary=""),
             ]
         case "conv1d" | "conv2d" | "conv_transpose1d" | "conv_transpose2d":
             parameters = f"in_channels out_channels x weight out {'down' * ('2d' in op)} across"
@@ -188,7 +197,7 @@ def _kernel(
     bounds = (skeleton.launch.block, 4 if is_tuned else skeleton.resident_blocks)
     return Kernel(
         entry=entry,
-        summary=spec.summary if skeleton.pattern == spec.op or not skeleton.suffix else "",
+        summary=spec.summary if skeleton.summary is None else skeleton.summary,
         formula=formula,
         names=names,
         loop=f"cuspec::{skeleton.body}" + (f"<{', '.join(choices)}>" if choices else ""),
