@@ -11,6 +11,10 @@ OLDEST_TOOLKIT: Version = (11, 8)
 KNOWN_SM = (53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121)
 
 
+def _number(toolkit: Version) -> int:
+    return toolkit[0] * 100 + toolkit[1]
+
+
 @dataclass(frozen=True, order=True)
 class Arch:
     sm: int
@@ -52,7 +56,7 @@ class Since:
 
     @property
     def toolkit_number(self) -> int:
-        return self.toolkit[0] * 100 + self.toolkit[1]
+        return _number(self.toolkit)
 
     def __str__(self) -> str:
         text = f"sm_{self.sm}{'a' if self.arch_specific else ''}"
@@ -159,6 +163,17 @@ FEATURES = {
     )
 }
 
+
+@dataclass(frozen=True)
+class Defect:
+    """A fault of NVIDIA's compiler from this architecture up, until a toolkit mends it."""
+
+    sm: int
+    mended: Version
+
+
+DEFECTS = {"prefetch_crash": Defect(120, (13, 0))}
+
 _TOOLKIT_NUMBER = "__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__"
 # CUDA 12.8 has a macro for each such target; later toolkits have one for them all.
 _ARCH_SPECIFIC = (
@@ -186,6 +201,14 @@ def guard(feature_name: str) -> str:
         return f"#if defined(__CUDA_ARCH__) &&{separator}{clauses[0]}"
     either = " || \\\n    ".join(f"({clause})" if "&&" in clause else clause for clause in clauses)
     return f"#if defined(__CUDA_ARCH__) && ({either})"
+
+
+def guard_against(defect_name: str) -> str:
+    """The `#if` line that holds on every GPU target that is free of the defect."""
+    defect = DEFECTS[defect_name]
+    is_older = f"__CUDA_ARCH__ < {defect.sm * 10}"
+    is_mended = f"{_TOOLKIT_NUMBER} >= {_number(defect.mended)}"
+    return f"#if defined(__CUDA_ARCH__) && \\\n    ({is_older} || {is_mended})"
 
 
 def refusal(feature_name: str, dtype_name: str) -> str:

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from codegen import dtypes
-from codegen.capabilities import FEATURES, Arch, guard
+from codegen.capabilities import DEFECTS, FEATURES, Arch, guard, guard_against
 from codegen.emit.text import camel_case
 from codegen.errors import CompileError
 from codegen.toolchain import matrix, toolkits
@@ -78,8 +78,20 @@ def test_each_row_holds_on_both_sides_of_its_thresholds(feature):
     assert answers == {True, False}
 
 
+@pytest.mark.toolkits
+@pytest.mark.parametrize(
+    ("toolkit", "sm", "prefetches"),
+    [("12.8", 100, True), ("12.8", 120, False), ("12.9", 121, False), ("13.0", 120, True)],
+)
+def test_loops_prefetch_except_where_that_crashes_ptxas(toolkit, sm, prefetches):
+    source, found = Source.read(GENERATED, "basic_f32.cu"), toolkits.find(toolkit)
+    assert "where_f32_strided" in compile_source(source, Build(found, (Arch(sm),))).log
+    ptx = compile_source(source, Build(found, (Arch(sm),), "ptx")).path.read_text()
+    assert ("prefetch.global" in ptx) == prefetches
+
+
 def test_every_guard_in_the_output_comes_from_the_table():
-    known = {guard(name) for name in FEATURES}
+    known = {guard(name) for name in FEATURES} | {guard_against(name) for name in DEFECTS}
     found = {
         directive
         for path in GENERATED.rglob("*.*")

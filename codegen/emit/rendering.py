@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jinja2
 
-from codegen.capabilities import guard
+from codegen.capabilities import guard, guard_against
 from codegen.emit import loops
 from codegen.emit.kernel import Kernel
 from codegen.emit.text import comment, wrapped
@@ -25,7 +25,9 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.globals.update(guard=guard, loops=loops, comment=comment, wrapped=wrapped)
+    environment.globals.update(
+        guard=guard, guard_against=guard_against, loops=loops, comment=comment, wrapped=wrapped
+    )
     return environment
 
 

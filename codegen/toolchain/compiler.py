@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -87,6 +88,8 @@ def run_compiler(command: Sequence[str], folder: Path | str, what: str) -> str:
     )
     if run.returncode:
         lines = [line for line in run.stdout.splitlines() if not line.startswith("ptxas info")]
+        if run.returncode < 0:
+            lines.insert(0, f"the compiler itself died: {signal.strsignal(-run.returncode)}")
         raise CompileError(f"{what} does not compile:\n" + "\n".join(lines[:40]))
     return run.stdout
 

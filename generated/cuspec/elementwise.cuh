@@ -11,8 +11,10 @@
 namespace cuspec {
 
 // Starts bringing a thread's next pack into the L2 cache, which unlike a load takes no registers.
+// For sm_120 and later, ptxas 12.8 and 12.9 crash on it in some loops, so there it does nothing.
 __device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
+#if defined(__CUDA_ARCH__) && \
+    (__CUDA_ARCH__ < 1200 || __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1300)
   asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
 #endif
 }

@@ -15,7 +15,7 @@ template <class T>
 struct alignas(16) Tile {
   static constexpr unsigned int chunk = lanes_for<T>();
   static constexpr unsigned int edge =
-sizeof(T) == 1 ? 128 : sizeof(T) == 2 ? 64 : sizeof(T) == 4 ? 64 : sizeof(T) == 8 ? 32 : 0;
+      sizeof(T) == 1 ? 128 : sizeof(T) == 2 ? 64 : sizeof(T) == 4 ? 64 : sizeof(T) == 8 ? 32 : 0;
 
   Bits<T> elements[edge * edge];
 

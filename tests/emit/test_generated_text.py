@@ -30,6 +30,11 @@ def test_the_only_directives_are_includes_pragmas_and_guards():
     assert found == {"include", "pragma", "if", "else", "endif"}
 
 
+def test_a_continued_line_is_indented():
+    for path, text in SOURCES.items():
+        assert not re.findall(r'^ +(?!//)\S.*[=(,"]\n[^\s#}].*', text, re.MULTILINE), path
+
+
 def test_lines_are_short_ascii_and_end_in_lf():
     for path, text in SOURCES.items():
         assert text.isascii() and "\r" not in text and text.endswith("\n"), path

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from codegen.capabilities import Arch
-from codegen.errors import InputError
+from codegen.errors import CompileError, InputError
 from codegen.toolchain import resources, toolkits
-from codegen.toolchain.compiler import Build, compile_source
+from codegen.toolchain.compiler import Build, compile_source, run_compiler
 from codegen.toolchain.prebuilt import Prebuilt
 from codegen.toolchain.resources import Resources
 from codegen.toolchain.sources import Source
@@ -50,6 +50,11 @@ def test_errors_warnings_and_missing_symbols_fail_their_cell(folder, old, new, w
     edit(folder / "unary_f32.cu", old, new)
     report = cuspec("compile", "--arch", "sm_80", "sm_90", expect=1).out
     assert words in report and re.search(r"nvrtc-13.0.88 +FAILED +FAILED", report)
+
+
+def test_a_compiler_that_dies_without_a_word_is_explained(tmp_path):
+    with pytest.raises(CompileError, match="the compiler itself died: Killed"):
+        run_compiler(["sh", "-c", "kill -KILL $$"], tmp_path, "a.cu")
 
 
 def test_a_changed_header_is_not_served_from_the_cache(folder):

@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: a543bb3d9c8877ad7ec4dbe664860384
+// Of all that this includes, so that any change rebuilds it: 94e654d6b8fc9708ffde309f06485ab1

@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 1b2a1e332685f2a8aeb8c7e6266e9454
+// Of all that this includes, so that any change rebuilds it: 1ec7777b7a4ce0ae230ad0504fc822e4

@@ -12,4 +12,4 @@
 #include "cuspec/cast/u32.cuh"
 #include "cuspec/cast/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 4584f4ac27cd73cbf7d21248500f86e5
+// Of all that this includes, so that any change rebuilds it: 6665750ac41b35883782a6efecae45bb

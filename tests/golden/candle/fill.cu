@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 5b06b55ecfd1e2832faff66173b4e85e
+// Of all that this includes, so that any change rebuilds it: be4cd75eb26369f52dcd34c66bc1cb8d

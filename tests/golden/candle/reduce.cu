@@ -12,4 +12,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 8b4b3de2586eb1706af601ba63617c21
+// Of all that this includes, so that any change rebuilds it: 4d5295ee7f0552b040dd343455aafa89

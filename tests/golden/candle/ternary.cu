@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: fc3460a53d32a49f1e4a1999d3f180e0
+// Of all that this includes, so that any change rebuilds it: bd75eaa2b33fe520d2764be491ddcd7e

@@ -12,4 +12,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: f1a18c3b8d8dcc9f6f4bbdd115d673fb
+// Of all that this includes, so that any change rebuilds it: 8dc730ecc220abd412a77bfae552a657

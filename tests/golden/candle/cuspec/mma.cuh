@@ -30,14 +30,14 @@ struct Mma<__half> {
       float* sums, const unsigned int* a, const unsigned int* b) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-"{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 #else
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-"{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
           : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
           : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
     }
@@ -54,7 +54,7 @@ struct Mma<__nv_bfloat16> {
   static __device__ __forceinline__ void add(
       float* sums, const unsigned int* a, const unsigned int* b) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-"{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
   }
@@ -80,7 +80,7 @@ __device__ __forceinline__ auto load_or_zeros(const T* address, bool exists) {
   Pack<T, lanes_for<T>()> pack{};
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("{ .reg .pred exists; setp.ne.u32 exists, %5, 0;\n"
-"  @exists ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+      "  @exists ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
       : "+r"(pack.words[0]), "+r"(pack.words[1]), "+r"(pack.words[2]), "+r"(pack.words[3])
       : "l"(address), "r"(static_cast<unsigned int>(exists)));
 #else

@@ -41,4 +41,4 @@ extern "C" void moe_gemm_wmma(
         stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 55c3b0e383f3b2df4911a1be66828931
+// Of all that this includes, so that any change rebuilds it: bdf0b4854112613ee3985d852d5fdc23

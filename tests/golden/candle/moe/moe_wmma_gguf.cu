@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: bf8ae590d594df052367614be35d26f0
+// Of all that this includes, so that any change rebuilds it: 537a44162a7a46cb67ace95d7835304f
