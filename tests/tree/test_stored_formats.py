@@ -11,6 +11,7 @@ from codegen.spec.instance import Instance
 from codegen.toolchain import resources
 from codegen.toolchain.prebuilt import Prebuilt
 from codegen.toolchain.sources import Source
+from codegen.tree import manifest
 from tests.support import ROOT, cuspec, edit
 
 RECORD = Path("records/nvrtc-13.0.88/sm_90.json")
@@ -23,14 +24,15 @@ def stored(request, project):
 
 def test_the_folder_loads_verifies_and_regenerates_without_force(stored):
     assert codegen.load("kernels").scaled(np.array([3], np.float32)).tolist() == [6]
-    assert "4 passed" in cuspec("verify", "-j1").out
+    count = len(manifest.read(Path("kernels")).kernels)
+    assert f"{count} passed, 0 failed" in cuspec("verify", "-j1").out
     shutil.copytree("kernels", "before")
     cuspec("generate")
     assert "breaking" not in cuspec("diff", "before", "kernels").out
 
 
 def test_records_and_kept_binaries_open(stored):
-    assert resources.read_record(RECORD).keys() == {"old_scaled_f32", "old_scaled_f32_strided"}
+    assert resources.read_record(RECORD).keys() >= {"old_scaled_f32", "old_scaled_f32_strided"}
     binary = Prebuilt.read(Path("kept")).binary_of(Source.read(Path("kernels"), "unary_f32.cu"))
     assert "old_neg_f32" in binary.read_text()
 

@@ -1,0 +1,92 @@
+"""The public interface of a checkout, as lines of text.
+
+To pin a release, run this file from the root of its checkout: python -m tests.released.interface DIR
+"""
+
+import dataclasses
+import inspect
+import re
+import sys
+from pathlib import Path
+
+import typer.main
+
+import codegen
+from codegen.cli.main import app
+from codegen.config import Config
+from codegen.toolchain.sources import Source
+from codegen.tree import manifest
+
+ROOT = Path(codegen.__file__).parent.parent
+SETS = ("FLOATS", "FP8", "INTEGERS", "SIGNED_INTEGERS")
+
+
+def _one_line(parameters):
+    return " ".join(re.sub(r"/\*.*?\*/", "", parameters).split()).replace(" ,", ",")
+
+
+def kernels(folder):
+    """From the C++ itself. The block size is the part of a launch that a caller may not choose."""
+    entries = {entry.name: entry for entry in manifest.read(folder).kernels}
+    pattern = r"__global__ void\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(([^)]*)\)"
+    for file in sorted({entry.file for entry in entries.values()}):
+        for text in Source.read(folder, file).texts.values():
+            for name, parameters in re.findall(pattern, text):
+                entry = entries[name]
+                block = "" if entry.is_elementwise else f" in blocks of {entry.launch.block}"
+                yield f"{file} {name}({_one_line(parameters)}){block}"
+
+
+def launchers(folder):
+    """As the types of their parameters, which is what a caller depends on."""
+    for text in Source.read(folder, "cuspec/launch.h").texts.values():
+        for name, parameters in re.findall(r"^inline cudaError_t (\w+)\(([^)]*)\)", text, re.M):
+            types = (x.rpartition(" ")[0] for x in _one_line(parameters).split(", "))
+            yield f"{name}({', '.join(types)})"
+
+
+def _parameters(title, function):
+    """A line for each, so that a later release may add one with a default."""
+    for position, x in enumerate(inspect.signature(function).parameters.values()):
+        if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD):
+            place = "by name" if x.kind is x.KEYWORD_ONLY else f"at {position}"
+            is_plain = isinstance(x.default, int | float | str | None)
+            default = "" if x.default is x.empty else f"={x.default!r}" if is_plain else "=..."
+            yield f"{title}: {x.name}{default} {place}"
+
+
+def python_calls():
+    yield from (f"codegen.{name}" for name in codegen.__all__)
+    yield from (f"{name} is {getattr(codegen, name)}" for name in SETS)
+    for name in ("load", "elementwise", "reduction"):
+        yield from _parameters(name, getattr(codegen, name))
+    k = codegen.load(ROOT / "generated")
+    entries = {entry.op: entry for entry in manifest.read(ROOT / "generated").kernels[::-1]}
+    for op in dir(k):
+        yield from _parameters(f"k.{op}", getattr(k, op))
+        if entries[op].is_elementwise and op != "cast":
+            yield from _parameters(f"codegen.{op}", getattr(codegen, op).function)
+
+
+def commands():
+    for name, command in typer.main.get_command(app).commands.items():
+        for x in command.params:
+            for flag in x.opts if x.opts[0].startswith("-") else [x.name.upper()]:
+                kind = "flag" if getattr(x, "is_flag", False) else "many" if x.multiple else "one"
+                yield f"cuspec {name} {flag}: {kind}, {'required' if x.required else x.default}"
+    yield from (
+        f"cuspec.toml: {x.name}" for x in dataclasses.fields(Config) if x.name != "locations"
+    )
+
+
+PARTS = {
+    "kernels": lambda: kernels(ROOT / "generated"),
+    "candle": lambda: kernels(ROOT / "tests/golden/candle"),
+    "launchers": lambda: launchers(ROOT / "generated"),
+    "python": python_calls,
+    "commands": commands,
+}
+
+if __name__ == "__main__":
+    for part, lines in PARTS.items():
+        Path(sys.argv[1], f"{part}.txt").write_text("".join(f"{line}\n" for line in lines()))
