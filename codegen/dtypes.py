@@ -230,14 +230,26 @@ ALL = (
 )
 
 BY_NAME = {dtype.name: dtype for dtype in ALL}
-F64, F32, F16, BF16, BOOL = (BY_NAME[name] for name in ("f64", "f32", "f16", "bf16", "bool"))
+F64, F32, F16, BF16 = (BY_NAME[name] for name in ("f64", "f32", "f16", "bf16"))
+I64, BOOL = BY_NAME["i64"], BY_NAME["bool"]
 
-FLOATS = tuple(dtype for dtype in ALL if dtype.is_float)
-FLOATS_TO_FP8 = tuple(dtype for dtype in FLOATS if dtype.bits >= 8)
-FP8 = tuple(dtype for dtype in ALL if dtype.is_fp8)
-MX_ELEMENTS = tuple(BY_NAME[name] for name in ("f8e4m3", "f8e5m2", "f6e2m3", "f6e3m2", "f4e2m1"))
-INTEGERS = tuple(dtype for dtype in ALL if dtype.kind is Kind.INTEGER)
-SIGNED_INTEGERS = tuple(dtype for dtype in INTEGERS if dtype.numpy.kind == "i")
+
+def _named(names: str) -> tuple[DType, ...]:
+    return tuple(BY_NAME[name] for name in names.split())
+
+
+# Users' specs name these four, so a new dtype must not join them: it would add to their kernels.
+FLOATS = _named("f64 f32 f16 bf16 f8e4m3 f8e5m2 f6e2m3 f6e3m2 f4e2m1 f8e4m3fnuz")
+FP8 = _named("f8e4m3 f8e5m2 f8e4m3fnuz")
+INTEGERS = _named("i8 i16 i32 i64 u8 u32")
+SIGNED_INTEGERS = _named("i8 i16 i32 i64")
+
+# The built-in catalogue's own, which do take in a new dtype.
+ALL_FLOATS = tuple(dtype for dtype in ALL if dtype.is_float)
+ALL_INTEGERS = tuple(dtype for dtype in ALL if dtype.kind is Kind.INTEGER)
+ALL_NUMBERS = ALL_FLOATS + ALL_INTEGERS
+FLOATS_TO_FP8 = tuple(dtype for dtype in ALL_FLOATS if dtype.bits >= 8)
+MX_ELEMENTS = _named("f8e4m3 f8e5m2 f6e2m3 f6e3m2 f4e2m1")
 
 _PYTORCH_ALIASES = {
     "double": "f64",

@@ -1,35 +1,36 @@
 """Scaling, limiting, selecting, filling and copying."""
 
-from codegen import FLOATS, INTEGERS, Value, elementwise, maximum, minimum
+from codegen import Value, elementwise, maximum, minimum
+from codegen.dtypes import ALL_NUMBERS
 from codegen.spec import primitives
 from codegen.spec.tracing import apply
 
 
-@elementwise(dtypes=FLOATS + INTEGERS)
+@elementwise(dtypes=ALL_NUMBERS)
 def affine(x: Value, *, mul: Value | float = 1, add: Value | float = 0) -> Value:
     """x * mul + add."""
     return x * mul + add
 
 
-@elementwise(dtypes=FLOATS + INTEGERS)
+@elementwise(dtypes=ALL_NUMBERS)
 def clamp(x: Value, *, min: Value, max: Value) -> Value:
     """x held between min and max. NaN passes on, and max wins if the limits cross."""
     return minimum(maximum(x, min), max)
 
 
-@elementwise(dtypes=FLOATS + INTEGERS, inputs={"condition": "bool"})
+@elementwise(dtypes=ALL_NUMBERS, inputs={"condition": "bool"})
 def where(condition: Value, a: Value, b: Value) -> Value:
     """a where the condition holds, else b, bit for bit."""
     return apply(primitives.WHERE, condition, a, b)
 
 
-@elementwise(dtypes=FLOATS + INTEGERS)
+@elementwise(dtypes=ALL_NUMBERS)
 def fill(*, value: Value) -> Value:
     """The same value everywhere."""
     return value
 
 
-@elementwise(dtypes=FLOATS + INTEGERS)
+@elementwise(dtypes=ALL_NUMBERS)
 def copy(x: Value) -> Value:
     """The input, bit for bit."""
     return x

@@ -1,10 +1,11 @@
 """Conversions between dtypes. Those to fp8 also come in a saturating form."""
 
-from codegen import FLOATS, FP8, Value
-from codegen.dtypes import ALL
+from codegen import Value
+from codegen.dtypes import ALL, ALL_FLOATS
 from codegen.spec.declaration import conversion
 
-WIDER_THAN_FP8 = [dtype for dtype in FLOATS if dtype.bits > 8]
+FP8 = [dtype for dtype in ALL_FLOATS if dtype.is_fp8]
+WIDER_THAN_FP8 = [dtype for dtype in ALL_FLOATS if dtype.bits > 8]
 
 
 @conversion(sources=ALL, targets=ALL)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from codegen.dtypes import FLOATS_TO_FP8, INTEGERS, Array
+from codegen.dtypes import ALL_INTEGERS, FLOATS_TO_FP8, Array
 from codegen.spec.tensor import Bound, tensor_op
 
-NUMBERS = FLOATS_TO_FP8 + INTEGERS
+NUMBERS = FLOATS_TO_FP8 + ALL_INTEGERS
 
 
 @tensor_op(dtypes=NUMBERS)

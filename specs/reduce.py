@@ -2,11 +2,11 @@
 
 from math import inf
 
-from codegen import INTEGERS, Value, add, maximum, minimum, reduction
-from codegen.dtypes import FLOATS_TO_FP8
+from codegen import Value, add, maximum, minimum, reduction
+from codegen.dtypes import ALL_INTEGERS, FLOATS_TO_FP8
 from codegen.spec.reduction import search
 
-NUMBERS = FLOATS_TO_FP8 + INTEGERS
+NUMBERS = FLOATS_TO_FP8 + ALL_INTEGERS
 
 
 @reduction(dtypes=NUMBERS, combine=add, identity=0)

@@ -114,7 +114,7 @@ def parse_tolerance(
     ulps: int | Mapping[Any, int] | None, relative: float, absolute: float, location: Location
 ) -> Tolerance:
     if not isinstance(ulps, Mapping):
-        ulps = {} if ulps is None else dict.fromkeys(formats.FLOATS, ulps)
+        ulps = {} if ulps is None else dict.fromkeys(formats.ALL_NUMBERS, ulps)
     for bound in (*ulps.values(), relative, absolute):
         if not isinstance(bound, numbers.Real) or not 0 <= float(bound) < math.inf:
             raise InputError(f"an error bound must be a number from 0 up, not {bound!r}", location)

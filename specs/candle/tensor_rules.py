@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from codegen import FLOATS, INTEGERS
-from codegen.dtypes import Array
+from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS, Array
 from codegen.spec.tensor import Bound, tensor_op
 
-NUMBERS = FLOATS + INTEGERS
+NUMBERS = ALL_NUMBERS
 Pair = tuple[int, int]
 
 
@@ -56,7 +55,7 @@ def _mean_error(y: Array, x: Array, taps: Pair, stride: Pair) -> Any:
     return (8 + np.sqrt(np.prod(taps))) * np.abs(_windows(x, taps, stride)).mean(-1)
 
 
-@tensor_op(dtypes=[*FLOATS, "u8", "u32"], bound=Bound("(8 + sqrt k) e mean|x|", _mean_error))
+@tensor_op(dtypes=[*ALL_FLOATS, "u8", "u32"], bound=Bound("(8 + sqrt k) e mean|x|", _mean_error))
 def avg_pool2d(x: Array, taps: Pair, stride: Pair) -> Any:
     """Each window's mean, which for integers is rounded down."""
     windows = _windows(x, taps, stride)
@@ -104,7 +103,7 @@ def _overlap_error(y: Array, x: Array, stride: int) -> Any:
     return (8 + np.sqrt(x.shape[-1])) * col2im1d.function(np.abs(x), stride)
 
 
-@tensor_op(dtypes=FLOATS, bound=Bound("(8 + sqrt k) e sum|x|", _overlap_error))
+@tensor_op(dtypes=ALL_FLOATS, bound=Bound("(8 + sqrt k) e sum|x|", _overlap_error))
 def col2im1d(x: Array, stride: int) -> Any:
     """From (batch, position, channel, tap): position p with tap j adds to output p * stride + j."""
     batch, positions, channels, taps = x.shape

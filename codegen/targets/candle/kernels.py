@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from codegen.dtypes import BY_NAME, FLOATS, INTEGERS, DType
+from codegen.dtypes import ALL_NUMBERS, BY_NAME, DType
 from codegen.emit.formula import Formula, uses_table, write_formula, write_reduction
 from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role
 from codegen.emit.text import camel_case
@@ -103,7 +103,7 @@ def forms(dtypes: Sequence[DType]) -> Iterator[Form]:
 
 @functools.cache
 def _by_name() -> dict[str, Form]:
-    return {form.name: form for form in forms(FLOATS + INTEGERS)}
+    return {form.name: form for form in forms(ALL_NUMBERS)}
 
 
 def form_of(entry: Entry) -> Form:
