@@ -8,7 +8,19 @@ from codegen.errors import InputError
 Version = tuple[int, int]
 
 OLDEST_TOOLKIT: Version = (11, 8)
-KNOWN_SM = (53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121)
+NEWEST_TOOLKIT: Version = (13, 5)
+
+# Each architecture, with the first pinned toolkit that builds for it and the first that does not.
+_LIFETIMES: dict[int, tuple[Version, Version | None]] = {
+    **dict.fromkeys((53, 60, 61, 62, 70, 72), (OLDEST_TOOLKIT, (13, 0))),
+    **dict.fromkeys((75, 80, 86, 87, 89, 90), (OLDEST_TOOLKIT, None)),
+    **dict.fromkeys((100, 120), ((12, 8), None)),
+    101: ((12, 8), (13, 0)),
+    **dict.fromkeys((103, 121), ((12, 9), None)),
+    **dict.fromkeys((88, 110), ((13, 0), None)),
+    107: ((13, 5), None),
+}
+KNOWN_SM = tuple(sorted(_LIFETIMES))
 
 
 def _number(toolkit: Version) -> int:
@@ -30,6 +42,14 @@ class Arch:
     @property
     def static_shared_limit(self) -> int:
         return 1024 * (227 if (self.sm, self.suffix) == (90, "a") else 48)
+
+    def is_known_to(self, toolkit: Version) -> bool:
+        """A card that is newer than this table may be known to a toolkit that is too."""
+        if self.sm not in _LIFETIMES:
+            return self.sm > 90 and toolkit > NEWEST_TOOLKIT
+        first, dropped = _LIFETIMES[self.sm]
+        has_suffix = toolkit >= {"": first, "a": (12, 0), "f": (12, 9)}[self.suffix]
+        return first <= toolkit and (dropped is None or toolkit < dropped) and has_suffix
 
     @staticmethod
     def parse(text: str) -> "Arch":

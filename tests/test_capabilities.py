@@ -56,7 +56,7 @@ def targets_around(feature):
     """In each toolkit, the architectures on either side of every point where the table's answer changes."""
     for name in ("11.8", "12.0", "12.1", "12.6", "12.8", "13.5"):
         pin = toolkits.PINS[name]
-        archs = [x for x in ARCHS if pin.supports(x) or (x.sm == 52 and pin.lowest_sm == 53)]
+        archs = [x for x in ARCHS if pin.supports(x) or (x.sm == 52 and pin.supports(Arch(53)))]
         around = {archs[-1]}
         for pair in itertools.pairwise(archs):
             if len({feature.is_native(arch, pin.version) for arch in pair}) == 2:

@@ -1,5 +1,7 @@
 """A source file with all that it includes, read once, so that a build matches its cache key."""
 
+import contextlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,15 +17,7 @@ class Source:
 
     @staticmethod
     def read(folder: Path, path: str) -> "Source":
-        def text_of(name: str) -> str:
-            if name.startswith(("../", "/")):
-                raise CompileError(f"{path} includes {name}, which is outside its folder")
-            try:
-                return (folder / name).read_text(encoding="utf-8", errors="replace")
-            except OSError as error:
-                raise CompileError(f"{path} needs {name}: {error.strerror}") from None
-
-        return Source(path, with_includes(path, text_of))
+        return Sources(folder).of(path)
 
     @property
     def digest(self) -> str:
@@ -33,3 +27,30 @@ class Source:
         for name, text in self.texts.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text, encoding="utf-8")
+
+
+class Sources:
+    """A folder's files, each as it was when first read. Those in `paths` are read at once."""
+
+    def __init__(self, folder: Path, paths: Iterable[str] = ()) -> None:
+        self._folder = folder
+        self._texts: dict[str, str] = {}
+        for path in paths:
+            with contextlib.suppress(OSError):  # it matters only if a kernel needs it
+                self._text(path)
+
+    def _text(self, name: str) -> str:
+        if name not in self._texts:
+            self._texts[name] = (self._folder / name).read_text(encoding="utf-8", errors="replace")
+        return self._texts[name]
+
+    def of(self, path: str) -> Source:
+        def text_of(name: str) -> str:
+            if name.startswith(("../", "/")):
+                raise CompileError(f"{path} includes {name}, which is outside its folder")
+            try:
+                return self._text(name)
+            except OSError as error:
+                raise CompileError(f"{path} needs {name}: {error.strerror}") from None
+
+        return Source(path, with_includes(path, text_of))

@@ -25,31 +25,28 @@ INSTALLED = "installed"
 class Pin:
     version: Version
     wheels: tuple[str, ...]
-    lowest_sm: int
-    highest_sm: int
 
     def supports(self, arch: Arch) -> bool:
-        has_suffix = {"": True, "a": self.version >= (12, 0), "f": self.version >= (12, 9)}
-        return self.lowest_sm <= arch.sm <= self.highest_sm and has_suffix[arch.suffix]
+        return arch.is_known_to(self.version)
 
 
-def _nvrtc(nvrtc: str, runtime: str, lowest_sm: int, highest_sm: int) -> Pin:
+def _nvrtc(nvrtc: str, runtime: str) -> Pin:
     major, minor, _ = map(int, nvrtc.split("."))
     suffix = f"-cu{major}" if major < 13 else ""
     wheels = (f"nvidia-cuda-nvrtc{suffix}=={nvrtc}", f"nvidia-cuda-runtime{suffix}=={runtime}")
-    return Pin((major, minor), wheels, lowest_sm, highest_sm)
+    return Pin((major, minor), wheels)
 
 
 PINS = {
-    "11.8": _nvrtc("11.8.89", "11.8.89", 53, 90),
-    "12.0": _nvrtc("12.0.140", "12.0.146", 53, 90),
-    "12.1": _nvrtc("12.1.105", "12.1.105", 53, 90),
-    "12.2": _nvrtc("12.2.140", "12.2.140", 53, 90),
-    "12.6": _nvrtc("12.6.85", "12.6.77", 53, 90),
-    "12.8": _nvrtc("12.8.93", "12.8.90", 53, 120),
-    "12.9": _nvrtc("12.9.86", "12.9.79", 53, 121),
-    "13.0": _nvrtc("13.0.88", "13.0.96", 75, 121),
-    "13.5": _nvrtc("13.5.79", "13.5.76", 75, 121),
+    "11.8": _nvrtc("11.8.89", "11.8.89"),
+    "12.0": _nvrtc("12.0.140", "12.0.146"),
+    "12.1": _nvrtc("12.1.105", "12.1.105"),
+    "12.2": _nvrtc("12.2.140", "12.2.140"),
+    "12.6": _nvrtc("12.6.85", "12.6.77"),
+    "12.8": _nvrtc("12.8.93", "12.8.90"),
+    "12.9": _nvrtc("12.9.86", "12.9.79"),
+    "13.0": _nvrtc("13.0.88", "13.0.96"),
+    "13.5": _nvrtc("13.5.79", "13.5.76"),
     NVCC: Pin(
         (13, 0),
         (
@@ -59,8 +56,6 @@ PINS = {
             "nvidia-cuda-runtime==13.0.96",
             "nvidia-cuda-cccl==13.0.85",
         ),
-        75,
-        121,
     ),
 }
 
@@ -112,7 +107,9 @@ def _in_wheels(sites: Sequence[Path], pattern: str) -> list[Path]:
     ]
 
 
-def _nvrtc_in(sites: Sequence[Path]) -> Toolkit | None:
+def _nvrtcs_in(sites: Sequence[Path]) -> list[Toolkit]:
+    """The newest first."""
+    found = []
     for site in sites:
         for library in _in_wheels([site], "lib/libnvrtc.so.*"):
             major = library.name.split(".")[2]
@@ -120,8 +117,8 @@ def _nvrtc_in(sites: Sequence[Path]) -> Toolkit | None:
             runtime = "cuda_runtime" if library.parts[-3] == "cuda_nvrtc" else library.parts[-3]
             headers = [h for h in _in_wheels(sites, "include/cuda_fp8.h") if h.parts[-3] == runtime]
             if records and headers:
-                return Toolkit(records[0].stem.split("-")[1], library, (headers[0].parent,))
-    return None
+                found.append(Toolkit(records[0].stem.split("-")[1], library, (headers[0].parent,)))
+    return sorted(found, key=lambda toolkit: toolkit.version, reverse=True)
 
 
 def _nvcc_at(program: Path) -> Toolkit:
@@ -149,13 +146,21 @@ def _sites() -> list[Path]:
     return [Path(entry) for entry in sys.path if entry]
 
 
-def installed() -> Toolkit | None:
-    """NVRTC from the wheels in this Python environment."""
-    return _nvrtc_in(_sites())
+def installed() -> list[Toolkit]:
+    """NVRTC from the wheels in this Python environment, the newest first."""
+    return _nvrtcs_in(_sites())
+
+
+def _pinned_for(arch: Arch) -> list[str]:
+    """The default first, and then the newest."""
+    names = dict.fromkeys([DEFAULT, *reversed(PINS)])
+    return [name for name in names if name != NVCC and PINS[name].supports(arch)]
 
 
 def default_for(arch: Arch) -> str:
-    return DEFAULT if PINS[DEFAULT].supports(arch) and arch.sm != 101 else "12.9"
+    if not (names := _pinned_for(arch)):
+        raise MachineError(f"no pinned toolkit knows {arch}; install a newer NVRTC wheel")
+    return names[0]
 
 
 def require_known(name: str) -> str:
@@ -172,12 +177,33 @@ def find(name: str) -> Toolkit:
         return _system()
     if name == NVCC:
         return _nvcc_at(_in_wheels([_fetch(name)], "bin/nvcc")[0])
-    toolkit = installed()
-    if name != INSTALLED and not (toolkit and PINS[name].wheels[0].endswith(toolkit.release)):
-        toolkit = _nvrtc_in([_fetch(name)])
-    if toolkit is None:
+    for toolkit in installed():
+        if name == INSTALLED or PINS[name].wheels[0].endswith(toolkit.release):
+            return toolkit
+    if name == INSTALLED:
         raise MachineError("NVRTC's wheel is not installed; install cuspec's `cuda` extra")
-    return toolkit
+    return _nvrtcs_in([_fetch(name)])[0]
+
+
+def for_driver(name: str | None, arch: Arch, emit: str, driver: Version) -> Toolkit:
+    """The one that is named, or else the newest whose output this driver can load."""
+
+    def loads(version: Version) -> bool:
+        return version <= driver if emit == "ptx" else version[0] <= driver[0]
+
+    if name is None:
+        for toolkit in installed():
+            if loads(toolkit.version) and arch.is_known_to(toolkit.version):
+                return toolkit
+        name = next((x for x in _pinned_for(arch) if loads(PINS[x].version)), default_for(arch))
+    name = require_known(name)
+    version = PINS[name].version if name in PINS else find(name).version
+    if not loads(version):
+        raise MachineError(
+            f"the NVIDIA driver is too old: it runs CUDA {driver[0]}.{driver[1]}, and cannot load "
+            f"the {emit} of CUDA {version[0]}.{version[1]}; update it, or name an older toolkit"
+        )
+    return find(name)
 
 
 def host_includes(name: str | None) -> tuple[Path, ...]:

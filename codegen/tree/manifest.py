@@ -4,19 +4,21 @@ import hashlib
 import json
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from codegen import dtypes
-from codegen.emit.kernel import Entry, Launch, Parameter, Role, Struct, Tile
+from codegen.emit.kernel import MOST_BLOCKS, Entry, Launch, Parameter, Role, Struct, Tile
 from codegen.errors import InputError, Location
 from codegen.textfile import display, read_text
 
 FILE_NAME = "manifest.json"
 FORMAT = 1
 BUILTIN_PREFIX = "builtin:"
+
+T = TypeVar("T")
 
 # No absolute path, no `..` and no hidden folder fits this.
 _OWNABLE = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*", re.ASCII)
@@ -100,33 +102,64 @@ def to_text(manifest: Manifest) -> str:
     return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
 
 
+def _typed(value: Any, kind: type[T]) -> T:
+    if type(value) is not kind:
+        raise TypeError(f"{value!r:.40} stands where a {kind.__name__} belongs")
+    return value
+
+
+def _positive(value: Any, most: int = MOST_BLOCKS) -> int:
+    if not 0 < _typed(value, int) <= most:
+        raise ValueError(f"{value} stands where a number from 1 to {most} belongs")
+    return int(value)
+
+
 def _parameter(record: dict[str, Any]) -> Parameter:
-    default = record.get("default")
-    return Parameter(
-        name=record["name"],
+    default, struct = record.get("default"), record.get("struct")
+    parameter = Parameter(
+        name=_typed(record["name"], str),
         role=Role(record["role"]),
         dtype=dtypes.BY_NAME[record["dtype"]] if "dtype" in record else None,
-        default=float(default) if isinstance(default, str) else default,
-        struct=Struct(**record["struct"]) if "struct" in record else None,
+        default=default if isinstance(default, int | None) else float(default),
+        struct=struct and Struct(_typed(struct["name"], str), _positive(struct["size"])),
     )
+    needs_dtype = parameter.role in (Role.SCALAR, Role.DEVICE_SCALAR)
+    if (needs_dtype and not parameter.dtype) or (parameter.role is Role.STRUCT) != bool(struct):
+        raise ValueError(f"the parameter {parameter.name} has no type")
+    return parameter
+
+
+def _launch(record: dict[str, Any], parameters: Sequence[Parameter]) -> Launch:
+    launch = Launch(**record)
+    _positive(launch.block, 1024)
+    for number in (launch.elements_per_block, launch.most_blocks, launch.fewest_per_block or 1):
+        _positive(number)
+    _typed(launch.splits_rows, bool)
+    if launch.row_length not in (None, *(x.name for x in parameters if x.role is Role.COUNT)):
+        raise ValueError(f"no parameter gives the row length {launch.row_length!r:.40}")
+    return launch
 
 
 def _entry(record: dict[str, Any], location: Location) -> Entry:
     if not re.fullmatch(r"[A-Za-z]\w*", record["name"], re.ASCII):
         raise InputError(f"it lists {record['name']!r}, which is not a kernel's name", location)
+    parameters = tuple(map(_parameter, record["parameters"]))
+    if not any(parameter.role is Role.OUTPUT for parameter in parameters):
+        raise ValueError(f"{record['name']} has no output")
+    tile = record.get("tile")
     return Entry(
         name=record["name"],
         file=require_ownable(record["file"], location),
-        op=record["op"],
-        spec=record.get("spec", record["op"]),
-        pattern=record["pattern"],
+        op=_typed(record["op"], str),
+        spec=_typed(record.get("spec", record["op"]), str),
+        pattern=_typed(record["pattern"], str),
         dtype=dtypes.BY_NAME[record["dtype"]],
         target=dtypes.BY_NAME[record["to"]] if "to" in record else None,
-        saturate=record.get("saturate", False),
-        parameters=tuple(map(_parameter, record["parameters"])),
-        launch=Launch(**record["launch"]),
-        tile=Tile(**record["tile"]) if "tile" in record else None,
-        settled=record.get("settled", False),
+        saturate=_typed(record.get("saturate", False), bool),
+        parameters=parameters,
+        launch=_launch(record["launch"], parameters),
+        tile=None if tile is None else Tile(_positive(tile["rows"]), _positive(tile["columns"])),
+        settled=_typed(record.get("settled", False), bool),
     )
 
 
@@ -138,18 +171,18 @@ def parse(text: str, file: str) -> Manifest:
     location = Location(file)
     try:
         record = json.loads(text)
-        if record["format"] > FORMAT:
+        if _positive(record["format"]) > FORMAT:
             raise InputError(
                 f"it has manifest format {record['format']}, and this cuspec reads formats up to "
                 f"{FORMAT}; upgrade cuspec",
                 location,
             )
         return Manifest(
-            target=record["target"],
-            overflow=record["overflow"],
-            specs=tuple(record["specs"]),
+            target=_typed(record["target"], str),
+            overflow=_typed(record["overflow"], str),
+            specs=tuple(_typed(name, str) for name in _typed(record["specs"], list)),
             files={require_ownable(path, location): str(x) for path, x in record["files"].items()},
-            kernels=tuple(_entry(entry, location) for entry in record["kernels"]),
+            kernels=tuple(_entry(entry, location) for entry in _typed(record["kernels"], list)),
         )
     except InputError:
         raise

@@ -57,9 +57,10 @@ def _usual_extras(config: Config) -> tuple[str, ...]:
 def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
     """The headers that no kernel includes."""
     wanted = _usual_extras(config) if config.extras is None else config.extras
-    texts = {"make_layout.h": render("make_layout.h")}  # a strided kernel is no use without it
+    # A strided kernel is no use without this one.
+    texts = {"make_layout.h": render("make_layout.h", own=config.namespace)}
     if "launchers" in wanted:
-        texts["launch.h"] = render_launchers(kernels)
+        texts["launch.h"] = render_launchers(kernels, config.namespace)
     if "operators" in wanted:
         for dtype in {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}:
             if dtype.vector_types:
@@ -84,7 +85,8 @@ def _finished(
 
     def text_of(path: str) -> str:
         if path not in texts:
-            texts[path] = render_header(path.removeprefix(f"{HEADER_FOLDER}/"), config.emulate)
+            name = path.removeprefix(f"{HEADER_FOLDER}/")
+            texts[path] = render_header(name, config.emulate, config.namespace)
         return texts[path]
 
     for path in list(texts):

@@ -7,6 +7,7 @@ from pathlib import Path
 from codegen.errors import InputError, MachineError
 from codegen.textfile import display
 from codegen.tree import journal
+from codegen.tree.lock import locked
 from codegen.tree.plan import Plan
 from codegen.tree.survey import Finding, State, survey
 
@@ -31,6 +32,11 @@ def _remove(folder: Path, path: str) -> None:
 
 def write_folder(folder: Path, plan: Plan, force: bool = False) -> tuple[Finding, ...]:
     """Returns what was wrong. All of it is mended but the strays, which are not ours to remove."""
+    with locked(folder):
+        return _write(folder, plan, force)
+
+
+def _write(folder: Path, plan: Plan, force: bool) -> tuple[Finding, ...]:
     found = survey(folder, plan)
     blocked = [finding for finding in found.findings if finding.needs_force]
     if blocked and not force:
