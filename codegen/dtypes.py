@@ -1,5 +1,6 @@
 """Each number format, as one frozen record."""
 
+import re
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -105,6 +106,15 @@ class DType:
     @property
     def header(self) -> str | None:
         return f"{self.name}.cuh" if self.template else None
+
+    @cached_property
+    def limits(self) -> tuple[Any, Any]:
+        """Its lowest and highest finite values."""
+        if self.kind is Kind.INTEGER:
+            return int(np.iinfo(self.numpy).min), int(np.iinfo(self.numpy).max)
+        if self.kind is Kind.BOOL:
+            return 0, 1
+        return float(ml_dtypes.finfo(self.numpy).min), float(ml_dtypes.finfo(self.numpy).max)
 
     @cached_property
     def layout(self) -> FloatLayout:
@@ -279,6 +289,13 @@ def parse(value: object, location: Location | None = None) -> DType:
         raise InputError(
             "float8_e4m3 is an IEEE-style format with infinities, which GPUs do not have; "
             "you probably want float8_e4m3fn (f8e4m3)",
+            location,
+        )
+    if re.fullmatch(r"(uint|u|int|i|complex|float)\d+|float\d+_e\dm\d\w*|longdouble|object", name):
+        bits = "; if it holds the bits of bf16, pass dtype='bf16'" if name == "uint16" else ""
+        raise InputError(
+            f"unknown dtype '{text}': cuspec has no kernels for it. Convert to one of "
+            f"{names(ALL)}{bits}",
             location,
         )
     raise unknown("dtype", text, _SPELLINGS, location)

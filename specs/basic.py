@@ -1,12 +1,12 @@
 """Scaling, limiting, selecting, filling and copying."""
 
 from codegen import Value, elementwise, maximum, minimum
-from codegen.dtypes import ALL_NUMBERS
+from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS, F32, F64
 from codegen.spec import primitives
 from codegen.spec.tracing import apply
 
 
-@elementwise(dtypes=ALL_NUMBERS)
+@elementwise(dtypes=ALL_NUMBERS, ulps=dict.fromkeys(ALL_FLOATS, 1) | {F32: 2, F64: 2})
 def affine(x: Value, *, mul: Value | float = 1, add: Value | float = 0) -> Value:
     """x * mul + add."""
     return x * mul + add

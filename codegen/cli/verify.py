@@ -1,50 +1,12 @@
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from codegen.cli import options
-from codegen.cli.output import print_json, print_table, progress
-
-if TYPE_CHECKING:
-    from codegen.verify.report import KernelReport
-
-
-def _print_reports(reports: Sequence["KernelReport"]) -> None:
-    print_table(
-        ["kernel", "status", "inputs", "worst ulps", "misrounded", "excused", "promise"],
-        (
-            [
-                x.name,
-                x.status,
-                f"{x.inputs}{' (all)' if x.exhaustive else ''}",
-                x.worst_ulps,
-                x.misrounded,
-                x.excused,
-                x.promise,
-            ]
-            if x.launches
-            else [x.name, x.status, *"-----"]
-            for x in reports
-        ),
-    )
-    explained: dict[tuple[str, ...], str] = {}
-    for report in reports:
-        lines = (*report.problems, *report.notes)
-        if lines:
-            print(
-                f"\n{report.name} {report.status}"
-                + (f", {report.wrong} results wrong" if report.wrong else "")
-            )
-            first = explained.setdefault(lines, report.name)
-            for line in lines if first == report.name else [f"as {first}"]:
-                print(f"  {line}")
-    print()
-    for place in sorted({report.ran_on for report in reports if report.ran_on}):
-        print(f"Ran on {place}.")
+from codegen.cli.output import print_json, progress
 
 
 def verify(
@@ -67,6 +29,7 @@ def verify(
     as_json: options.Json = False,
 ) -> None:
     """Compile the files in a folder, run them, and compare with the references."""
+    from codegen.cli.verdicts import print_reports
     from codegen.runtime.device import DeviceOptions
     from codegen.verify import plot
     from codegen.verify.report import KernelReport, Status
@@ -96,9 +59,7 @@ def verify(
             }
         )
     else:
-        _print_reports(reports)
-        if backend == "cpu":
-            print("The GPU's own branches, instructions and maths library need --backend cuda.")
+        print_reports(reports, entries, backend)
         totals = ", ".join(f"{counts[status]} {status}" for status in Status)
         print(f"Kernels: {totals}" + (f" ({len(skipped)} not selected)" if skipped else ""))
     have_run = {report.name for report in reports if report.launches}

@@ -3,10 +3,10 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from codegen import dtypes as formats
 from codegen.dtypes import DType
@@ -21,6 +21,7 @@ _RESERVED_SCALARS = ("out", "dtype")
 
 Function = Callable[..., Any]
 DTypes = Iterable[object] | str
+Domain = Mapping[str, tuple[float, float]]  # by parameter, the lowest and highest value to try
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Tolerance:
     ulps: Mapping[DType, int] = field(default_factory=dict)
     relative: float = 0.0
     absolute: float = 0.0
+
+    def is_stated_for(self, dtype: DType) -> bool:
+        return bool(dtype in self.ulps or self.relative or self.absolute)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,6 +45,7 @@ class Declaration:
     function: Function
     location: Location
     dtypes: tuple[DType, ...]
+    domain: Domain = field(default_factory=dict)
 
     @property
     def summary(self) -> str:
@@ -122,6 +127,31 @@ def parse_tolerance(
     return Tolerance(by_dtype, float(relative), float(absolute))
 
 
+def parse_domain(
+    domain: object, operands: Sequence[Operand], defaults: Mapping[str, float], location: Location
+) -> Domain:
+    if domain is None:
+        return {}
+    if not isinstance(domain, Mapping):
+        raise InputError("domain gives a range for each name, as in {'x': (0, 1)}", location)
+    names, ranges = [operand.name for operand in operands], {}
+    for name, ends in domain.items():
+        if name not in names:
+            raise unknown("parameter in domain", str(name), names, location)
+        match ends:
+            case [numbers.Real() as low, numbers.Real() as high] if low <= high:
+                ranges[name] = (cast(float, low), cast(float, high))
+            case _:
+                raise InputError(
+                    f"the domain of '{name}' must be (lowest, highest), not {ends!r}", location
+                )
+        if name in defaults and not ranges[name][0] <= defaults[name] <= ranges[name][1]:
+            raise InputError(
+                f"the default of '{name}', {defaults[name]}, lies outside its domain", location
+            )
+    return ranges
+
+
 def _parameters(
     function: Function, input_dtypes: Mapping[str, DType], location: Location
 ) -> tuple[tuple[Operand, ...], tuple[Operand, ...], dict[str, float]]:
@@ -139,11 +169,11 @@ def _parameters(
                     f"def {function.__name__}(x, *, {name}={parameter.default!r})",
                     location,
                 )
-            inputs.append(Operand(name, input_dtypes.get(name) is formats.BOOL))
+            inputs.append(Operand(name, location, input_dtypes.get(name) is formats.BOOL))
             continue
         if name in _RESERVED_SCALARS:
             raise InputError(f"a scalar cannot be called '{name}'", location)
-        scalars.append(Operand(name))
+        scalars.append(Operand(name, location))
         if has_default:
             if not isinstance(parameter.default, int | float):
                 raise InputError(f"the default of '{name}' must be a number", location)
@@ -167,6 +197,7 @@ def elementwise(
     absolute: float = 0.0,
     strict: bool = False,
     reference: Function | None = None,
+    domain: Domain | None = None,
 ) -> Callable[..., Any]:
     """Declares an op that computes each output element from the same element of its inputs.
 
@@ -202,6 +233,7 @@ def elementwise(
                 strict=strict,
                 tolerance=parse_tolerance(ulps, relative, absolute, location),
                 reference=reference,
+                domain=parse_domain(domain, (*arrays, *scalars), defaults, location),
             )
         )
 

@@ -1,6 +1,6 @@
 """The traced form of a spec: a small typed graph, the same for every dtype."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -15,6 +15,7 @@ class Operand:
     """A parameter of the spec: an array's element, or a scalar."""
 
     name: str
+    location: Location
     is_bool: bool = False
 
 
@@ -39,10 +40,20 @@ class Call:
 Node = Operand | Constant | Call
 
 
+def feeding(result: Node, nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Those of the nodes that the result depends on, itself among them, in their order."""
+    live = {result}
+    for node in reversed(nodes):
+        if node in live and isinstance(node, Call):
+            live.update(node.operands)
+    return tuple(node for node in nodes if node in live)
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     nodes: tuple[Node, ...]  # operands before their users; the last is the result
     names: Mapping[Node, str]  # the Python variables that held some of them
+    whole: frozenset[Node] = frozenset()  # those that are i64 in a formula on floats
 
     @property
     def result(self) -> Node:

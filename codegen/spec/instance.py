@@ -7,21 +7,29 @@ from functools import cached_property
 
 import numpy as np
 
-from codegen.dtypes import BF16, BOOL, F16, F32, F64, DType, Kind
+from codegen.dtypes import BF16, BOOL, F16, F32, F64, I64, DType, Kind
 from codegen.errors import InputError
 from codegen.spec import primitives
 from codegen.spec.declaration import Spec
-from codegen.spec.expression import Constant, Node, Operand
+from codegen.spec.expression import Call, Constant, Expression, Node, Operand
+from codegen.spec.whole_numbers import keep_whole
+
+FAITHFUL = "faithful"
 
 
 @dataclass(frozen=True)
 class Promise:
+    """How near the exact value a result lies."""
+
     ulps: int  # from the correctly rounded result; 0 is bit-exact
     relative: float = 0.0
     absolute: float = 0.0
     everywhere: bool = True  # or only where no intermediate overflows or underflows
+    is_binding: bool = True  # or just what a well-behaved formula reaches, and a miss is a note
 
     def __str__(self) -> str:
+        if not self.is_binding:
+            return FAITHFUL
         bounds = [f"{self.ulps} ulp"] if self.ulps else []
         bounds += [f"{self.relative:g} relative"] if self.relative else []
         bounds += [f"{self.absolute:g} absolute"] if self.absolute else []
@@ -68,7 +76,7 @@ class Instance:
 
     @cached_property
     def compute(self) -> DType:
-        """The dtype of every number in the formula, scalars and constants included."""
+        """The dtype of the scalars, and of every number in the formula that is not kept whole."""
         if self.target:
             return F32
         involved = {self.dtype, *self.input_dtypes, self.output} - {BOOL}
@@ -77,22 +85,38 @@ class Instance:
         needs_double = any(d is F64 or (d.kind is Kind.INTEGER and d.size > 2) for d in involved)
         return F64 if needs_double else F32
 
+    @cached_property
+    def expression(self) -> Expression:
+        """The spec's formula as these dtypes compute it."""
+        if self.target or self.only_moves or not self.compute.is_float:
+            return self.spec.expression
+        return keep_whole(self.spec.expression, self.operand_dtypes, self.compute, self.output)
+
+    def dtype_of(self, node: Node) -> DType:
+        if node.is_bool:
+            return BOOL
+        if self.only_moves:
+            return self.dtype
+        return I64 if node in self.expression.whole else self.compute
+
+    def rounds(self, call: Call) -> bool:
+        return bool(call.primitive.ulps) and self.dtype_of(call).is_float
+
     def constant(self, node: Constant) -> int | float:
         """The constant as the formula sees it: rounded to the dtype it computes in."""
-        value, compute = node.value, self.compute
+        value, dtype = node.value, I64 if node in self.expression.whole else self.compute
         if node.is_bool:
             return value
-        if compute.kind is Kind.INTEGER:
-            limits = np.iinfo(compute.numpy)
-            if math.isfinite(value) and value == int(value) and limits.min <= value <= limits.max:
+        if dtype.kind is Kind.INTEGER:
+            if dtype.limits[0] <= value <= dtype.limits[1] and value == int(value):
                 return int(value)
         else:
             with np.errstate(all="ignore"):
-                rounded = float(compute.numpy.type(value))
+                rounded = float(dtype.numpy.type(value))
             if math.isinf(rounded) == math.isinf(value) and (rounded == 0) == (value == 0):
                 return rounded
         raise InputError(
-            f"the constant {value!r} does not fit {compute.name}, "
+            f"the constant {value!r} does not fit {dtype.name}, "
             f"which {self.spec.name} computes in for {self.dtype.name}",
             node.location,
         )
@@ -100,14 +124,14 @@ class Instance:
     @cached_property
     def is_exact(self) -> bool:
         """Whether the formula rounds at most once, in a way that its narrowing cannot spoil."""
-        expression = self.spec.expression
-        if self.target or self.compute.kind is Kind.INTEGER:
-            return True
-        rounding = [call for call in expression.calls if call.primitive.ulps]
-        if not rounding:
+        expression = self.expression
+        rounding = [call for call in expression.calls if self.rounds(call)]
+        if self.target or not rounding:
             return True
         if rounding != [expression.result] or rounding[0].primitive.ulps > primitives.ROUNDED:
             return False
+        if rounding[0].primitive is primitives.TO_REAL:
+            return True
         return self.output is self.compute or all(
             self._fits_output(node) for node in expression.nodes if node is not expression.result
         )
@@ -135,21 +159,28 @@ class Instance:
             return bool(primitive.on_doubt or primitive.for_bf16)
         return self.output is F16 and bool(primitive.on_doubt)
 
+    @property
+    def has_short_result(self) -> bool:
+        """Whether short forms of the functions are good enough for it."""
+        return self.compute is F32 and self.output.is_float and self.output.size <= 2
+
     @cached_property
     def promise(self) -> Promise:
-        spec, output = self.spec, self.output
-        exact = self.is_exact
-        if not output.is_float or self.settled:
+        spec, output, stated = self.spec, self.output, self.spec.tolerance
+        exact = self.is_exact and spec.reference is None
+        if exact or self.settled:
             ulps = 0
-        elif output in spec.tolerance.ulps and not exact:
-            ulps = spec.tolerance.ulps[output]
-        elif exact and spec.reference is None:
+        elif output in stated.ulps:
+            ulps = stated.ulps[output]
+        elif not output.is_float:
             ulps = 0
         elif output is self.compute:
-            ulps = sum(math.ceil(call.primitive.ulps) for call in spec.expression.calls)
+            ulps = sum(math.ceil(x.primitive.ulps) for x in self.expression.calls if self.rounds(x))
         else:
             ulps = 0 if spec.strict and output.size == 1 and not spec.scalars else 1
-        return Promise(ulps, spec.tolerance.relative, spec.tolerance.absolute, spec.strict or exact)
+        everywhere = spec.strict or self.is_exact
+        is_binding = bool(everywhere or spec.reference or stated.is_stated_for(output))
+        return Promise(ulps, stated.relative, stated.absolute, everywhere, is_binding)
 
     def require_supported(self) -> None:
         spec = self.spec
@@ -157,7 +188,7 @@ class Instance:
             raise InputError(
                 f"{spec.name} cannot take {self.dtype}: it has casts only", spec.location
             )
-        for node in spec.expression.nodes:
+        for node in self.expression.nodes:
             if isinstance(node, Constant):
                 self.constant(node)
         if self.compute.kind is Kind.INTEGER:

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Sequence
 
 from codegen.dtypes import DType
+from codegen.errors import InputError
 from codegen.spec import instance as elementwise
 from codegen.spec.declaration import Declaration, Spec
 from codegen.spec.instance import Instance
+from codegen.spec.neutrality import identity_fault
 from codegen.spec.reduction import Reduction, ReductionInstance
 from codegen.spec.tensor import TensorInstance, TensorOp
 
@@ -32,6 +34,9 @@ def instances(spec: Declaration, dtypes: Sequence[DType], overflow: str) -> Iter
         plain = instantiate(spec, dtype, None, False)
         if isinstance(plain, ReductionInstance):
             plain.require_supported()
+            # An identity such as -1e30 serves real data, so only `verify` tries the extremes.
+            if fault := identity_fault(plain, with_extremes=False):
+                raise InputError(fault, spec.location)
             rounds_to_fp8 = plain.output.is_fp8
         else:
             rounds_to_fp8 = dtype.is_fp8 and not plain.is_exact

@@ -1,6 +1,7 @@
 """Runs spec files, the built-in ones and users' alike, and gathers what they declare."""
 
 import functools
+import inspect
 import re
 import sys
 import traceback
@@ -12,8 +13,10 @@ from pathlib import Path
 
 from codegen.errors import CuspecError, InputError, Location, unknown
 from codegen.spec.declaration import Declaration, Spec, collecting, elementwise
+from codegen.spec.reduction import Reduction, reduction
 from codegen.textfile import display, read_text
 
+_UNKNOWN_OPTION = r"(elementwise|reduction)\(\) got an unexpected keyword argument '(\w+)'"
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries specs/ inside the package; a checkout has it alongside.
 _IN_WHEEL = _PACKAGE / "builtin_specs"
@@ -59,6 +62,25 @@ def _running(module: types.ModuleType, folder: Path) -> Iterator[None]:
                 del sys.modules[name]
 
 
+def _not_for_formulas(name: str | None, file: str) -> str | None:
+    """What a built-in op is, if it is one that no formula can call."""
+    if Path(file).resolve().parent == BUILTIN_FOLDER:  # which would then fail to load again
+        return None
+    spec = next((x for builtin in builtin_files() for x in builtin.specs if x.op == name), None)
+    if spec is None:
+        return None
+    if isinstance(spec, Spec):
+        return (
+            f"{name} is a kernel of its own; to give a formula's result another dtype, use output="
+        )
+    kind = "a reduction" if isinstance(spec, Reduction) else "an op on whole arrays"
+    own = ", or declare your own with @reduction" if isinstance(spec, Reduction) else ""
+    return (
+        f"{name} is {kind}, and a formula sees one element at a time; list it under `ops` and "
+        f"call it as k.{name}(...){own}"
+    )
+
+
 def _explain(error: BaseException, file: str) -> InputError:
     """Any exception from a spec file, as one message at the line that caused it."""
     if isinstance(error, SyntaxError):
@@ -73,16 +95,21 @@ def _explain(error: BaseException, file: str) -> InputError:
     missing = re.match(r"cannot import name '(\w+)' from 'codegen'", text) or re.match(
         r"module 'codegen' has no attribute '(\w+)'", text
     )
+    if missing and (words := _not_for_formulas(missing[1], file)):
+        return InputError(words, location)
     if missing:
         return unknown("op", missing[1], [*_builtin_homes(), "elementwise", "reduction"], location)
     if isinstance(error, NameError) and error.name in _builtin_homes():
         text += f"; add: from codegen import {error.name}"
+    elif isinstance(error, NameError) and (words := _not_for_formulas(error.name, file)):
+        return InputError(words, location)
     elif isinstance(error, NameError) and error.name:
         return unknown("name", error.name, _builtin_homes(), location)
     elif "does not support ufuncs" in text:
         text = "NumPy cannot take a traced value; import the op from codegen instead"
-    elif option := re.match(r"elementwise\(\) got an unexpected keyword argument '(\w+)'", text):
-        return unknown("option", option[1], elementwise.__kwdefaults__ or (), location)
+    elif option := re.match(_UNKNOWN_OPTION, text):
+        decorator = elementwise if option[1] == "elementwise" else reduction
+        return unknown("option", option[2], inspect.getfullargspec(decorator).kwonlyargs, location)
     return InputError(f"{type(error).__name__}: {text}", location)
 
 

@@ -1,18 +1,32 @@
 """The operations that formulas are made of: each one's CUDA forms beside its reference forms."""
 
-import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import mpmath as mp
 import numpy as np
 
-from codegen.dtypes import Array
+from codegen.dtypes import I64, Array
+from codegen.spec.error_function import PI, erf, erfc
 
 EXACT = 0.0
 ROUNDED = 0.5  # correctly rounded, as IEEE 754 asks
+
+Ends = tuple[Array, Array]
+# From each operand's lowest and highest value, the points between them that may give an extreme
+# result or NaN: where the function turns, jumps or leaves its domain.
+Turns = Callable[..., Sequence[Sequence[Any]]]
+_ZEROS = (-0.0, 0.0)
+
+
+@dataclass(frozen=True)
+class ShortError:
+    """A short form's bound, in ulps of float. An exponential magnifies its argument's error."""
+
+    ulps: float
+    growth: float = 0  # for each unit of |log(result)|
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,12 +35,13 @@ class Primitive:
 
     name: str
     cuda: str  # on float and double
-    numpy: Callable[..., Array]  # on float64, and on integers if there is an integer form
+    numpy: Callable[..., Array]  # on any float type, and on integers if it has an integer form
     precise: Callable[..., Any]  # on mpmath numbers
     ulps: float = EXACT  # the bound on `cuda`, on the GPU and on the CPU
     approximate: str | None = None  # on float, for results of 16 bits or fewer
     for_short: str | None = None  # on float, for a final result of 16 bits
     for_small: str | None = None  # on float, for a final result of 8 bits or fewer
+    short_error: ShortError | None = None  # of those three
     half2: str | None = None  # exact or correctly rounded
     half2_for_small: str | None = None  # as good, between formats of 8 bits or fewer
     on_doubt: str | None = None  # on double, for what bounds.cuh brackets in f16 and bf16
@@ -36,6 +51,29 @@ class Primitive:
     gives_bool: bool = False
     bool_operands: int = 0  # how many of the first operands are conditions
     can_underflow: bool = False  # whether nonzero operands can give a result that rounds to zero
+    turns: Turns | None = None  # None: it only rises or only falls in each operand
+    period: float | None = None
+    absorbs_product: bool = False  # it adds to an operand, so a compiler may leave that unrounded
+
+
+def _at(*points: Any) -> Turns:
+    return lambda *operands: [points] * len(operands)
+
+
+def _waves(first: Any) -> Turns:
+    """The next two of the turns that lie at `first` and at each multiple of pi from there."""
+
+    def turns(x: Ends) -> list[list[Array]]:
+        ahead = x[0] + np.mod(first - np.arctan2(np.sin(x[0]), np.cos(x[0])), PI)
+        return [[ahead, ahead + PI]]
+
+    return turns
+
+
+def _power_turns(base: Ends, exponent: Ends) -> list[list[Any]]:
+    """A negative base gives either sign at whole exponents, and NaN between them."""
+    first, last = np.ceil(exponent[0]), np.floor(exponent[1])
+    return [[-1.0, *_ZEROS, 1.0], [first, first + 0.5, first + 1, last - 1, last, -1.0, 0.0, 1.0]]
 
 
 def _operator(name: str, symbol: str, function: Callable[..., Any]) -> Primitive:
@@ -48,6 +86,8 @@ def _operator(name: str, symbol: str, function: Callable[..., Any]) -> Primitive
         half2=None if name == "div" else f"__h{name}2({{0}}, {{1}})",
         integer=f"cuspec::integer::{name}<{{T}}>({{0}}, {{1}})",
         can_underflow=symbol in "*/",
+        turns=_at(*_ZEROS) if symbol in "*/" else None,
+        absorbs_product=symbol in "+-",
     )
 
 
@@ -62,28 +102,23 @@ def _library(
     numpy: Callable[..., Array],
     precise: Callable[..., Any],
     ulps: float = EXACT,
-    *,
-    has_approximate: bool = False,
-    can_underflow: bool = False,
+    **facts: Any,
 ) -> Primitive:
-    approximate = f"cuspec::approx::{name}({{0}})" if has_approximate else None
-    cuda = f"{name}{{f}}({{0}})"
-    plain = Primitive(name, cuda, numpy, precise, ulps, approximate, can_underflow=can_underflow)
-    return replace(plain, on_doubt=f"{name}({{0}})") if ulps > ROUNDED else plain
+    """A function of CUDA's own. With a `short_error`, approx.cuh has it too."""
+    forms: dict[str, Any] = {
+        "approximate": f"cuspec::approx::{name}({{0}})" if "short_error" in facts else None,
+        "on_doubt": f"{name}({{0}})" if ulps > ROUNDED else None,
+    }
+    return Primitive(name, f"{name}{{f}}({{0}})", numpy, precise, ulps, **(forms | facts))
 
 
 def _activation(
-    name: str,
-    numpy: Callable[..., Array],
-    precise: Callable[..., Any],
-    ulps: float,
-    *,
-    has_f16_bounds: bool = False,
+    name: str, numpy: Callable[..., Array], precise: Callable[..., Any], ulps: float, **facts: Any
 ) -> Primitive:
     spaces = ("activation", "approx", "on_doubt")
     cuda, approximate, on_doubt = (f"cuspec::{space}::{name}({{0}})" for space in spaces)
-    plain = Primitive(name, cuda, numpy, precise, ulps, approximate, can_underflow=True)
-    return replace(plain, on_doubt=on_doubt, has_f16_bounds=has_f16_bounds)
+    facts |= {"on_doubt": on_doubt, "can_underflow": True}
+    return Primitive(name, cuda, numpy, precise, ulps, approximate, **facts)
 
 
 def _extremum(name: str, precise: Callable[..., Any], prefer: Callable[..., Any]) -> Primitive:
@@ -129,8 +164,18 @@ def _gated(x: Array, argument: Array) -> Array:
     return np.asarray(np.where(x < 0, np.maximum(x, -1e4) * root * root, x) / (1 + root * root))
 
 
-_erf = np.vectorize(math.erf, otypes=[np.float64])
-_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+def _gelu(x: Array) -> Array:
+    return np.asarray(np.maximum(x, -1e4) / 2 * erfc(-x / np.sqrt(x.dtype.type(2))))
+
+
+def _gelu_tanh(x: Array) -> Array:
+    slope, cubic = x.dtype.type(np.sqrt(8 / PI)), x.dtype.type("0.044715")
+    return _gated(x, slope * (x + cubic * x * x * x))
+
+
+def _to_integer(x: Array) -> Array:
+    return np.clip(np.nan_to_num(x.astype(np.longdouble)), *I64.limits).astype(np.int64)
+
 
 ADD = _operator("add", "+", operator.add)
 SUB = _operator("sub", "-", operator.sub)
@@ -147,13 +192,16 @@ POW = Primitive(
     for_short="cuspec::approx::pow({0}, {1})",
     for_small="cuspec::ties::pow({0}, {1})",
     half2_for_small="cuspec::packed::pow({0}, {1})",
+    short_error=ShortError(16, 48),
     can_underflow=True,
+    turns=_power_turns,
+    absorbs_product=True,
 )
 MINIMUM = _extremum("minimum", min, operator.lt)
 MAXIMUM = _extremum("maximum", max, operator.gt)
 
-EQ = _predicate("eq", "{0} == {1}", operator.eq)
-NE = _predicate("ne", "{0} != {1}", operator.ne)
+EQ = replace(_predicate("eq", "{0} == {1}", operator.eq), turns=lambda a, b: (b, a))
+NE = replace(_predicate("ne", "{0} != {1}", operator.ne), turns=EQ.turns)
 LT = _predicate("lt", "{0} < {1}", operator.lt)
 LE = _predicate("le", "{0} <= {1}", operator.le)
 GT = _predicate("gt", "{0} > {1}", operator.gt)
@@ -172,7 +220,9 @@ WHERE = Primitive(
 )
 
 NEG = Primitive("neg", "-{0}", operator.neg, operator.neg, integer="cuspec::integer::neg<{T}>({0})")
-ABS = Primitive("abs", "fabs{f}({0})", np.abs, abs, integer="cuspec::integer::abs<{T}>({0})")
+ABS = Primitive(
+    "abs", "fabs{f}({0})", np.abs, abs, integer="cuspec::integer::abs<{T}>({0})", turns=_at(0)
+)
 SIGN = Primitive(
     "sign",
     "cuspec::math::sign({0})",
@@ -185,22 +235,45 @@ CEIL = _library("ceil", np.ceil, mp.ceil)
 TRUNC = _library("trunc", np.trunc, lambda x: mp.sign(x) * mp.floor(abs(x)))
 RINT = _library("rint", np.rint, mp.nint)
 ROUND = _library("round", _round_away, lambda x: mp.sign(x) * mp.floor(abs(x) + 0.5))
+TO_WHOLE_NUMBERS = (FLOOR, CEIL, TRUNC, RINT, ROUND)
 
-SQRT = _library("sqrt", np.sqrt, mp.sqrt, ROUNDED)
-RSQRT = _library("rsqrt", lambda x: 1 / np.sqrt(x), lambda x: 1 / mp.sqrt(x), 2)
-EXP = _library("exp", np.exp, mp.exp, 2, has_approximate=True, can_underflow=True)
-EXP2 = _library("exp2", np.exp2, lambda x: mp.power(2, x), 2, can_underflow=True)
-EXPM1 = _library("expm1", np.expm1, mp.expm1, 2, has_approximate=True)
-LOG = _library("log", np.log, mp.log, 1)
-LOG2 = _library("log2", np.log2, lambda x: mp.log(x, 2), 1)
-LOG1P = replace(
-    _library("log1p", np.log1p, mp.log1p, 1, has_approximate=True),
-    on_doubt="cuspec::on_doubt::log1p({0})",
+# Where integers meet floats in one formula. Specs do not write these.
+TO_REAL = Primitive("conversion", "static_cast<{T}>({0})", np.asarray, operator.pos, ROUNDED)
+TO_INTEGER = Primitive(
+    "truncation",
+    "cuspec::cast<{T}>({0})",
+    _to_integer,
+    lambda x: min(max(TRUNC.precise(x), mp.mpf(I64.limits[0])), mp.mpf(I64.limits[1])),
 )
-SIN = _library("sin", np.sin, mp.sin, 2)
-COS = _library("cos", np.cos, mp.cos, 2)
-TANH = replace(_library("tanh", np.tanh, mp.tanh, 2), on_doubt="cuspec::on_doubt::tanh({0})")
-ERF = _library("erf", _erf, mp.erf, 2)
+COMPARE = Primitive(
+    "comparison",
+    "cuspec::integer::compare({0}, {1})",
+    lambda whole, real: np.sign(whole.astype(np.longdouble) - real),
+    lambda whole, real: mp.sign(whole - real),
+)
+
+_FROM_ZERO = _at(*_ZEROS)
+SQRT = _library("sqrt", np.sqrt, mp.sqrt, ROUNDED, turns=_FROM_ZERO)
+RSQRT = _library("rsqrt", lambda x: 1 / np.sqrt(x), lambda x: 1 / mp.sqrt(x), 2, turns=_FROM_ZERO)
+EXP = _library("exp", np.exp, mp.exp, 2, short_error=ShortError(10, 1.25), can_underflow=True)
+EXP2 = _library("exp2", np.exp2, lambda x: mp.power(2, x), 2, can_underflow=True)
+EXPM1 = _library("expm1", np.expm1, mp.expm1, 2, short_error=ShortError(32, 1.25))
+LOG = _library("log", np.log, mp.log, 1, turns=_FROM_ZERO)
+LOG2 = _library("log2", np.log2, lambda x: mp.log(x, 2), 1, turns=_FROM_ZERO)
+LOG1P = _library(
+    "log1p",
+    np.log1p,
+    mp.log1p,
+    1,
+    short_error=ShortError(48),
+    on_doubt="cuspec::on_doubt::log1p({0})",
+    turns=_at(-1),
+    absorbs_product=True,
+)
+SIN = _library("sin", np.sin, mp.sin, 2, turns=_waves(PI / 2), period=2 * np.pi)
+COS = _library("cos", np.cos, mp.cos, 2, turns=_waves(0), period=2 * np.pi)
+TANH = _library("tanh", np.tanh, mp.tanh, 2, on_doubt="cuspec::on_doubt::tanh({0})")
+ERF = _library("erf", erf, mp.erf, 2)
 
 # As formulas, these would cancel, overflow or underflow in their tails.
 SIGMOID = _activation(
@@ -208,27 +281,40 @@ SIGMOID = _activation(
     lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
     lambda x: 1 / (1 + mp.exp(-x)),
     4,
+    short_error=ShortError(12, 1.25),
 )
-SILU = _activation("silu", lambda x: _gated(x, x), lambda x: x / (1 + mp.exp(-x)), 8)
+SILU = _activation(
+    "silu",
+    lambda x: _gated(x, x),
+    lambda x: x / (1 + mp.exp(-x)),
+    8,
+    short_error=ShortError(16, 1.25),
+    turns=_at(-1.2784645427610738),
+)
 GELU = _activation(
     "gelu",
-    lambda x: np.maximum(x, -1e4) / 2 * _erfc(-x / math.sqrt(2)),
+    _gelu,
     lambda x: x * mp.ncdf(x),
     12,
+    short_error=ShortError(24, 2.5),
+    has_f16_bounds=True,
+    for_bf16="cuspec::bounds::rounded_gelu({0})",
+    turns=_at(-0.7517915246935645),
 )
-# Bounds would cost a fifth of its speed, so f16 stays at 1 ulp.
-GELU = replace(GELU, on_doubt=None, for_bf16="cuspec::bounds::rounded_gelu({0})")
 GELU_TANH = _activation(
     "gelu_tanh",
-    lambda x: _gated(x, math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)),
+    _gelu_tanh,
     lambda x: x / (1 + mp.exp(-mp.sqrt(8 / mp.pi) * (x + mp.mpf("0.044715") * x**3))),
     8,
+    short_error=ShortError(16, 3.5),
     has_f16_bounds=True,
+    turns=_at(-0.7524614220710163),
 )
 SOFTPLUS = _activation(
     "softplus",
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))),
     4,
+    short_error=ShortError(16, 1.25),
     has_f16_bounds=True,
 )

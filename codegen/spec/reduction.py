@@ -8,29 +8,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from codegen import dtypes as formats
-from codegen.dtypes import DType, Kind
+from codegen.dtypes import I64, DType, Kind
 from codegen.errors import InputError, Location
 from codegen.spec import primitives
 from codegen.spec.declaration import (
     Declaration,
+    Domain,
     DTypes,
     Function,
     Spec,
     Tolerance,
     declared,
+    parse_domain,
     parse_dtypes,
     parse_tolerance,
     traced_part,
 )
 from codegen.spec.expression import Call, Constant
 from codegen.spec.identifiers import require_usable
-from codegen.spec.instance import Instance
+from codegen.spec.instance import FAITHFUL, Instance, Promise
 from codegen.spec.tracing import calling_frame, location_of
+from codegen.spec.whole_numbers import is_all_whole
 
-POSITION = formats.BY_NAME["i64"]
+POSITION = I64
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,8 +59,12 @@ class ReductionInstance:
 
     @cached_property
     def compute(self) -> DType:
-        part = next(iter(self.spec.parts.values()))
-        return Instance(dataclasses.replace(part, output=self.spec.output), self.dtype).compute
+        parts = self.spec.parts.values()
+        is_widening = self.dtype.kind is Kind.INTEGER and self.spec.output is I64
+        if is_widening and all(is_all_whole(part.expression) for part in parts):
+            return I64
+        first = dataclasses.replace(next(iter(parts)), output=self.spec.output)
+        return Instance(first, self.dtype).compute
 
     @cached_property
     def parts(self) -> dict[str, Instance]:
@@ -69,29 +74,35 @@ class ReductionInstance:
     @property
     def identity(self) -> int | float:
         """An infinity stands for an integer dtype's own end."""
-        value = self.spec.identity.value
-        if self.compute.kind is Kind.INTEGER and math.isinf(value):
-            limits = np.iinfo(self.compute.numpy)
-            return int(limits.max if value > 0 else limits.min)
-        return next(iter(self.parts.values())).constant(self.spec.identity)
+        constant = self.spec.identity
+        if self.compute.kind is Kind.INTEGER and math.isinf(constant.value):
+            return int(self.compute.limits[constant.value > 0])
+        return next(iter(self.parts.values())).constant(constant)
 
-    @property
-    def is_sum(self) -> bool:
-        calls: list[Call] = self.spec.parts["combine"].expression.calls
-        return [call.primitive for call in calls] == [primitives.ADD]
+    def combines_by(self, primitive: primitives.Primitive) -> bool:
+        combine = self.spec.parts["combine"]
+        calls = combine.expression.calls
+        return [(x.primitive, set(x.operands)) for x in calls] == [(primitive, set(combine.inputs))]
+
+    def _roundings(self, role: str) -> list[Call]:
+        return [call for call in self.spec.parts[role].expression.calls if call.primitive.ulps]
 
     @property
     def is_exact(self) -> bool:
-        rounds = any(
-            call.primitive.ulps for x in self.spec.parts.values() for call in x.expression.calls
-        )
-        return self.compute.kind is Kind.INTEGER or not rounds
+        return self.compute.kind is Kind.INTEGER or not any(map(self._roundings, self.spec.parts))
 
     @property
     def promise(self) -> str:
         if self.is_exact:
             return "exact"
-        return "1 ulp + (8 + sqrt k) e sum|x|" if self.is_sum else "1 ulp + (8 + k) e |total|"
+        is_sum = self.combines_by(primitives.ADD)
+        bound = "1 ulp + (8 + sqrt k) e sum|x|" if is_sum else "1 ulp + (8 + k) e |total|"
+        stated = self.spec.tolerance
+        if stated.is_stated_for(self.output):
+            return f"{bound}, or {Promise(0, stated.relative, stated.absolute)}"
+        finish = [call.primitive for call in self._roundings("finish")]
+        is_plain = is_sum and not self._roundings("map") and finish in ([], [primitives.DIV])
+        return bound if is_plain else FAITHFUL
 
     def require_supported(self) -> None:
         for part in self.parts.values():
@@ -134,6 +145,7 @@ def reduction(
     needs_elements: bool = False,
     relative: float = 0.0,
     absolute: float = 0.0,
+    domain: Domain | None = None,
 ) -> Callable[[Function], Reduction]:
     """Declares a reduction over any axes; the decorated function is its map.
 
@@ -153,6 +165,7 @@ def reduction(
             needs_elements=needs_elements,
             output=None if output is None else formats.parse(output, location),
             tolerance=parse_tolerance(None, relative, absolute, location),
+            domain=parse_domain(domain, parts["map"].inputs, {}, location),
         )
 
     return declare

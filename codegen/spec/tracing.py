@@ -11,7 +11,7 @@ import numpy as np
 
 from codegen.errors import InputError, Location
 from codegen.spec import primitives
-from codegen.spec.expression import Call, Constant, Expression, Node, Operand
+from codegen.spec.expression import Call, Constant, Expression, Node, Operand, feeding
 from codegen.spec.primitives import Primitive
 
 MOST_OPERATIONS = 1000  # distinct ones, in one formula
@@ -51,6 +51,7 @@ class _Trace:
         frame: FrameType | None = nearest
         while frame and frame.f_code.co_filename != self.file:
             frame = frame.f_back
+        self.frames[frame or nearest] = None  # it has variables, even if it only calls other specs
         return location_of(frame or nearest)
 
     def node_of(self, value: object) -> Node:
@@ -85,10 +86,6 @@ class _Trace:
         return self.nodes.setdefault(key, Call(primitive, tuple(operands), self.location()))
 
     def expression(self, result: Node) -> Expression:
-        live = {result}
-        for node in reversed(self.nodes.values()):
-            if node in live and isinstance(node, Call):
-                live.update(node.operands)
         names: dict[Node, str] = {}
         for frame in self.frames:
             # A called spec's parameters are its own names for its caller's values.
@@ -97,7 +94,7 @@ class _Trace:
             for name, value in frame.f_locals.items():
                 if isinstance(value, Value) and name not in parameters:
                     names.setdefault(value._node, name)
-        return Expression(tuple(node for node in self.nodes.values() if node in live), names)
+        return Expression(feeding(result, list(self.nodes.values())), names)
 
 
 _traces: list[_Trace] = []

@@ -14,9 +14,6 @@ class Comparison:
     ulps: Array  # for each element; infinite where no distance applies, as for a one-sided NaN
     wrong: Array
 
-    def excusing(self, exempt: Array) -> "Comparison":
-        return Comparison(np.where(exempt, 0, self.ulps), self.wrong & ~exempt)
-
 
 def show(values: Array, index: int, dtype: DType) -> str:
     """An element as its value and its bits."""
@@ -41,6 +38,15 @@ def compare_bits(actual: Array, expected: Array, dtype: DType) -> Comparison:
     return Comparison(np.where(wrong, np.inf, 0.0), wrong)
 
 
+def _compare_integers(
+    actual: Array, expected: Array, promise: Promise, slack: Array | float
+) -> Comparison:
+    wanted = expected.astype(np.longdouble)
+    distance = np.abs(actual - wanted)
+    bound = promise.relative * np.abs(wanted) + promise.absolute + slack
+    return Comparison(as_float64(distance), distance > np.maximum(promise.ulps, bound))
+
+
 def compare(
     actual: Array,
     expected: Array,
@@ -50,6 +56,8 @@ def compare(
     slack: Array | float = 0.0,
 ) -> Comparison:
     """`slack` is a further absolute bound, which may differ from element to element."""
+    if dtype.kind is Kind.INTEGER:
+        return _compare_integers(actual, expected, promise, slack)
     if not dtype.is_float:
         return compare_bits(actual, expected, dtype)
     got, wanted, exact = as_float64(actual), as_float64(expected), as_float64(exact)

@@ -105,8 +105,8 @@ class GuardedLibrary(Library):
     def scratch(self, count: int, dtype: DType, zeros: int) -> Tensor:
         return self._fresh((count,), dtype, zeros)
 
-    def from_host(self, array: Array) -> Tensor:
-        return self.view(array)
+    def constant(self, value: Array) -> Tensor:
+        return self.view(value)
 
     def to_host(self, tensor: Tensor) -> Array:
         allocation: _Allocation = tensor.array

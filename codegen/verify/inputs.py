@@ -2,20 +2,22 @@
 
 import itertools
 import math
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
 
 from codegen.dtypes import F32, F64, Array, DType, Kind
+from codegen.spec.evaluation import evaluate
 from codegen.spec.expression import Constant
 from codegen.spec.instance import Instance
+from codegen.verify import domain
 from codegen.verify.rounding import as_float64, round_to
 
 _MOST_EXHAUSTIVE = 1 << 17
 _SEEDED = 1 << 15
 _SEEDED_FOR_MPMATH = 1 << 11  # every inexact f64 result goes through it
 _MOST_GRID_POINTS = 1 << 14
+_BISECTED = 1 << 10
 
 # Near where exp and the activations' tails overflow or vanish, in f16, f32 and f64.
 _NOTABLE = (
@@ -39,11 +41,13 @@ _NOTABLE = (
     1e4,
 )
 _FLOAT_SCALARS = (1.5, -0.3, 2.0, 1.0, 0.0, 448.5, -7e4, math.inf, 1e-3, math.nan, -0.0)
+_FRACTIONS = (0.9, 0.013, 0.6, 0.995, 0.21, 0.07, 0.43)  # as rates, decays and shares are
 _SCALES = (1.0, 0.37, 149.33, 2.0**-20, -3e38, 0.0)
 
 
-def generator_for(name: str) -> np.random.Generator:
-    return np.random.default_rng(zlib.crc32(name.encode()))
+def generator() -> np.random.Generator:
+    """The same for every kernel, so that no verdict depends on a name."""
+    return np.random.default_rng(0)
 
 
 def every_value(dtype: DType) -> Array:
@@ -75,7 +79,7 @@ def random_bits(dtype: DType, count: int, rng: np.random.Generator) -> Array:
     return rng.integers(0, 1 << dtype.bits, count, dtype=dtype.unsigned).view(dtype.numpy)
 
 
-def _seeded(dtype: DType, count: int, rng: np.random.Generator) -> list[Array]:
+def seeded(dtype: DType, count: int, rng: np.random.Generator) -> list[Array]:
     """Any bits at all; everyday magnitudes; and the tails of exp, or integers of any length."""
     spread = rng.normal(size=count) * rng.choice([0.01, 1, 4, 10], count)
     if dtype.kind is Kind.INTEGER:
@@ -92,9 +96,9 @@ def _boundaries(source: DType, target: DType, rng: np.random.Generator) -> Array
     elif target is F64:
         points = as_float64(random_bits(source, _SEEDED, rng))
     elif target is F32:
-        sample = np.concatenate([*_seeded(F32, _SEEDED, rng), edges(F32)])
+        sample = np.concatenate([*seeded(F32, _SEEDED, rng), edges(F32)])
         if source.kind is Kind.INTEGER:
-            sample = round_to(np.concatenate(_seeded(source, _SEEDED, rng)), F32)
+            sample = round_to(np.concatenate(seeded(source, _SEEDED, rng)), F32)
         with np.errstate(all="ignore"):
             above = np.nextafter(sample, np.copysign(np.float32(np.inf), sample))
             points = (as_float64(sample) + np.clip(as_float64(above), -(2.0**128), 2.0**128)) / 2
@@ -119,24 +123,64 @@ def is_exhaustive(instance: Instance) -> bool:
     return 1 << sum(dtype.bits for dtype in instance.input_dtypes) <= _MOST_EXHAUSTIVE
 
 
-def arrays_for(instance: Instance, rng: np.random.Generator) -> list[Array]:
-    dtypes = instance.input_dtypes
-    if not dtypes:
-        return []
-    if is_exhaustive(instance):
-        return _grid([every_value(dtype) for dtype in dtypes], rng, _MOST_EXHAUSTIVE)
-    count = _SEEDED_FOR_MPMATH if instance.output is F64 and not instance.is_exact else _SEEDED
+def _beside_a_step(instance: Instance, arrays: list[Array], position: int) -> list[Array]:
+    """Bisects one input, to find neighbouring values of it that round to different results.
+
+    A second rounding, or a constant that is slightly off, shows only there.
+    """
+    dtype, output, scalars = instance.input_dtypes[position], instance.output, scalars_for(instance)
+
+    def inputs_at(bits: Array) -> list[Array]:
+        return [bits.view(dtype.numpy) if i == position else x for i, x in enumerate(arrays)]
+
+    def results(bits: Array) -> Array:
+        exact = evaluate(instance, *inputs_at(bits), *scalars[0])
+        return round_to(exact, output, instance.saturate).view(output.unsigned)
+
+    low = arrays[position].view(dtype.unsigned)
+    first, steps = results(low), [1 << x for x in reversed(range(dtype.layout.mantissa_bits))]
+    for step in steps:
+        low = np.where(results(low + step) == first, low + step, low)
+    return [np.concatenate(pair) for pair in zip(inputs_at(low), inputs_at(low + 1), strict=True)]
+
+
+def _sampled(instance: Instance, rng: np.random.Generator) -> list[list[Array]]:
+    dtypes, output = instance.input_dtypes, instance.output
+    count = _SEEDED_FOR_MPMATH if output is F64 and not instance.is_exact else _SEEDED
     # A formula's own constants are where its branches meet.
     nodes = instance.spec.expression.nodes
     constants = np.array([float(node.value) for node in nodes if isinstance(node, Constant)][:16])
     axes = [np.concatenate([edges(x), _with_neighbours(constants, x)]) for x in dtypes]
     groups = [_grid(axes, rng, _MOST_GRID_POINTS)]
-    groups += map(list, zip(*(_seeded(dtype, count, rng) for dtype in dtypes), strict=True))
+    groups += map(list, zip(*(seeded(dtype, count, rng) for dtype in dtypes), strict=True))
     if all(dtype.size <= 2 for dtype in dtypes):  # every value of each input, at least once
         groups.append([rng.permutation(np.resize(every_value(x), 1 << 16)) for x in dtypes])
     if instance.target:
         groups.append([_boundaries(dtypes[0], instance.target, rng)])
-    return [np.concatenate(column) for column in zip(*groups, strict=True)]
+    elif output not in (F32, F64):
+        everyday = _confined(instance, [x[:_BISECTED] for x in groups[2]], rng)
+        wide = (i for i, dtype in enumerate(dtypes) if dtype in (F32, F64))
+        groups += (_beside_a_step(instance, everyday, position) for position in wide)
+    return groups
+
+
+def _confined(instance: Instance, arrays: list[Array], rng: np.random.Generator) -> list[Array]:
+    operands = zip(instance.spec.inputs, instance.input_dtypes, arrays, strict=True)
+    return [
+        domain.confined(array, x.name, dtype, instance.spec.domain.get(x.name), rng)
+        for x, dtype, array in operands
+    ]
+
+
+def arrays_for(instance: Instance, rng: np.random.Generator) -> list[Array]:
+    dtypes = instance.input_dtypes
+    if not dtypes:
+        return []
+    if is_exhaustive(instance):
+        groups = [_grid([every_value(dtype) for dtype in dtypes], rng, _MOST_EXHAUSTIVE)]
+    else:
+        groups = _sampled(instance, rng)
+    return _confined(instance, [np.concatenate(x) for x in zip(*groups, strict=True)], rng)
 
 
 def scalars_for(instance: Instance) -> list[tuple[np.generic, ...]]:
@@ -157,7 +201,18 @@ def scalars_for(instance: Instance) -> list[tuple[np.generic, ...]]:
     width, endless = len(spec.scalars), itertools.cycle(pool)
     sets = [tuple(itertools.islice(endless, width)) for _ in range(-(-len(pool) // width))]
     sets.insert(1, sets[0][::-1] if width > 1 else (-pool[0] if pool[0] % 1 else 7,))
-    if len(spec.defaults) == width:
-        sets.append(tuple(spec.defaults[scalar.name] for scalar in spec.scalars))
+    if width > 2 and instance.compute.is_float:  # or nearly every set holds a NaN, a 0 or a giant
+        sets.insert(0, tuple(itertools.islice(itertools.cycle(_FRACTIONS), width)))
+    if spec.defaults:
+        sets.append(
+            tuple(spec.defaults.get(x.name, y) for x, y in zip(spec.scalars, sets[0], strict=True))
+        )
     with np.errstate(all="ignore"):
-        return [tuple(number(value) for value in values) for values in sets]
+        columns = [np.array([number(value) for value in x]) for x in zip(*sets, strict=True)]
+    rng, compute = generator(), instance.compute
+    for position, scalar in enumerate(spec.scalars):
+        if ends := spec.domain.get(scalar.name):
+            columns[position] = domain.confined(columns[position], scalar.name, compute, ends, rng)
+            inside = domain.members(scalar.name, compute, ends, rng)
+            columns[position][2:4] = inside.min(), inside.max()
+    return list(zip(*columns, strict=True))

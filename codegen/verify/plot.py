@@ -15,6 +15,7 @@ from codegen.spec.instance import Instance
 from codegen.tree.folder import Folder
 from codegen.verify import elementwise, inputs
 from codegen.verify.rounding import as_float64
+from codegen.verify.trial import Trial
 
 _MOST_PLOTS = 12
 
@@ -37,9 +38,9 @@ def plottable(entries: Sequence[Entry], path: Path) -> list[Entry]:
 
 def errors(device: Device, entry: Entry, instance: Instance) -> tuple[Array, Array, Array]:
     """The first input; the error, in ulps of the exact result; and whether it is misrounded."""
-    arrays = inputs.arrays_for(instance, inputs.generator_for(entry.name))
+    arrays = inputs.arrays_for(instance, inputs.generator())
     scalars = inputs.scalars_for(instance)[0]
-    trial, _, _ = elementwise.Trial.of(instance, arrays, scalars, len(arrays[0]))
+    trial = Trial.of(instance, arrays, scalars, len(arrays[0]))
     actual, layout = elementwise.results_of(device, entry, trial), entry.output.layout
     exact = as_float64(trial.exact)
     with np.errstate(all="ignore"):
@@ -47,7 +48,7 @@ def errors(device: Device, entry: Entry, instance: Instance) -> tuple[Array, Arr
         error = (as_float64(actual) - exact) / np.ldexp(1.0, exponent - layout.mantissa_bits)
     x = as_float64(arrays[0])
     shown = np.isfinite(x) & np.isfinite(error) & (np.abs(exact) <= layout.largest)
-    return x[shown], error[shown], trial.compare(actual).ulps[shown] > 0
+    return x[shown], error[shown], trial.judge(actual).ulps[shown] > 0
 
 
 def draw(folder: Folder, entries: Sequence[Entry], options: DeviceOptions, path: Path) -> None:

@@ -1,13 +1,13 @@
 """The right results of an elementwise instance. Nothing here runs or reads a kernel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from codegen.dtypes import F32, F64, Array, Kind
+from codegen.dtypes import F64, Array, Kind
 from codegen.errors import InputError
-from codegen.spec.expression import Constant, Node, Operand
+from codegen.spec.evaluation import evaluate
+from codegen.spec.expression import Operand
 from codegen.spec.instance import Instance
 from codegen.verify import precise
 from codegen.verify.rounding import as_float64, round_to
@@ -15,35 +15,8 @@ from codegen.verify.rounding import as_float64, round_to
 _FLOAT64_ERROR = 2.0**-40  # relative; generous, as exp magnifies the error of its argument
 
 
-@dataclass(frozen=True)
-class Reference:
-    rounded: Array  # in the output dtype
-    exact: Array  # before that rounding
-    values: dict[Node, Array]  # of every node of the formula
-
-
-def node_values(
-    instance: Instance, inputs: Sequence[Array], scalars: Sequence[np.generic], count: int
-) -> dict[Node, Array]:
-    spec = instance.spec
-    number: np.dtype[np.generic] = np.dtype(np.float64)
-    if instance.only_moves:
-        number = instance.dtype.numpy
-    elif instance.compute.kind is Kind.INTEGER or instance.target:
-        number = instance.compute.numpy
-    given = dict(zip((*spec.inputs, *spec.scalars), (*inputs, *scalars), strict=True))
-
-    def leaf(node: Operand | Constant) -> Array:
-        value = instance.constant(node) if isinstance(node, Constant) else given[node]
-        keeps_type = node.is_bool and instance.target is None
-        return np.broadcast_to(np.asarray(value).astype(bool if keeps_type else number), count)
-
-    return spec.expression.evaluate(leaf, lambda call, operands: call.primitive.numpy(*operands))
-
-
-def _undecided(instance: Instance, values: dict[Node, Array], exact: Array) -> Array:
-    """Where the float64 result is within its own error of a rounding boundary."""
-    operands = [value for node, value in values.items() if isinstance(node, Operand)]
+def _undecided(instance: Instance, operands: Sequence[Array], exact: Array) -> Array:
+    """Where NumPy's result is within its own error of a rounding boundary."""
     largest = np.max([np.abs(as_float64(value)) for value in operands], axis=0, initial=0)
     if instance.output is F64:
         in_range = np.isfinite(exact) & (exact != 0)
@@ -57,11 +30,15 @@ def _undecided(instance: Instance, values: dict[Node, Array], exact: Array) -> A
     return np.asarray(np.isfinite(largest) & (below != above))
 
 
-def _refined(instance: Instance, values: dict[Node, Array], exact: Array) -> Array:
-    refined = exact.copy()
-    operands = {node: value for node, value in values.items() if isinstance(node, Operand)}
-    for index in np.flatnonzero(_undecided(instance, values, exact)):
-        point: dict[Node, float] = {node: float(value[index]) for node, value in operands.items()}
+def _refined(instance: Instance, operands: Sequence[Array], exact: Array) -> Array:
+    spec, refined = instance.spec, exact.copy()
+    used: dict[Operand, Array] = {
+        node: np.broadcast_to(x if x.dtype.kind in "iu" else as_float64(x), exact.shape)
+        for node, x in zip((*spec.inputs, *spec.scalars), operands, strict=True)
+        if node in instance.expression.nodes
+    }
+    for index in np.flatnonzero(_undecided(instance, list(used.values()), exact)):
+        point = {node: value[index].item() for node, value in used.items()}
         result = precise.evaluate(instance, point, to_odd=instance.output is not F64)
         if result is not None:
             refined[index] = result
@@ -84,17 +61,15 @@ def _own_reference(
         ) from None
 
 
-def compute(
+def exact_results(
     instance: Instance, inputs: Sequence[Array], scalars: Sequence[np.generic], count: int
-) -> Reference:
-    spec = instance.spec
+) -> Array:
+    """Before their rounding to the output's dtype."""
     with np.errstate(all="ignore"):
-        values = node_values(instance, inputs, scalars, count)
-        exact = values[spec.expression.result]
-        if spec.reference:
-            exact = _own_reference(instance, inputs, scalars, count)
-        elif instance.is_copy:
-            return Reference(np.array(exact), exact, values)
-        elif instance.output.is_float and instance.compute in (F32, F64) and not instance.is_exact:
-            exact = _refined(instance, values, as_float64(exact))
-    return Reference(round_to(exact, instance.output, instance.saturate), exact, values)
+        if instance.spec.reference:
+            return _own_reference(instance, inputs, scalars, count)
+        exact = np.broadcast_to(evaluate(instance, *inputs, *scalars), count)
+        # mpmath is slow, and the last bit matters only to a bound that binds.
+        if instance.output.is_float and instance.promise.is_binding and not instance.is_exact:
+            return _refined(instance, [*inputs, *map(np.asarray, scalars)], as_float64(exact))
+        return exact

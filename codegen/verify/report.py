@@ -6,16 +6,22 @@ from enum import StrEnum
 
 import numpy as np
 
-from codegen.dtypes import Array, DType
-from codegen.verify.comparison import Comparison, show
+from codegen.verify.rounding import as_float64
+from codegen.verify.verdict import Verdict
 
 _EXAMPLES = 3
+_LEAST_VERIFIED = 0.1  # the share of results without which a kernel has not passed
+EXAMPLE_MARK = ", as at "  # in a note, between a cause and its example
 
 
 class Status(StrEnum):
     PASSED = "passed"
     FAILED = "failed"
     UNVERIFIED = "unverified"
+
+
+class UnverifiableError(Exception):
+    """There is nothing to try this kernel on, or to hold it to."""
 
 
 @dataclass
@@ -28,34 +34,60 @@ class KernelReport:
     exhaustive: bool = False
     launches: int = 0
     worst_ulps: float = 0  # among results that are a number of ulps off
-    misrounded: int = 0  # within the promise, but not correctly rounded
-    excused: int = 0  # outside it, where an intermediate overflows or underflows
+    misrounded: int = 0  # allowed, but not correctly rounded
+    excused: int = 0  # nothing is; the field stays for those who read the JSON
+    unverified_inputs: int = 0  # whose interval is too wide to mean anything
     wrong: int = 0
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def count(self, comparison: Comparison) -> None:
-        measurable = comparison.ulps[np.isfinite(comparison.ulps)]
-        self.inputs += comparison.wrong.size
+    def add(self, verdict: Verdict, circumstances: Callable[[int], str]) -> None:
+        """Counts results of inputs that are new."""
+        measurable = verdict.ulps[np.isfinite(verdict.ulps)]
+        self.inputs += verdict.wrong.size
+        self.unverified_inputs += int(np.count_nonzero(verdict.unverified))
+        self.misrounded += int(np.count_nonzero((verdict.ulps > 0) & ~verdict.wrong))
+        is_worst_yet = measurable.max(initial=0) > self.worst_ulps
         self.worst_ulps = max(self.worst_ulps, int(measurable.max(initial=0)))
-        self.misrounded += int(np.count_nonzero((comparison.ulps > 0) & ~comparison.wrong))
+        self.add_failures(verdict, circumstances)
 
-    def add_failures(
-        self,
-        comparison: Comparison,
-        expected: Array,
-        actual: Array,
-        dtype: DType,
-        circumstances: Callable[[int], str],
-        cause: Callable[[int], str | None] = lambda index: None,
+        tolerated = verdict.inaccurate & ~verdict.wrong
+        for words, indices in verdict.faults.items():
+            if (indices := indices[tolerated[indices]]).size:
+                size = np.abs(as_float64(verdict.expectation.rounded[indices]))
+                with np.errstate(all="ignore"):  # the most ordinary result makes the best example
+                    best = np.nan_to_num(np.abs(np.log(size)), nan=np.inf).argmin()
+                self._note(words, verdict, int(indices[best]), circumstances)
+        distances = np.where(tolerated & np.isfinite(verdict.ulps), verdict.ulps, 0)
+        if is_worst_yet and distances.any():
+            index = int(distances.argmax())
+            self._note(verdict.cause(index) or "roundings add up", verdict, index, circumstances)
+
+    def _note(
+        self, cause: str, verdict: Verdict, index: int, circumstances: Callable[[int], str]
     ) -> None:
-        """Keeps the worst few. A NaN on one side comes first, as its distance is infinite."""
-        indices = np.flatnonzero(comparison.wrong)
+        """One for each step and way in which it loses accuracy."""
+        if not any(note.startswith(cause.partition(", losing")[0]) for note in self.notes):
+            actual, exact = (
+                as_float64(x[index : index + 1]).item()
+                for x in (verdict.actual, verdict.expectation.rounded)
+            )
+            example = f"{circumstances(index)}: {actual!r} for {exact!r}"
+            self.notes.append(f"{cause}{EXAMPLE_MARK}{example}")
+
+    def add_failures(self, verdict: Verdict, circumstances: Callable[[int], str]) -> None:
+        """Keeps the worst few. The kernel's own faults come first, and a NaN on one side next."""
+        indices = np.flatnonzero(verdict.wrong)
         self.wrong += indices.size
-        room = max(0, _EXAMPLES - len(self.problems))
-        for index in indices[np.argsort(-comparison.ulps[indices], kind="stable")][:room].tolist():
-            reason = cause(index)
-            self.problems.append(
-                f"{circumstances(index)}: expected {show(expected, index, dtype)}, "
-                f"actual {show(actual, index, dtype)}" + (f"; {reason}" if reason else "")
+        order = np.lexsort((-verdict.ulps[indices], ~verdict.unfaithful[indices]))
+        for index in indices[order][: max(0, _EXAMPLES - len(self.problems))].tolist():
+            self.problems.append(f"{circumstances(index)}: {verdict.failure(index)}")
+
+    def conclude(self) -> None:
+        self.status = Status.FAILED if self.problems else Status.PASSED
+        if not self.problems and self.unverified_inputs > (1 - _LEAST_VERIFIED) * self.inputs:
+            self.status = Status.UNVERIFIED
+            self.notes.append(
+                "at nearly every input, the formula's own rounding errors are as large as a "
+                "fault would be; rewrite it, or narrow its inputs with domain="
             )

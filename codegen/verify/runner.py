@@ -18,7 +18,7 @@ from codegen.targets.candle.kernels import PATTERN as CANDLE
 from codegen.tree.folder import Folder
 from codegen.verify import elementwise, strided, tensor
 from codegen.verify.candle.kernels import verify_for_candle
-from codegen.verify.report import KernelReport, Status
+from codegen.verify.report import KernelReport, Status, UnverifiableError
 
 _MOST_IN_A_TASK = 64
 
@@ -43,7 +43,10 @@ def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport
             elementwise.verify(op, entry, instance, report)
     except LaunchError as error:
         report.problems.append(str(error))
-    report.status = Status.FAILED if report.problems else Status.PASSED
+    except UnverifiableError as error:
+        report.notes.append(f"only compiled: {error}")
+        return report
+    report.conclude()
     return report
 
 

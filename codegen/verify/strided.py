@@ -14,10 +14,10 @@ from codegen.errors import LaunchError
 from codegen.runtime import elementwise as calls
 from codegen.runtime.call import Op
 from codegen.spec.instance import Instance
-from codegen.verify import elementwise, harness
-from codegen.verify.elementwise import Trial
+from codegen.verify import elementwise, harness, inputs
 from codegen.verify.guarded import Conditions, GuardedOp
 from codegen.verify.report import KernelReport
+from codegen.verify.trial import Trial
 
 View = Callable[[Array], Array]
 
@@ -120,11 +120,10 @@ def _call(
     return np.asarray(result).reshape(-1)
 
 
-def _check_layouts(
-    op: Op, entry: Entry, pool: Trial, rng: np.random.Generator, report: KernelReport
-) -> None:
+def _check_layouts(op: Op, entry: Entry, pool: Trial, report: KernelReport) -> None:
+    rng = inputs.generator()
     for case in _cases(entry):
-        arrays = pool.pick(rng.integers(0, len(pool.expected), math.prod(case.shape))).arrays
+        arrays = pool.pick(rng.integers(0, len(pool), math.prod(case.shape))).arrays
         views = [array.reshape(case.shape) for array in arrays]
         if views:
             index = tuple(
@@ -133,8 +132,8 @@ def _check_layouts(
             views[0] = case.first(views[0])
             views[-1] = np.broadcast_to(views[-1][index], case.shape)
         flat = [view.reshape(-1).copy() for view in views]
-        trial, exempt, _ = Trial.of(pool.instance, flat, pool.scalars, math.prod(case.shape))
-        out = case.out(harness.poison(trial.expected).reshape(case.shape))
+        trial = Trial.of(pool.instance, flat, pool.scalars, math.prod(case.shape))
+        out = case.out(harness.poison(trial.expectation.rounded).reshape(case.shape))
         try:
             actual = _call(op, entry, trial, views, out, case.conditions)
         except LaunchError as error:
@@ -144,18 +143,16 @@ def _check_layouts(
         def circumstances(index: int, case: _Case = case, trial: Trial = trial) -> str:
             return f"with {case}, at element {index}, {trial.describe(index)}"
 
-        found = trial.compare(actual).excusing(exempt)
-        report.add_failures(found, trial.expected, actual, entry.output, circumstances)
+        report.add_failures(trial.judge(actual), circumstances)
 
 
 def verify(op: Op, entry: Entry, instance: Instance, report: KernelReport) -> None:
     def run(trial: Trial) -> Array:
         # Padded to whole packs, so that the values go through the vector path.
-        count = len(trial.expected)
+        count = len(trial)
         padded = trial.pick(np.arange(count + -count % 16) % count)
-        out = harness.poison(padded.expected)
+        out = harness.poison(padded.expectation.rounded)
         return _call(op, entry, padded, padded.arrays, out, Conditions())[:count]
 
-    pool, rng = elementwise.check_values(entry, instance, run, report)
-    if pool:
-        _check_layouts(op, entry, pool, rng, report)
+    if pool := elementwise.check_values(instance, run, report):
+        _check_layouts(op, entry, pool, report)

@@ -11,15 +11,17 @@ from codegen.errors import LaunchError
 from codegen.runtime.call import Op
 from codegen.runtime.functions import function_for
 from codegen.runtime.indexing import IndexRangeError
+from codegen.spec.neutrality import identity_fault
 from codegen.spec.reduction import ReductionInstance
 from codegen.spec.tensor import TensorInstance
-from codegen.verify import mx_cases, product_cases, tensor_cases
+from codegen.verify import mx_cases, product_cases, reduction_cases, tensor_cases
 from codegen.verify.comparison import show
 from codegen.verify.guarded import Conditions, GuardedOp
-from codegen.verify.inputs import generator_for
+from codegen.verify.inputs import generator
 from codegen.verify.report import KernelReport
 from codegen.verify.tensor_cases import Case
-from codegen.verify.tensor_reference import Expectation, expect
+from codegen.verify.tensor_reference import expect
+from codegen.verify.verdict import Expectation
 
 # An element that is left unwritten, or that depends on the grid, differs between the two.
 _RUNS = (Conditions(poison=0xFF), Conditions(poison=0x01, grid=3, fenced=True))
@@ -62,6 +64,12 @@ def _check(
         _judge(entry, case, right, result, repeated, report)
 
 
+def _start(array: Array) -> str:
+    x = array.reshape(-1)
+    shown = [show(x, i, dtypes.parse(x.dtype)) for i in range(min(_SHOWN, x.size))]
+    return ", ".join([*shown, "..."] if x.size > _SHOWN else shown)
+
+
 def _judge(
     entry: Entry, case: Case, right: Expectation, first: Array, second: Array, report: KernelReport
 ) -> None:
@@ -70,32 +78,33 @@ def _judge(
         return
 
     def circumstances(index: int) -> str:
-        x = case.arrays[0].reshape(-1)
-        start = ", ".join(show(x, i, dtypes.parse(x.dtype)) for i in range(min(_SHOWN, x.size)))
-        place = tuple(map(int, np.unravel_index(index, first.shape)))
-        return f"with {case}, x starting {start}; at {place}"
+        x, place = case.arrays[0], tuple(map(int, np.unravel_index(index, first.shape)))
+        if not isinstance(axes := case.settings.get("axis"), tuple):
+            return f"with {case}, x starting {_start(x)}; at {place}"
+        elements = np.moveaxis(x, axes, range(-len(axes), 0))[(*place, ...)]
+        return f"the {elements.size} element(s) {_start(elements)}, at {place} with {case}"
 
-    actual = first.reshape(-1)
-    found = right.compare(actual)
-    report.count(found)
-    report.add_failures(found, right.rounded, actual, right.dtype, circumstances)
-    if not found.wrong.any() and first.tobytes() != second.tobytes():
+    verdict = right.judge(first.reshape(-1))
+    report.add(verdict, circumstances)
+    if not verdict.wrong.any() and first.tobytes() != second.tobytes():
         report.problems.append(f"with {case}: {_RUNS[1]} gave other bits than {_RUNS[0]}")
 
 
 def verify(
     op: Op, entry: Entry, instance: ReductionInstance | TensorInstance, report: KernelReport
 ) -> None:
-    data = tensor_cases.Data(entry.dtype, generator_for(entry.name))
+    data = tensor_cases.Data(entry.dtype, generator())
     if isinstance(instance, ReductionInstance):
-        cases = tensor_cases.reductions(data, instance.spec.needs_elements)
+        if fault := identity_fault(instance, with_extremes=True):
+            report.problems.append(f"{instance.spec.location}: {fault}")
+        cases = reduction_cases.cases(instance, data)
     elif entry.tile:
         op = replace(op, entries=[entry])  # or a call would choose among its siblings
         cases = product_cases.cases(entry, data, is_roomy=op.device.backend != "cpu")
     elif entry.target:
         cases = mx_cases.cases(entry, data)
     else:
-        cases = tensor_cases.tensor_cases(entry.op, data)
+        cases = tensor_cases.tensor_cases(entry, data)
     report.promise = instance.promise
     for case in cases:
         _check(op, entry, instance, case, report)

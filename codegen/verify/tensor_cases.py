@@ -8,6 +8,7 @@ import numpy as np
 
 from codegen.dtypes import Array, DType, Specials
 from codegen.emit import loops
+from codegen.emit.kernel import Entry, Role
 from codegen.verify.inputs import edges, random_bits
 from codegen.verify.rounding import round_to
 
@@ -29,8 +30,12 @@ class Data:
     dtype: DType
     rng: np.random.Generator
 
+    def kept(self, values: Array) -> Array:
+        """The place to narrow what is tried."""
+        return values
+
     def of(self, values: Any) -> Array:
-        return round_to(np.asarray(values), self.dtype, saturate=False)
+        return self.kept(round_to(np.asarray(values), self.dtype, saturate=False))
 
     def normal(self, *shape: int, scale: float = 1, mean: float = 0) -> Array:
         if not self.dtype.is_float:
@@ -38,7 +43,7 @@ class Data:
         return self.of(self.rng.normal(mean, scale, shape))
 
     def any(self, *shape: int) -> Array:
-        return random_bits(self.dtype, int(np.prod(shape)), self.rng).reshape(shape)
+        return self.kept(random_bits(self.dtype, int(np.prod(shape)), self.rng).reshape(shape))
 
     def edgy(self, *shape: int) -> Array:
         """Few distinct values, the extremes among them, so that many tie."""
@@ -63,35 +68,6 @@ class Data:
 def shifted(array: Array) -> Array:
     """The same, starting one element past an aligned address."""
     return np.concatenate([array.reshape(-1)[:1], array.reshape(-1)])[1:].reshape(array.shape)
-
-
-def reductions(data: Data, needs_elements: bool) -> Iterator[Case]:
-    def over(x: Array, *axis: int) -> Case:
-        return Case((x,), {"axis": axis})
-
-    for count in (1, 2, 7, 8, 31, 64, 129, 1024, 1032, 8200):
-        yield over(data.normal(5, count), 1)
-        yield over(data.sparse(count, 24), 0)
-    for make in (data.sparse, data.normal):
-        yield over(make(2, 70_001), 1)
-        yield over(make(1 << 17), 0)
-        yield over(make(1100, 264), 0)
-    yield over(data.sparse(300, 16), 1)
-    yield over(data.sparse(3, 2056), 0)
-    yield over(data.special(40, 48), 1)
-    yield over(data.special(2000, 16), 0)
-    yield over(data.of(data.rng.choice([0.0, -0.0], (20, 3))), 1)
-    yield over(data.of(np.full((2, 40), -np.inf if data.dtype.is_float else 0)), 1)
-    yield over(shifted(data.normal(4, 64)), 1)
-    yield over(data.normal(4, 65)[:, :64], 1)
-    yield over(data.normal(6, 5, 16), 0, 2)
-    yield over(data.normal(6, 5, 16)[::-1, :, ::2], 1)
-    yield over(data.normal(2, 3, 2, 3, 2, 3, 2, 3).T, 1, 2, 5, 7)
-    yield over(np.broadcast_to(data.normal(1, 16), (9, 16)), 0)
-    yield over(data.normal(3, 8))
-    yield over(data.normal(0, 5), 1)
-    if not needs_elements:
-        yield over(data.normal(3, 0), 1)
 
 
 def _row_shapes(data: Data) -> Iterator[tuple[int, int]]:
@@ -141,13 +117,13 @@ def _norms(data: Data, factors: int) -> Iterator[Case]:
     yield Case((data.normal(2, 3, 32), *[None] * (factors - 1), shifted(data.normal(32))))
 
 
-def _rotations(data: Data) -> Iterator[Case]:
+def _rotations(data: Data, tables: Data) -> Iterator[Case]:
     for shape, table in (
         ((2, 3, 5, 64), (5, 32)), ((2, 5, 3, 32), (2, 5, 1, 16)), ((700, 6), (700, 3)),
         ((3, 2), (1,)), ((40, 128), (64,)), ((0, 4), (2,)),
     ):  # fmt: skip
-        yield Case((data.normal(*shape), data.normal(*table), data.normal(*table)))
-    yield Case((shifted(data.special(9, 32)), data.normal(9, 16), data.normal(9, 16)))
+        yield Case((data.normal(*shape), tables.normal(*table), tables.normal(*table)))
+    yield Case((shifted(data.special(9, 32)), tables.normal(9, 16), tables.normal(9, 16)))
 
 
 def _indexings(data: Data, op: str) -> Iterator[Case]:
@@ -219,13 +195,14 @@ def _images(data: Data, op: str) -> Iterator[Case]:
     yield Case((data.normal(0, 3, 9, 11),), settings[1])
 
 
-def tensor_cases(op: str, data: Data) -> Iterator[Case]:
+def tensor_cases(entry: Entry, data: Data) -> Iterator[Case]:
+    op = entry.op
     if op.endswith("softmax"):
         return _softmaxes(data)
     if op.endswith("norm"):
         return _norms(data, factors=2 if op == "layer_norm" else 1)
     if op.startswith("rope"):
-        return _rotations(data)
+        return _rotations(data, Data(entry.dtypes(Role.INPUT)[-1], data.rng))
     if op.startswith(("index", "gather", "scatter")):
         return _indexings(data, op)
     if op == "argsort":

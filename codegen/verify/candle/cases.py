@@ -8,18 +8,19 @@ import numpy as np
 
 from codegen.dtypes import Array, DType
 from codegen.emit.kernel import Entry
+from codegen.spec.evaluation import evaluate
 from codegen.spec.instance import Promise
 from codegen.spec.kinds import AnyInstance
 from codegen.spec.reduction import ReductionInstance
 from codegen.spec.tensor import TensorInstance
-from codegen.verify import reference
 from codegen.verify.candle import launches
 from codegen.verify.candle.elementwise import WIDE
 from codegen.verify.candle.launches import Call
 from codegen.verify.candle.running import View
 from codegen.verify.rounding import as_float64, round_to
 from codegen.verify.tensor_cases import Data, extreme_rows, shifted
-from codegen.verify.tensor_reference import Expectation, expect
+from codegen.verify.tensor_reference import expect
+from codegen.verify.verdict import Expectation
 
 Cases = Iterator[tuple[Call, Expectation]]
 
@@ -56,9 +57,7 @@ def _scanned(instance: ReductionInstance, rows: Array) -> Array:
     rows = as_float64(rows) if instance.dtype.is_float else rows
     leaders = np.zeros(len(rows), int)
     for position in range(1, rows.shape[1]):
-        operands = [rows[:, position], rows[every, leaders]]
-        wins = reference.node_values(beats, operands, (), len(rows))[beats.spec.expression.result]
-        leaders[wins] = position
+        leaders[evaluate(beats, rows[:, position], rows[every, leaders])] = position
     return leaders
 
 

@@ -14,9 +14,10 @@ from codegen.verify import inputs
 from codegen.verify.candle import launches
 from codegen.verify.candle.launches import Call
 from codegen.verify.candle.running import View, run
-from codegen.verify.elementwise import Trial, check_values
+from codegen.verify.elementwise import check_values
 from codegen.verify.report import KernelReport
 from codegen.verify.rounding import round_to
+from codegen.verify.trial import Trial
 
 WIDE = 1 << 19  # the fewest elements at which the kernels take packs
 _PALETTE = 13  # values of each input in a layout
@@ -63,27 +64,24 @@ def _check_layouts(
     device: Device, entry: Entry, pool: Trial, rng: np.random.Generator, report: KernelReport
 ) -> None:
     instance, count = pool.instance, len(pool.arrays)
-    palettes = pool.pick(rng.integers(0, len(pool.expected), _PALETTE)).arrays
+    palettes = pool.pick(rng.integers(0, len(pool), _PALETTE)).arrays
     grid = np.indices((_PALETTE,) * count).reshape(count, -1)
     combinations = [palette[picks] for palette, picks in zip(palettes, grid, strict=True)]
-    table, exempt, _ = Trial.of(instance, combinations, pool.scalars, grid.shape[1])
+    table = Trial.of(instance, combinations, pool.scalars, grid.shape[1])
     palettes = [_stored(entry, palette, rng) for palette in palettes]
 
     def check(call: Call, codes: Array, fenced: bool = False) -> None:
         actual = run(device, entry, call, fenced).reshape(-1).view(instance.output.unsigned)
         report.launches += 1
         # Results with the same inputs and the same bits need only one comparison.
-        sample = np.zeros(len(exempt), actual.dtype)
+        sample = np.zeros(len(table), actual.dtype)
         sample[codes] = actual
-        some = np.zeros(len(exempt), np.intp) - 1
+        some = np.zeros(len(table), np.intp) - 1
         some[codes] = np.arange(codes.size)
         at = np.concatenate([some[some >= 0], np.flatnonzero(sample[codes] != actual)[:1000]])
         trial, got = table.pick(codes[at]), actual[at].view(instance.output.numpy)
         report.add_failures(
-            trial.compare(got).excusing(exempt[codes[at]]),
-            trial.expected,
-            got,
-            instance.output,
+            trial.judge(got),
             lambda i: f"with {call}, at element {at[i]}, {trial.describe(i)}",
         )
 
@@ -108,11 +106,11 @@ def _check_layouts(
 
 
 def verify(device: Device, entry: Entry, instance: Instance, report: KernelReport) -> None:
-    rng = inputs.generator_for(entry.name)
+    rng = inputs.generator()
 
     def both_ways(trial: Trial) -> Array:
         """The results of a launch in packs. Those of a small one must be the same."""
-        arrays, count = [_stored(entry, x, rng) for x in trial.arrays], len(trial.expected)
+        arrays, count = [_stored(entry, x, rng) for x in trial.arrays], len(trial)
         longer = [np.resize(x, max(WIDE, count) + 19) for x in arrays]
         shorter = [x[: WIDE // 2] for x in arrays]
         wide, narrow = (run(device, entry, _call(trial, x)) for x in (longer, shorter))
@@ -132,6 +130,6 @@ def verify(device: Device, entry: Entry, instance: Instance, report: KernelRepor
         )
         for scalars in inputs.scalars_for(instance)
     ]
-    pool, _ = check_values(entry, instance, both_ways, report, scalar_sets)
+    pool = check_values(instance, both_ways, report, scalar_sets)
     if pool:
         _check_layouts(device, entry, pool, rng, report)

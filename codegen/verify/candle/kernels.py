@@ -7,7 +7,7 @@ from codegen.spec.kinds import AnyInstance
 from codegen.verify.candle import elementwise
 from codegen.verify.candle.cases import cases
 from codegen.verify.candle.running import run
-from codegen.verify.inputs import generator_for
+from codegen.verify.inputs import generator
 from codegen.verify.report import KernelReport
 from codegen.verify.tensor_cases import Data
 
@@ -19,11 +19,9 @@ def verify_for_candle(
         elementwise.verify(device, entry, instance, report)
         return
     report.promise = str(instance.promise)
-    data = Data(entry.dtype, generator_for(entry.name))
+    data = Data(entry.dtype, generator())
     for turn, (call, right) in enumerate(cases(entry, instance, data)):
         actual = run(device, entry, call, fenced=turn % 2 == 1).reshape(-1)
-        found = right.compare(actual)
         report.launches += 1
-        report.count(found)
         where = f"with {call}, at element {{}}"
-        report.add_failures(found, right.rounded, actual, right.dtype, where.format)
+        report.add(right.judge(actual), where.format)

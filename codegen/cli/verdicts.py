@@ -1,0 +1,87 @@
+"""What `verify` found, for a person to read."""
+
+import re
+import textwrap
+from collections import defaultdict
+from collections.abc import Sequence
+
+from codegen.cli.output import print_table
+from codegen.emit.kernel import Entry
+from codegen.spec.instance import FAITHFUL
+from codegen.verify.report import EXAMPLE_MARK, KernelReport, Status
+
+_NOTES_FOR_AN_OP = 3
+_WIDTH = 100
+
+
+def _say(text: str, indent: str = "") -> None:
+    print(textwrap.fill(text, _WIDTH, initial_indent=indent, subsequent_indent=indent + "  "))
+
+
+def _row(report: KernelReport, strided: KernelReport | None) -> list[object]:
+    twin = "passed too" if strided else ""
+    if not report.launches:
+        return [report.name, report.status, twin, *"----"]
+    results = f"{report.inputs:,}{' (all)' if report.exhaustive else ''}"
+    numbers = (results, f"{report.unverified_inputs:,}", f"{report.worst_ulps:,}")
+    return [report.name, report.status, twin, *numbers, report.promise]
+
+
+def _print_table(reports: Sequence[KernelReport]) -> None:
+    """A strided form that passes with its contiguous one shares its row."""
+    passed = {x.name: x for x in reports if x.status is Status.PASSED}
+    twins = {name: passed[twin] for name in passed if (twin := f"{name}_strided") in passed}
+    folded = {twin.name for twin in twins.values()}
+    print_table(
+        ["kernel", "status", "strided", "results", "unverified", "worst ulps", "promise"],
+        (_row(x, twins.get(x.name)) for x in reports if x.name not in folded),
+    )
+    print()
+    _say("worst ulps: the farthest result from the exact one, in steps of the output's dtype.")
+    if any(x.promise == FAITHFUL for x in reports):
+        _say(f"{FAITHFUL}: each result is one that the formula's own operations can give.")
+    if any(x.unverified_inputs for x in reports):
+        _say("unverified: results at which the formula's own rounding could hide a fault.")
+
+
+def _print_failures(reports: Sequence[KernelReport]) -> None:
+    explained: dict[tuple[str, ...], str] = {}
+    for report in (x for x in reports if x.status is not Status.PASSED):
+        lines = (*report.problems, *(x for x in report.notes if EXAMPLE_MARK not in x))
+        wrong = f", {report.wrong} results wrong" if report.wrong else ""
+        print(f"\n{report.name} {report.status}{wrong}")
+        first = explained.setdefault(lines, report.name)
+        for line in lines if first == report.name else [f"as {first}"]:
+            print(f"  {line}")
+
+
+def _in_short(note: str) -> str:
+    """Without bits, layouts and the digits that only a test needs."""
+    plain = re.sub(r" \(0x\w+\)|, at \(.*axis=\(.*?\)", "", note)
+    return re.sub(r"(?<= )-?\d[\d.]{8,}(e.\d+)?", lambda x: f"{float(x[0]):.7g}", plain)
+
+
+def _print_accuracy(reports: Sequence[KernelReport], entries: Sequence[Entry]) -> None:
+    """Each step that loses accuracy once, whatever the dtypes; --json has all the examples."""
+    by_op: dict[str, dict[str, str]] = defaultdict(dict)
+    pairs = sorted(zip(entries, reports, strict=True), key=lambda pair: pair[0].dtype.size == 8)
+    for entry, report in pairs:
+        for note in (x for x in report.notes if EXAMPLE_MARK in x):
+            step = re.split(rf" f\d\d,|, losing|{EXAMPLE_MARK}", note)[0]
+            by_op[entry.op].setdefault(step, f"{_in_short(note)} in {entry.dtype}")
+    for op, notes in by_op.items():
+        print(f"\nNot a failure, but the formula of {op} loses accuracy where")
+        # A step that cancels matters at everyday inputs, and one that overflows only far out.
+        for note in sorted(notes.values(), key=lambda x: ", losing" not in x)[:_NOTES_FOR_AN_OP]:
+            print(f"  {note}")
+
+
+def print_reports(reports: Sequence[KernelReport], entries: Sequence[Entry], backend: str) -> None:
+    _print_table(reports)
+    _print_accuracy(reports, entries)
+    _print_failures(reports)
+    print()
+    for place in sorted({report.ran_on for report in reports if report.ran_on}):
+        print(f"Ran on {place}.")
+    if backend == "cpu":
+        print("The GPU's own branches, instructions and maths library need --backend cuda.")
