@@ -13,9 +13,9 @@ from codegen.runtime.call import Op
 from codegen.runtime.tensors import Tensor
 from codegen.spec.instance import Instance
 from codegen.verify import inputs, reference
-from codegen.verify.elementwise import Trial
 from codegen.verify.rounding import as_float64, round_to
 from codegen.verify.strided import call_instance
+from codegen.verify.trial import Trial
 
 _CHECKED = 509  # elements, spread from the first to the last
 _COLUMNS = 4096
@@ -34,8 +34,12 @@ def _workload(
     def is_right(out: Tensor) -> bool:
         places = np.unravel_index(np.linspace(0, out.count - 1, _CHECKED).astype(np.int64), shape)
         sample = [elements_at(tensor, *places) for tensor in tensors]
-        trial, exempt, _ = Trial.of(instance, sample, scalars, _CHECKED)
-        return not trial.compare(elements_at(out, *places)).excusing(exempt).wrong.any()
+        trial = Trial.of(instance, sample, scalars, _CHECKED)
+        # These inputs may lie outside the domain, where no accuracy is promised.
+        verdict = trial.judge(elements_at(out, *places))
+        return not (
+            verdict.unfaithful if instance.spec.domain and trial.faithful else verdict.wrong
+        ).any()
 
     numbers = [scalar.item() for scalar in scalars]
     peer = functools.partial(peers.torch_form, instance, numbers, shape)
@@ -47,7 +51,7 @@ def _needs_positive(instance: Instance) -> bool:
     if instance.target or not instance.input_dtypes or not instance.dtype.is_float:
         return False
     arrays = [round_to(np.array([-1.5]), dtype) for dtype in instance.input_dtypes]
-    exact = reference.compute(instance, arrays, inputs.scalars_for(instance)[0], 1).exact
+    exact = reference.exact_results(instance, arrays, inputs.scalars_for(instance)[0], 1)
     return bool(np.isnan(as_float64(exact))[0])
 
 

@@ -60,7 +60,7 @@ def workloads(entry: Entry, instance: TensorInstance, count: int) -> Iterator[Wo
     def is_right(result: Any) -> bool:
         expected = expect(instance, [part_of(x, np.s_[-1:]) for x in inputs], {"to": target})
         pairs = zip(expected, result if is_quantizing else [result], strict=True)
-        return not any(right.compare(part_of(out, -1)).wrong.any() for right, out in pairs)
+        return not any(right.judge(part_of(out, -1)).wrong.any() for right, out in pairs)
 
     yield Workload(
         "",

@@ -32,7 +32,7 @@ def _checker(instance: TensorInstance, *sample: Array) -> Callable[[Tensor], boo
     def is_right(out: Tensor) -> bool:
         (right,) = expect(instance, sample, {})
         corner = part_of(out, (*[-1] * (len(out.shape) - 2), _SAMPLE, _SAMPLE))
-        return not right.compare(corner.reshape(-1)).wrong.any()
+        return not right.judge(corner.reshape(-1)).wrong.any()
 
     return is_right
 

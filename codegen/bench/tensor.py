@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.bench.workload import Peer, Workload, part_of, random_tensor, stored_bytes, wrap
 from codegen.dtypes import BY_NAME
-from codegen.emit.kernel import Entry
+from codegen.emit.kernel import Entry, Role
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.functions import function_for
 from codegen.runtime.tensors import Shape, Tensor
@@ -81,7 +81,7 @@ def workloads(
                 part_of(tensor, part) for tensor, part in zip(inputs, parts[:-1], strict=True)
             ]
             (right,) = expect(instance, arrays, settings)
-            return not right.compare(part_of(out, parts[-1]).reshape(-1)).wrong.any()
+            return not right.judge(part_of(out, parts[-1]).reshape(-1)).wrong.any()
 
         call: Callable[..., Any] = function_for(entry)
         width = inputs[0].shape[-1]
@@ -113,7 +113,7 @@ def workloads(
                 [_LAST, *[_ALL] * len(factors), _LAST],
             )
     elif op.startswith("rope"):
-        tables = [data(4096, 64, seed=seed) for seed in (1, 2)]
+        tables = [random_tensor(entry.dtypes(Role.INPUT)[-1], (4096, 64), seed) for seed in (1, 2)]
         yield workload(
             "4096 x 128 heads", [data(count >> 19, 4096, 128), *tables], [_LAST, _ALL, _ALL, _LAST]
         )

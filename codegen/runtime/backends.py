@@ -7,6 +7,7 @@ from pathlib import Path
 from codegen.runtime.cpu import CpuDevice
 from codegen.runtime.cuda import CudaDevice
 from codegen.runtime.device import Device, DeviceOptions, require_valid
+from codegen.toolchain.sources import Sources
 from codegen.tree.manifest import Manifest
 
 
@@ -14,6 +15,7 @@ def open_device(folder: Path, manifest: Manifest, options: DeviceOptions) -> Dev
     require_valid(options)
     if options.toolkit is None:
         options = dataclasses.replace(options, toolkit=os.environ.get("CUSPEC_TOOLKIT") or None)
+    sources = Sources(folder, manifest.files)
     if options.backend == "cpu":
-        return CpuDevice(folder, manifest, options.toolkit)
-    return CudaDevice(folder, options)
+        return CpuDevice(sources, manifest, options.toolkit)
+    return CudaDevice(sources, options)

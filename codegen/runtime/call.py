@@ -2,19 +2,21 @@
 
 import math
 import numbers
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from decimal import Decimal
+from typing import Any, cast
 
 import numpy as np
 
 from codegen import dtypes
-from codegen.dtypes import DType, Kind
+from codegen.dtypes import DType, Specials
 from codegen.emit.kernel import Entry, Parameter, Role
 from codegen.errors import InputError
 from codegen.runtime.device import Argument, Device
-from codegen.runtime.tensors import Library, Shape, Tensor, library_for
+from codegen.runtime.tensors import Library, Shape, Tensor, library_for, overlaps_itself
 from codegen.tree.manifest import Manifest
 
 
@@ -30,7 +32,7 @@ class Op:
     def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         given = [array for array in arrays if array is not None]
         return library_for(
-            given, self.device.backend, None if dtype is None else dtypes.parse(dtype)
+            self.name, given, self.device.backend, None if dtype is None else dtypes.parse(dtype)
         )
 
     @contextmanager
@@ -93,6 +95,13 @@ class Op:
 
     def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
         """Starts the kernel by its launch rule, unless its n is 0. None is a null pointer."""
+        formats = (x.dtype for x in entry.parameters if x.dtype and x.dtype.template)
+        if unused := library.unused_dtype([entry.dtype, entry.target, *formats]):
+            raise InputError(
+                f"{self.name}: dtype={unused} does not apply to arrays of {entry.dtype}. It says "
+                "how to read unsigned integers that hold a format such as f8e4m3, and converts "
+                "nothing; to compute in another dtype, cast the input first"
+            )
         passed = [x.address if isinstance(x, Tensor) else 0 if x is None else x for x in arguments]
         if passed[0]:
             grid, block = (self.grid(entry, passed), 1, 1), (entry.launch.block, 1, 1)
@@ -111,26 +120,40 @@ class Op:
                 f"{self.name}: out is {tensor.dtype} of shape {tensor.shape}, "
                 f"but the result is {dtype} of shape {shape}"
             )
-        if tensor.count and any(
-            n > 1 and not x for n, x in zip(shape, tensor.strides, strict=True)
-        ):
-            raise InputError(f"{self.name}: out is broadcast, so its elements share memory")
+        size = dtype.size
+        # The GPU gets a dense copy of a NumPy array, so ask the array itself.
+        steps = out.strides if isinstance(out, np.ndarray) else [x * size for x in tensor.strides]
+        if overlaps_itself(shape, tuple(steps), size):
+            raise InputError(f"{self.name}: elements of out share memory, as a broadcast's do")
         return tensor
 
 
-def scalar_argument(op: str, parameter: Parameter, value: object) -> np.generic:
-    dtype = parameter.dtype
-    assert dtype
-    number: Any = (
-        value.item() if isinstance(value, np.generic | np.ndarray) and value.size == 1 else value
-    )
+def _fitted(number: Any, dtype: DType) -> Any:
+    """None if the dtype has nothing near it."""
+    if not dtype.is_float:
+        lowest, highest = dtype.limits
+        is_whole = lowest <= number <= highest and number == math.floor(number)
+        return dtype.numpy.type(math.floor(number)) if is_whole else None
+    if abs(number) > sys.float_info.max and abs(number) != math.inf:
+        return None
+    with np.errstate(all="ignore"):
+        converted = np.array(float(number)).astype(dtype.numpy)[()]
+    wanted, got = float(number), float(converted)
+    if math.isfinite(wanted) and math.isfinite(got):
+        saturates = dtype.layout.specials is Specials.NONE and abs(wanted) > dtype.layout.largest
+        return None if saturates else converted
+    return converted if got == wanted or (math.isnan(got) and math.isnan(wanted)) else None
+
+
+def scalar_argument(op: str, parameter: Parameter, value: Any) -> np.generic:
+    assert parameter.dtype
+    is_element = isinstance(value, np.generic | np.ndarray) and value.size == 1
+    number = value.item() if is_element and not getattr(value, "mask", False) else value
     if not isinstance(number, numbers.Real):
         raise InputError(f"{op}: {parameter.name} must be a number, not {type(value).__name__}")
-    if dtype.kind is Kind.INTEGER:
-        limits = np.iinfo(dtype.numpy)
-        if not (limits.min <= number <= limits.max and number == math.floor(number)):  # type: ignore[operator]
-            raise InputError(f"{op}: {parameter.name}={value} does not fit {dtype}")
-        number = math.floor(number)
-    with np.errstate(over="ignore"):
-        converted: np.generic = dtype.numpy.type(number)
+    converted: np.generic | None = _fitted(number, parameter.dtype)
+    if converted is None:
+        is_long = isinstance(number, int) and number.bit_length() > 128
+        shown = f"{Decimal(cast(int, number)):.3g}" if is_long else number
+        raise InputError(f"{op}: {parameter.name}={shown} does not fit {parameter.dtype}")
     return converted

@@ -4,7 +4,6 @@ import ctypes
 import mmap
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
 from codegen.runtime.cpu_build import THUNK_PREFIX, CpuCompiler
 from codegen.runtime.device import Argument, PackedArguments, Shape3
-from codegen.toolchain.sources import Source
+from codegen.toolchain.sources import Sources
 from codegen.tree.manifest import Manifest
 
 _libc = ctypes.CDLL(None)
@@ -31,8 +30,8 @@ class _HostBuffer:
 class CpuDevice:
     backend = "cpu"
 
-    def __init__(self, folder: Path, manifest: Manifest, toolkit: str | None) -> None:
-        self._folder, self._manifest = folder, manifest
+    def __init__(self, sources: Sources, manifest: Manifest, toolkit: str | None) -> None:
+        self._sources, self._manifest = sources, manifest
         self._compiler = CpuCompiler(toolkit)
         self._libraries: dict[str, ctypes.CDLL] = {}
         # PyDLL holds the GIL through a launch, which the scheduler's global state needs.
@@ -47,7 +46,7 @@ class CpuDevice:
         if file not in self._libraries:
             entries = (entry for entry in self._manifest.kernels if entry.file == file)
             sizes = {entry.name: [x.size for x in entry.parameters] for entry in entries}
-            library = self._compiler.build_library(Source.read(self._folder, file), sizes)
+            library = self._compiler.build_library(self._sources.of(file), sizes)
             self._libraries[file] = ctypes.CDLL(str(library))
 
     def launch(

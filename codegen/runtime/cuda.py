@@ -5,12 +5,11 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from codegen.capabilities import FEATURES, Arch
+from codegen.capabilities import FEATURES, Arch, Version
 from codegen.dtypes import Array
 from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError, MachineError
@@ -18,7 +17,11 @@ from codegen.runtime.device import Argument, DeviceOptions, PackedArguments, Sha
 from codegen.toolchain import toolkits
 from codegen.toolchain.compiler import FAST_MATH, Build, compile_source
 from codegen.toolchain.prebuilt import Prebuilt
-from codegen.toolchain.sources import Source
+from codegen.toolchain.sources import Sources
+
+
+def _version(number: int) -> Version:
+    return number // 1000, number % 1000 // 10
 
 
 @functools.cache
@@ -30,6 +33,15 @@ def require_cupy() -> Any:
     try:
         cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
+        driver, needed = (
+            _version(cupy.cuda.runtime.driverGetVersion()),
+            _version(cupy.cuda.driver.get_build_version()),
+        )
+        if 0 < driver[0] < needed[0]:
+            raise MachineError(
+                f"the NVIDIA driver is too old: it runs CUDA {driver[0]}.{driver[1]}, and this "
+                f"CuPy is for CUDA {needed[0]}; update it, or install cupy-cuda{driver[0]}x instead"
+            ) from None
         raise MachineError(f"the cuda back end needs a GPU, and found none ({error})") from None
     return cupy
 
@@ -64,9 +76,9 @@ class _DeviceBuffer:
 class CudaDevice:
     backend = "cuda"
 
-    def __init__(self, folder: Path, options: DeviceOptions) -> None:
+    def __init__(self, sources: Sources, options: DeviceOptions) -> None:
         self._cupy = require_cupy()
-        self._folder, self._options = folder, options
+        self._sources, self._options = sources, options
         self._prebuilt = Prebuilt.read(options.prebuilt) if options.prebuilt else None
         self._modules: dict[tuple[int, str], Any] = {}
         self._functions: dict[tuple[int, str], Any] = {}
@@ -76,16 +88,12 @@ class CudaDevice:
         options = self._options
         own = Arch(int(self._cupy.cuda.Device().compute_capability))
         arch = Arch.parse(options.arch) if options.arch else own
-        if options.toolkit:
-            toolkit = toolkits.find(options.toolkit)
-        elif toolkits.default_for(arch) != toolkits.DEFAULT:
-            toolkit = toolkits.find(toolkits.default_for(arch))
-        else:
-            toolkit = toolkits.installed() or toolkits.find(toolkits.DEFAULT)
+        emit = "cubin" if arch.sm == own.sm else "ptx"
+        driver = _version(self._cupy.cuda.runtime.driverGetVersion())
+        toolkit = toolkits.for_driver(options.toolkit, arch, emit, driver)
         specific = Arch(own.sm, "a")
         if not options.arch and FEATURES["warpgroup_mma"].is_native(specific, toolkit.version):
             arch = specific
-        emit = "cubin" if arch.sm == own.sm else "ptx"
         return Build(toolkit, (arch,), emit, (FAST_MATH,) if options.fast_math else ())
 
     @functools.cached_property
@@ -97,7 +105,7 @@ class CudaDevice:
     def _module(self, file: str) -> Any:
         key = (self._cupy.cuda.runtime.getDevice(), file)
         if key not in self._modules:
-            source = Source.read(self._folder, file)
+            source = self._sources.of(file)
             if self._prebuilt:
                 binary = self._prebuilt.binary_of(source)
             else:

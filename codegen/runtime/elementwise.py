@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen import dtypes
-from codegen.dtypes import F32, DType
+from codegen.dtypes import F32, F64, I64, DType
 from codegen.emit.kernel import Entry, Parameter, Role
 from codegen.errors import InputError, unknown
 from codegen.runtime.call import Op, scalar_argument
@@ -78,25 +78,37 @@ def _bind(
     return [values[name] for name in names]
 
 
-def _entries_for_inputs(op: Op, inputs: Sequence[Tensor], dtype: object) -> list[Entry]:
-    given = [tensor.dtype for tensor in inputs]
-    found = [entry for entry in op.entries if entry.dtypes(Role.INPUT) == given]
-    if len({entry.dtype for entry in found}) > 1:  # every input has a fixed dtype
+def _entries_for_inputs(op: Op, given: Sequence[DType | None], dtype: object) -> list[Entry]:
+    """None is a Python number, which takes the dtype that the kernel has there."""
+
+    def fits(entry: Entry) -> bool:
+        return all(x in (None, y) for x, y in zip(given, entry.dtypes(Role.INPUT), strict=True))
+
+    found = list(filter(fits, op.entries))
+    if len({entry.dtype for entry in found}) > 1:  # no array has the op's own dtype
         if dtype is None:
             raise InputError(f"{op.name} needs dtype= to choose its result's dtype")
         return op.entries_for(dtypes.parse(dtype))
     if found:
         return found
     sample = op.entries[0]
-    varying = [
-        x
-        for x, wanted in zip(given, sample.dtypes(Role.INPUT), strict=True)
-        if wanted is sample.dtype
-    ]
+    pairs = zip(given, sample.dtypes(Role.INPUT), strict=True)
+    varying = [x for x, wanted in pairs if x and wanted is sample.dtype]
     wanted = op.entries_for(varying[0] if varying else sample.dtype)[0].with_role(Role.INPUT)
-    got = ", ".join(f"{parameter.name} is {x}" for parameter, x in zip(wanted, given, strict=True))
+    got = ", ".join(f"{x.name} is {y or 'a number'}" for x, y in zip(wanted, given, strict=True))
     needs = ", ".join(str(parameter.dtype) for parameter in wanted)
     raise InputError(f"{op.name}: the dtypes do not match: {got}; expected {needs}")
+
+
+def _is_number(value: object) -> bool:
+    return type(value) in (bool, int, float)  # NumPy's scalars have a dtype of their own
+
+
+def _dtype_of_numbers(op: Op, values: Sequence[Any]) -> DType | None:
+    """As NumPy has it, for when no array decides."""
+    kinds = {type(value) for value in values if _is_number(value)}
+    natural = F64 if float in kinds else I64 if int in kinds else None
+    return natural if any(entry.dtype is natural for entry in op.entries) else None
 
 
 def _scalars(op: Op, entry: Entry, values: Sequence[Any]) -> list[Argument]:
@@ -130,9 +142,16 @@ def apply(op: Op, /, *given: Any, out: Any = None, dtype: object = None, **named
     if not input_count:
         return _without_inputs(op, given, named, out, dtype)
     values = _bind(op, op.entries[0].with_role(Role.INPUT, Role.SCALAR), given, named)
-    with op.arrays([*values[:input_count], out], dtype) as library:
-        inputs = [library.view(array) for array in values[:input_count]]
-        entries = _entries_for_inputs(op, inputs, dtype)
+    operands = values[:input_count]
+    with op.arrays([*(x for x in operands if not _is_number(x)), out], dtype) as library:
+        arrays = [None if _is_number(x) else library.view(x) for x in operands]
+        chosen = _dtype_of_numbers(op, operands) if dtype is None else dtype
+        entries = _entries_for_inputs(op, [x.dtype if x else None for x in arrays], chosen)
+        parameters = entries[0].with_role(Role.INPUT)
+        inputs = [
+            array or library.constant(np.array(scalar_argument(op.name, parameter, value)))
+            for array, parameter, value in zip(arrays, parameters, operands, strict=True)
+        ]
         scalars = _scalars(op, entries[0], values[input_count:])
         return _run(op, library, entries, inputs, scalars, _common_shape(op, inputs), out)
 
@@ -141,7 +160,7 @@ def device_scalar(op: Op, library: Library, name: str, value: Any) -> Tensor:
     """One f32 in device memory, from a number or from an array that is there already."""
     if not is_device_array(value):
         number = scalar_argument(op.name, Parameter(name, Role.SCALAR, F32), value)
-        return library.from_host(np.array([number]))
+        return library.constant(np.array(number))
     tensor = library.view(value)
     if tensor.dtype is not F32 or tensor.count != 1:
         raise InputError(

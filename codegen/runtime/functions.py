@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from codegen.emit.kernel import Entry
+from codegen.errors import InputError
 from codegen.runtime import elementwise, image, indexing, matmul, mx, reduce, rows
 
 _PATTERNS: dict[Callable[..., Any], str] = {
@@ -33,5 +34,10 @@ _FUNCTIONS = {name: function for function, names in _PATTERNS.items() for name i
 
 def function_for(entry: Entry) -> Callable[..., Any]:
     """It takes the Op, and then the user's arguments."""
+    if entry.pattern not in _FUNCTIONS:
+        raise InputError(
+            f"the manifest gives {entry.name} the unknown pattern '{entry.pattern}'; "
+            "it is damaged, or from a newer cuspec"
+        )
     is_cast = entry.is_elementwise and entry.target
     return elementwise.cast if is_cast else _FUNCTIONS[entry.pattern]

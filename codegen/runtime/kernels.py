@@ -1,6 +1,7 @@
 """The object that `codegen.load` returns."""
 
 import functools
+import inspect
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -12,11 +13,37 @@ from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
 from codegen.runtime.functions import function_for
+from codegen.textfile import display
+from codegen.tree import journal
 from codegen.tree import manifest as manifests
+from codegen.tree.lock import locked
 
 
 class UnknownOpError(InputError, AttributeError):
     pass
+
+
+class ArgumentsError(InputError, TypeError):
+    pass
+
+
+def _checked(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Arguments that do not fit the signature raise our own error, which names the op."""
+
+    @functools.wraps(function)
+    def call(*given: Any, **named: Any) -> Any:
+        try:
+            return function(*given, **named)
+        except TypeError:
+            signature = inspect.signature(function)
+            try:
+                signature.bind(*given, **named)
+            except TypeError as error:
+                takes = ", ".join(signature.parameters)
+                raise ArgumentsError(f"{name}: {error}; it takes ({takes})") from None
+            raise
+
+    return call
 
 
 class Kernels:
@@ -24,13 +51,17 @@ class Kernels:
 
     def __init__(self, folder: str | Path, backend: str) -> None:
         folder = Path(folder).absolute()
-        manifest = manifests.read(folder)
-        if manifest.target != "native":
-            raise InputError(
-                f"this folder holds kernels for {manifest.target}, which calls them itself; "
-                "load takes one of the native target"
-            )
-        device = open_device(folder, manifest, DeviceOptions(backend))
+        # The sources are read now, so that they go with this manifest whenever they are compiled.
+        with locked(folder):
+            manifest = manifests.read(folder)
+            if manifest.target != "native":
+                raise InputError(
+                    f"this folder holds kernels for {manifest.target}, which calls them itself; "
+                    "load takes one of the native target"
+                )
+            if (folder / journal.FILE_NAME).exists():
+                raise InputError(f"'{display(folder)}' is half written; run `cuspec generate`")
+            device = open_device(folder, manifest, DeviceOptions(backend))
         by_op: dict[str, list[Entry]] = defaultdict(list)
         for entry in manifest.kernels:
             by_op[entry.op].append(entry)
@@ -42,7 +73,7 @@ class Kernels:
         if name not in self._ops:
             raise UnknownOpError(unknown("op", name, self._ops).message)
         op = self._ops[name]
-        return functools.partial(function_for(op.entries[0]), op)
+        return _checked(name, functools.partial(function_for(op.entries[0]), op))
 
     def __dir__(self) -> list[str]:
         return sorted(self._ops)

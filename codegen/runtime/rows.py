@@ -104,10 +104,17 @@ def layer_norm(
 def rope(op: Op, /, x: Any, cos: Any, sin: Any, *, dtype: object = None) -> Any:
     with op.arrays([x, cos, sin], dtype) as library:
         source = library.contiguous(x)
-        entry = op.entry_for(source.dtype)
+        by_tables = {x.dtypes(Role.INPUT)[-1]: x for x in op.entries_for(source.dtype)}
         half, odd = divmod(source.shape[op.axis(source, -1)], 2)
-        cosines = op.operand(library, "cos", cos, source.dtype)
-        sines = op.operand(library, "sin", sin, source.dtype, cosines.shape)
+        cosines, sines = library.contiguous(cos), library.contiguous(sin)
+        if cosines.dtype not in by_tables or sines.dtype is not cosines.dtype:
+            raise InputError(
+                f"{op.name}: x is {source.dtype}, but cos is {cosines.dtype} and sin is "
+                f"{sines.dtype}; both must be {' or '.join(map(str, by_tables))}"
+            )
+        if sines.shape != cosines.shape:
+            raise InputError(f"{op.name}: sin must have shape {cosines.shape}, not {sines.shape}")
+        entry = by_tables[cosines.dtype]
         pairs, table = (*source.shape[:-1], half), cosines.shape
         broadcasts = all(x in (1, y) for x, y in zip(table[::-1], pairs[::-1], strict=False))
         if odd or table[-1:] != (half,) or len(table) > len(pairs) or not broadcasts:

@@ -13,6 +13,7 @@ import numpy as np
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import InputError
+from codegen.runtime.context import on_gpu
 from codegen.runtime.cuda import require_cupy
 
 Shape = tuple[int, ...]
@@ -60,6 +61,25 @@ def row_major(shape: Sequence[int]) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
+def overlaps_itself(shape: Shape, byte_strides: Shape, size: int) -> bool:
+    """Whether two elements of `size` bytes share memory."""
+    axes = sorted((abs(step), n) for step, n in zip(byte_strides, shape, strict=True) if n != 1)
+    if 0 in shape:
+        return False
+    reach = size
+    for step, count in axes:
+        if step < reach:
+            break
+        reach += step * (count - 1)
+    else:
+        return False
+    if size * math.prod(shape) > size + sum(step * (count - 1) for step, count in axes):
+        return True
+    # The axes interleave, which they may do without meeting.
+    offsets = sum(np.ix_(*(step * np.arange(count) for step, count in axes)))
+    return bool((np.diff(np.sort(offsets, axis=None)) < size).any())
+
+
 def _library_name(array: object) -> str:
     roots = {cls.__module__.partition(".")[0] for cls in type(array).__mro__}
     return next((name for name in ("torch", "cupy") if name in roots), "numpy")
@@ -76,10 +96,15 @@ class Library(ABC):
 
     def _dtype_of(self, array: Any) -> DType:
         name, wanted = str(array.dtype).removeprefix("torch."), self._read_bytes_as
-        if wanted and name == wanted.unsigned.name:
+        if wanted and wanted.template and name == wanted.unsigned.name:
             self._carriers[wanted] = name
             return wanted
         return dtypes.parse(name)
+
+    def unused_dtype(self, in_use: Sequence[DType | None]) -> DType | None:
+        """The call's `dtype=`, if no array was read as it and it is none of the kernel's."""
+        wanted = self._read_bytes_as
+        return None if wanted in self._carriers or wanted in in_use else wanted
 
     def _storage_name(self, dtype: DType) -> str:
         """A result goes back as its inputs came."""
@@ -120,7 +145,8 @@ class Library(ABC):
         return tensor
 
     @abstractmethod
-    def from_host(self, array: dtypes.Array) -> Tensor: ...
+    def constant(self, value: dtypes.Array) -> Tensor:
+        """One element. A copy from the host would wait for the GPU, and break a graph's capture."""
 
     def to_host(self, tensor: Tensor) -> dtypes.Array:
         return np.asarray(tensor.array)
@@ -131,7 +157,12 @@ class Library(ABC):
 
 
 def _host_array(array: Any) -> dtypes.Array:
-    host = np.asarray(array)
+    if isinstance(array, np.ma.MaskedArray) and array.mask.any():
+        raise InputError("kernels do not see a masked array's mask; pass its .filled(value)")
+    try:
+        host = np.asarray(array)
+    except ValueError as error:
+        raise InputError(f"this {type(array).__name__} is no array: {error}") from None
     return np.require(host, host.dtype if host.dtype.isnative else host.dtype.newbyteorder(), "A")
 
 
@@ -149,8 +180,8 @@ class _NumPyOnCpu(Library):
         host = np.empty(shape, self._storage_name(dtype))
         return _strided(host, host.ctypes.data, dtype)
 
-    def from_host(self, array: dtypes.Array) -> Tensor:
-        return _strided(array, array.ctypes.data, dtypes.parse(array.dtype))
+    def constant(self, value: dtypes.Array) -> Tensor:
+        return _strided(value, value.ctypes.data, dtypes.parse(value.dtype))
 
     def result(self, tensor: Tensor, out: Any = None) -> Any:
         if out is None or out is tensor.array:
@@ -163,13 +194,11 @@ class CuPyLibrary(Library):
     def __init__(self, read_bytes_as: DType | None, device: int | None) -> None:
         super().__init__(read_bytes_as)
         self._cupy = require_cupy()
-        self._device = self._cupy.cuda.Device(device)
-        with self._device:
-            self.stream = self._cupy.cuda.get_current_stream().ptr
+        self._device = self._cupy.cuda.runtime.getDevice() if device is None else device
+        self.stream = self._cupy.cuda.get_current_stream(self._device).ptr
 
     def activate(self) -> AbstractContextManager[object]:
-        context: AbstractContextManager[object] = self._device
-        return context
+        return on_gpu(self._device)
 
     def view(self, array: Any) -> Tensor:
         return _strided(array, array.data.ptr, self._dtype_of(array))
@@ -183,8 +212,10 @@ class CuPyLibrary(Library):
         array = self._cupy.asarray(np.require(host.view(dtype.unsigned), requirements="C"))
         return _strided(array, array.data.ptr, dtype)
 
-    def from_host(self, array: dtypes.Array) -> Tensor:
-        return self._upload(array, dtypes.parse(array.dtype))
+    def constant(self, value: dtypes.Array) -> Tensor:
+        dtype = dtypes.parse(value.dtype)
+        array = self._cupy.full((), value.view(dtype.unsigned).item(), dtype.unsigned)
+        return _strided(array, array.data.ptr, dtype)
 
     def to_host(self, tensor: Tensor) -> dtypes.Array:
         return np.asarray(tensor.array.get()).view(tensor.dtype.numpy)
@@ -207,46 +238,13 @@ class _NumPyOnGpu(CuPyLibrary):
         return out
 
 
-class _PyTorch(Library):
-    def __init__(self, read_bytes_as: DType | None, device: Any) -> None:
-        import torch
-
-        super().__init__(read_bytes_as)
-        self._torch, self._device = torch, device
-        self.stream = torch.cuda.current_stream(device).cuda_stream
-
-    def activate(self) -> AbstractContextManager[object]:
-        context: AbstractContextManager[object] = require_cupy().cuda.Device(self._device.index)
-        return context
-
-    def dense_copy(self, array: Any) -> Any:
-        return array.contiguous()
-
-    @staticmethod
-    def _tensor(array: Any, dtype: DType) -> Tensor:
-        return Tensor(array, array.data_ptr(), tuple(array.shape), tuple(array.stride()), dtype)
-
-    def view(self, array: Any) -> Tensor:
-        return self._tensor(array, self._dtype_of(array))
-
-    def empty(self, shape: Shape, dtype: DType) -> Tensor:
-        storage = getattr(self._torch, self._storage_name(dtype), self._torch.uint8)
-        return self._tensor(self._torch.empty(shape, dtype=storage, device=self._device), dtype)
-
-    def from_host(self, array: dtypes.Array) -> Tensor:
-        return self._tensor(
-            self._torch.tensor(array, device=self._device), dtypes.parse(array.dtype)
-        )
-
-    def to_host(self, tensor: Tensor) -> dtypes.Array:
-        return np.asarray(tensor.array.cpu().numpy())
-
-
 def is_device_array(array: object) -> bool:
     return _library_name(array) != "numpy"
 
 
-def library_for(arrays: Sequence[Any], backend: str, read_bytes_as: DType | None) -> Library:
+def library_for(
+    op: str, arrays: Sequence[Any], backend: str, read_bytes_as: DType | None
+) -> Library:
     names = sorted({_library_name(array) for array in arrays}) or ["numpy"]
     if len(names) > 1:
         raise InputError(f"one call cannot mix arrays of {' and '.join(names)}")
@@ -259,4 +257,6 @@ def library_for(arrays: Sequence[Any], backend: str, read_bytes_as: DType | None
         raise InputError(f"the arrays must lie on one GPU, not on {' and '.join(devices)}")
     if names == ["cupy"]:
         return CuPyLibrary(read_bytes_as, arrays[0].device.id)
-    return _PyTorch(read_bytes_as, arrays[0].device)
+    from codegen.runtime.pytorch import PyTorchLibrary
+
+    return PyTorchLibrary(read_bytes_as, op, arrays)

@@ -107,6 +107,7 @@ inline unsigned int __ballot_sync(unsigned int mask, int vote) {
   return votes;
 }
 
+// Folders from earlier releases call these.
 inline uint4 __ldcs(const uint4* address) { return *address; }
 inline float4 __ldcg(const float4* address) { return *address; }
 inline void __stcs(uint4* address, uint4 value) { *address = value; }
