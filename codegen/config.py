@@ -34,6 +34,11 @@ class Config:
     extras: tuple[str, ...] | None = None  # None: those that suit the selection
     locations: Mapping[str, Location] = field(default_factory=dict)  # of the keys from a file
 
+    @property
+    def namespace(self) -> str:
+        """Of the structs that host code and kernels share."""
+        return f"{self.prefix}kernels"
+
 
 def _text(value: object) -> str:
     if not isinstance(value, str):

@@ -4,6 +4,7 @@
 #include "cuspec/approx.cuh"
 #include "cuspec/bf16.cuh"
 #include "cuspec/bounds.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/on_doubt.cuh"
 #include "cuspec/settle.cuh"

@@ -3,6 +3,7 @@
 
 #include "cuspec/approx.cuh"
 #include "cuspec/bounds.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/on_doubt.cuh"
@@ -100,18 +101,21 @@ extern "C" __global__ void silu_f16_strided(
 
 // x times the normal distribution function of x.
 struct GeluF16 {
-  __device__ float operator()(float x) const {
-    return cuspec::approx::gelu(x);
+  __device__ cuspec::Bounds bounds(float x) const {
+    return cuspec::bounds::gelu_f16(x);
+  }
+  __device__ double operator()(double x) const {
+    return cuspec::on_doubt::gelu(x);
   }
 };
 
 extern "C" __global__ void gelu_f16(size_t n, const __half* x, __half* out) {
-  cuspec::map(n, out, GeluF16{}, x);
+  cuspec::map_settled(n, out, GeluF16{}, x);
 }
 
 extern "C" __global__ void gelu_f16_strided(
     size_t n, const __half* x, __half* out, cuspec::Layout<2> layout) {
-  cuspec::map(n, layout, out, GeluF16{}, x);
+  cuspec::map_settled(n, layout, out, GeluF16{}, x);
 }
 
 // x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))).

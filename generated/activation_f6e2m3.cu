@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/f6e2m3.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/table.cuh"

@@ -3,6 +3,7 @@
 
 #include "cuspec/approx.cuh"
 #include "cuspec/bf16.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.

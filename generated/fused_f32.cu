@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/activation.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/strided.cuh"
 
 // SiLU of the gate, times the up projection.

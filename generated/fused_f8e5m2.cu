@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/approx.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/strided.cuh"
 

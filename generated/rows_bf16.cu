@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/rotary.cuh"
 #include "cuspec/rows.cuh"
 
@@ -38,9 +39,23 @@ extern "C" __global__ void __launch_bounds__(256) rope_bf16(
   cuspec::rotate<false>(n, half, x, cos, sin, out, layout);
 }
 
+// The form of rope whose tables are f32, in which an angle keeps its bits.
+extern "C" __global__ void __launch_bounds__(256) rope_bf16_f32_tables(
+    size_t n, size_t half, const __nv_bfloat16* x, const float* cos, const float* sin,
+    __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::rotate<false>(n, half, x, cos, sin, out, layout);
+}
+
 // Rotary embedding that pairs neighbours.
 extern "C" __global__ void __launch_bounds__(256) rope_interleaved_bf16(
     size_t n, size_t half, const __nv_bfloat16* x, const __nv_bfloat16* cos,
     const __nv_bfloat16* sin, __nv_bfloat16* out, cuspec::Layout<2> layout) {
+  cuspec::rotate<true>(n, half, x, cos, sin, out, layout);
+}
+
+// The form of rope_interleaved whose tables are f32, in which an angle keeps its bits.
+extern "C" __global__ void __launch_bounds__(256) rope_interleaved_bf16_f32_tables(
+    size_t n, size_t half, const __nv_bfloat16* x, const float* cos, const float* sin,
+    __nv_bfloat16* out, cuspec::Layout<2> layout) {
   cuspec::rotate<true>(n, half, x, cos, sin, out, layout);
 }

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/sort.cuh"
 
 // The positions that put each row in order. Equal elements keep theirs, and NaN comes last.

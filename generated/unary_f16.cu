@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bounds.cuh"
+#include "cuspec/exported.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/on_doubt.cuh"

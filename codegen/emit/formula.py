@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codegen.dtypes import BOOL, F16, F32, F64, DType, Kind
+from codegen.dtypes import BF16, BOOL, F16, F32, F64, DType, Kind
 from codegen.emit.names import Scope
 from codegen.emit.text import statement
 from codegen.spec import primitives
@@ -26,6 +26,13 @@ _INFIX = {
 }
 _ARITHMETIC = (primitives.ADD, primitives.SUB, primitives.MUL, primitives.NEG)
 _UNSCALED = "cuspec::ties::unscaled({0}, {1})"
+# By comparison, the operand that is 0 when it only asks for the other's sign.
+_SIGN_TESTS = {
+    primitives.LT: (1, "cuspec::integer::is_negative({0})"),
+    primitives.GE: (1, "!cuspec::integer::is_negative({0})"),
+    primitives.GT: (0, "cuspec::integer::is_negative({1})"),
+    primitives.LE: (0, "!cuspec::integer::is_negative({1})"),
+}
 _INTEGER_SUFFIXES = {"long long": "ll", "unsigned int": "u"}
 
 
@@ -123,17 +130,9 @@ def _fill(form: str, operands: list[_Term], **fields: str) -> _Term:
 class _Writer:
     def __init__(self, instance: Instance, may_approximate: bool) -> None:
         self.instance = instance
-        self.expression = instance.spec.expression
+        self.expression = instance.expression
         self.half2_form = _half2_form(instance)
-        self.approximate = (
-            may_approximate
-            and instance.compute is F32
-            and (instance.output.is_float and instance.output.size <= 2)
-        )
-        if self.half2_form:
-            self.number = "__half2"
-        else:
-            self.number = (instance.dtype if instance.only_moves else instance.compute).cuda
+        self.approximate = may_approximate and instance.has_short_result
         self.suffix = "" if instance.compute is F64 else "f"
         self.scope = Scope()
         self.names = parameter_names(instance, self.scope)
@@ -142,12 +141,22 @@ class _Writer:
         self.statements: list[str] = []
 
     def type_of(self, node: Node) -> str:
-        return "bool" if node.is_bool else self.number
+        return "__half2" if self.half2_form else self.instance.dtype_of(node).cuda
 
     def parameter_type(self, operand: Node) -> str:
-        dtype = self.instance.operand_dtypes.get(operand)
-        through_half = dtype is not None and dtype.is_minifloat and self.number == "float"
-        return "__half" if through_half else self.type_of(operand)
+        dtype, own = self.instance.operand_dtypes.get(operand), self.type_of(operand)
+        return "__half" if dtype is not None and dtype.is_minifloat and own == "float" else own
+
+    def _is_on_integers(self, call: Call) -> bool:
+        return self.instance.dtype_of(call.operands[-1]).kind is Kind.INTEGER
+
+    def _sign_test(self, call: Call) -> str | None:
+        """Compilers warn of x < 0 and its like on an unsigned x."""
+        if call.primitive not in _SIGN_TESTS or self.instance.dtype_of(call.operands[0]).limits[0]:
+            return None
+        zero_at, form = _SIGN_TESTS[call.primitive]
+        other = call.operands[zero_at]
+        return form if isinstance(other, Constant) and other.value == 0 else None
 
     def _form(self, call: Call) -> str:
         primitive = call.primitive
@@ -162,15 +171,15 @@ class _Writer:
             return primitive.for_small
         if primitive.for_short and call is self.expression.result and self.approximate:
             return primitive.for_short
-        if self.instance.compute.kind is Kind.INTEGER:
-            return primitive.integer or primitive.cuda
+        if self._is_on_integers(call):
+            return self._sign_test(call) or primitive.integer or primitive.cuda
         return (self.approximate and primitive.approximate) or primitive.cuda
 
     def _fused_product(self, call: Call) -> Call | None:
         """The product that this sum absorbs. Spelling it out gives every compiler one result."""
         if call.primitive not in (primitives.ADD, primitives.SUB):
             return None
-        if self.instance.compute.kind is Kind.INTEGER:
+        if self._is_on_integers(call):
             return None
         for node in call.operands:
             is_product = isinstance(node, Call) and node.primitive is primitives.MUL
@@ -187,7 +196,7 @@ class _Writer:
             if call.primitive is primitives.SUB:
                 negated = 2 if comes_first else 0
                 operands[negated] = _fill(primitives.NEG.cuda, [operands[negated]])
-        return _fill(form, operands, f=self.suffix, T=self.number)
+        return _fill(form, operands, f=self.suffix, T=self.type_of(call))
 
     def _variable(self, node: Node, term: _Term, wish: str) -> _Term:
         name = self.scope.claim(wish)
@@ -196,8 +205,7 @@ class _Writer:
 
     def _term(self, node: Node) -> _Term:
         if isinstance(node, Constant):
-            dtype = BOOL if node.is_bool else self.instance.compute
-            return _literal(self.instance.constant(node), dtype)
+            return _literal(self.instance.constant(node), self.instance.dtype_of(node))
         if isinstance(node, Operand):
             name = self.names[node]
             if self.parameter_type(node) == self.type_of(node):
@@ -238,7 +246,9 @@ def write_reduction(instance: ReductionInstance, name: str) -> Formula:
 
 
 def uses_bounds(instance: Instance) -> bool:
-    return instance.settled and instance.spec.expression.calls[0].primitive.on_doubt is not None
+    if not instance.settled:
+        return False
+    return not (instance.dtype is BF16 and instance.expression.calls[0].primitive.for_bf16)
 
 
 def _bracketing_methods(instance: Instance) -> tuple[Method, ...]:

@@ -30,6 +30,6 @@ def _render_dtype(dtype: DType, emulate: bool) -> str:
     )
 
 
-def render_header(name: str, emulate: bool) -> str:
+def render_header(name: str, emulate: bool, own: str) -> str:
     dtype = _DTYPE_OF_HEADER.get(name)
-    return _render_dtype(dtype, emulate) if dtype else render(name)
+    return _render_dtype(dtype, emulate) if dtype else render(name, own=own)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from codegen import capabilities, dtypes
 from codegen.capabilities import Feature, Since
 from codegen.emit.headers import own_type
-from codegen.emit.kernel import Kernel, Role
+from codegen.emit.kernel import Kernel, Parameter, Role
 from codegen.emit.rendering import render
 from codegen.emit.structs import HOST_HEADERS
 from codegen.emit.text import camel_case
@@ -45,40 +45,67 @@ def render_capabilities(file_name: str) -> str:
     return render(file_name, features=features.values(), dtypes=rows)
 
 
-def _launcher(kernel: Kernel) -> dict[str, object]:
+def _rule(kernel: Kernel, own: str) -> str:
     entry, launch = kernel.entry, kernel.entry.launch
-    pairs = zip(entry.parameters, kernel.names, strict=True)
-    rule = [str(launch.block), str(launch.elements_per_block)]
-    if launch.row_length:
-        rule += [launch.row_length, str(launch.splits_rows).lower(), str(launch.most_blocks)]
-    rule_text = f"{{{', '.join(rule)}}}"
-    if launch.fewest_per_block:
-        rule_text = f"detail::spread({', '.join(rule)}, {launch.fewest_per_block}, n)"
     if entry.tile:
         repeats = " * ".join(name for name in ("batch", "splits") if name in kernel.names) or "1"
         groups = "experts" if "experts" in kernel.names else "0"
         tile = f"{launch.block}, {entry.tile.rows}, {entry.tile.columns}"
-        rule_text = f"detail::tiles({tile}, n, columns, {repeats}, {groups})"
+        return f"{own}::detail::tiles({tile}, n, columns, {repeats}, {groups})"
+    rule = [str(launch.block), str(launch.elements_per_block)]
+    if launch.row_length:
+        rule += [launch.row_length, str(launch.splits_rows).lower(), str(launch.most_blocks)]
+    if launch.fewest_per_block:
+        return f"{own}::detail::spread({', '.join(rule)}, {launch.fewest_per_block}, n)"
+    return f"{{{', '.join(rule)}}}"
+
+
+def _type(parameter: Parameter, own: str, on_host: bool) -> str:
+    text = parameter.type(on_host)
+    return (
+        text.replace("cuspec::", f"{own}::" if on_host else f"cuspec::{own}::")
+        if parameter.struct
+        else text
+    )
+
+
+def _points_at_int64(parameter: Parameter) -> bool:
+    return parameter.dtype is dtypes.I64 and parameter.role is not Role.SCALAR
+
+
+def _launcher(kernel: Kernel, own: str) -> dict[str, object]:
+    entry = kernel.entry
+    parameters = ["cudaStream_t stream"]
+    overload = {"parameters": parameters.copy(), "arguments": ["stream"]}
+    for parameter, name in zip(entry.parameters, kernel.names, strict=True):
+        exact = _type(parameter, own, on_host=True)
+        is_wrapped = _points_at_int64(parameter)
+        either = f"{own}::detail::Pointer<{exact.removesuffix('*')}>" if is_wrapped else exact
+        parameters.append(f"{exact} {name}")
+        overload["parameters"].append(f"{either} {name}")
+        overload["arguments"].append(f"{name}.address" if is_wrapped else name)
     return {
         "name": entry.name,
-        "types": [parameter.type() for parameter in entry.parameters],
-        "parameters": [
-            "cudaStream_t stream",
-            *(f"{x.type(on_host=True)} {name}" for x, name in pairs),
-        ],
-        "arguments": [f"::{entry.name}", rule_text, "stream", *kernel.names],
+        "usage": kernel.usage,
+        "types": [_type(parameter, own, on_host=False) for parameter in entry.parameters],
+        "parameters": parameters,
+        "arguments": [f"::{entry.name}", _rule(kernel, own), "stream", *kernel.names],
+        "overload": overload if any(map(_points_at_int64, entry.parameters)) else None,
     }
 
 
-def render_launchers(kernels: Sequence[Kernel]) -> str:
+def render_launchers(kernels: Sequence[Kernel], own: str) -> str:
+    """`own` is the namespace of the folder's structs."""
     used = {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}
     structs = {x.struct.name for kernel in kernels for x in kernel.entry.parameters if x.struct}
     cuda_headers = {dtype.cuda_header for dtype in used if dtype.cuda_header}
     return render(
         "launch.h",
+        own=own,
         cuda_headers=sorted({"cuda_runtime.h", *cuda_headers}),
         own_headers=["make_layout.h", *(x for name, x in HOST_HEADERS.items() if name in structs)],
         has_tiles=any(kernel.entry.tile for kernel in kernels),
+        has_int64=dtypes.I64 in used,
         own_types=sorted(name for dtype in used if (name := own_type(dtype))),
-        kernels=[_launcher(kernel) for kernel in kernels],
+        kernels=[_launcher(kernel, own) for kernel in kernels],
     )

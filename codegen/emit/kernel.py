@@ -134,6 +134,7 @@ class Kernel:
     arguments: tuple[str, ...]
     own_headers: frozenset[str]
     attributes: str = ""
+    usage: str = ""  # what a caller of its launcher must know beyond its parameters
 
     @property
     def name(self) -> str:

@@ -2,6 +2,8 @@
 
 import re
 
+from codegen import dtypes
+from codegen.emit.text import camel_case
 from codegen.spec import identifiers, primitives
 
 _FORMS = " ".join(
@@ -13,9 +15,15 @@ _TAKEN = frozenset(
     {
         *_FUNCTIONS,
         *(f"{function}f" for function in _FUNCTIONS),
-        *("n", "out", "layout", "stream", "size_t", "cuspec", "std", "detail"),
+        *("n", "out", "layout", "stream", "size_t", "cuspec", "std", "detail", "typeof"),
+        *("threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize", "math_errhandling", "i386"),
         *("errno", "linux", "unix", "stdin", "stdout", "stderr", "near", "far", "small", "I"),
     }
+)
+# As macros are spelled (NAN, M_PIf, cudaStreamDefault), and the formulas' structs (AddF32).
+_RESERVED_FORM = re.compile(
+    r"[A-Z][A-Z0-9_]+|[A-Z]+_\w+|cuda[A-Z]\w*|"
+    rf"[A-Z]\w*({'|'.join(camel_case(dtype.name) for dtype in dtypes.ALL)})(Scaled)?"
 )
 
 
@@ -28,8 +36,8 @@ class Scope:
     def claim(self, wish: str) -> str:
         if not identifiers.is_usable(wish):
             wish = "term"
-        if len(wish) > 1 and wish.isupper():
-            wish = wish.lower() + "_value"  # it might be a macro: NAN, EOF
+        if _RESERVED_FORM.fullmatch(wish):
+            wish = wish.lower().rstrip("_") + "_value"
         name, count = wish, 1
         while name in self._used:
             count += 1

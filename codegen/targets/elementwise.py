@@ -111,7 +111,7 @@ def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
         names=("n", *names.values(), "out"),
         loop=loop + ("<cuspec::Overflow::saturate>" if instance.saturate else ""),
         arguments=("n", "out", f"{formula_type}{{{scalars}}}", *(names[x] for x in spec.inputs)),
-        own_headers=frozenset({header}),
+        own_headers=frozenset({header, "exported.cuh"}),
     )
 
 
@@ -132,7 +132,15 @@ def _strided(instance: Instance, contiguous: Kernel) -> Kernel:
         entry = replace(entry, launch=Launch(threads, tile))
         loop, header, arguments = "cuspec::copy", "transpose.cuh", ("out", arguments[-1])
     names = (*contiguous.names, "layout")
-    return Kernel(entry, "", None, names, loop, ("n", "layout", *arguments), frozenset({header}))
+    return Kernel(
+        entry,
+        "",
+        None,
+        names,
+        loop,
+        ("n", "layout", *arguments),
+        frozenset({header, "exported.cuh"}),
+    )
 
 
 def elementwise_kernels(instance: Instance, family: str, prefix: str) -> list[Kernel]:

@@ -12,6 +12,11 @@ from codegen.spec.reduction import ReductionInstance
 from codegen.spec.tensor import TensorInstance
 
 _I32, _I64, _U8 = (BY_NAME[name] for name in ("i32", "i64", "u8"))
+_SORTING = (
+    f"This sorts each run of {loops.sort_run} columns by itself, so a wider row is not yet sorted. "
+    f"Follow it with argsort_merge for run = {loops.sort_run}, {2 * loops.sort_run} and so on "
+    "while run < columns; each pass reads `runs` and writes `out`, and the two then change places."
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class _Skeleton:
     tile: Tile | None = None
     resident_blocks: int | None = None  # on a multiprocessor, which sets ptxas's register budget
     summary: str | None = None  # in place of the spec's, for an op's further kernels
+    usage: str = ""
+    tables: DType | None = None  # of cos and sin, where that is not the op's own
 
 
 def _code_format(instance: TensorInstance | ReductionInstance) -> DType:
@@ -41,7 +48,9 @@ def _parameter(
     target = instance.target if isinstance(instance, TensorInstance) else None
     mx_role = Role.OUTPUT if skeleton.pattern == "mx_quantize" else Role.INPUT
     match name:
-        case "x" | "weight" | "bias" | "cos" | "sin" | "source" | "a" | "b" | "weights":
+        case "cos" | "sin":
+            return Parameter(name, Role.INPUT, skeleton.tables or instance.dtype)
+        case "x" | "weight" | "bias" | "source" | "a" | "b" | "weights":
             return Parameter(name, Role.INPUT, instance.dtype)
         case "indices" | "runs" | "offsets":
             return Parameter(name, Role.INPUT, _I64)
@@ -121,7 +130,11 @@ def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
             return [_Skeleton(op, "rows.cuh", op, f"columns x {own} out", launch)]
         case "rope" | "rope_interleaved":
             parameters = "half x cos sin out layout"
-            return [_Skeleton(op, "rotary.cuh", "rotate", parameters, per_pack, flag[op != "rope"])]
+            plain = _Skeleton(op, "rotary.cuh", "rotate", parameters, per_pack, flag[op != "rope"])
+            summary = f"The form of {op} whose tables are f32, in which an angle keeps its bits."
+            launch = Launch(block, block * loops.access_bytes // F32.size)
+            finer = replace(plain, tables=F32, launch=launch, summary=summary)
+            return [plain, finer] if widest < F32.size else [plain]
         case "index_select" | "gather":
             parameters = "size picks inner x indices out error"
             each = loops.gather_passes if op == "gather" else loops.select_passes * lanes
@@ -138,7 +151,7 @@ def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
             merging = "columns run x runs descending out"
             second = _Skeleton("argsort_merge", "sort.cuh", "argsort_merge", merging, merge)
             return [
-                _Skeleton(op, "sort.cuh", op, "columns x descending out", first),
+                _Skeleton(op, "sort.cuh", op, "columns x descending out", first, usage=_SORTING),
                 replace(second, suffix="_merge", summary=""),
             ]
         case "conv1d" | "conv2d" | "conv_transpose1d" | "conv_transpose2d":
@@ -177,8 +190,9 @@ def _kernel(
     spec, names = instance.spec, ("n", *skeleton.parameters.split())
     target = instance.target if isinstance(instance, TensorInstance) else None
     dtypes = "_".join(dtype.name for dtype in (instance.dtype, target) if dtype)
+    tables = f"_{skeleton.tables}_tables" if skeleton.tables else ""
     entry = Entry(
-        name=f"{prefix}{spec.op}{skeleton.suffix}_{dtypes}",
+        name=f"{prefix}{spec.op}{skeleton.suffix}_{dtypes}{tables}",
         file=f"{family}_{instance.dtype.name}.cu",
         op=spec.op,
         spec=spec.name,
@@ -202,7 +216,8 @@ def _kernel(
         names=names,
         loop=f"cuspec::{skeleton.body}" + (f"<{', '.join(choices)}>" if choices else ""),
         arguments=names,
-        own_headers=frozenset({skeleton.header}),
+        own_headers=frozenset({skeleton.header, "exported.cuh"}),
+        usage=skeleton.usage,
         attributes=f"__launch_bounds__({', '.join(str(x) for x in bounds if x)}) ",
     )
 

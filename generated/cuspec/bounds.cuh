@@ -175,6 +175,17 @@ __device__ __forceinline__ Bounds gelu_tanh_f16(float x) {
   return around(fmaxf(x, -1000.0f) * approx::reciprocal_normal(power + 1.0f), 6, x * x, 1.25f);
 }
 
+// max(x, 0) - t Q(t), where t = |x| and Q is the normal tail. Past 5.75 that term rounds to nothing.
+__device__ __forceinline__ Bounds gelu_f16(float x) {
+  const float t = fminf(fabsf(x), 5.75f), ramp = math::maximum(x, -0.0f);
+  const float log2_of_q = polynomial(
+      t, -1.0f, -1.1511074f, -0.45919025f, -0.052537672f, 0.0070901485f, -0.000116195006f,
+      -0.00022449445f, 6.0736125e-5f, -8.3254445e-6f, 6.1783294e-7f, -1.963958e-8f);
+  const float tail = -t * approx::exp2_normal(log2_of_q);
+  return {__fmaf_rz(tail, fmaf(log2_of_q, -2 * unit, 1 + 8 * unit), ramp),
+          __fmaf_ru(tail, fmaf(log2_of_q, 2 * unit, 1 - 8 * unit), ramp)};
+}
+
 // No bounds, but bf16's right result. None of its inputs takes GELU so near a midpoint that the
 // short form could err, except the subnormals that lie just above one. The addend lifts those.
 __device__ __forceinline__ float rounded_gelu(float x) {

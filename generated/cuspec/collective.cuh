@@ -18,11 +18,11 @@ template <class T> struct Widened<T, false> { using type = float; };
 template <class T> using Accumulator = typename Widened<T>::type;
 
 template <class T>
-__device__ constexpr T lesser(T a, T b) {
+__host__ __device__ constexpr T lesser(T a, T b) {
   return a < b ? a : b;
 }
 
-__device__ constexpr size_t divide_up(size_t count, size_t step) {
+__host__ __device__ constexpr size_t divide_up(size_t count, size_t step) {
   return (count + step - 1) / step;
 }
 

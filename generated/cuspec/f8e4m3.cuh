@@ -10,6 +10,9 @@
 
 namespace cuspec {
 
+template <> struct LaneOf<__nv_fp8x2_e4m3> { using type = __nv_fp8_e4m3; };
+template <> struct LaneOf<__nv_fp8x4_e4m3> { using type = __nv_fp8_e4m3; };
+
 template <>
 struct Format<__nv_fp8_e4m3> {
   using T = __nv_fp8_e4m3;

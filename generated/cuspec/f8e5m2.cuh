@@ -10,6 +10,9 @@
 
 namespace cuspec {
 
+template <> struct LaneOf<__nv_fp8x2_e5m2> { using type = __nv_fp8_e5m2; };
+template <> struct LaneOf<__nv_fp8x4_e5m2> { using type = __nv_fp8_e5m2; };
+
 template <>
 struct Format<__nv_fp8_e5m2> {
   using T = __nv_fp8_e5m2;

@@ -8,7 +8,7 @@ namespace cuspec {
 
 // As many lanes as move the widest of these types 16 bytes at a time.
 template <class... T>
-__device__ constexpr int lanes_for() {
+__host__ __device__ constexpr int lanes_for() {
   size_t widest = 1;
   ((widest = sizeof(T) > widest ? sizeof(T) : widest), ...);
   return static_cast<int>(16 / widest);

@@ -10,6 +10,7 @@
 #include "layout.h"
 
 namespace cuspec {
+inline namespace kernels {
 namespace detail {
 
 // multiplier = ceil(2^(64 + shift) / size), by long division. Exact for indices below 2^63.
@@ -40,32 +41,42 @@ int run_width(const Layout<Operands>& layout, int operand, int along) {
 
 inline int smaller(int a, int b) { return a < b ? a : b; }
 
+// std::int64_t is long on some systems, and long long on others.
+inline long long at(const std::int64_t* values, int index) { return values[index]; }
+template <class = void>
+long long at(const long long* values, int index) { return values[index]; }
+
 }  // namespace detail
 
 // sizes, and each operand's strides, have `rank` entries, the outermost first. Strides count
 // elements, and may be zero or negative. For an elementwise kernel the operands are its inputs and
-// then its output. Throws std::invalid_argument if more than max_rank axes remain after merging.
-template <class... Strides>
-Layout<sizeof...(Strides)> make_layout(int rank, const std::int64_t* sizes, Strides... strides) {
+// then its output. Throws std::invalid_argument if more than max_rank axes remain after merging;
+// where exceptions are off, that gives a layout of rank 0 instead.
+template <class... Strides, class Sizes>
+Layout<sizeof...(Strides)> make_layout(int rank, Sizes sizes, Strides... strides) {
   constexpr int operands = sizeof...(Strides);
-  const std::int64_t* const steps[] = {strides...};
   Layout<operands> layout{};
   for (int from = rank - 1; from >= 0; --from) {
-    if (sizes[from] == 1) continue;
+    const long long size = detail::at(sizes, from), steps[] = {detail::at(strides, from)...};
+    if (size == 1) continue;
     bool merges = layout.rank > 0;
     for (int operand = 0; operand < operands && merges; ++operand) {
       const auto& inner = layout.axes[layout.rank - 1];
-      merges = steps[operand][from] == inner.strides[operand] * static_cast<long long>(inner.size);
+      merges = steps[operand] == inner.strides[operand] * static_cast<long long>(inner.size);
     }
     if (!merges) {
-      if (layout.rank == max_rank) throw std::invalid_argument("cuspec: too many axes");
+      if (layout.rank == max_rank) {
+#if defined(__cpp_exceptions)
+        throw std::invalid_argument("cuspec: too many axes");
+#else
+        return {};
+#endif
+      }
       auto& axis = layout.axes[layout.rank++];
       axis.size = 1;
-      for (int operand = 0; operand < operands; ++operand) {
-        axis.strides[operand] = steps[operand][from];
-      }
+      for (int operand = 0; operand < operands; ++operand) axis.strides[operand] = steps[operand];
     }
-    layout.axes[layout.rank - 1].size *= static_cast<unsigned long long>(sizes[from]);
+    layout.axes[layout.rank - 1].size *= static_cast<unsigned long long>(size);
   }
   if (layout.rank == 0) layout.axes[layout.rank++].size = 1;
 
@@ -86,4 +97,5 @@ Layout<sizeof...(Strides)> make_layout(int rank, const std::int64_t* sizes, Stri
   return layout;
 }
 
+}  // namespace kernels
 }  // namespace cuspec

@@ -10,6 +10,7 @@
 // nothing is split.
 #pragma once
 
+#include "cache_hints.cuh"
 #include "multiply.cuh"
 #include "output_type.h"
 #include "tickets.cuh"
@@ -76,7 +77,7 @@ __device__ __forceinline__ void add_partials(
         const unsigned int row = first + i / 2 * spacing;
         const float4* source = partials + (split + i % 2) * size + row * row_size;
         const bool exists = row < rows && split + i % 2 < splits;
-        const float4 part = exists ? __ldcg(source) : float4{};  // not from L1
+        const float4 part = exists ? load_from_l2(source) : float4{};
         float* sum = sums[i / 2].of;
         sum[0] += part.x, sum[1] += part.y, sum[2] += part.z, sum[3] += part.w;
       }
@@ -107,7 +108,9 @@ struct Division {
     const unsigned int top = within / column_tiles / band * band;
     const unsigned int place = within - top * column_tiles, height = lesser(row_tiles - top, band);
     const size_t first_row = size_t{top + place % height} * Tile::rows;
-    const size_t share = divide_up(divide_up(depth, 128), splits) * 128;
+    // A 64-bit division is a call, which under -rdc=true makes ptxas serialize wgmma.
+    const auto runs = static_cast<unsigned int>(divide_up(depth, 128));
+    const size_t share = size_t{(runs + splits - 1) / splits} * 128;
     const size_t begin = lesser(job % splits * share, depth);
     return {tile / (row_tiles * column_tiles), first_row, size_t{place / height} * Tile::columns,
             begin, lesser(share, depth - begin),

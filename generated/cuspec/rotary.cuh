@@ -13,9 +13,9 @@
 
 namespace cuspec {
 
-template <bool Interleaved, int Lanes, Overflow rule, class T>
+template <bool Interleaved, int Lanes, Overflow rule, class T, class Table>
 __device__ __forceinline__ void rotate_packs(
-    size_t n, size_t half, const T* x, const T* cos, const T* sin, T* out,
+    size_t n, size_t half, const T* x, const Table* cos, const Table* sin, T* out,
     const Layout<2>& layout) {
   using Real = Accumulator<T>;
 #pragma unroll 1
@@ -42,11 +42,11 @@ __device__ __forceinline__ void rotate_packs(
   }
 }
 
-template <bool Interleaved, Overflow rule = Overflow::standard, class T>
+template <bool Interleaved, Overflow rule = Overflow::standard, class T, class Table>
 __device__ __forceinline__ void rotate(
-    size_t n, size_t half, const T* x, const T* cos, const T* sin, T* out,
+    size_t n, size_t half, const T* x, const Table* cos, const Table* sin, T* out,
     const Layout<2>& layout) {
-  constexpr int lanes = lanes_for<T>();
+  constexpr int lanes = lanes_for<T, Table>();
   if (half % lanes == 0 && layout.vector_width >= lanes && is_aligned<lanes>(x) &&
       is_aligned<lanes>(cos) && is_aligned<lanes>(sin) && is_aligned<lanes>(out)) {
     rotate_packs<Interleaved, lanes, rule>(n, half, x, cos, sin, out, layout);

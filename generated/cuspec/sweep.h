@@ -5,6 +5,7 @@
 #pragma once
 
 namespace cuspec {
+inline namespace kernels {
 
 // Output o with tap j meets input o * stride + j * dilation - padding. In a transposed
 // convolution, input and output change places in that rule.
@@ -17,4 +18,5 @@ struct Sweep {
   long long dilation;
 };
 
+}  // namespace kernels
 }  // namespace cuspec

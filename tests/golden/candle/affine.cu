@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 94e654d6b8fc9708ffde309f06485ab1
+// Of all that this includes, so that any change rebuilds it: dcefba8070d7e884da662823c473990a

@@ -12,4 +12,4 @@
 #include "cuspec/conv/u32.cuh"
 #include "cuspec/conv/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 74137938bd99d2ebbdc46c1af16cf8ff
+// Of all that this includes, so that any change rebuilds it: b2c8e843cf4a6e46d12a63107efa6970

@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: be4cd75eb26369f52dcd34c66bc1cb8d
+// Of all that this includes, so that any change rebuilds it: ab8a1408fd6efd4dfe03790577e4e1b1

@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 95badbf09698050a6474f6ba3ed23d6e
+// Of all that this includes, so that any change rebuilds it: 5b44a6036fb18c954dd50a73a7f1a9b0

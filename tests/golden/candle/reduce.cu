@@ -12,4 +12,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 4d5295ee7f0552b040dd343455aafa89
+// Of all that this includes, so that any change rebuilds it: 7cce7e69303d50fa1746ecba03078e3f

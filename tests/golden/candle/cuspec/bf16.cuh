@@ -10,6 +10,8 @@
 
 namespace cuspec {
 
+template <> struct LaneOf<__nv_bfloat162> { using type = __nv_bfloat16; };
+
 template <>
 struct Format<__nv_bfloat16> {
   using Wide = float;

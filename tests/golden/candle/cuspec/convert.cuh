@@ -23,8 +23,11 @@ template <class T> struct Format { using Wide = T; };
 template <class T>
 struct IsNative : IsSame<typename Format<T>::Wide, T> {};
 
-// Specialized for types that hold two lanes.
+// Specialized for CUDA's vector types.
 template <class T> struct LaneOf { using type = T; };
+template <> struct LaneOf<float2> { using type = float; };
+template <> struct LaneOf<float4> { using type = float; };
+template <> struct LaneOf<double2> { using type = double; };
 
 // Rounding to odd keeps the knowledge that bits were lost, so that a second rounding, to a format
 // at least two bits shorter, gives what a single one would have.
@@ -103,10 +106,22 @@ __device__ __forceinline__ Pair<To> convert(Pair<From> x) {
   }
 }
 
-// One value: cast<float>(x), or cast<__nv_fp8_e4m3, Overflow::saturate>(x).
+// One value, or each lane of a vector: cast<float>(x), or cast<__nv_fp8x2_e4m3>(a_half2).
 template <class To, Overflow rule = Overflow::standard, class From>
 __device__ __forceinline__ To cast(From x) {
-  return convert<To, rule>(pair_of(x, x))[0];
+  using FromLane = typename LaneOf<From>::type;
+  using ToLane = typename LaneOf<To>::type;
+  if constexpr (IsSame<FromLane, From>::value && IsSame<ToLane, To>::value) {
+    return convert<To, rule>(pair_of(x, x))[0];
+  } else {
+    constexpr int lanes = sizeof(From) / sizeof(FromLane);
+    static_assert(lanes * sizeof(ToLane) == sizeof(To), "both types must have as many lanes");
+    const auto from = reinterpret<Pack<FromLane, lanes>>(x);
+    Pack<ToLane, lanes> to{};
+#pragma unroll
+    for (int i = 0; i < lanes; i += 2) to.set_pair(i, convert<ToLane, rule>(from.pair(i)));
+    return reinterpret<To>(to);
+  }
 }
 
 }  // namespace cuspec

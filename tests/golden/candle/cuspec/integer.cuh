@@ -68,6 +68,13 @@ __device__ __forceinline__ T sign(T x) {
   return static_cast<T>(x > 0 ? 1 : x == 0 ? 0 : -1);
 }
 
+// -1, 0 or 1 as `whole` is below, at or above `real`, or NaN. A double holds each of the two parts.
+template <class Real>
+__device__ __forceinline__ Real compare(long long whole, Real real) {
+  const long long low = whole % 2048;
+  return static_cast<Real>(math::sign(static_cast<double>(whole - low) - real + low));
+}
+
 template <class T>
 __device__ __forceinline__ T minimum(T a, T b) {
   return a < b ? a : b;

@@ -6,6 +6,8 @@
 #pragma once
 
 namespace cuspec {
+// Named after the prefix, so that the headers of two folders can meet in one file.
+inline namespace kernels {
 
 constexpr int max_rank = 8;
 
@@ -19,11 +21,12 @@ struct Layout {
     long long strides[Operands];  // in elements
   };
 
-  int rank;          // at least 1
+  int rank;          // at least 1; a launcher refuses one of 0
   int vector_width;  // runs of this many elements are dense or broadcast, and keep their alignment
   int tile_axis;     // if not 0, a copy transposes: its input is dense along this axis
   int tile_width;    // as vector_width, for such a copy
   Axis axes[max_rank];  // the innermost first; unused ones are zero
 };
 
+}  // namespace kernels
 }  // namespace cuspec

@@ -5,6 +5,7 @@
 #pragma once
 
 namespace cuspec {
+inline namespace kernels {
 
 enum class OutputType : int {
   as_input,
@@ -13,4 +14,5 @@ enum class OutputType : int {
   bf16,
 };
 
+}  // namespace kernels
 }  // namespace cuspec

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "approx.cuh"
+#include "cache_hints.cuh"
 #include "collective.cuh"
 
 namespace cuspec {
@@ -191,12 +192,13 @@ struct Norm {
 // Accesses that the cache need not keep, which leaves it to the rows that await their second pass.
 template <class T>
 __device__ __forceinline__ auto load_for_the_last_time(const T* address) {
-  return reinterpret<Pack<T, lanes_for<T>()>>(__ldcs(reinterpret_cast<const uint4*>(address)));
+  return reinterpret<Pack<T, lanes_for<T>()>>(
+      load_streaming(reinterpret_cast<const uint4*>(address)));
 }
 
 template <class T>
 __device__ __forceinline__ void store_past_cache(T* address, Pack<T, lanes_for<T>()> pack) {
-  __stcs(reinterpret_cast<uint4*>(address), reinterpret<uint4>(pack));
+  store_streaming(reinterpret_cast<uint4*>(address), reinterpret<uint4>(pack));
 }
 
 // The threads that share a row, and one thread's place among them.

@@ -41,4 +41,4 @@ extern "C" void moe_gemm_wmma(
         stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: bdf0b4854112613ee3985d852d5fdc23
+// Of all that this includes, so that any change rebuilds it: 443a5c529e6ca389bbb266546e24d115

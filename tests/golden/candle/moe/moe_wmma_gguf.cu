@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: 537a44162a7a46cb67ace95d7835304f
+// Of all that this includes, so that any change rebuilds it: cbe297c4ee214b50abcd27ccd3d360c5
