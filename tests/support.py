@@ -15,6 +15,7 @@ from codegen.dtypes import BY_NAME
 from codegen.emit.kernel import Entry, Launch, Parameter, Role
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
+from codegen.toolchain import toolkits
 from codegen.tree.manifest import Manifest
 from codegen.verify import harness
 from codegen.verify.harness import Region
@@ -45,6 +46,11 @@ def shell(*command, expect=0, **options):
     run = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert run.returncode == expect, run.stdout[-3000:] + run.stderr[-3000:]
     return run.stdout + run.stderr
+
+
+def host_compiler(*arguments, **options):
+    includes = (f"-isystem{folder}" for folder in toolkits.host_includes(None))
+    return shell("g++", "-std=c++17", *includes, *arguments, **options)
 
 
 def git(*arguments, **options):

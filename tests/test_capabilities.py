@@ -1,11 +1,12 @@
 import itertools
 import json
 import re
+import sys
 
 import pytest
 
 from codegen import dtypes
-from codegen.capabilities import DEFECTS, FEATURES, Arch, guard, guard_against
+from codegen.capabilities import DEFECTS, FEATURES, KNOWN_SM, Arch, guard, guard_against
 from codegen.emit.text import camel_case
 from codegen.errors import CompileError
 from codegen.toolchain import matrix, toolkits
@@ -90,8 +91,16 @@ def test_loops_prefetch_except_where_that_crashes_ptxas(toolkit, sm, prefetches)
     assert ("prefetch.global" in ptx) == prefetches
 
 
+HOST_COMPILER_TESTS = {
+    "#if defined(__GNUC__)",
+    "#if defined(__GNUC__) && !defined(__CUDACC_RTC__)",
+    "#if defined(__cpp_exceptions)",
+}
+
+
 def test_every_guard_in_the_output_comes_from_the_table():
     known = {guard(name) for name in FEATURES} | {guard_against(name) for name in DEFECTS}
+    known |= HOST_COMPILER_TESTS
     found = {
         directive
         for path in GENERATED.rglob("*.*")
@@ -101,7 +110,26 @@ def test_every_guard_in_the_output_comes_from_the_table():
     }
     assert found and {directive.strip() for directive in found} <= known
     for template in (ROOT / "codegen/emit/templates").iterdir():
-        assert not re.search(r"#\s*(el)?if", template.read_text()), template
+        written = re.findall(r"#\s*(?:el)?if.*", template.read_text())
+        assert set(written) <= HOST_COMPILER_TESTS, template
+
+
+@pytest.mark.toolkits
+@pytest.mark.parametrize("name", [name for name in toolkits.PINS if name != toolkits.NVCC])
+def test_the_table_knows_the_architectures_that_each_toolkit_does(name):
+    script = (
+        "import ctypes, sys; nvrtc = ctypes.CDLL(sys.argv[1]); found = (ctypes.c_int * 64)()\n"
+        "nvrtc.nvrtcGetSupportedArchs(found); print(*found)"
+    )
+    listed = set(map(int, shell(sys.executable, "-c", script, toolkits.find(name).program).split()))
+    known = {sm for sm in KNOWN_SM if toolkits.PINS[name].supports(Arch(sm))}
+    assert known == {sm for sm in listed if sm >= 53}
+
+
+@pytest.mark.toolkits
+def test_an_architecture_that_only_the_newest_toolkit_knows_builds(project):
+    cuspec("generate", "--ops", "add", "--dtypes", "f8e4m3")
+    assert "nvrtc-13.5" in cuspec("compile", "--arch", "sm_107").out
 
 
 def test_the_ci_matrix_crosses_every_guard_both_ways():

@@ -75,22 +75,15 @@ def _points_at_int64(parameter: Parameter) -> bool:
 
 def _launcher(kernel: Kernel, own: str) -> dict[str, object]:
     entry = kernel.entry
-    parameters = ["cudaStream_t stream"]
-    overload = {"parameters": parameters.copy(), "arguments": ["stream"]}
-    for parameter, name in zip(entry.parameters, kernel.names, strict=True):
-        exact = _type(parameter, own, on_host=True)
-        is_wrapped = _points_at_int64(parameter)
-        either = f"{own}::detail::Pointer<{exact.removesuffix('*')}>" if is_wrapped else exact
-        parameters.append(f"{exact} {name}")
-        overload["parameters"].append(f"{either} {name}")
-        overload["arguments"].append(f"{name}.address" if is_wrapped else name)
+    pairs = zip(entry.parameters, kernel.names, strict=True)
+    parameters = ["cudaStream_t stream", *(f"{_type(x, own, True)} {name}" for x, name in pairs)]
     return {
         "name": entry.name,
         "usage": kernel.usage,
         "types": [_type(parameter, own, on_host=False) for parameter in entry.parameters],
         "parameters": parameters,
         "arguments": [f"::{entry.name}", _rule(kernel, own), "stream", *kernel.names],
-        "overload": overload if any(map(_points_at_int64, entry.parameters)) else None,
+        "has_int64": any(map(_points_at_int64, entry.parameters)),
     }
 
 

@@ -73,7 +73,9 @@ def _waves(first: Any) -> Turns:
 def _power_turns(base: Ends, exponent: Ends) -> list[list[Any]]:
     """A negative base gives either sign at whole exponents, and NaN between them."""
     first, last = np.ceil(exponent[0]), np.floor(exponent[1])
-    return [[-1.0, *_ZEROS, 1.0], [first, first + 0.5, first + 1, last - 1, last, -1.0, 0.0, 1.0]]
+    near_ends = [first - 0.5, first, first + 0.5, first + 1, last - 1, last - 0.5, last, last + 0.5]
+    fixed = [sign * size for sign in (-1, 1) for size in (0.5, 1, 2**53 - 1)]
+    return [[-1.0, *_ZEROS, 1.0], [*near_ends, *fixed, 0]]
 
 
 def _operator(name: str, symbol: str, function: Callable[..., Any]) -> Primitive:

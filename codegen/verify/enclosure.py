@@ -59,7 +59,7 @@ def _on_integers(call: Call, operands: Sequence[Interval], dtype: DType) -> Inte
     return found.replaced(wraps & (unwrapped.low != unwrapped.high), *I64.limits)
 
 
-def _exactly(primitive: Primitive, operands: Sequence[Interval]) -> Interval:
+def exact_image(primitive: Primitive, operands: Sequence[Interval]) -> Interval:
     if primitive.period:
         (x,) = operands
         has_all = x.high - x.low >= primitive.period
@@ -77,8 +77,11 @@ def _allowed_ulps(primitive: Primitive, exact: Interval, is_short: bool) -> Any:
     return np.ceil(error.ulps + error.growth * np.fmin(logarithm, 104)).astype(np.int32)
 
 
-def _within_ulps(exact: Interval, ulps: Any, compute: DType) -> Interval:
+def function_bounds(
+    primitive: Primitive, exact: Interval, compute: DType, is_short: bool
+) -> Interval:
     """No function changes a sign, or misses a result that is 0, 1 or far out of range."""
+    ulps = _allowed_ulps(primitive, exact, is_short)
     layout, bits = compute.layout, np.dtype(f"i{compute.size}")
     vanishing = exact.low.dtype.type(layout.smallest_normal) / 2 ** (layout.mantissa_bits + 5)
     is_one = (exact.low == exact.high) & (np.abs(exact.low) == 1)
@@ -101,9 +104,8 @@ def _of_function(instance: Instance, call: Call, steps: Sequence[Step], may_fuse
     """One that is not correctly rounded."""
     primitive, compute = call.primitive, instance.compute
     operands = [x if primitive.absorbs_product else Step(x.rounded) for x in steps]
-    exact = _exactly(primitive, [x.loosely(compute) for x in operands])
-    ulps = _allowed_ulps(primitive, exact, instance.has_short_result)
-    rounded = _within_ulps(exact, ulps, compute)
+    exact = exact_image(primitive, [x.loosely(compute) for x in operands])
+    rounded = function_bounds(primitive, exact, compute, instance.has_short_result)
     if not may_fuse:
         return Step(rounded)
     # Its last step may be a product, which unrounded does not overflow.
@@ -119,14 +121,14 @@ def _of_arithmetic(instance: Instance, call: Call, steps: Sequence[Step], may_fu
     dtype = instance.dtype_of(call)
     is_loose = any(x.unrounded for x in steps)
     if primitive.absorbs_product and is_loose:
-        exact = _exactly(primitive, [x.loosely(compute) for x in steps])
+        exact = exact_image(primitive, [x.loosely(compute) for x in steps])
         return Step(exact.padded().astype(dtype.numpy))
-    rounded = _exactly(primitive, [x.rounded for x in steps]).astype(dtype.numpy)
+    rounded = exact_image(primitive, [x.rounded for x in steps]).astype(dtype.numpy)
     is_product = primitive in (primitives.MUL, primitives.DIV)
     if not (may_fuse and dtype.is_float and (is_product or (is_loose and _passes_on(call)))):
         return Step(rounded)
     operands = [x if _passes_on(call) else Step(x.rounded) for x in steps]
-    exact = _exactly(primitive, [x.loosely(compute) for x in operands])
+    exact = exact_image(primitive, [x.loosely(compute) for x in operands])
     exact = exact.padded() if compute.size == 8 else exact  # a double holds a product of floats
     return Step(rounded, exact.hull(rounded.astype(finer_than(compute))))
 

@@ -175,7 +175,7 @@ __device__ __forceinline__ Bounds gelu_tanh_f16(float x) {
   return around(fmaxf(x, -1000.0f) * approx::reciprocal_normal(power + 1.0f), 6, x * x, 1.25f);
 }
 
-// max(x, 0) - t Q(t), where t = |x| and Q is the normal tail. Past 5.75 that term rounds to nothing.
+// max(x, 0) - t Q(t), for t = |x| and the normal tail Q. Past 5.75 that term rounds to nothing.
 __device__ __forceinline__ Bounds gelu_f16(float x) {
   const float t = fminf(fabsf(x), 5.75f), ramp = math::maximum(x, -0.0f);
   const float log2_of_q = polynomial(

@@ -4299,21 +4299,46 @@ inline Rule tiles(
   return rule;
 }
 
-// Takes a pointer to either spelling of a 64-bit integer: std::int64_t, or long long.
-template <class Int64>
-struct Pointer {
-  using Other = std::conditional_t<std::is_const_v<Int64>, const long long, long long>;
+// std::int64_t is long on some systems and long long on others. This takes a pointer to either.
+template <class Int64, class LongLong>
+struct Int64Pointer {
   Int64* address;
 
-  Pointer(Int64* own) : address(own) {}
-  template <class T, class = std::enable_if_t<std::is_convertible_v<T*, Other*>>>
-  Pointer(T* other) : address(reinterpret_cast<Int64*>(other)) {}
+  Int64Pointer(std::nullptr_t) : address(nullptr) {}
+  template <class T, class = std::enable_if_t<
+      std::is_convertible_v<T, Int64*> || std::is_convertible_v<T, LongLong*>>>
+  Int64Pointer(T&& given) {
+    using Given = std::conditional_t<std::is_convertible_v<T, Int64*>, Int64, LongLong>;
+    address = reinterpret_cast<Int64*>(static_cast<Given*>(given));
+  }
+  operator Int64*() const { return address; }
+};
+
+template <class T> struct Accepted { using type = T; };
+template <> struct Accepted<std::int64_t*> { using type = Int64Pointer<std::int64_t, long long>; };
+template <> struct Accepted<const std::int64_t*> {
+  using type = Int64Pointer<const std::int64_t, const long long>;
+};
+
+// A launcher that takes such pointers. Unlike two overloads, it can be passed on as one function.
+template <class... Parameter>
+struct AnyInt64 {
+  using Function = cudaError_t(Parameter...);
+  Function* function;
+
+  constexpr AnyInt64(cudaError_t (*exact)(Parameter...)) : function(exact) {}
+  cudaError_t operator()(typename Accepted<Parameter>::type... arguments) const {
+    return function(arguments...);
+  }
+  template <class F, class = std::enable_if_t<std::is_same_v<F, Function>>>
+  constexpr operator F*() const { return function; }
+  constexpr Function* operator&() const { return function; }
 };
 
 template <class Argument>
 bool is_valid(const Argument&) { return true; }
 template <int Operands>
-bool is_valid(const Layout<Operands>& layout) { return layout.rank > 0; }
+bool is_valid(const Layout<Operands>& layout) { return layout.rank >= 0; }
 
 template <class Kernel, class... Argument>
 cudaError_t start(Kernel* kernel, Rule rule, cudaStream_t stream, size_t n, Argument... arguments) {
@@ -4488,30 +4513,24 @@ inline cudaError_t abs_i32_strided(
       ::abs_i32_strided, kernels::detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
+namespace exact {
 inline cudaError_t abs_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::abs_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 abs_i64(exact::abs_i64);
 
-inline cudaError_t abs_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::abs_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t abs_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::abs_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t abs_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::abs_i64_strided(stream, n, x.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 abs_i64_strided(exact::abs_i64_strided);
 
 inline cudaError_t abs_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -4718,31 +4737,24 @@ inline cudaError_t add_i32_strided(
       ::add_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t add_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
   return kernels::detail::start(::add_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 add_i64(exact::add_i64);
 
-inline cudaError_t add_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::add_i64(stream, n, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t add_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::add_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t add_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<3> layout) {
-  return launch::add_i64_strided(stream, n, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 add_i64_strided(exact::add_i64_strided);
 
 inline cudaError_t add_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
@@ -4962,19 +4974,17 @@ inline cudaError_t affine_i32_strided(
       out, layout);
 }
 
+namespace exact {
 inline cudaError_t affine_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t mul, std::int64_t add,
     std::int64_t* out) {
   return kernels::detail::start(
       ::affine_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, mul, add, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 affine_i64(exact::affine_i64);
 
-inline cudaError_t affine_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, std::int64_t mul,
-    std::int64_t add, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::affine_i64(stream, n, x.address, mul, add, out.address);
-}
-
+namespace exact {
 inline cudaError_t affine_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t mul, std::int64_t add,
     std::int64_t* out, kernels::Layout<2> layout) {
@@ -4982,12 +4992,8 @@ inline cudaError_t affine_i64_strided(
       ::affine_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, mul, add, out,
       layout);
 }
-
-inline cudaError_t affine_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, std::int64_t mul,
-    std::int64_t add, kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::affine_i64_strided(stream, n, x.address, mul, add, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 affine_i64_strided(exact::affine_i64_strided);
 
 inline cudaError_t affine_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t mul, std::int8_t add,
@@ -5090,6 +5096,7 @@ inline cudaError_t amax_f8e5m2(
       reduced);
 }
 
+namespace exact {
 inline cudaError_t argmax_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5097,14 +5104,10 @@ inline cudaError_t argmax_bf16(
       ::argmax_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_bf16(exact::argmax_bf16);
 
-inline cudaError_t argmax_bf16(
-    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_bf16(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5112,14 +5115,10 @@ inline cudaError_t argmax_f16(
       ::argmax_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_f16(exact::argmax_f16);
 
-inline cudaError_t argmax_f16(
-    cudaStream_t stream, size_t n, size_t count, const __half* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_f16(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, std::int64_t* out, void* workspace,
     kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5127,14 +5126,10 @@ inline cudaError_t argmax_f32(
       ::argmax_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_f32(exact::argmax_f32);
 
-inline cudaError_t argmax_f32(
-    cudaStream_t stream, size_t n, size_t count, const float* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_f32(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5142,14 +5137,10 @@ inline cudaError_t argmax_f64(
       ::argmax_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_f64(exact::argmax_f64);
 
-inline cudaError_t argmax_f64(
-    cudaStream_t stream, size_t n, size_t count, const double* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_f64(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5157,14 +5148,10 @@ inline cudaError_t argmax_f8e4m3(
       ::argmax_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_f8e4m3(exact::argmax_f8e4m3);
 
-inline cudaError_t argmax_f8e4m3(
-    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_f8e4m3(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5172,14 +5159,10 @@ inline cudaError_t argmax_f8e4m3fnuz(
       ::argmax_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace,
       kept, reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_f8e4m3fnuz(exact::argmax_f8e4m3fnuz);
 
-inline cudaError_t argmax_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_f8e4m3fnuz(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5187,14 +5170,10 @@ inline cudaError_t argmax_f8e5m2(
       ::argmax_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_f8e5m2(exact::argmax_f8e5m2);
 
-inline cudaError_t argmax_f8e5m2(
-    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_f8e5m2(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5202,14 +5181,10 @@ inline cudaError_t argmax_i16(
       ::argmax_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_i16(exact::argmax_i16);
 
-inline cudaError_t argmax_i16(
-    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_i16(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5217,14 +5192,10 @@ inline cudaError_t argmax_i32(
       ::argmax_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_i32(exact::argmax_i32);
 
-inline cudaError_t argmax_i32(
-    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_i32(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5232,14 +5203,10 @@ inline cudaError_t argmax_i64(
       ::argmax_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_i64(exact::argmax_i64);
 
-inline cudaError_t argmax_i64(
-    cudaStream_t stream, size_t n, size_t count, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_i64(stream, n, count, x.address, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5247,14 +5214,10 @@ inline cudaError_t argmax_i8(
       ::argmax_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_i8(exact::argmax_i8);
 
-inline cudaError_t argmax_i8(
-    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_i8(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5262,14 +5225,10 @@ inline cudaError_t argmax_u32(
       ::argmax_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_u32(exact::argmax_u32);
 
-inline cudaError_t argmax_u32(
-    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_u32(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmax_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5277,14 +5236,10 @@ inline cudaError_t argmax_u8(
       ::argmax_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmax_u8(exact::argmax_u8);
 
-inline cudaError_t argmax_u8(
-    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmax_u8(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_bf16(
     cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5292,14 +5247,10 @@ inline cudaError_t argmin_bf16(
       ::argmin_bf16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_bf16(exact::argmin_bf16);
 
-inline cudaError_t argmin_bf16(
-    cudaStream_t stream, size_t n, size_t count, const __nv_bfloat16* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_bf16(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_f16(
     cudaStream_t stream, size_t n, size_t count, const __half* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5307,14 +5258,10 @@ inline cudaError_t argmin_f16(
       ::argmin_f16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_f16(exact::argmin_f16);
 
-inline cudaError_t argmin_f16(
-    cudaStream_t stream, size_t n, size_t count, const __half* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_f16(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_f32(
     cudaStream_t stream, size_t n, size_t count, const float* x, std::int64_t* out, void* workspace,
     kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5322,14 +5269,10 @@ inline cudaError_t argmin_f32(
       ::argmin_f32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_f32(exact::argmin_f32);
 
-inline cudaError_t argmin_f32(
-    cudaStream_t stream, size_t n, size_t count, const float* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_f32(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_f64(
     cudaStream_t stream, size_t n, size_t count, const double* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5337,14 +5280,10 @@ inline cudaError_t argmin_f64(
       ::argmin_f64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_f64(exact::argmin_f64);
 
-inline cudaError_t argmin_f64(
-    cudaStream_t stream, size_t n, size_t count, const double* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_f64(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_f8e4m3(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5352,14 +5291,10 @@ inline cudaError_t argmin_f8e4m3(
       ::argmin_f8e4m3, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_f8e4m3(exact::argmin_f8e4m3);
 
-inline cudaError_t argmin_f8e4m3(
-    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_f8e4m3(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5367,14 +5302,10 @@ inline cudaError_t argmin_f8e4m3fnuz(
       ::argmin_f8e4m3fnuz, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace,
       kept, reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_f8e4m3fnuz(exact::argmin_f8e4m3fnuz);
 
-inline cudaError_t argmin_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t count, const cuspec::f8e4m3fnuz* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_f8e4m3fnuz(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_f8e5m2(
     cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5382,14 +5313,10 @@ inline cudaError_t argmin_f8e5m2(
       ::argmin_f8e5m2, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_f8e5m2(exact::argmin_f8e5m2);
 
-inline cudaError_t argmin_f8e5m2(
-    cudaStream_t stream, size_t n, size_t count, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_f8e5m2(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_i16(
     cudaStream_t stream, size_t n, size_t count, const std::int16_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5397,14 +5324,10 @@ inline cudaError_t argmin_i16(
       ::argmin_i16, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_i16(exact::argmin_i16);
 
-inline cudaError_t argmin_i16(
-    cudaStream_t stream, size_t n, size_t count, const std::int16_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_i16(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_i32(
     cudaStream_t stream, size_t n, size_t count, const std::int32_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5412,14 +5335,10 @@ inline cudaError_t argmin_i32(
       ::argmin_i32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_i32(exact::argmin_i32);
 
-inline cudaError_t argmin_i32(
-    cudaStream_t stream, size_t n, size_t count, const std::int32_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_i32(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5427,14 +5346,10 @@ inline cudaError_t argmin_i64(
       ::argmin_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_i64(exact::argmin_i64);
 
-inline cudaError_t argmin_i64(
-    cudaStream_t stream, size_t n, size_t count, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_i64(stream, n, count, x.address, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5442,14 +5357,10 @@ inline cudaError_t argmin_i8(
       ::argmin_i8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_i8(exact::argmin_i8);
 
-inline cudaError_t argmin_i8(
-    cudaStream_t stream, size_t n, size_t count, const std::int8_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_i8(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_u32(
     cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5457,14 +5368,10 @@ inline cudaError_t argmin_u32(
       ::argmin_u32, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_u32(exact::argmin_u32);
 
-inline cudaError_t argmin_u32(
-    cudaStream_t stream, size_t n, size_t count, const std::uint32_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_u32(stream, n, count, x, out.address, workspace, kept, reduced);
-}
-
+namespace exact {
 inline cudaError_t argmin_u8(
     cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -5472,17 +5379,13 @@ inline cudaError_t argmin_u8(
       ::argmin_u8, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
-
-inline cudaError_t argmin_u8(
-    cudaStream_t stream, size_t n, size_t count, const std::uint8_t* x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::argmin_u8(stream, n, count, x, out.address, workspace, kept, reduced);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argmin_u8(exact::argmin_u8);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, bool descending,
     std::int64_t* out) {
@@ -5490,16 +5393,13 @@ inline cudaError_t argsort_bf16(
       ::argsort_bf16, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_bf16(
-    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_bf16(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_bf16(exact::argsort_bf16);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_bool(
     cudaStream_t stream, size_t n, size_t columns, const bool* x, bool descending,
     std::int64_t* out) {
@@ -5507,16 +5407,13 @@ inline cudaError_t argsort_bool(
       ::argsort_bool, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_bool(
-    cudaStream_t stream, size_t n, size_t columns, const bool* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_bool(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_bool(exact::argsort_bool);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, bool descending,
     std::int64_t* out) {
@@ -5524,16 +5421,13 @@ inline cudaError_t argsort_f16(
       ::argsort_f16, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f16(
-    cudaStream_t stream, size_t n, size_t columns, const __half* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f16(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f16(exact::argsort_f16);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, bool descending,
     std::int64_t* out) {
@@ -5541,16 +5435,13 @@ inline cudaError_t argsort_f32(
       ::argsort_f32, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f32(
-    cudaStream_t stream, size_t n, size_t columns, const float* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f32(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f32(exact::argsort_f32);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f4e2m1(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f4e2m1* x, bool descending,
     std::int64_t* out) {
@@ -5558,16 +5449,13 @@ inline cudaError_t argsort_f4e2m1(
       ::argsort_f4e2m1, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f4e2m1(
-    cudaStream_t stream, size_t n, size_t columns, const cuspec::f4e2m1* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f4e2m1(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f4e2m1(exact::argsort_f4e2m1);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f64(
     cudaStream_t stream, size_t n, size_t columns, const double* x, bool descending,
     std::int64_t* out) {
@@ -5575,16 +5463,13 @@ inline cudaError_t argsort_f64(
       ::argsort_f64, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f64(
-    cudaStream_t stream, size_t n, size_t columns, const double* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f64(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f64(exact::argsort_f64);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f6e2m3(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f6e2m3* x, bool descending,
     std::int64_t* out) {
@@ -5592,16 +5477,13 @@ inline cudaError_t argsort_f6e2m3(
       ::argsort_f6e2m3, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f6e2m3(
-    cudaStream_t stream, size_t n, size_t columns, const cuspec::f6e2m3* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f6e2m3(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f6e2m3(exact::argsort_f6e2m3);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f6e3m2(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f6e3m2* x, bool descending,
     std::int64_t* out) {
@@ -5609,16 +5491,13 @@ inline cudaError_t argsort_f6e3m2(
       ::argsort_f6e3m2, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f6e3m2(
-    cudaStream_t stream, size_t n, size_t columns, const cuspec::f6e3m2* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f6e3m2(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f6e3m2(exact::argsort_f6e3m2);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, bool descending,
     std::int64_t* out) {
@@ -5626,16 +5505,13 @@ inline cudaError_t argsort_f8e4m3(
       ::argsort_f8e4m3, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f8e4m3(
-    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f8e4m3(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f8e4m3(exact::argsort_f8e4m3);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, bool descending,
     std::int64_t* out) {
@@ -5643,16 +5519,13 @@ inline cudaError_t argsort_f8e4m3fnuz(
       ::argsort_f8e4m3fnuz, {256, 2048, columns, true, 2147483647}, stream, n, columns, x,
       descending, out);
 }
-
-inline cudaError_t argsort_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f8e4m3fnuz(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f8e4m3fnuz(exact::argsort_f8e4m3fnuz);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, bool descending,
     std::int64_t* out) {
@@ -5660,16 +5533,13 @@ inline cudaError_t argsort_f8e5m2(
       ::argsort_f8e5m2, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f8e5m2(
-    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f8e5m2(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f8e5m2(exact::argsort_f8e5m2);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_f8e8m0(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e8m0* x, bool descending,
     std::int64_t* out) {
@@ -5677,16 +5547,13 @@ inline cudaError_t argsort_f8e8m0(
       ::argsort_f8e8m0, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_f8e8m0(
-    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e8m0* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_f8e8m0(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_f8e8m0(exact::argsort_f8e8m0);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_i16(
     cudaStream_t stream, size_t n, size_t columns, const std::int16_t* x, bool descending,
     std::int64_t* out) {
@@ -5694,16 +5561,13 @@ inline cudaError_t argsort_i16(
       ::argsort_i16, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_i16(
-    cudaStream_t stream, size_t n, size_t columns, const std::int16_t* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_i16(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_i16(exact::argsort_i16);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_i32(
     cudaStream_t stream, size_t n, size_t columns, const std::int32_t* x, bool descending,
     std::int64_t* out) {
@@ -5711,16 +5575,13 @@ inline cudaError_t argsort_i32(
       ::argsort_i32, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_i32(
-    cudaStream_t stream, size_t n, size_t columns, const std::int32_t* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_i32(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_i32(exact::argsort_i32);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_i64(
     cudaStream_t stream, size_t n, size_t columns, const std::int64_t* x, bool descending,
     std::int64_t* out) {
@@ -5728,29 +5589,23 @@ inline cudaError_t argsort_i64(
       ::argsort_i64, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_i64(
-    cudaStream_t stream, size_t n, size_t columns, kernels::detail::Pointer<const std::int64_t> x,
-    bool descending, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_i64(stream, n, columns, x.address, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_i64(exact::argsort_i64);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_i8(
     cudaStream_t stream, size_t n, size_t columns, const std::int8_t* x, bool descending,
     std::int64_t* out) {
   return kernels::detail::start(
       ::argsort_i8, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_i8(exact::argsort_i8);
 
-inline cudaError_t argsort_i8(
-    cudaStream_t stream, size_t n, size_t columns, const std::int8_t* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_i8(stream, n, columns, x, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_bf16(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_bfloat16* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5758,15 +5613,10 @@ inline cudaError_t argsort_merge_bf16(
       ::argsort_merge_bf16, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_bf16(exact::argsort_merge_bf16);
 
-inline cudaError_t argsort_merge_bf16(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_bfloat16* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_bf16(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_bool(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const bool* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5774,15 +5624,10 @@ inline cudaError_t argsort_merge_bool(
       ::argsort_merge_bool, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_bool(exact::argsort_merge_bool);
 
-inline cudaError_t argsort_merge_bool(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const bool* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_bool(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f16(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const __half* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5790,15 +5635,10 @@ inline cudaError_t argsort_merge_f16(
       ::argsort_merge_f16, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f16(exact::argsort_merge_f16);
 
-inline cudaError_t argsort_merge_f16(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const __half* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f16(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f32(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const float* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5806,15 +5646,10 @@ inline cudaError_t argsort_merge_f32(
       ::argsort_merge_f32, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f32(exact::argsort_merge_f32);
 
-inline cudaError_t argsort_merge_f32(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const float* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f32(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f4e2m1(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f4e2m1* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5822,15 +5657,10 @@ inline cudaError_t argsort_merge_f4e2m1(
       ::argsort_merge_f4e2m1, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f4e2m1(exact::argsort_merge_f4e2m1);
 
-inline cudaError_t argsort_merge_f4e2m1(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f4e2m1* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f4e2m1(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f64(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const double* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5838,15 +5668,10 @@ inline cudaError_t argsort_merge_f64(
       ::argsort_merge_f64, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f64(exact::argsort_merge_f64);
 
-inline cudaError_t argsort_merge_f64(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const double* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f64(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f6e2m3(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f6e2m3* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5854,15 +5679,10 @@ inline cudaError_t argsort_merge_f6e2m3(
       ::argsort_merge_f6e2m3, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f6e2m3(exact::argsort_merge_f6e2m3);
 
-inline cudaError_t argsort_merge_f6e2m3(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f6e2m3* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f6e2m3(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f6e3m2(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f6e3m2* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5870,15 +5690,10 @@ inline cudaError_t argsort_merge_f6e3m2(
       ::argsort_merge_f6e3m2, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f6e3m2(exact::argsort_merge_f6e3m2);
 
-inline cudaError_t argsort_merge_f6e3m2(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f6e3m2* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f6e3m2(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e4m3* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5886,15 +5701,10 @@ inline cudaError_t argsort_merge_f8e4m3(
       ::argsort_merge_f8e4m3, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f8e4m3(exact::argsort_merge_f8e4m3);
 
-inline cudaError_t argsort_merge_f8e4m3(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f8e4m3(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f8e4m3fnuz* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5902,15 +5712,11 @@ inline cudaError_t argsort_merge_f8e4m3fnuz(
       ::argsort_merge_f8e4m3fnuz, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f8e4m3fnuz(
+    exact::argsort_merge_f8e4m3fnuz);
 
-inline cudaError_t argsort_merge_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f8e4m3fnuz* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f8e4m3fnuz(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e5m2* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5918,15 +5724,10 @@ inline cudaError_t argsort_merge_f8e5m2(
       ::argsort_merge_f8e5m2, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f8e5m2(exact::argsort_merge_f8e5m2);
 
-inline cudaError_t argsort_merge_f8e5m2(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f8e5m2(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_f8e8m0(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f8e8m0* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5934,15 +5735,10 @@ inline cudaError_t argsort_merge_f8e8m0(
       ::argsort_merge_f8e8m0, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x,
       runs, descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_f8e8m0(exact::argsort_merge_f8e8m0);
 
-inline cudaError_t argsort_merge_f8e8m0(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const cuspec::f8e8m0* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_f8e8m0(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_i16(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int16_t* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5950,15 +5746,10 @@ inline cudaError_t argsort_merge_i16(
       ::argsort_merge_i16, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_i16(exact::argsort_merge_i16);
 
-inline cudaError_t argsort_merge_i16(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int16_t* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_i16(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_i32(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int32_t* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5966,15 +5757,10 @@ inline cudaError_t argsort_merge_i32(
       ::argsort_merge_i32, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_i32(exact::argsort_merge_i32);
 
-inline cudaError_t argsort_merge_i32(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int32_t* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_i32(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_i64(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int64_t* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5982,16 +5768,10 @@ inline cudaError_t argsort_merge_i64(
       ::argsort_merge_i64, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_i64(exact::argsort_merge_i64);
 
-inline cudaError_t argsort_merge_i64(
-    cudaStream_t stream, size_t n, size_t columns, size_t run,
-    kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_i64(
-      stream, n, columns, run, x.address, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_i8(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int8_t* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -5999,15 +5779,10 @@ inline cudaError_t argsort_merge_i8(
       ::argsort_merge_i8, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_i8(exact::argsort_merge_i8);
 
-inline cudaError_t argsort_merge_i8(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::int8_t* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_i8(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_u32(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const std::uint32_t* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -6015,15 +5790,10 @@ inline cudaError_t argsort_merge_u32(
       ::argsort_merge_u32, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_u32(exact::argsort_merge_u32);
 
-inline cudaError_t argsort_merge_u32(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::uint32_t* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_u32(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
-
+namespace exact {
 inline cudaError_t argsort_merge_u8(
     cudaStream_t stream, size_t n, size_t columns, size_t run, const std::uint8_t* x,
     const std::int64_t* runs, bool descending, std::int64_t* out) {
@@ -6031,18 +5801,13 @@ inline cudaError_t argsort_merge_u8(
       ::argsort_merge_u8, {256, 256, columns, true, 2147483647}, stream, n, columns, run, x, runs,
       descending, out);
 }
-
-inline cudaError_t argsort_merge_u8(
-    cudaStream_t stream, size_t n, size_t columns, size_t run, const std::uint8_t* x,
-    kernels::detail::Pointer<const std::int64_t> runs, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_merge_u8(
-      stream, n, columns, run, x, runs.address, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_merge_u8(exact::argsort_merge_u8);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_u32(
     cudaStream_t stream, size_t n, size_t columns, const std::uint32_t* x, bool descending,
     std::int64_t* out) {
@@ -6050,28 +5815,21 @@ inline cudaError_t argsort_u32(
       ::argsort_u32, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending,
       out);
 }
-
-inline cudaError_t argsort_u32(
-    cudaStream_t stream, size_t n, size_t columns, const std::uint32_t* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_u32(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_u32(exact::argsort_u32);
 
 // This sorts each run of 2048 columns by itself, so a wider row is not yet sorted. Follow it with
 // argsort_merge for run = 2048, 4096 and so on while run < columns; each pass reads `runs` and
 // writes `out`, and the two then change places.
+namespace exact {
 inline cudaError_t argsort_u8(
     cudaStream_t stream, size_t n, size_t columns, const std::uint8_t* x, bool descending,
     std::int64_t* out) {
   return kernels::detail::start(
       ::argsort_u8, {256, 2048, columns, true, 2147483647}, stream, n, columns, x, descending, out);
 }
-
-inline cudaError_t argsort_u8(
-    cudaStream_t stream, size_t n, size_t columns, const std::uint8_t* x, bool descending,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::argsort_u8(stream, n, columns, x, descending, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 argsort_u8(exact::argsort_u8);
 
 inline cudaError_t avg_pool2d_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out, kernels::Sweep down,
@@ -6442,18 +6200,16 @@ inline cudaError_t cast_bf16_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_bf16_i64(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_bf16_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_bf16_i64(exact::cast_bf16_i64);
 
-inline cudaError_t cast_bf16_i64(
-    cudaStream_t stream, size_t n, const __nv_bfloat16* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_bf16_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_bf16_i64_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -6461,12 +6217,8 @@ inline cudaError_t cast_bf16_i64_strided(
       ::cast_bf16_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_bf16_i64_strided(
-    cudaStream_t stream, size_t n, const __nv_bfloat16* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_bf16_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_bf16_i64_strided(exact::cast_bf16_i64_strided);
 
 inline cudaError_t cast_bf16_i8(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, std::int8_t* out) {
@@ -6727,28 +6479,23 @@ inline cudaError_t cast_bool_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_bool_i64(cudaStream_t stream, size_t n, const bool* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_bool_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_bool_i64(exact::cast_bool_i64);
 
-inline cudaError_t cast_bool_i64(
-    cudaStream_t stream, size_t n, const bool* x, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_bool_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_bool_i64_strided(
     cudaStream_t stream, size_t n, const bool* x, std::int64_t* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_bool_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_bool_i64_strided(
-    cudaStream_t stream, size_t n, const bool* x, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<2> layout) {
-  return launch::cast_bool_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_bool_i64_strided(exact::cast_bool_i64_strided);
 
 inline cudaError_t cast_bool_i8(cudaStream_t stream, size_t n, const bool* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -7097,28 +6844,23 @@ inline cudaError_t cast_f16_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f16_i64(cudaStream_t stream, size_t n, const __half* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f16_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f16_i64(exact::cast_f16_i64);
 
-inline cudaError_t cast_f16_i64(
-    cudaStream_t stream, size_t n, const __half* x, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f16_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f16_i64_strided(
     cudaStream_t stream, size_t n, const __half* x, std::int64_t* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_f16_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f16_i64_strided(
-    cudaStream_t stream, size_t n, const __half* x, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<2> layout) {
-  return launch::cast_f16_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f16_i64_strided(exact::cast_f16_i64_strided);
 
 inline cudaError_t cast_f16_i8(cudaStream_t stream, size_t n, const __half* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -7464,28 +7206,23 @@ inline cudaError_t cast_f32_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f32_i64(cudaStream_t stream, size_t n, const float* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f32_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f32_i64(exact::cast_f32_i64);
 
-inline cudaError_t cast_f32_i64(
-    cudaStream_t stream, size_t n, const float* x, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f32_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f32_i64_strided(
     cudaStream_t stream, size_t n, const float* x, std::int64_t* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_f32_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f32_i64_strided(
-    cudaStream_t stream, size_t n, const float* x, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<2> layout) {
-  return launch::cast_f32_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f32_i64_strided(exact::cast_f32_i64_strided);
 
 inline cudaError_t cast_f32_i8(cudaStream_t stream, size_t n, const float* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -7759,18 +7496,16 @@ inline cudaError_t cast_f4e2m1_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f4e2m1_i64(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f4e2m1_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f4e2m1_i64(exact::cast_f4e2m1_i64);
 
-inline cudaError_t cast_f4e2m1_i64(
-    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f4e2m1_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f4e2m1_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -7778,12 +7513,8 @@ inline cudaError_t cast_f4e2m1_i64_strided(
       ::cast_f4e2m1_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f4e2m1_i64_strided(
-    cudaStream_t stream, size_t n, const cuspec::f4e2m1* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f4e2m1_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f4e2m1_i64_strided(exact::cast_f4e2m1_i64_strided);
 
 inline cudaError_t cast_f4e2m1_i8(
     cudaStream_t stream, size_t n, const cuspec::f4e2m1* x, std::int8_t* out) {
@@ -8138,28 +7869,23 @@ inline cudaError_t cast_f64_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f64_i64(cudaStream_t stream, size_t n, const double* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f64_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f64_i64(exact::cast_f64_i64);
 
-inline cudaError_t cast_f64_i64(
-    cudaStream_t stream, size_t n, const double* x, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f64_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f64_i64_strided(
     cudaStream_t stream, size_t n, const double* x, std::int64_t* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_f64_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f64_i64_strided(
-    cudaStream_t stream, size_t n, const double* x, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<2> layout) {
-  return launch::cast_f64_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f64_i64_strided(exact::cast_f64_i64_strided);
 
 inline cudaError_t cast_f64_i8(cudaStream_t stream, size_t n, const double* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -8432,18 +8158,16 @@ inline cudaError_t cast_f6e2m3_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f6e2m3_i64(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f6e2m3_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f6e2m3_i64(exact::cast_f6e2m3_i64);
 
-inline cudaError_t cast_f6e2m3_i64(
-    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f6e2m3_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f6e2m3_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -8451,12 +8175,8 @@ inline cudaError_t cast_f6e2m3_i64_strided(
       ::cast_f6e2m3_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f6e2m3_i64_strided(
-    cudaStream_t stream, size_t n, const cuspec::f6e2m3* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f6e2m3_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f6e2m3_i64_strided(exact::cast_f6e2m3_i64_strided);
 
 inline cudaError_t cast_f6e2m3_i8(
     cudaStream_t stream, size_t n, const cuspec::f6e2m3* x, std::int8_t* out) {
@@ -8736,18 +8456,16 @@ inline cudaError_t cast_f6e3m2_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f6e3m2_i64(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f6e3m2_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f6e3m2_i64(exact::cast_f6e3m2_i64);
 
-inline cudaError_t cast_f6e3m2_i64(
-    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f6e3m2_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f6e3m2_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -8755,12 +8473,8 @@ inline cudaError_t cast_f6e3m2_i64_strided(
       ::cast_f6e3m2_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f6e3m2_i64_strided(
-    cudaStream_t stream, size_t n, const cuspec::f6e3m2* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f6e3m2_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f6e3m2_i64_strided(exact::cast_f6e3m2_i64_strided);
 
 inline cudaError_t cast_f6e3m2_i8(
     cudaStream_t stream, size_t n, const cuspec::f6e3m2* x, std::int8_t* out) {
@@ -9098,18 +8812,16 @@ inline cudaError_t cast_f8e4m3_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f8e4m3_i64(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f8e4m3_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e4m3_i64(exact::cast_f8e4m3_i64);
 
-inline cudaError_t cast_f8e4m3_i64(
-    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f8e4m3_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f8e4m3_i64_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -9117,12 +8829,8 @@ inline cudaError_t cast_f8e4m3_i64_strided(
       ::cast_f8e4m3_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f8e4m3_i64_strided(
-    cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f8e4m3_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e4m3_i64_strided(exact::cast_f8e4m3_i64_strided);
 
 inline cudaError_t cast_f8e4m3_i8(
     cudaStream_t stream, size_t n, const __nv_fp8_e4m3* x, std::int8_t* out) {
@@ -9466,18 +9174,16 @@ inline cudaError_t cast_f8e4m3fnuz_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f8e4m3fnuz_i64(
     cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f8e4m3fnuz_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e4m3fnuz_i64(exact::cast_f8e4m3fnuz_i64);
 
-inline cudaError_t cast_f8e4m3fnuz_i64(
-    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f8e4m3fnuz_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f8e4m3fnuz_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -9485,12 +9191,9 @@ inline cudaError_t cast_f8e4m3fnuz_i64_strided(
       ::cast_f8e4m3fnuz_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f8e4m3fnuz_i64_strided(
-    cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f8e4m3fnuz_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e4m3fnuz_i64_strided(
+    exact::cast_f8e4m3fnuz_i64_strided);
 
 inline cudaError_t cast_f8e4m3fnuz_i8(
     cudaStream_t stream, size_t n, const cuspec::f8e4m3fnuz* x, std::int8_t* out) {
@@ -9828,18 +9531,16 @@ inline cudaError_t cast_f8e5m2_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f8e5m2_i64(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f8e5m2_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e5m2_i64(exact::cast_f8e5m2_i64);
 
-inline cudaError_t cast_f8e5m2_i64(
-    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f8e5m2_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f8e5m2_i64_strided(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -9847,12 +9548,8 @@ inline cudaError_t cast_f8e5m2_i64_strided(
       ::cast_f8e5m2_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f8e5m2_i64_strided(
-    cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f8e5m2_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e5m2_i64_strided(exact::cast_f8e5m2_i64_strided);
 
 inline cudaError_t cast_f8e5m2_i8(
     cudaStream_t stream, size_t n, const __nv_fp8_e5m2* x, std::int8_t* out) {
@@ -10132,18 +9829,16 @@ inline cudaError_t cast_f8e8m0_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_f8e8m0_i64(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_f8e8m0_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e8m0_i64(exact::cast_f8e8m0_i64);
 
-inline cudaError_t cast_f8e8m0_i64(
-    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_f8e8m0_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_f8e8m0_i64_strided(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -10151,12 +9846,8 @@ inline cudaError_t cast_f8e8m0_i64_strided(
       ::cast_f8e8m0_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_f8e8m0_i64_strided(
-    cudaStream_t stream, size_t n, const cuspec::f8e8m0* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_f8e8m0_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_f8e8m0_i64_strided(exact::cast_f8e8m0_i64_strided);
 
 inline cudaError_t cast_f8e8m0_i8(
     cudaStream_t stream, size_t n, const cuspec::f8e8m0* x, std::int8_t* out) {
@@ -10430,18 +10121,16 @@ inline cudaError_t cast_i16_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_i16_i64(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_i16_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i16_i64(exact::cast_i16_i64);
 
-inline cudaError_t cast_i16_i64(
-    cudaStream_t stream, size_t n, const std::int16_t* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_i16_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_i16_i64_strided(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -10449,12 +10138,8 @@ inline cudaError_t cast_i16_i64_strided(
       ::cast_i16_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_i16_i64_strided(
-    cudaStream_t stream, size_t n, const std::int16_t* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_i16_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i16_i64_strided(exact::cast_i16_i64_strided);
 
 inline cudaError_t cast_i16_i8(
     cudaStream_t stream, size_t n, const std::int16_t* x, std::int8_t* out) {
@@ -10728,18 +10413,16 @@ inline cudaError_t cast_i32_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_i32_i64(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_i32_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i32_i64(exact::cast_i32_i64);
 
-inline cudaError_t cast_i32_i64(
-    cudaStream_t stream, size_t n, const std::int32_t* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_i32_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_i32_i64_strided(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -10747,12 +10430,8 @@ inline cudaError_t cast_i32_i64_strided(
       ::cast_i32_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_i32_i64_strided(
-    cudaStream_t stream, size_t n, const std::int32_t* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_i32_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i32_i64_strided(exact::cast_i32_i64_strided);
 
 inline cudaError_t cast_i32_i8(
     cudaStream_t stream, size_t n, const std::int32_t* x, std::int8_t* out) {
@@ -10796,18 +10475,16 @@ inline cudaError_t cast_i32_u8_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_i64_bf16(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_bfloat16* out) {
   return kernels::detail::start(
       ::cast_i64_bf16, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_bf16(exact::cast_i64_bf16);
 
-inline cudaError_t cast_i64_bf16(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_bfloat16* out) {
-  return launch::cast_i64_bf16(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_bf16_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_bfloat16* out,
     kernels::Layout<2> layout) {
@@ -10815,94 +10492,73 @@ inline cudaError_t cast_i64_bf16_strided(
       ::cast_i64_bf16_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_bf16_strided(exact::cast_i64_bf16_strided);
 
-inline cudaError_t cast_i64_bf16_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_bfloat16* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_bf16_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_bool(cudaStream_t stream, size_t n, const std::int64_t* x, bool* out) {
   return kernels::detail::start(
       ::cast_i64_bool, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_bool(exact::cast_i64_bool);
 
-inline cudaError_t cast_i64_bool(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, bool* out) {
-  return launch::cast_i64_bool(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_bool_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, bool* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i64_bool_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_bool_strided(exact::cast_i64_bool_strided);
 
-inline cudaError_t cast_i64_bool_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, bool* out,
-    kernels::Layout<2> layout) {
-  return launch::cast_i64_bool_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f16(cudaStream_t stream, size_t n, const std::int64_t* x, __half* out) {
   return kernels::detail::start(
       ::cast_i64_f16, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f16(exact::cast_i64_f16);
 
-inline cudaError_t cast_i64_f16(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, __half* out) {
-  return launch::cast_i64_f16(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f16_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __half* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i64_f16_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f16_strided(exact::cast_i64_f16_strided);
 
-inline cudaError_t cast_i64_f16_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, __half* out,
-    kernels::Layout<2> layout) {
-  return launch::cast_i64_f16_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f32(cudaStream_t stream, size_t n, const std::int64_t* x, float* out) {
   return kernels::detail::start(
       ::cast_i64_f32, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f32(exact::cast_i64_f32);
 
-inline cudaError_t cast_i64_f32(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, float* out) {
-  return launch::cast_i64_f32(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f32_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, float* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i64_f32_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f32_strided(exact::cast_i64_f32_strided);
 
-inline cudaError_t cast_i64_f32_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, float* out,
-    kernels::Layout<2> layout) {
-  return launch::cast_i64_f32_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f4e2m1(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f4e2m1* out) {
   return kernels::detail::start(
       ::cast_i64_f4e2m1, kernels::detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f4e2m1(exact::cast_i64_f4e2m1);
 
-inline cudaError_t cast_i64_f4e2m1(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f4e2m1* out) {
-  return launch::cast_i64_f4e2m1(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f4e2m1_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f4e2m1* out,
     kernels::Layout<2> layout) {
@@ -10910,48 +10566,37 @@ inline cudaError_t cast_i64_f4e2m1_strided(
       ::cast_i64_f4e2m1_strided, kernels::detail::spread(256, 4096, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f4e2m1_strided(exact::cast_i64_f4e2m1_strided);
 
-inline cudaError_t cast_i64_f4e2m1_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f4e2m1* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f4e2m1_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f64(cudaStream_t stream, size_t n, const std::int64_t* x, double* out) {
   return kernels::detail::start(
       ::cast_i64_f64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f64(exact::cast_i64_f64);
 
-inline cudaError_t cast_i64_f64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, double* out) {
-  return launch::cast_i64_f64(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, double* out, kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i64_f64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f64_strided(exact::cast_i64_f64_strided);
 
-inline cudaError_t cast_i64_f64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, double* out,
-    kernels::Layout<2> layout) {
-  return launch::cast_i64_f64_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f6e2m3(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e2m3* out) {
   return kernels::detail::start(
       ::cast_i64_f6e2m3, kernels::detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f6e2m3(exact::cast_i64_f6e2m3);
 
-inline cudaError_t cast_i64_f6e2m3(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f6e2m3* out) {
-  return launch::cast_i64_f6e2m3(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f6e2m3_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e2m3* out,
     kernels::Layout<2> layout) {
@@ -10959,25 +10604,19 @@ inline cudaError_t cast_i64_f6e2m3_strided(
       ::cast_i64_f6e2m3_strided, kernels::detail::spread(256, 4096, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f6e2m3_strided(exact::cast_i64_f6e2m3_strided);
 
-inline cudaError_t cast_i64_f6e2m3_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f6e2m3* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f6e2m3_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f6e3m2(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e3m2* out) {
   return kernels::detail::start(
       ::cast_i64_f6e3m2, kernels::detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f6e3m2(exact::cast_i64_f6e3m2);
 
-inline cudaError_t cast_i64_f6e3m2(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f6e3m2* out) {
-  return launch::cast_i64_f6e3m2(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f6e3m2_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f6e3m2* out,
     kernels::Layout<2> layout) {
@@ -10985,37 +10624,28 @@ inline cudaError_t cast_i64_f6e3m2_strided(
       ::cast_i64_f6e3m2_strided, kernels::detail::spread(256, 4096, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f6e3m2_strided(exact::cast_i64_f6e3m2_strided);
 
-inline cudaError_t cast_i64_f6e3m2_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f6e3m2* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f6e3m2_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out) {
   return kernels::detail::start(
       ::cast_i64_f8e4m3, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3(exact::cast_i64_f8e4m3);
 
-inline cudaError_t cast_i64_f8e4m3(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e4m3* out) {
-  return launch::cast_i64_f8e4m3(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out) {
   return kernels::detail::start(
       ::cast_i64_f8e4m3_sat, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3_sat(exact::cast_i64_f8e4m3_sat);
 
-inline cudaError_t cast_i64_f8e4m3_sat(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e4m3* out) {
-  return launch::cast_i64_f8e4m3_sat(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3_sat_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out,
     kernels::Layout<2> layout) {
@@ -11023,13 +10653,11 @@ inline cudaError_t cast_i64_f8e4m3_sat_strided(
       ::cast_i64_f8e4m3_sat_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3_sat_strided(
+    exact::cast_i64_f8e4m3_sat_strided);
 
-inline cudaError_t cast_i64_f8e4m3_sat_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e4m3* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e4m3_sat_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e4m3* out,
     kernels::Layout<2> layout) {
@@ -11037,37 +10665,28 @@ inline cudaError_t cast_i64_f8e4m3_strided(
       ::cast_i64_f8e4m3_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3_strided(exact::cast_i64_f8e4m3_strided);
 
-inline cudaError_t cast_i64_f8e4m3_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e4m3* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e4m3_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3fnuz(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out) {
   return kernels::detail::start(
       ::cast_i64_f8e4m3fnuz, kernels::detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3fnuz(exact::cast_i64_f8e4m3fnuz);
 
-inline cudaError_t cast_i64_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f8e4m3fnuz* out) {
-  return launch::cast_i64_f8e4m3fnuz(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3fnuz_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out) {
   return kernels::detail::start(
       ::cast_i64_f8e4m3fnuz_sat, kernels::detail::spread(256, 2048, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3fnuz_sat(exact::cast_i64_f8e4m3fnuz_sat);
 
-inline cudaError_t cast_i64_f8e4m3fnuz_sat(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f8e4m3fnuz* out) {
-  return launch::cast_i64_f8e4m3fnuz_sat(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3fnuz_sat_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out,
     kernels::Layout<2> layout) {
@@ -11075,13 +10694,11 @@ inline cudaError_t cast_i64_f8e4m3fnuz_sat_strided(
       ::cast_i64_f8e4m3fnuz_sat_strided, kernels::detail::spread(256, 4096, 512, n), stream, n, x,
       out, layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3fnuz_sat_strided(
+    exact::cast_i64_f8e4m3fnuz_sat_strided);
 
-inline cudaError_t cast_i64_f8e4m3fnuz_sat_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f8e4m3fnuz* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e4m3fnuz_sat_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e4m3fnuz_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e4m3fnuz* out,
     kernels::Layout<2> layout) {
@@ -11089,37 +10706,29 @@ inline cudaError_t cast_i64_f8e4m3fnuz_strided(
       ::cast_i64_f8e4m3fnuz_strided, kernels::detail::spread(256, 4096, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e4m3fnuz_strided(
+    exact::cast_i64_f8e4m3fnuz_strided);
 
-inline cudaError_t cast_i64_f8e4m3fnuz_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f8e4m3fnuz* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e4m3fnuz_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e5m2(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out) {
   return kernels::detail::start(
       ::cast_i64_f8e5m2, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e5m2(exact::cast_i64_f8e5m2);
 
-inline cudaError_t cast_i64_f8e5m2(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e5m2* out) {
-  return launch::cast_i64_f8e5m2(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e5m2_sat(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out) {
   return kernels::detail::start(
       ::cast_i64_f8e5m2_sat, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e5m2_sat(exact::cast_i64_f8e5m2_sat);
 
-inline cudaError_t cast_i64_f8e5m2_sat(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e5m2* out) {
-  return launch::cast_i64_f8e5m2_sat(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e5m2_sat_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out,
     kernels::Layout<2> layout) {
@@ -11127,13 +10736,11 @@ inline cudaError_t cast_i64_f8e5m2_sat_strided(
       ::cast_i64_f8e5m2_sat_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e5m2_sat_strided(
+    exact::cast_i64_f8e5m2_sat_strided);
 
-inline cudaError_t cast_i64_f8e5m2_sat_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e5m2* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e5m2_sat_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e5m2_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, __nv_fp8_e5m2* out,
     kernels::Layout<2> layout) {
@@ -11141,25 +10748,19 @@ inline cudaError_t cast_i64_f8e5m2_strided(
       ::cast_i64_f8e5m2_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e5m2_strided(exact::cast_i64_f8e5m2_strided);
 
-inline cudaError_t cast_i64_f8e5m2_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    __nv_fp8_e5m2* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e5m2_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e8m0(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e8m0* out) {
   return kernels::detail::start(
       ::cast_i64_f8e8m0, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e8m0(exact::cast_i64_f8e8m0);
 
-inline cudaError_t cast_i64_f8e8m0(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f8e8m0* out) {
-  return launch::cast_i64_f8e8m0(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_f8e8m0_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, cuspec::f8e8m0* out,
     kernels::Layout<2> layout) {
@@ -11167,25 +10768,19 @@ inline cudaError_t cast_i64_f8e8m0_strided(
       ::cast_i64_f8e8m0_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_f8e8m0_strided(exact::cast_i64_f8e8m0_strided);
 
-inline cudaError_t cast_i64_f8e8m0_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    cuspec::f8e8m0* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_f8e8m0_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i16(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int16_t* out) {
   return kernels::detail::start(
       ::cast_i64_i16, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i16(exact::cast_i64_i16);
 
-inline cudaError_t cast_i64_i16(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::int16_t* out) {
-  return launch::cast_i64_i16(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i16_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int16_t* out,
     kernels::Layout<2> layout) {
@@ -11193,25 +10788,19 @@ inline cudaError_t cast_i64_i16_strided(
       ::cast_i64_i16_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i16_strided(exact::cast_i64_i16_strided);
 
-inline cudaError_t cast_i64_i16_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::int16_t* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_i16_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i32(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int32_t* out) {
   return kernels::detail::start(
       ::cast_i64_i32, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i32(exact::cast_i64_i32);
 
-inline cudaError_t cast_i64_i32(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::int32_t* out) {
-  return launch::cast_i64_i32(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i32_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int32_t* out,
     kernels::Layout<2> layout) {
@@ -11219,25 +10808,19 @@ inline cudaError_t cast_i64_i32_strided(
       ::cast_i64_i32_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i32_strided(exact::cast_i64_i32_strided);
 
-inline cudaError_t cast_i64_i32_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::int32_t* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_i32_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_i64_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i64(exact::cast_i64_i64);
 
-inline cudaError_t cast_i64_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_i64_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -11245,50 +10828,38 @@ inline cudaError_t cast_i64_i64_strided(
       ::cast_i64_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i64_strided(exact::cast_i64_i64_strided);
 
-inline cudaError_t cast_i64_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_i64_i64_strided(stream, n, x.address, out.address, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i8(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int8_t* out) {
   return kernels::detail::start(
       ::cast_i64_i8, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i8(exact::cast_i64_i8);
 
-inline cudaError_t cast_i64_i8(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::int8_t* out) {
-  return launch::cast_i64_i8(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_i8_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int8_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i64_i8_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_i8_strided(exact::cast_i64_i8_strided);
 
-inline cudaError_t cast_i64_i8_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, std::int8_t* out,
-    kernels::Layout<2> layout) {
-  return launch::cast_i64_i8_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_u32(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint32_t* out) {
   return kernels::detail::start(
       ::cast_i64_u32, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_u32(exact::cast_i64_u32);
 
-inline cudaError_t cast_i64_u32(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::uint32_t* out) {
-  return launch::cast_i64_u32(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_u32_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint32_t* out,
     kernels::Layout<2> layout) {
@@ -11296,37 +10867,27 @@ inline cudaError_t cast_i64_u32_strided(
       ::cast_i64_u32_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out,
       layout);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_u32_strided(exact::cast_i64_u32_strided);
 
-inline cudaError_t cast_i64_u32_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::uint32_t* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_u32_strided(stream, n, x.address, out, layout);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_u8(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint8_t* out) {
   return kernels::detail::start(
       ::cast_i64_u8, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_u8(exact::cast_i64_u8);
 
-inline cudaError_t cast_i64_u8(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::uint8_t* out) {
-  return launch::cast_i64_u8(stream, n, x.address, out);
-}
-
+namespace exact {
 inline cudaError_t cast_i64_u8_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::uint8_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i64_u8_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t cast_i64_u8_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    std::uint8_t* out, kernels::Layout<2> layout) {
-  return launch::cast_i64_u8_strided(stream, n, x.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i64_u8_strided(exact::cast_i64_u8_strided);
 
 inline cudaError_t cast_i8_bf16(
     cudaStream_t stream, size_t n, const std::int8_t* x, __nv_bfloat16* out) {
@@ -11557,30 +11118,24 @@ inline cudaError_t cast_i8_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_i8_i64(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_i8_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i8_i64(exact::cast_i8_i64);
 
-inline cudaError_t cast_i8_i64(
-    cudaStream_t stream, size_t n, const std::int8_t* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_i8_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_i8_i64_strided(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_i8_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t cast_i8_i64_strided(
-    cudaStream_t stream, size_t n, const std::int8_t* x, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<2> layout) {
-  return launch::cast_i8_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_i8_i64_strided(exact::cast_i8_i64_strided);
 
 inline cudaError_t cast_i8_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
@@ -11854,18 +11409,16 @@ inline cudaError_t cast_u32_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_u32_i64(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_u32_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_u32_i64(exact::cast_u32_i64);
 
-inline cudaError_t cast_u32_i64(
-    cudaStream_t stream, size_t n, const std::uint32_t* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_u32_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_u32_i64_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
@@ -11873,12 +11426,8 @@ inline cudaError_t cast_u32_i64_strided(
       ::cast_u32_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out,
       layout);
 }
-
-inline cudaError_t cast_u32_i64_strided(
-    cudaStream_t stream, size_t n, const std::uint32_t* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_u32_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_u32_i64_strided(exact::cast_u32_i64_strided);
 
 inline cudaError_t cast_u32_i8(
     cudaStream_t stream, size_t n, const std::uint32_t* x, std::int8_t* out) {
@@ -12151,30 +11700,24 @@ inline cudaError_t cast_u8_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t cast_u8_i64(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::cast_u8_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_u8_i64(exact::cast_u8_i64);
 
-inline cudaError_t cast_u8_i64(
-    cudaStream_t stream, size_t n, const std::uint8_t* x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::cast_u8_i64(stream, n, x, out.address);
-}
-
+namespace exact {
 inline cudaError_t cast_u8_i64_strided(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::cast_u8_i64_strided, kernels::detail::spread(256, 1536, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t cast_u8_i64_strided(
-    cudaStream_t stream, size_t n, const std::uint8_t* x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::cast_u8_i64_strided(stream, n, x, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cast_u8_i64_strided(exact::cast_u8_i64_strided);
 
 inline cudaError_t cast_u8_i8(
     cudaStream_t stream, size_t n, const std::uint8_t* x, std::int8_t* out) {
@@ -12523,19 +12066,17 @@ inline cudaError_t clamp_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t clamp_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t min, std::int64_t max,
     std::int64_t* out) {
   return kernels::detail::start(
       ::clamp_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, min, max, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 clamp_i64(exact::clamp_i64);
 
-inline cudaError_t clamp_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, std::int64_t min,
-    std::int64_t max, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::clamp_i64(stream, n, x.address, min, max, out.address);
-}
-
+namespace exact {
 inline cudaError_t clamp_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t min, std::int64_t max,
     std::int64_t* out, kernels::Layout<2> layout) {
@@ -12543,12 +12084,8 @@ inline cudaError_t clamp_i64_strided(
       ::clamp_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, min, max, out,
       layout);
 }
-
-inline cudaError_t clamp_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x, std::int64_t min,
-    std::int64_t max, kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::clamp_i64_strided(stream, n, x.address, min, max, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 clamp_i64_strided(exact::clamp_i64_strided);
 
 inline cudaError_t clamp_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t min, std::int8_t max,
@@ -12955,29 +12492,23 @@ inline cudaError_t copy_i32_strided(
   return kernels::detail::start(::copy_i32_strided, {256, 4096}, stream, n, x, out, layout);
 }
 
+namespace exact {
 inline cudaError_t copy_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::copy_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 copy_i64(exact::copy_i64);
 
-inline cudaError_t copy_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::copy_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t copy_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(::copy_i64_strided, {128, 1024}, stream, n, x, out, layout);
 }
-
-inline cudaError_t copy_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::copy_i64_strided(stream, n, x.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 copy_i64_strided(exact::copy_i64_strided);
 
 inline cudaError_t copy_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -13318,32 +12849,25 @@ inline cudaError_t div_i32_strided(
       ::div_i32_strided, kernels::detail::spread(256, 8192, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t div_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
   return kernels::detail::start(
       ::div_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 div_i64(exact::div_i64);
 
-inline cudaError_t div_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::div_i64(stream, n, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t div_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::div_i64_strided, kernels::detail::spread(256, 4096, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t div_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<3> layout) {
-  return launch::div_i64_strided(stream, n, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 div_i64_strided(exact::div_i64_strided);
 
 inline cudaError_t div_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
@@ -13684,29 +13208,23 @@ inline cudaError_t eq_i32_strided(
       ::eq_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t eq_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
   return kernels::detail::start(::eq_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 eq_i64(exact::eq_i64);
 
-inline cudaError_t eq_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out) {
-  return launch::eq_i64(stream, n, a.address, b.address, out);
-}
-
+namespace exact {
 inline cudaError_t eq_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::eq_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t eq_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out, kernels::Layout<3> layout) {
-  return launch::eq_i64_strided(stream, n, a.address, b.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 eq_i64_strided(exact::eq_i64_strided);
 
 inline cudaError_t eq_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
@@ -14415,16 +13933,15 @@ inline cudaError_t fill_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t fill_i64(cudaStream_t stream, size_t n, std::int64_t value, std::int64_t* out) {
   return kernels::detail::start(
       ::fill_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, value, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 fill_i64(exact::fill_i64);
 
-inline cudaError_t fill_i64(
-    cudaStream_t stream, size_t n, std::int64_t value, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::fill_i64(stream, n, value, out.address);
-}
-
+namespace exact {
 inline cudaError_t fill_i64_strided(
     cudaStream_t stream, size_t n, std::int64_t value, std::int64_t* out,
     kernels::Layout<1> layout) {
@@ -14432,12 +13949,8 @@ inline cudaError_t fill_i64_strided(
       ::fill_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, value, out,
       layout);
 }
-
-inline cudaError_t fill_i64_strided(
-    cudaStream_t stream, size_t n, std::int64_t value, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<1> layout) {
-  return launch::fill_i64_strided(stream, n, value, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 fill_i64_strided(exact::fill_i64_strided);
 
 inline cudaError_t fill_i8(cudaStream_t stream, size_t n, std::int8_t value, std::int8_t* out) {
   return kernels::detail::start(
@@ -14608,71 +14121,57 @@ inline cudaError_t floor_f8e5m2_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t gather_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, __nv_bfloat16* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_bf16(exact::gather_bf16);
 
-inline cudaError_t gather_bf16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __nv_bfloat16* out, std::int32_t* error) {
-  return launch::gather_bf16(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, __half* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_f16(exact::gather_f16);
 
-inline cudaError_t gather_f16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __half* out, std::int32_t* error) {
-  return launch::gather_f16(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, float* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_f32(exact::gather_f32);
 
-inline cudaError_t gather_f32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
-    kernels::detail::Pointer<const std::int64_t> indices, float* out, std::int32_t* error) {
-  return launch::gather_f32(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, double* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_f64(exact::gather_f64);
 
-inline cudaError_t gather_f64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
-    kernels::detail::Pointer<const std::int64_t> indices, double* out, std::int32_t* error) {
-  return launch::gather_f64(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, __nv_fp8_e4m3* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_f8e4m3(exact::gather_f8e4m3);
 
-inline cudaError_t gather_f8e4m3(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __nv_fp8_e4m3* out, std::int32_t* error) {
-  return launch::gather_f8e4m3(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
     const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, cuspec::f8e4m3fnuz* out,
@@ -14680,107 +14179,78 @@ inline cudaError_t gather_f8e4m3fnuz(
   return kernels::detail::start(
       ::gather_f8e4m3fnuz, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_f8e4m3fnuz(exact::gather_f8e4m3fnuz);
 
-inline cudaError_t gather_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    const cuspec::f8e4m3fnuz* x, kernels::detail::Pointer<const std::int64_t> indices,
-    cuspec::f8e4m3fnuz* out, std::int32_t* error) {
-  return launch::gather_f8e4m3fnuz(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, __nv_fp8_e5m2* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_f8e5m2(exact::gather_f8e5m2);
 
-inline cudaError_t gather_f8e5m2(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __nv_fp8_e5m2* out, std::int32_t* error) {
-  return launch::gather_f8e5m2(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, std::int16_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_i16(exact::gather_i16);
 
-inline cudaError_t gather_i16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::int16_t* out, std::int32_t* error) {
-  return launch::gather_i16(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, std::int32_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_i32(exact::gather_i32);
 
-inline cudaError_t gather_i32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::int32_t* out, std::int32_t* error) {
-  return launch::gather_i32(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, std::int64_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_i64(exact::gather_i64);
 
-inline cudaError_t gather_i64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<const std::int64_t> indices,
-    kernels::detail::Pointer<std::int64_t> out, std::int32_t* error) {
-  return launch::gather_i64(
-      stream, n, size, picks, inner, x.address, indices.address, out.address, error);
-}
-
+namespace exact {
 inline cudaError_t gather_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, std::int8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_i8(exact::gather_i8);
 
-inline cudaError_t gather_i8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::int8_t* out, std::int32_t* error) {
-  return launch::gather_i8(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, std::uint32_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_u32(exact::gather_u32);
 
-inline cudaError_t gather_u32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::uint32_t* out, std::int32_t* error) {
-  return launch::gather_u32(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t gather_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, std::uint8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::gather_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
-
-inline cudaError_t gather_u8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::uint8_t* out, std::int32_t* error) {
-  return launch::gather_u8(stream, n, size, picks, inner, x, indices.address, out, error);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gather_u8(exact::gather_u8);
 
 inline cudaError_t ge_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
@@ -14940,29 +14410,23 @@ inline cudaError_t ge_i32_strided(
       ::ge_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t ge_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
   return kernels::detail::start(::ge_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 ge_i64(exact::ge_i64);
 
-inline cudaError_t ge_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out) {
-  return launch::ge_i64(stream, n, a.address, b.address, out);
-}
-
+namespace exact {
 inline cudaError_t ge_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::ge_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t ge_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out, kernels::Layout<3> layout) {
-  return launch::ge_i64_strided(stream, n, a.address, b.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 ge_i64_strided(exact::ge_i64_strided);
 
 inline cudaError_t ge_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
@@ -15414,6 +14878,7 @@ inline cudaError_t gelu_tanh_f8e5m2_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t grouped_matmul_bf16(
     cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
     const __nv_bfloat16* x, const __nv_bfloat16* weights, bool transposed,
@@ -15424,17 +14889,10 @@ inline cudaError_t grouped_matmul_bf16(
       n, columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
       out, out_type);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_matmul_bf16(exact::grouped_matmul_bf16);
 
-inline cudaError_t grouped_matmul_bf16(
-    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
-    const __nv_bfloat16* x, const __nv_bfloat16* weights, bool transposed,
-    kernels::detail::Pointer<const std::int64_t> offsets, const float* routing,
-    const float* scale_x, const float* scale_weights, void* out, kernels::OutputType out_type) {
-  return launch::grouped_matmul_bf16(
-      stream, n, columns, depth, experts, x, weights, transposed, offsets.address, routing, scale_x,
-      scale_weights, out, out_type);
-}
-
+namespace exact {
 inline cudaError_t grouped_matmul_f16(
     cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
     const __half* weights, bool transposed, const std::int64_t* offsets, const float* routing,
@@ -15444,17 +14902,10 @@ inline cudaError_t grouped_matmul_f16(
       n, columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
       out, out_type);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_matmul_f16(exact::grouped_matmul_f16);
 
-inline cudaError_t grouped_matmul_f16(
-    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
-    const __half* weights, bool transposed, kernels::detail::Pointer<const std::int64_t> offsets,
-    const float* routing, const float* scale_x, const float* scale_weights, void* out,
-    kernels::OutputType out_type) {
-  return launch::grouped_matmul_f16(
-      stream, n, columns, depth, experts, x, weights, transposed, offsets.address, routing, scale_x,
-      scale_weights, out, out_type);
-}
-
+namespace exact {
 inline cudaError_t grouped_matmul_f32(
     cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const float* x,
     const float* weights, bool transposed, const std::int64_t* offsets, const float* routing,
@@ -15464,17 +14915,10 @@ inline cudaError_t grouped_matmul_f32(
       columns, depth, experts, x, weights, transposed, offsets, routing, scale_x, scale_weights,
       out, out_type);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_matmul_f32(exact::grouped_matmul_f32);
 
-inline cudaError_t grouped_matmul_f32(
-    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const float* x,
-    const float* weights, bool transposed, kernels::detail::Pointer<const std::int64_t> offsets,
-    const float* routing, const float* scale_x, const float* scale_weights, void* out,
-    kernels::OutputType out_type) {
-  return launch::grouped_matmul_f32(
-      stream, n, columns, depth, experts, x, weights, transposed, offsets.address, routing, scale_x,
-      scale_weights, out, out_type);
-}
-
+namespace exact {
 inline cudaError_t grouped_matmul_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
     const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weights, bool transposed,
@@ -15485,17 +14929,10 @@ inline cudaError_t grouped_matmul_f8e4m3(
       stream, n, columns, depth, experts, x, weights, transposed, offsets, routing, scale_x,
       scale_weights, out, out_type);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_matmul_f8e4m3(exact::grouped_matmul_f8e4m3);
 
-inline cudaError_t grouped_matmul_f8e4m3(
-    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
-    const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weights, bool transposed,
-    kernels::detail::Pointer<const std::int64_t> offsets, const float* routing,
-    const float* scale_x, const float* scale_weights, void* out, kernels::OutputType out_type) {
-  return launch::grouped_matmul_f8e4m3(
-      stream, n, columns, depth, experts, x, weights, transposed, offsets.address, routing, scale_x,
-      scale_weights, out, out_type);
-}
-
+namespace exact {
 inline cudaError_t grouped_matmul_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
     const __nv_fp8_e5m2* x, const __nv_fp8_e5m2* weights, bool transposed,
@@ -15506,16 +14943,8 @@ inline cudaError_t grouped_matmul_f8e5m2(
       stream, n, columns, depth, experts, x, weights, transposed, offsets, routing, scale_x,
       scale_weights, out, out_type);
 }
-
-inline cudaError_t grouped_matmul_f8e5m2(
-    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
-    const __nv_fp8_e5m2* x, const __nv_fp8_e5m2* weights, bool transposed,
-    kernels::detail::Pointer<const std::int64_t> offsets, const float* routing,
-    const float* scale_x, const float* scale_weights, void* out, kernels::OutputType out_type) {
-  return launch::grouped_matmul_f8e5m2(
-      stream, n, columns, depth, experts, x, weights, transposed, offsets.address, routing, scale_x,
-      scale_weights, out, out_type);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_matmul_f8e5m2(exact::grouped_matmul_f8e5m2);
 
 inline cudaError_t gt_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out) {
@@ -15675,29 +15104,23 @@ inline cudaError_t gt_i32_strided(
       ::gt_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t gt_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
   return kernels::detail::start(::gt_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gt_i64(exact::gt_i64);
 
-inline cudaError_t gt_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out) {
-  return launch::gt_i64(stream, n, a.address, b.address, out);
-}
-
+namespace exact {
 inline cudaError_t gt_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::gt_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t gt_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out, kernels::Layout<3> layout) {
-  return launch::gt_i64_strided(stream, n, a.address, b.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 gt_i64_strided(exact::gt_i64_strided);
 
 inline cudaError_t gt_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
@@ -15791,17 +15214,14 @@ inline cudaError_t im2col_i32(
   return kernels::detail::start(::im2col_i32, {256, 32768}, stream, n, x, out, down, across);
 }
 
+namespace exact {
 inline cudaError_t im2col_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out, kernels::Sweep down,
     kernels::Sweep across) {
   return kernels::detail::start(::im2col_i64, {256, 32768}, stream, n, x, out, down, across);
 }
-
-inline cudaError_t im2col_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Sweep down, kernels::Sweep across) {
-  return launch::im2col_i64(stream, n, x.address, out.address, down, across);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 im2col_i64(exact::im2col_i64);
 
 inline cudaError_t im2col_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out, kernels::Sweep down,
@@ -15821,6 +15241,7 @@ inline cudaError_t im2col_u8(
   return kernels::detail::start(::im2col_u8, {256, 32768}, stream, n, x, out, down, across);
 }
 
+namespace exact {
 inline cudaError_t index_add_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
@@ -15828,60 +15249,40 @@ inline cudaError_t index_add_bf16(
   return kernels::detail::start(
       ::index_add_bf16, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_bf16(exact::index_add_bf16);
 
-inline cudaError_t index_add_bf16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_bfloat16* source,
-    __nv_bfloat16* out, std::int32_t* error) {
-  return launch::index_add_bf16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_add_f16, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_f16(exact::index_add_f16);
 
-inline cudaError_t index_add_f16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __half* source, __half* out,
-    std::int32_t* error) {
-  return launch::index_add_f16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_add_f32, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_f32(exact::index_add_f32);
 
-inline cudaError_t index_add_f32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const float* source, float* out,
-    std::int32_t* error) {
-  return launch::index_add_f32(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_add_f64, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_f64(exact::index_add_f64);
 
-inline cudaError_t index_add_f64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const double* source, double* out,
-    std::int32_t* error) {
-  return launch::index_add_f64(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
@@ -15890,15 +15291,10 @@ inline cudaError_t index_add_f8e4m3(
       ::index_add_f8e4m3, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_f8e4m3(exact::index_add_f8e4m3);
 
-inline cudaError_t index_add_f8e4m3(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_fp8_e4m3* source,
-    __nv_fp8_e4m3* out, std::int32_t* error) {
-  return launch::index_add_f8e4m3(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
     const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, const cuspec::f8e4m3fnuz* source,
@@ -15907,15 +15303,10 @@ inline cudaError_t index_add_f8e4m3fnuz(
       ::index_add_f8e4m3fnuz, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_f8e4m3fnuz(exact::index_add_f8e4m3fnuz);
 
-inline cudaError_t index_add_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    const cuspec::f8e4m3fnuz* x, kernels::detail::Pointer<const std::int64_t> indices,
-    const cuspec::f8e4m3fnuz* source, cuspec::f8e4m3fnuz* out, std::int32_t* error) {
-  return launch::index_add_f8e4m3fnuz(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
@@ -15924,15 +15315,10 @@ inline cudaError_t index_add_f8e5m2(
       ::index_add_f8e5m2, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_f8e5m2(exact::index_add_f8e5m2);
 
-inline cudaError_t index_add_f8e5m2(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_fp8_e5m2* source,
-    __nv_fp8_e5m2* out, std::int32_t* error) {
-  return launch::index_add_f8e5m2(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
@@ -15940,15 +15326,10 @@ inline cudaError_t index_add_i16(
   return kernels::detail::start(
       ::index_add_i16, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_i16(exact::index_add_i16);
 
-inline cudaError_t index_add_i16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int16_t* source,
-    std::int16_t* out, std::int32_t* error) {
-  return launch::index_add_i16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
@@ -15956,15 +15337,10 @@ inline cudaError_t index_add_i32(
   return kernels::detail::start(
       ::index_add_i32, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_i32(exact::index_add_i32);
 
-inline cudaError_t index_add_i32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int32_t* source,
-    std::int32_t* out, std::int32_t* error) {
-  return launch::index_add_i32(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
@@ -15972,33 +15348,20 @@ inline cudaError_t index_add_i64(
   return kernels::detail::start(
       ::index_add_i64, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_i64(exact::index_add_i64);
 
-inline cudaError_t index_add_i64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<const std::int64_t> indices,
-    kernels::detail::Pointer<const std::int64_t> source, kernels::detail::Pointer<std::int64_t> out,
-    std::int32_t* error) {
-  return launch::index_add_i64(
-      stream, n, size, picks, inner, x.address, indices.address, source.address, out.address,
-      error);
-}
-
+namespace exact {
 inline cudaError_t index_add_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_add_i8, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_i8(exact::index_add_i8);
 
-inline cudaError_t index_add_i8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int8_t* source,
-    std::int8_t* out, std::int32_t* error) {
-  return launch::index_add_i8(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
@@ -16006,15 +15369,10 @@ inline cudaError_t index_add_u32(
   return kernels::detail::start(
       ::index_add_u32, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_u32(exact::index_add_u32);
 
-inline cudaError_t index_add_u32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::uint32_t* source,
-    std::uint32_t* out, std::int32_t* error) {
-  return launch::index_add_u32(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_add_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
@@ -16022,80 +15380,60 @@ inline cudaError_t index_add_u8(
   return kernels::detail::start(
       ::index_add_u8, {256, 4096}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_add_u8(exact::index_add_u8);
 
-inline cudaError_t index_add_u8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::uint8_t* source,
-    std::uint8_t* out, std::int32_t* error) {
-  return launch::index_add_u8(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, __nv_bfloat16* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_bf16, {256, 8192}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_bf16(exact::index_select_bf16);
 
-inline cudaError_t index_select_bf16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __nv_bfloat16* out, std::int32_t* error) {
-  return launch::index_select_bf16(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, __half* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_f16, {256, 8192}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_f16(exact::index_select_f16);
 
-inline cudaError_t index_select_f16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __half* out, std::int32_t* error) {
-  return launch::index_select_f16(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, float* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_f32, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_f32(exact::index_select_f32);
 
-inline cudaError_t index_select_f32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
-    kernels::detail::Pointer<const std::int64_t> indices, float* out, std::int32_t* error) {
-  return launch::index_select_f32(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, double* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_f64(exact::index_select_f64);
 
-inline cudaError_t index_select_f64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
-    kernels::detail::Pointer<const std::int64_t> indices, double* out, std::int32_t* error) {
-  return launch::index_select_f64(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, __nv_fp8_e4m3* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_f8e4m3, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_f8e4m3(exact::index_select_f8e4m3);
 
-inline cudaError_t index_select_f8e4m3(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __nv_fp8_e4m3* out, std::int32_t* error) {
-  return launch::index_select_f8e4m3(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
     const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, cuspec::f8e4m3fnuz* out,
@@ -16104,108 +15442,78 @@ inline cudaError_t index_select_f8e4m3fnuz(
       ::index_select_f8e4m3fnuz, {256, 16384}, stream, n, size, picks, inner, x, indices, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_f8e4m3fnuz(exact::index_select_f8e4m3fnuz);
 
-inline cudaError_t index_select_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    const cuspec::f8e4m3fnuz* x, kernels::detail::Pointer<const std::int64_t> indices,
-    cuspec::f8e4m3fnuz* out, std::int32_t* error) {
-  return launch::index_select_f8e4m3fnuz(
-      stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, __nv_fp8_e5m2* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_f8e5m2, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_f8e5m2(exact::index_select_f8e5m2);
 
-inline cudaError_t index_select_f8e5m2(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<const std::int64_t> indices, __nv_fp8_e5m2* out, std::int32_t* error) {
-  return launch::index_select_f8e5m2(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, std::int16_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_i16, {256, 8192}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_i16(exact::index_select_i16);
 
-inline cudaError_t index_select_i16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::int16_t* out, std::int32_t* error) {
-  return launch::index_select_i16(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, std::int32_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_i32, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_i32(exact::index_select_i32);
 
-inline cudaError_t index_select_i32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::int32_t* out, std::int32_t* error) {
-  return launch::index_select_i32(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, std::int64_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_i64(exact::index_select_i64);
 
-inline cudaError_t index_select_i64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<const std::int64_t> indices,
-    kernels::detail::Pointer<std::int64_t> out, std::int32_t* error) {
-  return launch::index_select_i64(
-      stream, n, size, picks, inner, x.address, indices.address, out.address, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, std::int8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_i8, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_i8(exact::index_select_i8);
 
-inline cudaError_t index_select_i8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::int8_t* out, std::int32_t* error) {
-  return launch::index_select_i8(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, std::uint32_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_u32, {256, 4096}, stream, n, size, picks, inner, x, indices, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_u32(exact::index_select_u32);
 
-inline cudaError_t index_select_u32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::uint32_t* out, std::int32_t* error) {
-  return launch::index_select_u32(stream, n, size, picks, inner, x, indices.address, out, error);
-}
-
+namespace exact {
 inline cudaError_t index_select_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, std::uint8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::index_select_u8, {256, 16384}, stream, n, size, picks, inner, x, indices, out, error);
 }
-
-inline cudaError_t index_select_u8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, std::uint8_t* out, std::int32_t* error) {
-  return launch::index_select_u8(stream, n, size, picks, inner, x, indices.address, out, error);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 index_select_u8(exact::index_select_u8);
 
 inline cudaError_t layer_norm_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
@@ -16422,29 +15730,23 @@ inline cudaError_t le_i32_strided(
       ::le_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t le_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
   return kernels::detail::start(::le_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 le_i64(exact::le_i64);
 
-inline cudaError_t le_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out) {
-  return launch::le_i64(stream, n, a.address, b.address, out);
-}
-
+namespace exact {
 inline cudaError_t le_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::le_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t le_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out, kernels::Layout<3> layout) {
-  return launch::le_i64_strided(stream, n, a.address, b.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 le_i64_strided(exact::le_i64_strided);
 
 inline cudaError_t le_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
@@ -17234,29 +16536,23 @@ inline cudaError_t lt_i32_strided(
       ::lt_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t lt_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
   return kernels::detail::start(::lt_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 lt_i64(exact::lt_i64);
 
-inline cudaError_t lt_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out) {
-  return launch::lt_i64(stream, n, a.address, b.address, out);
-}
-
+namespace exact {
 inline cudaError_t lt_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::lt_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t lt_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out, kernels::Layout<3> layout) {
-  return launch::lt_i64_strided(stream, n, a.address, b.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 lt_i64_strided(exact::lt_i64_strided);
 
 inline cudaError_t lt_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
@@ -17421,6 +16717,7 @@ inline cudaError_t max_i32(
       reduced);
 }
 
+namespace exact {
 inline cudaError_t max_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -17428,13 +16725,8 @@ inline cudaError_t max_i64(
       ::max_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
-
-inline cudaError_t max_i64(
-    cudaStream_t stream, size_t n, size_t count, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::max_i64(stream, n, count, x.address, out.address, workspace, kept, reduced);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 max_i64(exact::max_i64);
 
 inline cudaError_t max_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
@@ -17498,17 +16790,14 @@ inline cudaError_t max_pool2d_i32(
   return kernels::detail::start(::max_pool2d_i32, {256, 8192}, stream, n, x, out, down, across);
 }
 
+namespace exact {
 inline cudaError_t max_pool2d_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out, kernels::Sweep down,
     kernels::Sweep across) {
   return kernels::detail::start(::max_pool2d_i64, {256, 8192}, stream, n, x, out, down, across);
 }
-
-inline cudaError_t max_pool2d_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Sweep down, kernels::Sweep across) {
-  return launch::max_pool2d_i64(stream, n, x.address, out.address, down, across);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 max_pool2d_i64(exact::max_pool2d_i64);
 
 inline cudaError_t max_pool2d_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out, kernels::Sweep down,
@@ -17714,18 +17003,16 @@ inline cudaError_t maximum_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t maximum_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
   return kernels::detail::start(::maximum_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 maximum_i64(exact::maximum_i64);
 
-inline cudaError_t maximum_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::maximum_i64(stream, n, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t maximum_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
@@ -17733,13 +17020,8 @@ inline cudaError_t maximum_i64_strided(
       ::maximum_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out,
       layout);
 }
-
-inline cudaError_t maximum_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<3> layout) {
-  return launch::maximum_i64_strided(stream, n, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 maximum_i64_strided(exact::maximum_i64_strided);
 
 inline cudaError_t maximum_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
@@ -17912,6 +17194,7 @@ inline cudaError_t min_i32(
       reduced);
 }
 
+namespace exact {
 inline cudaError_t min_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -17919,13 +17202,8 @@ inline cudaError_t min_i64(
       ::min_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
-
-inline cudaError_t min_i64(
-    cudaStream_t stream, size_t n, size_t count, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::min_i64(stream, n, count, x.address, out.address, workspace, kept, reduced);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 min_i64(exact::min_i64);
 
 inline cudaError_t min_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
@@ -18120,18 +17398,16 @@ inline cudaError_t minimum_i32_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t minimum_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
   return kernels::detail::start(::minimum_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 minimum_i64(exact::minimum_i64);
 
-inline cudaError_t minimum_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::minimum_i64(stream, n, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t minimum_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
@@ -18139,13 +17415,8 @@ inline cudaError_t minimum_i64_strided(
       ::minimum_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out,
       layout);
 }
-
-inline cudaError_t minimum_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<3> layout) {
-  return launch::minimum_i64_strided(stream, n, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 minimum_i64_strided(exact::minimum_i64_strided);
 
 inline cudaError_t minimum_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
@@ -18358,31 +17629,24 @@ inline cudaError_t mul_i32_strided(
       ::mul_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t mul_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
   return kernels::detail::start(::mul_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 mul_i64(exact::mul_i64);
 
-inline cudaError_t mul_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::mul_i64(stream, n, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t mul_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::mul_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t mul_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<3> layout) {
-  return launch::mul_i64_strided(stream, n, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 mul_i64_strided(exact::mul_i64_strided);
 
 inline cudaError_t mul_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
@@ -18900,29 +18164,23 @@ inline cudaError_t ne_i32_strided(
       ::ne_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t ne_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out) {
   return kernels::detail::start(::ne_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 ne_i64(exact::ne_i64);
 
-inline cudaError_t ne_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out) {
-  return launch::ne_i64(stream, n, a.address, b.address, out);
-}
-
+namespace exact {
 inline cudaError_t ne_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::ne_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t ne_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, bool* out, kernels::Layout<3> layout) {
-  return launch::ne_i64_strided(stream, n, a.address, b.address, out, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 ne_i64_strided(exact::ne_i64_strided);
 
 inline cudaError_t ne_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, bool* out) {
@@ -19118,30 +18376,24 @@ inline cudaError_t neg_i32_strided(
       ::neg_i32_strided, kernels::detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
+namespace exact {
 inline cudaError_t neg_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::neg_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 neg_i64(exact::neg_i64);
 
-inline cudaError_t neg_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::neg_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t neg_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::neg_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t neg_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::neg_i64_strided(stream, n, x.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 neg_i64_strided(exact::neg_i64_strided);
 
 inline cudaError_t neg_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -19590,30 +18842,24 @@ inline cudaError_t relu_i32_strided(
       ::relu_i32_strided, kernels::detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
+namespace exact {
 inline cudaError_t relu_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::relu_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 relu_i64(exact::relu_i64);
 
-inline cudaError_t relu_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::relu_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t relu_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::relu_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t relu_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::relu_i64_strided(stream, n, x.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 relu_i64_strided(exact::relu_i64_strided);
 
 inline cudaError_t relu_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -20268,6 +19514,7 @@ inline cudaError_t rsqrt_f8e5m2_strided(
       layout);
 }
 
+namespace exact {
 inline cudaError_t scatter_add_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
@@ -20276,15 +19523,10 @@ inline cudaError_t scatter_add_bf16(
       ::scatter_add_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_bf16(exact::scatter_add_bf16);
 
-inline cudaError_t scatter_add_bf16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_bfloat16* source,
-    __nv_bfloat16* out, std::int32_t* error) {
-  return launch::scatter_add_bf16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
@@ -20292,15 +19534,10 @@ inline cudaError_t scatter_add_f16(
       ::scatter_add_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_f16(exact::scatter_add_f16);
 
-inline cudaError_t scatter_add_f16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __half* source, __half* out,
-    std::int32_t* error) {
-  return launch::scatter_add_f16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
@@ -20308,15 +19545,10 @@ inline cudaError_t scatter_add_f32(
       ::scatter_add_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_f32(exact::scatter_add_f32);
 
-inline cudaError_t scatter_add_f32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const float* source, float* out,
-    std::int32_t* error) {
-  return launch::scatter_add_f32(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
@@ -20324,15 +19556,10 @@ inline cudaError_t scatter_add_f64(
       ::scatter_add_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_f64(exact::scatter_add_f64);
 
-inline cudaError_t scatter_add_f64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const double* source, double* out,
-    std::int32_t* error) {
-  return launch::scatter_add_f64(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
@@ -20341,15 +19568,10 @@ inline cudaError_t scatter_add_f8e4m3(
       ::scatter_add_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_f8e4m3(exact::scatter_add_f8e4m3);
 
-inline cudaError_t scatter_add_f8e4m3(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_fp8_e4m3* source,
-    __nv_fp8_e4m3* out, std::int32_t* error) {
-  return launch::scatter_add_f8e4m3(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
     const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, const cuspec::f8e4m3fnuz* source,
@@ -20358,15 +19580,10 @@ inline cudaError_t scatter_add_f8e4m3fnuz(
       ::scatter_add_f8e4m3fnuz, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_f8e4m3fnuz(exact::scatter_add_f8e4m3fnuz);
 
-inline cudaError_t scatter_add_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    const cuspec::f8e4m3fnuz* x, kernels::detail::Pointer<const std::int64_t> indices,
-    const cuspec::f8e4m3fnuz* source, cuspec::f8e4m3fnuz* out, std::int32_t* error) {
-  return launch::scatter_add_f8e4m3fnuz(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
@@ -20375,15 +19592,10 @@ inline cudaError_t scatter_add_f8e5m2(
       ::scatter_add_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_f8e5m2(exact::scatter_add_f8e5m2);
 
-inline cudaError_t scatter_add_f8e5m2(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_fp8_e5m2* source,
-    __nv_fp8_e5m2* out, std::int32_t* error) {
-  return launch::scatter_add_f8e5m2(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
@@ -20392,15 +19604,10 @@ inline cudaError_t scatter_add_i16(
       ::scatter_add_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_i16(exact::scatter_add_i16);
 
-inline cudaError_t scatter_add_i16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int16_t* source,
-    std::int16_t* out, std::int32_t* error) {
-  return launch::scatter_add_i16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
@@ -20409,15 +19616,10 @@ inline cudaError_t scatter_add_i32(
       ::scatter_add_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_i32(exact::scatter_add_i32);
 
-inline cudaError_t scatter_add_i32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int32_t* source,
-    std::int32_t* out, std::int32_t* error) {
-  return launch::scatter_add_i32(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
@@ -20426,33 +19628,20 @@ inline cudaError_t scatter_add_i64(
       ::scatter_add_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_i64(exact::scatter_add_i64);
 
-inline cudaError_t scatter_add_i64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<const std::int64_t> indices,
-    kernels::detail::Pointer<const std::int64_t> source, kernels::detail::Pointer<std::int64_t> out,
-    std::int32_t* error) {
-  return launch::scatter_add_i64(
-      stream, n, size, picks, inner, x.address, indices.address, source.address, out.address,
-      error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::scatter_add_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_i8(exact::scatter_add_i8);
 
-inline cudaError_t scatter_add_i8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int8_t* source,
-    std::int8_t* out, std::int32_t* error) {
-  return launch::scatter_add_i8(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
@@ -20461,15 +19650,10 @@ inline cudaError_t scatter_add_u32(
       ::scatter_add_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_u32(exact::scatter_add_u32);
 
-inline cudaError_t scatter_add_u32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::uint32_t* source,
-    std::uint32_t* out, std::int32_t* error) {
-  return launch::scatter_add_u32(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_add_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
@@ -20477,15 +19661,10 @@ inline cudaError_t scatter_add_u8(
   return kernels::detail::start(
       ::scatter_add_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_add_u8(exact::scatter_add_u8);
 
-inline cudaError_t scatter_add_u8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::uint8_t* source,
-    std::uint8_t* out, std::int32_t* error) {
-  return launch::scatter_add_u8(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_bf16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const std::int64_t* indices, const __nv_bfloat16* source, __nv_bfloat16* out,
@@ -20493,57 +19672,40 @@ inline cudaError_t scatter_bf16(
   return kernels::detail::start(
       ::scatter_bf16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_bf16(exact::scatter_bf16);
 
-inline cudaError_t scatter_bf16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_bfloat16* source,
-    __nv_bfloat16* out, std::int32_t* error) {
-  return launch::scatter_bf16(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_f16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
     const std::int64_t* indices, const __half* source, __half* out, std::int32_t* error) {
   return kernels::detail::start(
       ::scatter_f16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_f16(exact::scatter_f16);
 
-inline cudaError_t scatter_f16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __half* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __half* source, __half* out,
-    std::int32_t* error) {
-  return launch::scatter_f16(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_f32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
     const std::int64_t* indices, const float* source, float* out, std::int32_t* error) {
   return kernels::detail::start(
       ::scatter_f32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_f32(exact::scatter_f32);
 
-inline cudaError_t scatter_f32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const float* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const float* source, float* out,
-    std::int32_t* error) {
-  return launch::scatter_f32(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_f64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
     const std::int64_t* indices, const double* source, double* out, std::int32_t* error) {
   return kernels::detail::start(
       ::scatter_f64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_f64(exact::scatter_f64);
 
-inline cudaError_t scatter_f64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const double* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const double* source, double* out,
-    std::int32_t* error) {
-  return launch::scatter_f64(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_f8e4m3(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
     const std::int64_t* indices, const __nv_fp8_e4m3* source, __nv_fp8_e4m3* out,
@@ -20551,15 +19713,10 @@ inline cudaError_t scatter_f8e4m3(
   return kernels::detail::start(
       ::scatter_f8e4m3, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_f8e4m3(exact::scatter_f8e4m3);
 
-inline cudaError_t scatter_f8e4m3(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e4m3* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_fp8_e4m3* source,
-    __nv_fp8_e4m3* out, std::int32_t* error) {
-  return launch::scatter_f8e4m3(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
     const cuspec::f8e4m3fnuz* x, const std::int64_t* indices, const cuspec::f8e4m3fnuz* source,
@@ -20568,15 +19725,10 @@ inline cudaError_t scatter_f8e4m3fnuz(
       ::scatter_f8e4m3fnuz, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out,
       error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_f8e4m3fnuz(exact::scatter_f8e4m3fnuz);
 
-inline cudaError_t scatter_f8e4m3fnuz(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    const cuspec::f8e4m3fnuz* x, kernels::detail::Pointer<const std::int64_t> indices,
-    const cuspec::f8e4m3fnuz* source, cuspec::f8e4m3fnuz* out, std::int32_t* error) {
-  return launch::scatter_f8e4m3fnuz(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_f8e5m2(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const std::int64_t* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out,
@@ -20584,15 +19736,10 @@ inline cudaError_t scatter_f8e5m2(
   return kernels::detail::start(
       ::scatter_f8e5m2, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_f8e5m2(exact::scatter_f8e5m2);
 
-inline cudaError_t scatter_f8e5m2(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const __nv_fp8_e5m2* source,
-    __nv_fp8_e5m2* out, std::int32_t* error) {
-  return launch::scatter_f8e5m2(
-      stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_i16(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
     const std::int64_t* indices, const std::int16_t* source, std::int16_t* out,
@@ -20600,14 +19747,10 @@ inline cudaError_t scatter_i16(
   return kernels::detail::start(
       ::scatter_i16, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_i16(exact::scatter_i16);
 
-inline cudaError_t scatter_i16(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int16_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int16_t* source,
-    std::int16_t* out, std::int32_t* error) {
-  return launch::scatter_i16(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_i32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
     const std::int64_t* indices, const std::int32_t* source, std::int32_t* out,
@@ -20615,14 +19758,10 @@ inline cudaError_t scatter_i32(
   return kernels::detail::start(
       ::scatter_i32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_i32(exact::scatter_i32);
 
-inline cudaError_t scatter_i32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int32_t* source,
-    std::int32_t* out, std::int32_t* error) {
-  return launch::scatter_i32(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_i64(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int64_t* x,
     const std::int64_t* indices, const std::int64_t* source, std::int64_t* out,
@@ -20630,32 +19769,20 @@ inline cudaError_t scatter_i64(
   return kernels::detail::start(
       ::scatter_i64, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_i64(exact::scatter_i64);
 
-inline cudaError_t scatter_i64(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner,
-    kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<const std::int64_t> indices,
-    kernels::detail::Pointer<const std::int64_t> source, kernels::detail::Pointer<std::int64_t> out,
-    std::int32_t* error) {
-  return launch::scatter_i64(
-      stream, n, size, picks, inner, x.address, indices.address, source.address, out.address,
-      error);
-}
-
+namespace exact {
 inline cudaError_t scatter_i8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
     const std::int64_t* indices, const std::int8_t* source, std::int8_t* out, std::int32_t* error) {
   return kernels::detail::start(
       ::scatter_i8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_i8(exact::scatter_i8);
 
-inline cudaError_t scatter_i8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::int8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::int8_t* source,
-    std::int8_t* out, std::int32_t* error) {
-  return launch::scatter_i8(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_u32(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
     const std::int64_t* indices, const std::uint32_t* source, std::uint32_t* out,
@@ -20663,14 +19790,10 @@ inline cudaError_t scatter_u32(
   return kernels::detail::start(
       ::scatter_u32, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_u32(exact::scatter_u32);
 
-inline cudaError_t scatter_u32(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint32_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::uint32_t* source,
-    std::uint32_t* out, std::int32_t* error) {
-  return launch::scatter_u32(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
-
+namespace exact {
 inline cudaError_t scatter_u8(
     cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
     const std::int64_t* indices, const std::uint8_t* source, std::uint8_t* out,
@@ -20678,13 +19801,8 @@ inline cudaError_t scatter_u8(
   return kernels::detail::start(
       ::scatter_u8, {256, 2048}, stream, n, size, picks, inner, x, indices, source, out, error);
 }
-
-inline cudaError_t scatter_u8(
-    cudaStream_t stream, size_t n, size_t size, size_t picks, size_t inner, const std::uint8_t* x,
-    kernels::detail::Pointer<const std::int64_t> indices, const std::uint8_t* source,
-    std::uint8_t* out, std::int32_t* error) {
-  return launch::scatter_u8(stream, n, size, picks, inner, x, indices.address, source, out, error);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 scatter_u8(exact::scatter_u8);
 
 inline cudaError_t sigmoid_bf16(
     cudaStream_t stream, size_t n, const __nv_bfloat16* x, __nv_bfloat16* out) {
@@ -20975,30 +20093,24 @@ inline cudaError_t sign_i32_strided(
       ::sign_i32_strided, kernels::detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
+namespace exact {
 inline cudaError_t sign_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::sign_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 sign_i64(exact::sign_i64);
 
-inline cudaError_t sign_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::sign_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t sign_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::sign_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t sign_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::sign_i64_strided(stream, n, x.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 sign_i64_strided(exact::sign_i64_strided);
 
 inline cudaError_t sign_i8(cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
   return kernels::detail::start(
@@ -21910,30 +21022,24 @@ inline cudaError_t square_i32_strided(
       ::square_i32_strided, kernels::detail::spread(256, 2048, 1024, n), stream, n, x, out, layout);
 }
 
+namespace exact {
 inline cudaError_t square_i64(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out) {
   return kernels::detail::start(
       ::square_i64, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 square_i64(exact::square_i64);
 
-inline cudaError_t square_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::square_i64(stream, n, x.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t square_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* x, std::int64_t* out,
     kernels::Layout<2> layout) {
   return kernels::detail::start(
       ::square_i64_strided, kernels::detail::spread(256, 1024, 512, n), stream, n, x, out, layout);
 }
-
-inline cudaError_t square_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<2> layout) {
-  return launch::square_i64_strided(stream, n, x.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 square_i64_strided(exact::square_i64_strided);
 
 inline cudaError_t square_i8(
     cudaStream_t stream, size_t n, const std::int8_t* x, std::int8_t* out) {
@@ -22142,31 +21248,24 @@ inline cudaError_t sub_i32_strided(
       ::sub_i32_strided, kernels::detail::spread(256, 6144, 1024, n), stream, n, a, b, out, layout);
 }
 
+namespace exact {
 inline cudaError_t sub_i64(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b,
     std::int64_t* out) {
   return kernels::detail::start(::sub_i64, {256, 512}, stream, n, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 sub_i64(exact::sub_i64);
 
-inline cudaError_t sub_i64(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::sub_i64(stream, n, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t sub_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
       ::sub_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, a, b, out, layout);
 }
-
-inline cudaError_t sub_i64_strided(
-    cudaStream_t stream, size_t n, kernels::detail::Pointer<const std::int64_t> a,
-    kernels::detail::Pointer<const std::int64_t> b, kernels::detail::Pointer<std::int64_t> out,
-    kernels::Layout<3> layout) {
-  return launch::sub_i64_strided(stream, n, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 sub_i64_strided(exact::sub_i64_strided);
 
 inline cudaError_t sub_i8(
     cudaStream_t stream, size_t n, const std::int8_t* a, const std::int8_t* b, std::int8_t* out) {
@@ -22280,6 +21379,7 @@ inline cudaError_t sum_i32(
       reduced);
 }
 
+namespace exact {
 inline cudaError_t sum_i64(
     cudaStream_t stream, size_t n, size_t count, const std::int64_t* x, std::int64_t* out,
     void* workspace, kernels::Layout<1> kept, kernels::Layout<1> reduced) {
@@ -22287,13 +21387,8 @@ inline cudaError_t sum_i64(
       ::sum_i64, {256, 8192, count, true, 2048}, stream, n, count, x, out, workspace, kept,
       reduced);
 }
-
-inline cudaError_t sum_i64(
-    cudaStream_t stream, size_t n, size_t count, kernels::detail::Pointer<const std::int64_t> x,
-    kernels::detail::Pointer<std::int64_t> out, void* workspace, kernels::Layout<1> kept,
-    kernels::Layout<1> reduced) {
-  return launch::sum_i64(stream, n, count, x.address, out.address, workspace, kept, reduced);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 sum_i64(exact::sum_i64);
 
 inline cudaError_t sum_i8(
     cudaStream_t stream, size_t n, size_t count, const std::int8_t* x, std::int8_t* out,
@@ -22705,6 +21800,7 @@ inline cudaError_t upsample_nearest2d_i32(
       out);
 }
 
+namespace exact {
 inline cudaError_t upsample_nearest2d_i64(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
     const std::int64_t* x, std::int64_t* out) {
@@ -22712,13 +21808,8 @@ inline cudaError_t upsample_nearest2d_i64(
       ::upsample_nearest2d_i64, {256, 8192}, stream, n, height, width, out_height, out_width, x,
       out);
 }
-
-inline cudaError_t upsample_nearest2d_i64(
-    cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
-    kernels::detail::Pointer<const std::int64_t> x, kernels::detail::Pointer<std::int64_t> out) {
-  return launch::upsample_nearest2d_i64(
-      stream, n, height, width, out_height, out_width, x.address, out.address);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 upsample_nearest2d_i64(exact::upsample_nearest2d_i64);
 
 inline cudaError_t upsample_nearest2d_i8(
     cudaStream_t stream, size_t n, size_t height, size_t width, size_t out_height, size_t out_width,
@@ -22919,19 +22010,16 @@ inline cudaError_t where_i32_strided(
       out, layout);
 }
 
+namespace exact {
 inline cudaError_t where_i64(
     cudaStream_t stream, size_t n, const bool* condition, const std::int64_t* a,
     const std::int64_t* b, std::int64_t* out) {
   return kernels::detail::start(::where_i64, {256, 512}, stream, n, condition, a, b, out);
 }
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 where_i64(exact::where_i64);
 
-inline cudaError_t where_i64(
-    cudaStream_t stream, size_t n, const bool* condition,
-    kernels::detail::Pointer<const std::int64_t> a, kernels::detail::Pointer<const std::int64_t> b,
-    kernels::detail::Pointer<std::int64_t> out) {
-  return launch::where_i64(stream, n, condition, a.address, b.address, out.address);
-}
-
+namespace exact {
 inline cudaError_t where_i64_strided(
     cudaStream_t stream, size_t n, const bool* condition, const std::int64_t* a,
     const std::int64_t* b, std::int64_t* out, kernels::Layout<4> layout) {
@@ -22939,13 +22027,8 @@ inline cudaError_t where_i64_strided(
       ::where_i64_strided, kernels::detail::spread(256, 3072, 512, n), stream, n, condition, a, b,
       out, layout);
 }
-
-inline cudaError_t where_i64_strided(
-    cudaStream_t stream, size_t n, const bool* condition,
-    kernels::detail::Pointer<const std::int64_t> a, kernels::detail::Pointer<const std::int64_t> b,
-    kernels::detail::Pointer<std::int64_t> out, kernels::Layout<4> layout) {
-  return launch::where_i64_strided(stream, n, condition, a.address, b.address, out.address, layout);
-}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 where_i64_strided(exact::where_i64_strided);
 
 inline cudaError_t where_i8(
     cudaStream_t stream, size_t n, const bool* condition, const std::int8_t* a,

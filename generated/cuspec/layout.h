@@ -21,7 +21,7 @@ struct Layout {
     long long strides[Operands];  // in elements
   };
 
-  int rank;          // at least 1; a launcher refuses one of 0
+  int rank;          // at least 1; launchers refuse a negative one
   int vector_width;  // runs of this many elements are dense or broadcast, and keep their alignment
   int tile_axis;     // if not 0, a copy transposes: its input is dense along this axis
   int tile_width;    // as vector_width, for such a copy

@@ -51,7 +51,7 @@ long long at(const long long* values, int index) { return values[index]; }
 // sizes, and each operand's strides, have `rank` entries, the outermost first. Strides count
 // elements, and may be zero or negative. For an elementwise kernel the operands are its inputs and
 // then its output. Throws std::invalid_argument if more than max_rank axes remain after merging;
-// where exceptions are off, that gives a layout of rank 0 instead.
+// where exceptions are off, that gives a layout of rank -1 instead.
 template <class... Strides, class Sizes>
 Layout<sizeof...(Strides)> make_layout(int rank, Sizes sizes, Strides... strides) {
   constexpr int operands = sizeof...(Strides);
@@ -69,7 +69,8 @@ Layout<sizeof...(Strides)> make_layout(int rank, Sizes sizes, Strides... strides
 #if defined(__cpp_exceptions)
         throw std::invalid_argument("cuspec: too many axes");
 #else
-        return {};
+        layout.rank = -1;
+        return layout;
 #endif
       }
       auto& axis = layout.axes[layout.rank++];

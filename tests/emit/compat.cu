@@ -1,5 +1,6 @@
 // A hand-written user of the compatibility header.
 #include "cuspec/compat.cuh"
+#include "cuspec/f8e4m3.cuh"
 
 // Neighbouring 16-bit counters share a word, so an update of one must leave the other alone.
 extern "C" __global__ void count(size_t n, __half* a, __nv_bfloat16* b, double* c, double* found) {
@@ -40,4 +41,12 @@ extern "C" __global__ void extremes(size_t n, const float* a, const float* b, fl
   both_ways<__half2, __half>(a, b, out + 12);
   both_ways<__nv_bfloat16, __nv_bfloat16>(a, b, out + 16);
   both_ways<__nv_bfloat162, __nv_bfloat16>(a, b, out + 20);
+}
+
+// Each lane of a vector is cast as one value is.
+extern "C" __global__ void narrow(size_t, const __half2* x, __nv_fp8x2_e4m3* pairs, float4* back) {
+  if (threadIdx.x != 0) return;
+  pairs[0] = cuspec::cast<__nv_fp8x2_e4m3>(x[0]);
+  pairs[1] = cuspec::cast<__nv_fp8x2_e4m3, cuspec::Overflow::saturate>(x[0]);
+  *back = cuspec::cast<float4>(*reinterpret_cast<const __nv_fp8x4_e4m3*>(pairs));
 }

@@ -40,8 +40,8 @@ def run(backend, tmp_path_factory):
     return HandWritten(source, folder, backend, dict.fromkeys(BRACKETED, 2))
 
 
-def test_every_unary_op_but_one_is_promised_exact():
-    assert [name for name, x in INSTANCES.items() if x.promise.ulps] == ["gelu_f16"]
+def test_every_unary_op_is_promised_exact():
+    assert [name for name, x in INSTANCES.items() if x.promise.ulps] == []
 
 
 @pytest.mark.parametrize("name", BRACKETED)

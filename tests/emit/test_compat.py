@@ -25,7 +25,7 @@ TARGETS = [
     scope="module", params=TARGETS, ids=lambda options: f"{options.backend}-{options.arch}"
 )
 def run(request, tmp_path_factory):
-    kernels = {"count": 4, "extremes": 3}
+    kernels = {"count": 4, "extremes": 3, "narrow": 3}
     return HandWritten(HERE / "compat.cu", tmp_path_factory.mktemp("user"), request.param, kernels)
 
 
@@ -50,6 +50,12 @@ def test_min_and_max_pass_nan_on_and_order_the_zeros(run):
     out = run("extremes", 32, a, b, np.zeros(32 * 24, np.float32))[2].reshape(32, 6, 2, 2)
     for of_type in out.transpose(1, 2, 0, 3):
         assert_same(of_type.reshape(2, -1), np.array([low, high]))
+
+
+def test_a_cast_of_a_vector_follows_the_overflow_rule(run):
+    outputs = array([0] * 4, "f8e4m3"), array([0] * 4, "f32")
+    back = run("narrow", 1, array([1000, -3], "f16"), *outputs)[2]
+    assert_same(back, array([np.nan, -3, 448, -3], "f32"))
 
 
 @pytest.mark.toolkits

@@ -1,8 +1,7 @@
 import itertools
 
-from codegen.toolchain import toolkits
 from codegen.tree import manifest
-from tests.support import cuspec, shell
+from tests.support import cuspec, host_compiler, shell
 
 PROGRAM = """
 #include <cstdio>
@@ -32,13 +31,7 @@ int main() {
 def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
     cuspec("generate", "--ops", "neg,softmax,sum", "--dtypes", "f32")
     (project / "main.cpp").write_text(PROGRAM)
-    shell(
-        "g++",
-        "-std=c++17",
-        "-Igenerated",
-        *(f"-I{x}" for x in toolkits.host_includes(None)),
-        "main.cpp",
-    )
+    host_compiler("-Igenerated", "main.cpp")
     rules = {
         entry.op: entry.launch
         for entry in manifest.read(project / "generated").kernels
@@ -84,6 +77,47 @@ def test_a_product_gets_a_block_for_each_tile(project):
         f"void {x.name}({x.signature}) {{}}\n" for x in manifest.read(project / "generated").kernels
     )
     (project / "main.cpp").write_text(PRODUCTS + bodies)
-    includes = (f"-I{x}" for x in toolkits.host_includes(None))
-    shell("g++", "-std=c++17", "-Igenerated", *includes, "main.cpp")
+    host_compiler("-Igenerated", "main.cpp")
     assert shell("./a.out").splitlines() == ["60 256", "9 256", "8 128"]
+
+
+TWO_FOLDERS = """
+#include <cstdio>
+#include "a/cuspec/launch.h"
+#include "b/cuspec/launch.h"
+
+extern "C" cudaError_t cudaLaunchKernel(const void*, dim3, dim3, void** arguments, size_t, cudaStream_t) {
+  std::printf("%p ", *static_cast<void**>(arguments[5]));
+  return cudaSuccess;
+}
+
+int main() {
+  namespace launch = cuspec::launch;
+  const long long sizes[9] = {2, 2, 2, 2, 2, 2, 2, 2, 2};
+  const std::int64_t strides[9] = {};
+  const long long apart[9] = {1, 3, 9, 27, 81, 243, 729, 2187, 6561};
+  const auto too_deep = cuspec::a_kernels::make_layout(9, sizes, strides, apart);
+  if (launch::a_neg_f32_strided(0, 512, 0, 0, too_deep) != cudaErrorInvalidValue) return 1;
+  launch::a_gather_f32(0, 1, 1, 1, 1, 0, reinterpret_cast<long long*>(16), 0, 0);
+  launch::b_gather_f32(0, 1, 1, 1, 1, 0, reinterpret_cast<const std::int64_t*>(32), 0, 0);
+  launch::b_gather_f32(0, 1, 1, 1, 1, 0, 0, 0, 0);
+}
+"""
+
+
+def test_two_folders_in_one_file_with_no_exceptions_and_either_int64(project):
+    bodies = ""
+    for name in "ab":
+        options = ("--out", name, "--prefix", f"{name}_", "--dtypes", "f32,f16")
+        cuspec("generate", *options, "--ops", "neg,gather,conv1d,matmul")
+        for x in manifest.read(project / name).kernels:
+            own = x.signature.replace("cuspec::", f"cuspec::{name}_kernels::")
+            bodies += f"void {x.name}({own}) {{}}\n"
+    (project / "main.cpp").write_text(TWO_FOLDERS + bodies)
+    host_compiler("-fno-exceptions", "main.cpp")
+    assert shell("./a.out").split() == ["0x10", "0x20", "(nil)"]
+
+
+def test_the_header_says_that_one_launch_of_argsort_sorts_only_runs(project):
+    cuspec("generate", "--ops", "argsort", "--dtypes", "f32")
+    assert "a wider row is not yet sorted" in (project / "generated/cuspec/launch.h").read_text()

@@ -42,7 +42,7 @@ def launchers(folder):
     for text in Source.read(folder, "cuspec/launch.h").texts.values():
         for name, parameters in re.findall(r"^inline cudaError_t (\w+)\(([^)]*)\)", text, re.M):
             types = (x.rpartition(" ")[0] for x in _one_line(parameters).split(", "))
-            yield f"{name}({', '.join(types)})"
+            yield f"{name}({', '.join(types)})".replace("kernels::", "cuspec::")
 
 
 def _parameters(title, function):

@@ -10,7 +10,7 @@ import codegen
 from codegen.errors import MachineError
 from codegen.runtime.cuda import require_cupy
 from tests.strategies import broadcast_pair, views
-from tests.support import GENERATED, array, assert_same, bits, cuspec
+from tests.support import GENERATED, array, assert_same, bits, cuspec, write_spec
 
 X = array([1, -2, 3], "bf16")
 
@@ -83,6 +83,22 @@ def test_any_view_copies(k, x):
         (lambda k: k.cast(X, ml_dtypes.float8_e4m3), "float8_e4m3fn"),
         (lambda k: k.neg(np.zeros(1, np.complex64)), "unknown dtype 'complex64'"),
         (lambda k: k.fill((2, 3), value=1), "needs dtype="),
+        (lambda k: k.sum(X, dtype="f32"), "dtype=f32 does not apply .* how to read unsigned"),
+        (lambda k: k.neg(X, dtype="f8e4m3"), "does not apply"),
+        (lambda k: k.softmax(X, dtype="f32"), "does not apply"),
+        (lambda k: k.neg(np.ma.array([1.0, 2.0], mask=[0, 1])), "mask"),
+        (lambda k: k.sum(np.ma.array([1.0, 2.0], mask=[0, 1])), "mask"),
+        (
+            lambda k: k.neg(X, out=np.lib.stride_tricks.as_strided(X.copy(), (3,), (0,))),
+            "share memory",
+        ),
+        (lambda k: k.neg(X, out=[0, 0, 0]), "out must be an array"),
+        (lambda k: k.affine(X, mul=1e300), "mul=1e.300 does not fit f32"),
+        (lambda k: k.affine(X, mul=10**400), "mul=1.00e.400 does not fit f32"),
+        (lambda k: k.rms_norm(X, eps=1e300), "does not fit f32"),
+        (lambda k: k.mul(array([1], "u8"), 256), "does not fit u8"),
+        (lambda k: k.sum(X, outt=X), "sum: .*'outt'"),
+        (lambda k: k.neg(np.zeros(1, np.uint16)), "uint16"),
         (lambda k: k.gleu(X), "did you mean 'gelu'"),
     ],
 )
@@ -98,3 +114,32 @@ def test_a_machine_without_a_compiler_or_gpu_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
     require_cupy.cache_clear()
     assert "needs CuPy" in cuspec("verify", GENERATED, "--backend", "cuda", expect=3).err
+
+
+def test_a_python_number_takes_the_dtype_of_the_array(k):
+    assert_same(k.mul(X, 2.0), array([2, -4, 6], "bf16"))
+    assert_same(k.sub(10, array([1, 2], "u8")), array([9, 8], "u8"))
+    assert_same(k.where(np.array([True, False, True]), X, 0), array([1, 0, 3], "bf16"))
+
+
+def test_an_output_may_interleave_its_axes_if_no_elements_meet(k):
+    memory = np.zeros(8, np.float32)
+    out = np.lib.stride_tricks.as_strided(memory, (3, 2), (8, 12))
+    k.neg(np.ones((3, 2), np.float32), out=out)
+    assert memory.tolist() == [-1, 0, -1, -1, -1, -1, 0, -1]
+
+
+def test_rope_takes_f32_tables(k):
+    x, angle = array([1, 1], "bf16"), np.array([0.785])
+    cos, sin = (f(angle).astype(np.float32) for f in (np.cos, np.sin))
+    for rope in (k.rope, k.rope_interleaved):
+        assert rope(x, cos, sin)[0] == array(5.646e-4, "bf16")
+        assert rope(x, cos.astype(x.dtype), sin.astype(x.dtype))[0] == 0
+
+
+def test_a_loaded_folder_stays_as_it_was_loaded(project, backend):
+    source = "@elementwise(dtypes='f32')\ndef f(x, *, {}):\n    return x * mul + add"
+    cuspec("generate", "--specs", write_spec(source.format("mul, add")))
+    k = codegen.load("generated", backend)
+    cuspec("generate", "--specs", write_spec(source.format("add, mul")))
+    assert k.f(np.float32(2), mul=10, add=1) == 21

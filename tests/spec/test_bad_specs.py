@@ -21,6 +21,7 @@ def op(body, header="@elementwise", signature="f(x)"):
         (op("return exp(x)"), 4, "add: from codegen import exp"),
         (op("return c.sigmiod(x)"), 4, "did you mean 'sigmoid'?"),
         ("from codegen import sillu", 2, "did you mean 'silu'?"),
+        ("from codegen import mean", 2, "@reduction"),
         (op("return c.exp(x, x)"), 4, "exp: too many positional arguments"),
         (op("return c.where(x, 1, 2)"), 4, "needs a condition"),
         (op("return x + 'one'"), 4, "not str"),

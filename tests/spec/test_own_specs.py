@@ -1,11 +1,10 @@
 import json
-import re
 
 import numpy as np
 import pytest
 
 import codegen
-from tests.support import array, assert_same, contents, cuspec, edit, write_spec
+from tests.support import array, assert_same, contents, cuspec, edit, host_compiler, write_spec
 
 LANGUAGE = """
 @elementwise(dtypes=["f32", "bf16", "f8e4m3"])
@@ -126,28 +125,6 @@ def test_docstrings_and_banners_stay_comments(project):
     cuspec("compile")
 
 
-def test_a_formula_that_cancels_fails_and_the_report_says_where(project):
-    spec = write_spec(
-        "@elementwise(dtypes='bf16')\ndef naive(x):\n    grown = c.exp(x)\n    return grown - 1"
-    )
-    cuspec("generate", "--specs", spec)
-    assert "ops.py:5: sub cancels" in cuspec("verify", expect=1).out
-    edit(spec, "dtypes='bf16'", "dtypes='bf16', absolute=1e-6")
-    cuspec("verify")
-
-
-def test_a_formula_that_overflows_is_counted_and_the_report_says_where(project):
-    spec = write_spec(
-        "@elementwise(dtypes='bf16')\ndef naive(x):\n    grown = c.exp(x)\n    return c.log1p(grown)"
-    )
-    cuspec("generate", "--specs", spec)
-    kernel = json.loads(cuspec("verify", "--json").out)["kernels"][0]
-    assert kernel["excused"] > 100
-    assert re.match(r"ops.py:4: exp overflows f32, as at x = 89.0", kernel["notes"][0])
-    edit(spec, "dtypes='bf16'", "dtypes='bf16', strict=True")
-    assert "ops.py:4: exp overflows f32" in cuspec("verify", expect=1).out
-
-
 def test_an_own_reference_is_the_one_used(project):
     spec = write_spec(
         "@elementwise(dtypes='f16', reference=np.cbrt)\ndef cube_root(x):\n    return c.sign(x) * abs(x) ** (1 / 3)"
@@ -214,18 +191,28 @@ def test_own_reductions(project, backend):
     assert k.product(array([2, 3, -4], "i16")) == -24
 
 
-def test_a_wrong_identity_is_caught(project):
-    cuspec(
-        "generate",
-        "--specs",
-        write_spec(REDUCTIONS.replace("identity=1", "identity=3")),
-        "--ops",
-        "product",
-    )
-    cuspec("verify", expect=1)
-
-
 def test_an_own_op_keeps_a_name_that_a_built_in_tensor_op_has_too(project):
     file = write_spec("@elementwise(dtypes='f32')\ndef matmul(a, b):\n    return a * b\n")
     cuspec("generate", "--specs", "builtin", file, "--dtypes", "f32")
     assert codegen.load("generated").matmul(array([2], "f32"), array([3], "f32")).tolist() == [6]
+
+
+WOULD_NOT_BUILD = """
+@elementwise(dtypes="u8 u32")
+def signs(x):
+    return c.where((x >= 0) & (0 <= x) & ~(x < 0) & ~(0 > x), x, 1)
+
+@elementwise(dtypes="f32")
+def named(threadIdx, NamedF32, *, cudaStreamDefault, M_PIf):
+    blockDim = threadIdx * cudaStreamDefault
+    return blockDim * blockDim + NamedF32 * M_PIf
+"""
+
+
+def test_names_and_comparisons_that_trouble_a_compiler(project):
+    cuspec("generate", "--specs", write_spec(WOULD_NOT_BUILD))
+    cuspec("compile", "--toolkit", "13.0", "nvcc")
+    host_compiler("-fsyntax-only", "-xc++", "generated/cuspec/launch.h")
+    k = codegen.load("generated")
+    assert k.named(np.float32(1), NamedF32=np.float32(2), cudaStreamDefault=3, M_PIf=4) == 17
+    assert k.signs(array([0, 200], "u8")).tolist() == [0, 200]

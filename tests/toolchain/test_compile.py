@@ -127,6 +127,9 @@ def test_kept_binaries_are_refused_once_their_source_changes(folder):
     cuspec("compile", "--arch", "sm_80", "--emit", "ptx", "--keep", "kept")
     kept = Prebuilt.read(Path("kept"))
     assert ".target sm_80" in kept.binary_of(Source.read(folder, "unary_f32.cu")).read_text()
+    kept.binary_of(Source.read(folder, "binary_f32.cu")).write_text("cut short")
+    with pytest.raises(InputError, match="damaged"):
+        kept.binary_of(Source.read(folder, "binary_f32.cu"))
     edit(folder / "cuspec/pack.cuh", "Several", "Many")
     with pytest.raises(InputError, match="as it is now"):
         kept.binary_of(Source.read(folder, "unary_f32.cu"))

@@ -3,11 +3,15 @@ import json
 import os
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import codegen
+from codegen.tree.lock import locked
 from tests.support import contents, cuspec, edit, shell
 
 SMALL = ("--ops", "add,neg", "--dtypes", "f32")
@@ -175,3 +179,47 @@ def test_output_is_the_same_under_any_seed_locale_and_directory(project):
         }
         command = (sys.executable, "-m", "codegen", "check", "--config", project / "cuspec.toml")
         assert "up to date" in shell(*command, cwd=directory, env=env)
+
+
+def test_a_second_generate_waits_for_the_first(folder):
+    before = contents(folder)
+    with locked(folder):
+        second = subprocess.Popen([sys.executable, "-m", "codegen", "generate", *OTHER])
+        with pytest.raises(subprocess.TimeoutExpired):
+            second.wait(4)
+        assert contents(folder) == before
+    assert second.wait() == 0
+    cuspec("check", *OTHER)
+
+
+def each_value_replaced(record, by):
+    """Copies of a JSON value, in each of which one part is something else."""
+    yield by
+    if isinstance(record, dict | list):
+        for key in list(record)[-12:] if isinstance(record, dict) else range(len(record))[:2]:
+            for changed in each_value_replaced(record[key], by):
+                copy = record.copy()
+                copy[key] = changed
+                yield copy
+
+
+@pytest.mark.parametrize("nonsense", [0, [1], {"a": None}, None, -1.5])
+def test_a_manifest_with_any_value_damaged_gives_no_traceback(folder, nonsense):
+    refused = 0
+    for record in each_value_replaced(json.loads((folder / "manifest.json").read_text()), nonsense):
+        (folder / "manifest.json").write_text(json.dumps(record))
+        try:
+            assert codegen.load(folder).neg(np.float32(1)) == -1
+        except codegen.CuspecError:
+            refused += 1
+    assert refused > 25
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [('"specs": [', '"specs": [1,'), ('"elements_per_block": 1024', '"elements_per_block": 0')],
+)
+@pytest.mark.parametrize("command", ["verify", "compile"])
+def test_a_damaged_manifest_is_called_that(folder, command, old, new):
+    edit(folder / "manifest.json", old, new)
+    assert "it is damaged" in cuspec(command, expect=2).err

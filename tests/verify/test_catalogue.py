@@ -1,4 +1,4 @@
-"""Every elementwise kernel of 8 bits or fewer, and a fixed sample of the rest. `make verify` has all."""
+"""Every elementwise kernel of 8 bits or fewer, and some others of every op. `make verify` has all."""
 
 import zlib
 
@@ -12,7 +12,7 @@ from codegen.verify.runner import verify_kernels
 from tests.support import GENERATED
 
 FOLDER = Folder(GENERATED)
-SAMPLE_SIZE = 300
+SAMPLES_OF_AN_OP = 3
 
 
 def is_8_bit(entry):
@@ -21,11 +21,15 @@ def is_8_bit(entry):
     )
 
 
-OTHERS = sorted(
-    (x for x in FOLDER.manifest.kernels if not is_8_bit(x)),
-    key=lambda x: zlib.crc32(x.name.encode()),
-)
-CHOSEN = [*filter(is_8_bit, FOLDER.manifest.kernels), *OTHERS[:SAMPLE_SIZE]]
+def sample(op):
+    own = [x for x in FOLDER.manifest.kernels if x.op == op]
+    others = sorted((x for x in own if not is_8_bit(x)), key=lambda x: zlib.crc32(x.name.encode()))
+    one_of_each_pattern = {x.pattern: x for x in reversed(others)}.values()
+    return {*filter(is_8_bit, own), *others[:SAMPLES_OF_AN_OP], *one_of_each_pattern}
+
+
+OPS = {x.op for x in FOLDER.manifest.kernels}
+CHOSEN = sorted((x for op in OPS for x in sample(op)), key=lambda x: x.name)
 
 
 @pytest.mark.parametrize("file", sorted({entry.file for entry in CHOSEN}))

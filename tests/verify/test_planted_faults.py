@@ -113,6 +113,7 @@ TENSOR_FAULTS = {
 def test_a_fault_in_a_tensor_kernel_is_caught(project, fault):
     op, file, old, new = TENSOR_FAULTS[fault]
     cuspec("generate", "--ops", op, "--dtypes", "bf16")
+    cuspec("verify")
     edit(Path("generated", file), old, new)
     report = cuspec("verify", expect=1).out
     assert re.search(rf"{op}_bf16 +failed", report) and "does not compile" not in report
@@ -120,6 +121,7 @@ def test_a_fault_in_a_tensor_kernel_is_caught(project, fault):
 
 def test_without_an_error_flag_a_bad_index_traps(project):
     cuspec("generate", "--ops", "gather", "--dtypes", "f32")
+    cuspec("verify")
     edit("generated/indexing_f32.cu", "out, error);", "out, error ? nullptr : error);")
     assert "the kernel trapped" in cuspec("verify", expect=1).out
 

@@ -6,7 +6,13 @@ project(demo LANGUAGES CXX CUDA)
 set(KERNELS "" CACHE PATH "A folder that cuspec generated")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${KERNELS}/*.cu")
 
-add_library(kernels STATIC ${kernel_sources})
+add_library(kernels ${kernel_sources})  # shared with -DBUILD_SHARED_LIBS=ON
+if(BUILD_SHARED_LIBS)
+  # The library registers its kernels with the CUDA runtime in which the program launches them.
+  set_target_properties(kernels PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
+  target_link_directories(kernels PUBLIC ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
+  target_link_libraries(kernels PUBLIC cudart)
+endif()
 target_compile_features(kernels PUBLIC cxx_std_17 cuda_std_17)
 target_include_directories(kernels PUBLIC "${KERNELS}")
 target_include_directories(kernels SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})

@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 92084a099b1b967e955c8d75872971a9
+// Of all that this includes, so that any change rebuilds it: 0186e84468ef15cdefc5de6e157d8b0e

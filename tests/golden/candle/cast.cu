@@ -12,4 +12,4 @@
 #include "cuspec/cast/u32.cuh"
 #include "cuspec/cast/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 2d9243abe5f82ddf649a63366f004a6c
+// Of all that this includes, so that any change rebuilds it: f8f6feab6f59626030de2c00c016c38b

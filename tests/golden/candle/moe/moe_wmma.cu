@@ -41,4 +41,4 @@ extern "C" void moe_gemm_wmma(
         stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 443a5c529e6ca389bbb266546e24d115
+// Of all that this includes, so that any change rebuilds it: 71a2b625740cec139abcc78c9092d9e0

@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: cbe297c4ee214b50abcd27ccd3d360c5
+// Of all that this includes, so that any change rebuilds it: de1e0ae62927e5aea05cdc86e4e56976
