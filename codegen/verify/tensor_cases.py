@@ -113,6 +113,7 @@ def _norms(data: Data, factors: int) -> Iterator[Case]:
         yield Case((x,))
     tiny = data.dtype.layout.smallest_normal
     yield Case((data.normal(3, 64, scale=8 * tiny),), {"eps": 0.0})
+    yield Case((data.normal(20, 64, scale=tiny / 64),), {"eps": 1e-12})
     yield Case((data.normal(3, 256, mean=min(1e4, data.dtype.layout.largest / 2)),), {"eps": 0.25})
     yield Case((data.normal(2, 3, 32), *[None] * (factors - 1), shifted(data.normal(32))))
 

@@ -58,10 +58,12 @@ __device__ __forceinline__ Bounds rsqrt(float x) { return around(inverse_root(x)
 
 __device__ __forceinline__ Bounds exp2(float x) {
   const float half_way = approx::exp2_normal(x / 2);
-  return around(half_way * half_way, 8);
+  return around(half_way * half_way, 12);
 }
 
-__device__ __forceinline__ Bounds exp(float x) { return around(approx::exp(x), 6, x, exp_growth); }
+__device__ __forceinline__ Bounds exp(float x) {
+  return around(approx::exp(x), 12, x, exp_growth);
+}
 
 __device__ __forceinline__ Bounds expm1(float x) {
   const float series = x * polynomial(

@@ -141,3 +141,13 @@ def test_small_powers_stay_exact_at_the_logarithm_instructions_worst(project, er
     off = f"log2f(x) {error} * (x == 1 ? 0 : fmaxf(1, fminf(fabsf(log2f(x)), 20)))"
     edit("generated/cuspec/approx.cuh", "log2f(x)", off)
     cuspec("verify", "--kernels", "pow_f?e?m?", "-j1")
+
+
+@pytest.mark.parametrize("ulps", [-2, 2])
+def test_16_bits_stay_exact_at_the_exponential_instructions_worst(project, ulps):
+    ops = "exp,exp2,expm1,tanh,erf,sigmoid,silu,gelu,gelu_tanh,softplus"
+    cuspec("generate", "--ops", ops, "--dtypes", "f16,bf16")
+    off = f"y > 1e-37f && y < 1e38f && x != rintf(x) ? from_bits<float>(to_bits(y) + {ulps}) : y"
+    worst = f"const float y = ::exp2(double{{x}});\n  return {off};"
+    edit("generated/cuspec/approx.cuh", "return exp2f(x);", worst)
+    cuspec("verify", "--kernels", "!*_strided", "-j1")

@@ -158,6 +158,9 @@ struct Norm {
   __device__ __forceinline__ Real rescaling(State state) const {
     constexpr Real large = static_cast<Real>(sizeof(Real) == 4 ? 0x1p90 : 0x1p600);
     if (!(state.squares < math::infinity<Real>())) return 1 / large;
+    // A mean among the subnormals has lost bits, which a small eps would magnify.
+    const bool is_faint = state.squares == 0 && fabs(state.mean) < 1 / large;
+    if (Centered && sizeof(T) >= 4 && is_faint && eps >= 1 / large && eps < 1) return Real{0x1p60};
     return state.squares + eps < 1 / large && fabs(state.mean) < 1 ? large : Real{1};
   }
 
