@@ -91,16 +91,17 @@ def test_loops_prefetch_except_where_that_crashes_ptxas(toolkit, sm, prefetches)
     assert ("prefetch.global" in ptx) == prefetches
 
 
-HOST_COMPILER_TESTS = {
+TESTS_OF_THE_BUILD = {
     "#if defined(__GNUC__)",
     "#if defined(__GNUC__) && !defined(__CUDACC_RTC__)",
     "#if defined(__cpp_exceptions)",
+    "#if defined(__CUDACC_RDC__)",
 }
 
 
 def test_every_guard_in_the_output_comes_from_the_table():
     known = {guard(name) for name in FEATURES} | {guard_against(name) for name in DEFECTS}
-    known |= HOST_COMPILER_TESTS
+    known |= TESTS_OF_THE_BUILD
     found = {
         directive
         for path in GENERATED.rglob("*.*")
@@ -111,7 +112,7 @@ def test_every_guard_in_the_output_comes_from_the_table():
     assert found and {directive.strip() for directive in found} <= known
     for template in (ROOT / "codegen/emit/templates").iterdir():
         written = re.findall(r"#\s*(?:el)?if.*", template.read_text())
-        assert set(written) <= HOST_COMPILER_TESTS, template
+        assert set(written) <= TESTS_OF_THE_BUILD, template
 
 
 @pytest.mark.toolkits

@@ -108,9 +108,14 @@ struct Division {
     const unsigned int top = within / column_tiles / band * band;
     const unsigned int place = within - top * column_tiles, height = lesser(row_tiles - top, band);
     const size_t first_row = size_t{top + place % height} * Tile::rows;
-    // A 64-bit division is a call, which under -rdc=true makes ptxas serialize wgmma.
+#if defined(__CUDACC_RDC__)
+    // A 64-bit division is a call, which here would make ptxas serialize wgmma.
     const auto runs = static_cast<unsigned int>(divide_up(depth, 128));
     const size_t share = size_t{(runs + splits - 1) / splits} * 128;
+#else
+    // In 32 bits, this spills three times as much.
+    const size_t share = divide_up(divide_up(depth, 128), splits) * 128;
+#endif
     const size_t begin = lesser(job % splits * share, depth);
     return {tile / (row_tiles * column_tiles), first_row, size_t{place / height} * Tile::columns,
             begin, lesser(share, depth - begin),

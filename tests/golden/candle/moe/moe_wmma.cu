@@ -41,4 +41,4 @@ extern "C" void moe_gemm_wmma(
         stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 71a2b625740cec139abcc78c9092d9e0
+// Of all that this includes, so that any change rebuilds it: bee881870b9662727f7d9f6313e41f9d

@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: de1e0ae62927e5aea05cdc86e4e56976
+// Of all that this includes, so that any change rebuilds it: 141a97c9905cf1c30e547ab819488584
