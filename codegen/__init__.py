@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
 from codegen.errors import CuspecError
-from codegen.spec.declaration import Spec, elementwise
-from codegen.spec.loading import builtin_op
-from codegen.spec.reduction import reduction
-from codegen.spec.tracing import Value
+from codegen.language.declaration import Spec, elementwise
+from codegen.language.loading import builtin_op
+from codegen.language.reduction import reduction
+from codegen.language.tracing import Value
 
 if TYPE_CHECKING:
     from codegen.runtime.kernels import Kernels

@@ -10,8 +10,8 @@ from typing import Any
 from codegen import dtypes as formats
 from codegen.dtypes import DType
 from codegen.errors import InputError, Location, unknown
-from codegen.spec.declaration import OVERFLOW_RULES
-from codegen.spec.loading import BUILTIN_FOLDER
+from codegen.language.declaration import OVERFLOW_RULES
+from codegen.language.loading import BUILTIN_FOLDER
 from codegen.textfile import display, read_text
 
 FILE_NAME = "cuspec.toml"

@@ -2,8 +2,8 @@
 
 from codegen import Value, elementwise, expm1, maximum, where
 from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS
-from codegen.spec import primitives
-from codegen.spec.tracing import apply
+from codegen.language import primitives
+from codegen.language.tracing import apply
 
 
 @elementwise(dtypes=ALL_NUMBERS, strict=True)

@@ -2,8 +2,8 @@
 
 from codegen import Value, elementwise, maximum, minimum
 from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS, F32, F64
-from codegen.spec import primitives
-from codegen.spec.tracing import apply
+from codegen.language import primitives
+from codegen.language.tracing import apply
 
 
 @elementwise(dtypes=ALL_NUMBERS, ulps=dict.fromkeys(ALL_FLOATS, 1) | {F32: 2, F64: 2})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import ALL_INTEGERS, FLOATS_TO_FP8, Array
-from codegen.spec.tensor import Bound, tensor_op
+from codegen.language.tensor import Bound, tensor_op
 
 NUMBERS = FLOATS_TO_FP8 + ALL_INTEGERS
 Sizes = int | tuple[int, ...]  # one for every axis, or one each

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 
 from codegen.dtypes import MX_ELEMENTS, Array, DType
-from codegen.spec.tensor import tensor_op
+from codegen.language.tensor import tensor_op
 
 _WIDE = "f32 f16 bf16"
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.spec.tensor import product_op
+from codegen.language.tensor import product_op
 
 
 @product_op(dtypes="f16 bf16", targets="f8e4m3 f8e5m2")

@@ -4,7 +4,7 @@ from math import inf
 
 from codegen import Value, add, maximum, minimum, reduction
 from codegen.dtypes import ALL_INTEGERS, FLOATS_TO_FP8
-from codegen.spec.reduction import search
+from codegen.language.reduction import search
 
 NUMBERS = FLOATS_TO_FP8 + ALL_INTEGERS
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import FLOATS_TO_FP8, Array
-from codegen.spec.tensor import Bound, tensor_op
+from codegen.language.tensor import Bound, tensor_op
 
 
 def _below_peak(x: Array, axis: int) -> Any:

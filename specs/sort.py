@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import ALL, Array
-from codegen.spec.tensor import tensor_op
+from codegen.language.tensor import tensor_op
 
 
 @tensor_op(dtypes=ALL)

@@ -12,7 +12,7 @@ import numpy as np
 
 from codegen.cli.main import main
 from codegen.dtypes import BY_NAME
-from codegen.emit.kernel import Entry, Launch, Parameter, Role
+from codegen.kernel.record import Kernel, Launch, Parameter, Role
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
 from codegen.toolchain import toolkits
@@ -102,14 +102,14 @@ class HandWritten:
         shutil.copytree(headers / "cuspec", folder / "cuspec", dirs_exist_ok=True)
         shutil.copy(source, folder)
         pointer = Parameter("pointer", Role.WORKSPACE)
-        self.entries = {
-            name: Entry(
+        self.kernels = {
+            name: Kernel(
                 name, source.name, name, name, "", BY_NAME["u8"], None, False,
                 (Parameter("n", Role.COUNT), *[pointer] * pointers), Launch(128, 128),
             )
             for name, pointers in kernels.items()
         }  # fmt: skip
-        manifest = Manifest("native", "standard", (), {}, tuple(self.entries.values()))
+        manifest = Manifest("native", "standard", (), {}, tuple(self.kernels.values()))
         self.device = open_device(
             folder,
             manifest,
@@ -119,7 +119,7 @@ class HandWritten:
     def __call__(self, name, n, *arrays):
         """Gives back all the arrays, as the kernel left them."""
         regions = [Region(f"array {i}", data, writable=True) for i, data in enumerate(arrays)]
-        entry = self.entries[name]
+        kernel = self.kernels[name]
         return harness.run(
-            self.device, entry, (entry.launch.grid(n), 1, 1), (128, 1, 1), [n, *regions]
+            self.device, kernel, (kernel.launch.grid(n), 1, 1), (128, 1, 1), [n, *regions]
         )

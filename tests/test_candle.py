@@ -18,7 +18,7 @@ from codegen.verify.candle.running import View, run
 from tests.support import ROOT, array, contents, cuspec, edit, shell
 
 GOLDEN = ROOT / "tests/golden/candle"
-ENTRIES = {entry.name: entry for entry in manifest.read(GOLDEN).kernels}
+ENTRIES = {kernel.name: kernel for kernel in manifest.read(GOLDEN).kernels}
 MODULES = ["affine", "binary", "cast", "conv", "fill", "indexing", "reduce", "sort", "ternary", "unary"]  # fmt: skip
 NAN = np.nan
 
@@ -71,7 +71,7 @@ def test_a_change_to_any_included_file_changes_the_module(project):
 
 def test_dtypes_narrow_and_widen_the_set(project):
     cuspec("generate", "--target", "candle", "--dtypes", "f32,i8,f8e4m3")
-    names = {entry.name for entry in manifest.read(Path("generated")).kernels}
+    names = {kernel.name for kernel in manifest.read(Path("generated")).kernels}
     assert {"badd_i8", "eq_i8", "cast_f32_i8", "is_u32_i8", "copy2d_u8"} <= names
     assert not any("bf16" in name for name in names)
     assert "0 failed" in cuspec("verify", "--kernels", "bmul_i8,cast_f32_i8,asort_asc_i8").out
@@ -100,7 +100,7 @@ def test_one_dtype_of_each_kernel_on_the_cpu(module):
         (x for x in ENTRIES.values() if x.file == f"{module}.cu"),
         key=lambda x: zlib.crc32(x.name.encode()),
     )
-    names = {entry.op: entry.name for entry in own}.values()
+    names = {kernel.op: kernel.name for kernel in own}.values()
     report = cuspec("verify", GOLDEN, "-j", 1, "--kernels", ",".join(names)).out
     assert f"{len(names)} passed" in report
 

@@ -7,8 +7,8 @@ import pytest
 
 from codegen import dtypes
 from codegen.capabilities import DEFECTS, FEATURES, KNOWN_SM, Arch, guard, guard_against
-from codegen.emit.text import camel_case
 from codegen.errors import CompileError
+from codegen.kernel.names import camel_case
 from codegen.toolchain import matrix, toolkits
 from codegen.toolchain.compiler import Build, compile_source
 from codegen.toolchain.sources import Source

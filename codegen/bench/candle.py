@@ -14,8 +14,8 @@ from codegen.bench.results import OURS, Benchmark, Timing
 from codegen.bench.timing import copy_ceiling, replayed_seconds
 from codegen.bench.workload import random_tensor, restrided, stored_bytes, wrap
 from codegen.dtypes import BY_NAME, DType
-from codegen.emit.kernel import Entry, Role
 from codegen.errors import InputError
+from codegen.kernel.record import Kernel, Role
 from codegen.runtime.backends import open_device
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.device import DeviceOptions, PackedArguments
@@ -36,71 +36,71 @@ def _below(limit: int, dtype: DType, shape: Shape) -> Tensor:
     return wrap(random_tensor(BY_NAME["u8"], shape).array.astype(dtype.unsigned) % limit, dtype)
 
 
-def _elementwise(entry: Entry, count: int) -> Calls:
+def _elementwise(kernel: Kernel, count: int) -> Calls:
     width = min(4096, count // 8)
     shape = (count // width, width)
-    scalars = {x.name: 2 for x in entry.with_role(Role.SCALAR)}
+    scalars = {x.name: 2 for x in kernel.with_role(Role.SCALAR)}
     arrays: dict[str, Any] = {
         x.name: _below(2, x.dtype, shape)
         if x.name == "condition"
         else random_tensor(x.dtype, shape, i)
-        for i, x in enumerate(entry.with_role(Role.INPUT))
+        for i, x in enumerate(kernel.with_role(Role.INPUT))
         if x.dtype
     }
-    if entry.op == "copy2d":
-        yield "", launches.copy2d(arrays["x"], random_tensor(entry.dtype, shape))
+    if kernel.op == "copy2d":
+        yield "", launches.copy2d(arrays["x"], random_tensor(kernel.dtype, shape))
         return
-    yield "", launches.elementwise(arrays or {"out": random_tensor(entry.dtype, shape)}, **scalars)
-    if entry.op == "badd":
+    yield "", launches.elementwise(arrays or {"out": random_tensor(kernel.dtype, shape)}, **scalars)
+    if kernel.op == "badd":
         yield (
             "bias row",
             launches.elementwise({**arrays, "b": restrided(arrays["b"], shape, (0, 1))}),
         )
-    if entry.op == "ucopy":
+    if kernel.op == "ucopy":
         yield (
             "transposed",
             launches.elementwise({"x": restrided(arrays["x"], shape[::-1], (1, width))}),
         )
 
 
-def _along_rows(entry: Entry, count: int) -> Calls:
-    for width in (8,) if entry.op.endswith("small") else (128, 4096):
-        x, row = (random_tensor(entry.dtype, y) for y in ((count // width, width), (width,)))
-        if entry.file == "sort.cu":
+def _along_rows(kernel: Kernel, count: int) -> Calls:
+    for width in (8,) if kernel.op.endswith("small") else (128, 4096):
+        x, row = (random_tensor(kernel.dtype, y) for y in ((count // width, width), (width,)))
+        if kernel.file == "sort.cu":
             call = launches.sort(x)
-        elif entry.op.startswith("fast"):
+        elif kernel.op.startswith("fast"):
             call = (launches.short_reduction if width == 8 else launches.reduction)(x, [1])
         else:
             call = (
                 launches.softmax(x)
-                if entry.op == "softmax"
+                if kernel.op == "softmax"
                 else launches.norm(x, 1e-5, weight=row, bias=row)
             )
         yield f"{width} columns", call
 
 
-def _indexing(entry: Entry, count: int) -> Calls:
-    index = next(x.dtype for x in entry.parameters if x.name == "indices" and x.dtype)
+def _indexing(kernel: Kernel, count: int) -> Calls:
+    index = next(x.dtype for x in kernel.parameters if x.name == "indices" and x.dtype)
     inner = min(1024, count // 64)
     shape = (count // 64 // inner, 64, inner)
     x, indices = (
-        random_tensor(entry.dtype, shape),
-        _below(64, index, (64,) if entry.op in ("is", "ia") else shape),
+        random_tensor(kernel.dtype, shape),
+        _below(64, index, (64,) if kernel.op in ("is", "ia") else shape),
     )
-    reads = entry.op in ("is", "gather")
+    reads = kernel.op in ("is", "gather")
     yield (
         "",
         launches.read(x, indices)
         if reads
-        else launches.write(x, indices, random_tensor(entry.dtype, shape, 1)),
+        else launches.write(x, indices, random_tensor(kernel.dtype, shape, 1)),
     )
 
 
-def _image(entry: Entry, count: int) -> Calls:
-    op, side = entry.op, 64 if count >= _BRIEF else 16
+def _image(kernel: Kernel, count: int) -> Calls:
+    op, side = kernel.op, 64 if count >= _BRIEF else 16
 
     def data(*shape: int) -> Tensor:
-        return random_tensor(entry.dtype, tuple(max(1, size) for size in shape))
+        return random_tensor(kernel.dtype, tuple(max(1, size) for size in shape))
 
     sizes, taps = ((side * side,), (3,)) if op.endswith("1d") else ((side, side), (3, 3))
     batch, steps = count // side**2 // 4, {"stride": 1, "padding": 1, "dilation": 1}
@@ -121,11 +121,11 @@ def _image(entry: Entry, count: int) -> Calls:
         yield "", launches.upsample(data(batch, 4, side // 2, side // 2), sizes)
 
 
-def _calls(entry: Entry, count: int) -> Calls:
-    if entry.file == "conv.cu" or entry.op.startswith("rope"):
-        return _image(entry, count)
+def _calls(kernel: Kernel, count: int) -> Calls:
+    if kernel.file == "conv.cu" or kernel.op.startswith("rope"):
+        return _image(kernel, count)
     by_file = {"reduce.cu": _along_rows, "sort.cu": _along_rows, "indexing.cu": _indexing}
-    return by_file.get(entry.file, _elementwise)(entry, count)
+    return by_file.get(kernel.file, _elementwise)(kernel, count)
 
 
 @functools.cache
@@ -138,16 +138,16 @@ def _module(folder: Path, stem: str) -> Any:
     raise InputError(f"'{display(folder)}' has no {stem}.ptx")
 
 
-def _upstream(folder: Path, entry: Entry) -> Any:
+def _upstream(folder: Path, kernel: Kernel) -> Any:
     """None if it lacks the kernel, even under the ways in which it misspells fp8."""
-    module = _module(folder, entry.file.removesuffix(".cu"))
+    module = _module(folder, kernel.file.removesuffix(".cu"))
     for spelling in ("f8e4m3", "f8_e4m3", "fp8_e4m3"):
         with contextlib.suppress(RuntimeError):
-            return module.get_function(entry.name.replace("f8e4m3", spelling))
+            return module.get_function(kernel.name.replace("f8e4m3", spelling))
     return None
 
 
-def _time(device: Any, entry: Entry, call: Call, theirs: Any, repeats: int) -> Timing:
+def _time(device: Any, kernel: Kernel, call: Call, theirs: Any, repeats: int) -> Timing:
     cupy, placed = require_cupy(), []
 
     def place(value: Tensor | list[int]) -> Tensor:
@@ -157,14 +157,14 @@ def _time(device: Any, entry: Entry, call: Call, theirs: Any, repeats: int) -> T
         return value
 
     out = call.values.get("out") or wrap(
-        cupy.empty(call.out_shape, entry.output.unsigned), entry.output
+        cupy.empty(call.out_shape, kernel.output.unsigned), kernel.output
     )
-    arguments, grid = arguments_of(entry, call, out, place), (call.grid, 1, 1)
+    arguments, grid = arguments_of(kernel, call, out, place), (call.grid, 1, 1)
     packed = PackedArguments(arguments)
-    timing = Timing(entry.name, bytes=sum(map(stored_bytes, (out, *placed))))
+    timing = Timing(kernel.name, bytes=sum(map(stored_bytes, (out, *placed))))
 
     def ours(stream: int) -> None:
-        device.launch(entry, grid, call.block, arguments, stream, call.shared_bytes)
+        device.launch(kernel, grid, call.block, arguments, stream, call.shared_bytes)
 
     def upstream(stream: int) -> None:
         shape, parameters = (*grid, *call.block), ctypes.addressof(packed.pointers)
@@ -179,7 +179,7 @@ def _time(device: Any, entry: Entry, call: Call, theirs: Any, repeats: int) -> T
 
 def run(
     folder: Folder,
-    entries: Sequence[Entry],
+    kernels: Sequence[Kernel],
     options: DeviceOptions,
     count: int,
     against: Path | None,
@@ -188,10 +188,10 @@ def run(
     if count < 4096:
         raise InputError("the candle target needs --elements of at least 4096")
     device, timings = open_device(folder.path, folder.manifest, options), []
-    for entry in entries:
-        theirs = against and _upstream(against, entry)
-        for case, call in _calls(entry, count):
-            timings.append(_time(device, entry, call, theirs, 100 if count < _BRIEF else 1))
+    for kernel in kernels:
+        theirs = against and _upstream(against, kernel)
+        for case, call in _calls(kernel, count):
+            timings.append(_time(device, kernel, call, theirs, 100 if count < _BRIEF else 1))
             timings[-1].case = case
         advance(1)
     return Benchmark(device.description, None, count, copy_ceiling(), timings)

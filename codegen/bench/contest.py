@@ -17,13 +17,13 @@ from codegen.bench.timing import (
     replayed_torch_seconds,
 )
 from codegen.bench.workload import Peer, RecordingOp, Workload, as_torch, stored_bytes
-from codegen.emit.kernel import Entry
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
+from codegen.language.kinds import AnyInstance
+from codegen.language.tensor import TensorInstance
 from codegen.runtime.backends import open_device
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.device import DeviceOptions
-from codegen.spec.instance import Instance
-from codegen.spec.kinds import AnyInstance
-from codegen.spec.tensor import TensorInstance
 from codegen.tree.folder import Folder
 
 _BRIEF = 1 << 24  # elements; with fewer, a launch may take less time than Python needs to make it
@@ -45,15 +45,15 @@ def import_torch(peers: Sequence[str]) -> Any:
         return None
 
 
-def workloads(entry: Entry, instance: AnyInstance, count: int) -> Iterator[Workload]:
-    if isinstance(instance, TensorInstance) and entry.tile:
-        return products.workloads(entry, instance)
-    if isinstance(instance, TensorInstance) and entry.target:
-        return mx.workloads(entry, instance, count)
+def workloads(kernel: Kernel, instance: AnyInstance, count: int) -> Iterator[Workload]:
+    if isinstance(instance, TensorInstance) and kernel.tile:
+        return products.workloads(kernel, instance)
+    if isinstance(instance, TensorInstance) and kernel.target:
+        return mx.workloads(kernel, instance, count)
     if not isinstance(instance, Instance):
-        return tensor.workloads(entry, instance, count)
-    make = elementwise.strided if entry.pattern == "strided" else elementwise.contiguous
-    return make(entry, instance, count)
+        return tensor.workloads(kernel, instance, count)
+    make = elementwise.strided if kernel.pattern == "strided" else elementwise.contiguous
+    return make(kernel, instance, count)
 
 
 def _first_line(error: Exception) -> str:
@@ -76,34 +76,34 @@ class Contest:
         self._setting = setting
         self._device = open_device(folder.path, folder.manifest, setting.options)
         self._torch = import_torch(setting.peers)
-        by_name = {entry.name: entry for entry in folder.manifest.kernels}
-        self._entries = [by_name[name] for name in names]
+        by_name = {kernel.name: kernel for kernel in folder.manifest.kernels}
+        self._kernels = [by_name[name] for name in names]
         self._compiled: dict[tuple[str, str], Peer | Exception] = {}
         self._is_timing = False
 
     def compile(self) -> None:
-        for entry in self._entries:
-            self._device.prepare(entry.file)
+        for kernel in self._kernels:
+            self._device.prepare(kernel.file)
             if self._torch and "compile" in self._setting.peers:
                 with suppress(LookupError):
-                    for work in self._workloads(entry):
-                        self._compile_peer(entry, work)
+                    for work in self._workloads(kernel):
+                        self._compile_peer(kernel, work)
                 self._release_memory()
         gc.collect()  # tracing leaves cycles that hold arrays
         self._release_memory()
 
     def timings(self) -> Iterator[Timing]:
         self._is_timing = True
-        for entry in self._entries:
+        for kernel in self._kernels:
             try:
-                found = self._workloads(entry)
+                found = self._workloads(kernel)
             except LookupError as error:
-                yield Timing(entry.name, problem=f"not timed: {error}")
+                yield Timing(kernel.name, problem=f"not timed: {error}")
             else:
-                yield from (self._time(entry, work) for work in found)
+                yield from (self._time(kernel, work) for work in found)
 
-    def _workloads(self, entry: Entry) -> Iterator[Workload]:
-        return workloads(entry, self._setting.folder.instance_of(entry), self._setting.elements)
+    def _workloads(self, kernel: Kernel) -> Iterator[Workload]:
+        return workloads(kernel, self._setting.folder.instance_of(kernel), self._setting.elements)
 
     def _release_memory(self) -> None:
         require_cupy().get_default_memory_pool().free_all_blocks()
@@ -125,21 +125,21 @@ class Contest:
 
         return run
 
-    def _compile_peer(self, entry: Entry, work: Workload) -> None:
+    def _compile_peer(self, kernel: Kernel, work: Workload) -> None:
         function, arguments = self._peer(work)
         if function is None or work.turns:  # for a product it would call cuBLAS, as eager does
             return
         config = self._torch._dynamo.config  # or it would soon stop specializing the shared lambdas
         config.recompile_limit = config.accumulated_recompile_limit = 1 << 20
         call = self._torch.compile(function, backend=self._inductor, dynamic=False, fullgraph=True)
-        self._compiled[entry.name, work.case] = call
+        self._compiled[kernel.name, work.case] = call
         logging.disable(logging.CRITICAL)  # it logs pages for each op that it cannot compile
         try:
             call(*arguments)
         except _NotYetError:
             pass
         except Exception as error:  # PyTorch has no one error for an op that it lacks
-            self._compiled[entry.name, work.case] = RuntimeError(_first_line(error))
+            self._compiled[kernel.name, work.case] = RuntimeError(_first_line(error))
         finally:
             logging.disable(logging.NOTSET)
 
@@ -153,20 +153,20 @@ class Contest:
             return replayed_torch_seconds(self._torch, launch, _REPLAYS)
         return replayed_seconds(launch, _REPLAYS)
 
-    def _time(self, entry: Entry, work: Workload) -> Timing:
+    def _time(self, kernel: Kernel, work: Workload) -> Timing:
         folder = self._setting.folder
-        kernels = [entry] if entry.is_elementwise else folder.siblings(entry)
-        op = RecordingOp(entry.op, kernels, folder.manifest, self._device)
+        kernels = [kernel] if kernel.is_elementwise else folder.siblings(kernel)
+        op = RecordingOp(kernel.op, kernels, folder.manifest, self._device)
         result = work.call(op)
         outputs = result if isinstance(result, tuple) else (result,)
         read = work.bytes_read or sum(map(stored_bytes, work.inputs))
-        timing = Timing(entry.name, work.case, read + sum(map(stored_bytes, outputs)))
+        timing = Timing(kernel.name, work.case, read + sum(map(stored_bytes, outputs)))
         if not work.is_right(result):
             timing.problem = "not timed: its results are wrong; run `cuspec verify`"
             return timing
         timing.seconds[OURS] = self._seconds(work, op.replay)
         eager, arguments = self._peer(work) if self._torch else (None, [])
-        forms = {"eager": eager, "compile": self._compiled.pop((entry.name, work.case), None)}
+        forms = {"eager": eager, "compile": self._compiled.pop((kernel.name, work.case), None)}
         for peer in self._setting.peers:
             try:
                 if isinstance(form := forms[peer], Exception):

@@ -8,10 +8,10 @@ import numpy as np
 
 from codegen.bench import peers
 from codegen.bench.workload import Workload, elements_at, random_tensor, restrided
-from codegen.emit.kernel import Entry
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
 from codegen.runtime.call import Op
 from codegen.runtime.tensors import Tensor
-from codegen.spec.instance import Instance
 from codegen.verify import inputs, reference
 from codegen.verify.rounding import as_float64, round_to
 from codegen.verify.strided import call_instance
@@ -22,13 +22,13 @@ _COLUMNS = 4096
 
 
 def _workload(
-    case: str, entry: Entry, instance: Instance, tensors: list[Tensor], shape: tuple[int, ...]
+    case: str, kernel: Kernel, instance: Instance, tensors: list[Tensor], shape: tuple[int, ...]
 ) -> Workload:
     scalars = inputs.scalars_for(instance)[1 if instance.target and instance.spec.scalars else 0]
 
     def call(op: Op) -> Tensor:
         out = op.open_library([], None).empty(shape, instance.output)
-        call_instance(op, entry, instance, tensors, scalars, out)
+        call_instance(op, kernel, instance, tensors, scalars, out)
         return out
 
     def is_right(out: Tensor) -> bool:
@@ -60,24 +60,24 @@ def _input(instance: Instance, position: int, *shape: int) -> Tensor:
     return random_tensor(instance.input_dtypes[position], shape, position, positive)
 
 
-def contiguous(entry: Entry, instance: Instance, count: int) -> Iterator[Workload]:
+def contiguous(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
     tensors = [_input(instance, i, count) for i in range(len(instance.input_dtypes))]
-    yield _workload("", entry, instance, tensors, (count,))
+    yield _workload("", kernel, instance, tensors, (count,))
 
 
-def strided(entry: Entry, instance: Instance, count: int) -> Iterator[Workload]:
+def strided(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
     arity, columns = len(instance.input_dtypes), min(_COLUMNS, max(1, count // 16))
     shape = (max(2, count // columns), columns)
     if arity > 1:
         bias = restrided(_input(instance, arity - 1, columns), shape, (0, 1))
         dense = [_input(instance, i, *shape) for i in range(arity - 1)]
-        yield _workload("last input a row", entry, instance, [*dense, bias], shape)
-    elif entry.op == "copy":
+        yield _workload("last input a row", kernel, instance, [*dense, bias], shape)
+    elif kernel.op == "copy":
         side = math.isqrt(count)
         transposed = restrided(_input(instance, 0, side, side), (side, side), (1, side))
-        yield _workload("transposed", entry, instance, [transposed], (side, side))
+        yield _workload("transposed", kernel, instance, [transposed], (side, side))
     else:
         pitch = columns + 128
         padded = [_input(instance, i, shape[0], pitch) for i in range(arity)]
         views = [restrided(tensor, shape, (pitch, 1)) for tensor in padded]
-        yield _workload("padded rows", entry, instance, views, shape)
+        yield _workload("padded rows", kernel, instance, views, shape)

@@ -7,12 +7,12 @@ import numpy as np
 
 from codegen.bench.workload import Peer, Workload, part_of, random_tensor, wrap
 from codegen.dtypes import BY_NAME, DType
-from codegen.emit.kernel import Entry
 from codegen.emit.loops import mx_block
+from codegen.kernel.record import Kernel
+from codegen.language.tensor import TensorInstance
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.functions import function_for
 from codegen.runtime.tensors import Shape, Tensor
-from codegen.spec.tensor import TensorInstance
 from codegen.verify.tensor_reference import expect
 
 _WIDTH = 4096
@@ -46,11 +46,11 @@ def _peer(torch: Any, code: DType, wide: DType, is_quantizing: bool) -> Peer | N
     return quantize if is_quantizing else dequantize
 
 
-def workloads(entry: Entry, instance: TensorInstance, count: int) -> Iterator[Workload]:
-    target, rows = entry.target, max(1, count // _WIDTH)
+def workloads(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
+    target, rows = kernel.target, max(1, count // _WIDTH)
     assert target
-    is_quantizing = entry.pattern == "mx_quantize"
-    code, wide = (target, entry.dtype) if is_quantizing else (entry.dtype, target)
+    is_quantizing = kernel.pattern == "mx_quantize"
+    code, wide = (target, kernel.dtype) if is_quantizing else (kernel.dtype, target)
     if is_quantizing:
         inputs = [random_tensor(wide, (rows, _WIDTH))]
     else:
@@ -65,7 +65,7 @@ def workloads(entry: Entry, instance: TensorInstance, count: int) -> Iterator[Wo
     yield Workload(
         "",
         inputs,
-        lambda op: function_for(entry)(op, *inputs, target),
+        lambda op: function_for(kernel)(op, *inputs, target),
         is_right,
         lambda torch: _peer(torch, code, wide, is_quantizing),
     )

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from codegen.spec.expression import Constant, Operand
-from codegen.spec.instance import Instance
-from codegen.spec.loading import builtin_op
+from codegen.language.expression import Constant, Operand
+from codegen.language.instance import Instance
+from codegen.language.loading import builtin_op
 
 
 def _function(torch: Any, name: str) -> Any:

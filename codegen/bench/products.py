@@ -8,12 +8,12 @@ import numpy as np
 from codegen.bench.mx import random_scales
 from codegen.bench.workload import Peer, Workload, as_torch, part_of, random_tensor, restrided, wrap
 from codegen.dtypes import BY_NAME, Array, DType
-from codegen.emit.kernel import Entry
 from codegen.emit.loops import mx_block
+from codegen.kernel.record import Kernel
+from codegen.language.tensor import TensorInstance
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.functions import function_for
 from codegen.runtime.tensors import Tensor
-from codegen.spec.tensor import TensorInstance
 from codegen.verify.tensor_reference import expect
 
 _BF16 = BY_NAME["bf16"]
@@ -59,34 +59,34 @@ def _cublas(a: Tensor, b: Tensor, dtype: DType, turns: int) -> Callable[[Any], P
 
 
 def _workload(
-    entry: Entry,
+    kernel: Kernel,
     case: str,
     calls: Sequence[Sequence[Tensor]],
     is_right: Callable[[Tensor], bool],
     peer: Callable[[Any], Peer | None],
 ) -> Workload:
     def call(op: Any) -> Tensor:
-        outputs: list[Tensor] = [function_for(entry)(op, *inputs) for inputs in calls]
+        outputs: list[Tensor] = [function_for(kernel)(op, *inputs) for inputs in calls]
         return outputs[0]
 
     return Workload(case, calls[0], call, is_right, peer, turns=len(calls))
 
 
-def _mx_linears(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
-    assert entry.tile and entry.target
+def _mx_linears(kernel: Kernel, instance: TensorInstance) -> Iterator[Workload]:
+    assert kernel.tile and kernel.target
     for columns, depth in ((16384, 16384), (14336, 4096)):
         weights = [
             (
-                random_tensor(entry.target, (columns, depth), 1),
+                random_tensor(kernel.target, (columns, depth), 1),
                 random_scales((columns, depth // mx_block)),
             )
             for _ in range(_turns(columns * depth))
         ]
-        for rows in _ROWS_BY_TILE[entry.tile.rows]:
-            x = random_tensor(entry.dtype, (rows, depth))
+        for rows in _ROWS_BY_TILE[kernel.tile.rows]:
+            x = random_tensor(kernel.dtype, (rows, depth))
             calls = [(x, *pair) for pair in weights]
             yield _workload(
-                entry,
+                kernel,
                 f"{rows} x {columns} x {depth}",
                 calls,
                 _checker(instance, *(part_of(tensor, _SAMPLE) for tensor in calls[0])),
@@ -94,26 +94,26 @@ def _mx_linears(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
             )
 
 
-def _matmuls(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+def _matmuls(kernel: Kernel, instance: TensorInstance) -> Iterator[Workload]:
     for batch, rows, columns, depth, is_transposed in (
         (1, 4096, 4096, 4096, False),
         (1, 4096, 4096, 4096, True),
         (64, 1024, 1024, 128, True),
         (1, 16, 14336, 4096, True),
     ):
-        a = random_tensor(entry.dtype, (batch, rows, depth))
+        a = random_tensor(kernel.dtype, (batch, rows, depth))
         shape = (batch, columns, depth) if is_transposed else (batch, depth, columns)
-        turns = _turns(batch * columns * depth * entry.dtype.size) if rows < 128 else 1
-        stored = [random_tensor(entry.dtype, shape, 1) for _ in range(turns)]
+        turns = _turns(batch * columns * depth * kernel.dtype.size) if rows < 128 else 1
+        stored = [random_tensor(kernel.dtype, shape, 1) for _ in range(turns)]
         last = part_of(stored[0], -1)
         sample = (last.T if is_transposed else last)[:, _SAMPLE]
         calls = [(a, _transposed(b) if is_transposed else b) for b in stored]
         yield _workload(
-            entry,
+            kernel,
             f"{batch} of {rows} x {columns} x {depth}" + ", b transposed" * is_transposed,
             calls,
             _checker(instance, part_of(a, (-1, _SAMPLE)), sample),
-            _cublas(*calls[0], _peer_dtype(entry.dtype), turns),
+            _cublas(*calls[0], _peer_dtype(kernel.dtype), turns),
         )
 
 
@@ -128,7 +128,7 @@ def _one_call_an_expert(x: Tensor, weights: Tensor, offsets: Array) -> Callable[
     return peer
 
 
-def _grouped_matmuls(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+def _grouped_matmuls(kernel: Kernel, instance: TensorInstance) -> Iterator[Workload]:
     for experts, rows, columns, depth in (
         (8, 8192, 14336, 4096),
         (128, 32768, 768, 2048),
@@ -136,12 +136,12 @@ def _grouped_matmuls(entry: Entry, instance: TensorInstance) -> Iterator[Workloa
     ):
         counts = np.random.default_rng(0).multinomial(rows, [1 / experts] * experts)
         offsets = np.cumsum([0, *counts])
-        x = random_tensor(entry.dtype, (rows, depth))
-        stored = random_tensor(entry.dtype, (experts, columns, depth), 1)
+        x = random_tensor(kernel.dtype, (rows, depth))
+        stored = random_tensor(kernel.dtype, (experts, columns, depth), 1)
         starts = wrap(require_cupy().asarray(offsets.astype("uint64")), BY_NAME["i64"])
         sample = (part_of(x, _SAMPLE), part_of(stored, (-1, _SAMPLE)).T[None], np.array([0, 3]))
         yield _workload(
-            entry,
+            kernel,
             f"{experts} experts, {rows} x {columns} x {depth}",
             [(x, _transposed(stored), starts)],
             _checker(instance, *sample),
@@ -149,6 +149,6 @@ def _grouped_matmuls(entry: Entry, instance: TensorInstance) -> Iterator[Workloa
         )
 
 
-def workloads(entry: Entry, instance: TensorInstance) -> Iterator[Workload]:
+def workloads(kernel: Kernel, instance: TensorInstance) -> Iterator[Workload]:
     make = {"mx_linear": _mx_linears, "matmul": _matmuls, "grouped_matmul": _grouped_matmuls}
-    return make[entry.pattern](entry, instance)
+    return make[kernel.pattern](kernel, instance)

@@ -14,7 +14,7 @@ from dataclasses import replace
 from codegen.bench.contest import Contest, Setting, import_torch
 from codegen.bench.results import Benchmark, Timing
 from codegen.bench.timing import copy_ceiling
-from codegen.emit.kernel import Entry
+from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
 from codegen.tree.folder import Folder
 
@@ -54,14 +54,14 @@ def _in_turns(setting: Setting, names: Sequence[str], jobs: int) -> Iterator[Tim
 
 
 def run(
-    setting: Setting, entries: Sequence[Entry], jobs: int, advance: Callable[[int], None]
+    setting: Setting, kernels: Sequence[Kernel], jobs: int, advance: Callable[[int], None]
 ) -> Benchmark:
     device = open_device(setting.folder.path, setting.folder.manifest, setting.options)
     # Dealt out in this order, each process gets a like share of the work.
-    alike = sorted(entries, key=lambda x: (x.pattern, x.dtype.name, str(x.target)))
-    names, jobs = [entry.name for entry in alike], min(jobs, len(entries))
+    alike = sorted(kernels, key=lambda x: (x.pattern, x.dtype.name, str(x.target)))
+    names, jobs = [kernel.name for kernel in alike], min(jobs, len(kernels))
     ceiling = copy_ceiling()
-    found: dict[str, list[Timing]] = {entry.name: [] for entry in entries}
+    found: dict[str, list[Timing]] = {kernel.name: [] for kernel in kernels}
     for timing in _in_turns(setting, names, jobs) if jobs > 1 else _alone(setting, names):
         advance(0 if found[timing.name] else 1)
         found[timing.name].append(timing)

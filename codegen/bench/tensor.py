@@ -8,12 +8,12 @@ import numpy as np
 
 from codegen.bench.workload import Peer, Workload, part_of, random_tensor, stored_bytes, wrap
 from codegen.dtypes import BY_NAME
-from codegen.emit.kernel import Entry, Role
+from codegen.kernel.record import Kernel, Role
+from codegen.language.reduction import ReductionInstance
+from codegen.language.tensor import TensorInstance
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.functions import function_for
 from codegen.runtime.tensors import Shape, Tensor
-from codegen.spec.reduction import ReductionInstance
-from codegen.spec.tensor import TensorInstance
 from codegen.verify.tensor_reference import expect
 
 WIDTHS = (128, 1024, 4096, 32_768, 131_072)
@@ -64,12 +64,12 @@ def _indices(shape: Shape, size: int) -> Tensor:
 
 
 def workloads(
-    entry: Entry, instance: ReductionInstance | TensorInstance, count: int
+    kernel: Kernel, instance: ReductionInstance | TensorInstance, count: int
 ) -> Iterator[Workload]:
-    op = entry.op
+    op = kernel.op
 
     def data(*shape: int, seed: int = 0) -> Tensor:
-        return random_tensor(entry.dtype, tuple(max(1, size) for size in shape), seed)
+        return random_tensor(kernel.dtype, tuple(max(1, size) for size in shape), seed)
 
     def workload(
         case: str, inputs: list[Tensor], parts: list[Any], read: int | None = None, **settings: Any
@@ -83,7 +83,7 @@ def workloads(
             (right,) = expect(instance, arrays, settings)
             return not right.judge(part_of(out, parts[-1]).reshape(-1)).wrong.any()
 
-        call: Callable[..., Any] = function_for(entry)
+        call: Callable[..., Any] = function_for(kernel)
         width = inputs[0].shape[-1]
         return Workload(
             case,
@@ -113,7 +113,7 @@ def workloads(
                 [_LAST, *[_ALL] * len(factors), _LAST],
             )
     elif op.startswith("rope"):
-        tables = [random_tensor(entry.dtypes(Role.INPUT)[-1], (4096, 64), seed) for seed in (1, 2)]
+        tables = [random_tensor(kernel.dtypes(Role.INPUT)[-1], (4096, 64), seed) for seed in (1, 2)]
         yield workload(
             "4096 x 128 heads", [data(count >> 19, 4096, 128), *tables], [_LAST, _ALL, _ALL, _LAST]
         )
@@ -135,7 +135,7 @@ def workloads(
         inputs = [x, _indices(x.shape, 4096), *([] if op == "gather" else [data(*x.shape, seed=1)])]
         yield workload("along 4096 columns", inputs, [_LAST] * (len(inputs) + 1), axis=1)
     elif op == "argsort":
-        width = 1024 if entry.pattern == op else 131_072
+        width = 1024 if kernel.pattern == op else 131_072
         yield workload(f"{width} columns", [data(count // 16 // width, width)], [_LAST, _LAST])
     elif op.startswith("conv"):
         sizes, taps = ((1024,), (3,)) if op.endswith("1d") else ((32, 32), (3, 3))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array, DType
-from codegen.emit.kernel import Entry
+from codegen.kernel.record import Kernel
 from codegen.runtime.call import Op
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.device import Argument
@@ -56,21 +56,23 @@ class _TensorLibrary(CuPyLibrary):
 class RecordingOp(Op):
     """Keeps a call's launches, so that they can be timed without its Python."""
 
-    launches: list[tuple[Library, Entry, Sequence[Argument | Tensor | None]]] = field(
+    launches: list[tuple[Library, Kernel, Sequence[Argument | Tensor | None]]] = field(
         default_factory=list
     )
 
     def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         return _TensorLibrary(None, None)
 
-    def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
-        self.launches.append((library, entry, arguments))
-        Op.launch(self, library, entry, *arguments)
+    def launch(
+        self, library: Library, kernel: Kernel, *arguments: Argument | Tensor | None
+    ) -> None:
+        self.launches.append((library, kernel, arguments))
+        Op.launch(self, library, kernel, *arguments)
 
     def replay(self, stream: int) -> None:
-        for library, entry, arguments in self.launches:
+        for library, kernel, arguments in self.launches:
             library.stream = stream
-            Op.launch(self, library, entry, *arguments)
+            Op.launch(self, library, kernel, *arguments)
 
 
 def wrap(bits: Any, dtype: DType) -> Tensor:

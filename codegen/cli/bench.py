@@ -98,17 +98,17 @@ def bench(
         _report(Benchmark.read(recorded).of_kernels(options.names(patterns)), picture, as_json)
 
     folder = options.folder_of(directory, config_file, specs)
-    entries = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
+    kernels = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
     is_candle = folder.manifest.target == "candle"
     if against and not is_candle:
         raise InputError("--against needs a folder of the candle target")
     device = DeviceOptions("cuda", toolkit, arch, fast_math, prebuilt)
-    with progress("timing", len(entries)) as advance:
+    with progress("timing", len(kernels)) as advance:
         if is_candle:
-            result = candle.run(folder, entries, device, elements, against, advance)
+            result = candle.run(folder, kernels, device, elements, against, advance)
         else:
             setting = Setting(folder, device, elements, peer_names)
-            result = runner.run(setting, entries, jobs, advance)
+            result = runner.run(setting, kernels, jobs, advance)
     if peer_names and not (is_candle or result.pytorch):
         print("No peers: PyTorch is not installed.", file=sys.stderr)
     _report(result, picture, as_json)

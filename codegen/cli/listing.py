@@ -10,8 +10,8 @@ from codegen.cli import options
 from codegen.cli.output import print_json, print_table
 from codegen.config import Config, load_config
 from codegen.errors import InputError
-from codegen.spec.declaration import Declaration, Spec
-from codegen.spec.kinds import AnyInstance
+from codegen.language.declaration import Declaration, Spec
+from codegen.language.kinds import AnyInstance
 from codegen.tree.selection import select_instances
 
 

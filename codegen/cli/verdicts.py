@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from codegen.cli.output import print_table
-from codegen.emit.kernel import Entry
-from codegen.spec.instance import FAITHFUL
+from codegen.kernel.record import Kernel
+from codegen.language.instance import FAITHFUL
 from codegen.verify.report import EXAMPLE_MARK, KernelReport, Status
 
 _NOTES_FOR_AN_OP = 3
@@ -61,14 +61,14 @@ def _in_short(note: str) -> str:
     return re.sub(r"(?<= )-?\d[\d.]{8,}(e.\d+)?", lambda x: f"{float(x[0]):.7g}", plain)
 
 
-def _print_accuracy(reports: Sequence[KernelReport], entries: Sequence[Entry]) -> None:
+def _print_accuracy(reports: Sequence[KernelReport], kernels: Sequence[Kernel]) -> None:
     """Each step that loses accuracy once, whatever the dtypes; --json has all the examples."""
     by_op: dict[str, dict[str, str]] = defaultdict(dict)
-    pairs = sorted(zip(entries, reports, strict=True), key=lambda pair: pair[0].dtype.size == 8)
-    for entry, report in pairs:
+    pairs = sorted(zip(kernels, reports, strict=True), key=lambda pair: pair[0].dtype.size == 8)
+    for kernel, report in pairs:
         for note in (x for x in report.notes if EXAMPLE_MARK in x):
             step = re.split(rf" f\d\d,|, losing|{EXAMPLE_MARK}", note)[0]
-            by_op[entry.op].setdefault(step, f"{_in_short(note)} in {entry.dtype}")
+            by_op[kernel.op].setdefault(step, f"{_in_short(note)} in {kernel.dtype}")
     for op, notes in by_op.items():
         print(f"\nNot a failure, but the formula of {op} loses accuracy where")
         # A step that cancels matters at everyday inputs, and one that overflows only far out.
@@ -76,9 +76,9 @@ def _print_accuracy(reports: Sequence[KernelReport], entries: Sequence[Entry]) -
             print(f"  {note}")
 
 
-def print_reports(reports: Sequence[KernelReport], entries: Sequence[Entry], backend: str) -> None:
+def print_reports(reports: Sequence[KernelReport], kernels: Sequence[Kernel], backend: str) -> None:
     _print_table(reports)
-    _print_accuracy(reports, entries)
+    _print_accuracy(reports, kernels)
     _print_failures(reports)
     print()
     for place in sorted({report.ran_on for report in reports if report.ran_on}):

@@ -36,11 +36,11 @@ def verify(
     from codegen.verify.runner import verify_kernels
 
     folder = options.folder_of(directory, config_file, specs)
-    entries = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
+    kernels = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
     device = DeviceOptions(backend, toolkit, arch, fast_math, prebuilt)
-    to_plot = plot.plottable(entries, picture) if picture else []
-    with progress("verifying", len(entries)) as advance:
-        reports = verify_kernels(folder, entries, device, options.job_count(jobs), advance)
+    to_plot = plot.plottable(kernels, picture) if picture else []
+    with progress("verifying", len(kernels)) as advance:
+        reports = verify_kernels(folder, kernels, device, options.job_count(jobs), advance)
 
     tried = {report.name for report in reports}
     skipped = [
@@ -50,19 +50,19 @@ def verify(
     ]
     counts = Counter(report.status for report in (*reports, *skipped))
     if as_json:
-        kernels = [asdict(report) for report in (*reports, *skipped)]
+        records = [asdict(report) for report in (*reports, *skipped)]
         print_json(
             {
                 "backend": backend,
                 **{status.value: counts[status] for status in Status},
-                "kernels": kernels,
+                "kernels": records,
             }
         )
     else:
-        print_reports(reports, entries, backend)
+        print_reports(reports, kernels, backend)
         totals = ", ".join(f"{counts[status]} {status}" for status in Status)
         print(f"Kernels: {totals}" + (f" ({len(skipped)} not selected)" if skipped else ""))
     have_run = {report.name for report in reports if report.launches}
-    if picture and (to_plot := [entry for entry in to_plot if entry.name in have_run]):
+    if picture and (to_plot := [kernel for kernel in to_plot if kernel.name in have_run]):
         plot.draw(folder, to_plot, device, picture)
     raise typer.Exit(0 if counts[Status.PASSED] == len(reports) else 1)

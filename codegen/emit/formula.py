@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import BF16, BOOL, F16, F32, F64, DType, Kind
-from codegen.emit.names import Scope
 from codegen.emit.text import statement
-from codegen.spec import primitives
-from codegen.spec.expression import Call, Constant, Node, Operand
-from codegen.spec.instance import Instance
-from codegen.spec.reduction import ReductionInstance
+from codegen.kernel.names import Scope
+from codegen.language import primitives
+from codegen.language.expression import Call, Constant, Node, Operand
+from codegen.language.instance import Instance
+from codegen.language.reduction import ReductionInstance
 
 _LONGEST_TERM = 64  # characters; a longer one gets a variable
 _ATOM, _UNARY, _COMPARISON, _LOGIC, _CONDITIONAL = 6, 5, 2, 1, 0

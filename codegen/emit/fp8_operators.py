@@ -3,10 +3,10 @@
 from codegen.dtypes import DType
 from codegen.emit.formula import write_formula
 from codegen.emit.rendering import render
-from codegen.emit.text import camel_case
-from codegen.spec.declaration import Spec
-from codegen.spec.instance import Instance
-from codegen.spec.loading import builtin_files
+from codegen.kernel.names import camel_case
+from codegen.language.declaration import Spec
+from codegen.language.instance import Instance
+from codegen.language.loading import builtin_files
 
 _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
@@ -28,11 +28,11 @@ def _vector(dtype: DType, cuda: str, lanes: int) -> dict[str, object]:
 
 def render_operators(dtype: DType, overflow: str) -> str:
     assert dtype.vector_types
-    files = {file.family: file for file in builtin_files()}
+    files = {file.stem: file for file in builtin_files()}
     specs = [
         spec
-        for family in _FAMILIES
-        for spec in files[family].specs
+        for stem in _FAMILIES
+        for spec in files[stem].specs
         if isinstance(spec, Spec) and not spec.scalars
     ]
     formulas = {

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from codegen import capabilities, dtypes
 from codegen.capabilities import Feature, Since
 from codegen.emit.headers import own_type
-from codegen.emit.kernel import Kernel, Parameter, Role
 from codegen.emit.rendering import render
-from codegen.emit.structs import HOST_HEADERS
-from codegen.emit.text import camel_case
+from codegen.kernel.names import camel_case
+from codegen.kernel.record import Definition, Parameter, Role
+from codegen.kernel.structs import HOST_HEADERS
 
 
 def _condition(since: Since, bracket: bool) -> str:
@@ -45,12 +45,14 @@ def render_capabilities(file_name: str) -> str:
     return render(file_name, features=features.values(), dtypes=rows)
 
 
-def _rule(kernel: Kernel, own: str) -> str:
-    entry, launch = kernel.entry, kernel.entry.launch
-    if entry.tile:
-        repeats = " * ".join(name for name in ("batch", "splits") if name in kernel.names) or "1"
-        groups = "experts" if "experts" in kernel.names else "0"
-        tile = f"{launch.block}, {entry.tile.rows}, {entry.tile.columns}"
+def _rule(definition: Definition, own: str) -> str:
+    kernel, launch = definition.kernel, definition.kernel.launch
+    if kernel.tile:
+        repeats = (
+            " * ".join(name for name in ("batch", "splits") if name in definition.names) or "1"
+        )
+        groups = "experts" if "experts" in definition.names else "0"
+        tile = f"{launch.block}, {kernel.tile.rows}, {kernel.tile.columns}"
         return f"{own}::detail::tiles({tile}, n, columns, {repeats}, {groups})"
     rule = [str(launch.block), str(launch.elements_per_block)]
     if launch.row_length:
@@ -73,32 +75,34 @@ def _points_at_int64(parameter: Parameter) -> bool:
     return parameter.dtype is dtypes.I64 and parameter.role is not Role.SCALAR
 
 
-def _launcher(kernel: Kernel, own: str) -> dict[str, object]:
-    entry = kernel.entry
-    pairs = zip(entry.parameters, kernel.names, strict=True)
+def _launcher(definition: Definition, own: str) -> dict[str, object]:
+    kernel = definition.kernel
+    pairs = zip(kernel.parameters, definition.names, strict=True)
     parameters = ["cudaStream_t stream", *(f"{_type(x, own, True)} {name}" for x, name in pairs)]
     return {
-        "name": entry.name,
-        "usage": kernel.usage,
-        "types": [_type(parameter, own, on_host=False) for parameter in entry.parameters],
+        "name": kernel.name,
+        "usage": definition.usage,
+        "types": [_type(parameter, own, on_host=False) for parameter in kernel.parameters],
         "parameters": parameters,
-        "arguments": [f"::{entry.name}", _rule(kernel, own), "stream", *kernel.names],
-        "has_int64": any(map(_points_at_int64, entry.parameters)),
+        "arguments": [f"::{kernel.name}", _rule(definition, own), "stream", *definition.names],
+        "has_int64": any(map(_points_at_int64, kernel.parameters)),
     }
 
 
-def render_launchers(kernels: Sequence[Kernel], own: str) -> str:
+def render_launchers(kernels: Sequence[Definition], own: str) -> str:
     """`own` is the namespace of the folder's structs."""
-    used = {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}
-    structs = {x.struct.name for kernel in kernels for x in kernel.entry.parameters if x.struct}
+    used = {dtype for definition in kernels for dtype in definition.kernel.dtypes(*Role)}
+    structs = {
+        x.struct.name for definition in kernels for x in definition.kernel.parameters if x.struct
+    }
     cuda_headers = {dtype.cuda_header for dtype in used if dtype.cuda_header}
     return render(
         "launch.h",
         own=own,
         cuda_headers=sorted({"cuda_runtime.h", *cuda_headers}),
         own_headers=["make_layout.h", *(x for name, x in HOST_HEADERS.items() if name in structs)],
-        has_tiles=any(kernel.entry.tile for kernel in kernels),
+        has_tiles=any(definition.kernel.tile for definition in kernels),
         has_int64=dtypes.I64 in used,
         own_types=sorted(name for dtype in used if (name := own_type(dtype))),
-        kernels=[_launcher(kernel, own) for kernel in kernels],
+        kernels=[_launcher(definition, own) for definition in kernels],
     )

@@ -48,7 +48,3 @@ def statement(head: str, expression: str, indent: int) -> str:
         break_on_hyphens=False,
     )
     return "\n".join(lines).lstrip()
-
-
-def camel_case(name: str) -> str:
-    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))

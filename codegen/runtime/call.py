@@ -13,8 +13,8 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.dtypes import DType, Specials
-from codegen.emit.kernel import Entry, Parameter, Role
 from codegen.errors import InputError
+from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.runtime.device import Argument, Device
 from codegen.runtime.tensors import Library, Shape, Tensor, library_for, overlaps_itself
 from codegen.tree.manifest import Manifest
@@ -25,7 +25,7 @@ class Op:
     """An op of a loaded folder."""
 
     name: str
-    entries: Sequence[Entry]
+    kernels: Sequence[Kernel]
     manifest: Manifest
     device: Device
 
@@ -59,53 +59,55 @@ class Op:
             raise InputError(f"{self.name}: {name} must have shape {shape}, not {tensor.shape}")
         return tensor
 
-    def entry_for(self, dtype: DType) -> Entry:
-        return self.entries_for(dtype)[0]
+    def kernel_for(self, dtype: DType) -> Kernel:
+        return self.kernels_for(dtype)[0]
 
-    def entries_for(self, dtype: DType) -> list[Entry]:
-        found = [entry for entry in self.entries if entry.dtype is dtype]
+    def kernels_for(self, dtype: DType) -> list[Kernel]:
+        found = [kernel for kernel in self.kernels if kernel.dtype is dtype]
         if not found:
-            present = tuple(dict.fromkeys(entry.dtype for entry in self.entries))
+            present = tuple(dict.fromkeys(kernel.dtype for kernel in self.kernels))
             raise InputError(
                 f"{self.name} does not support {dtype}; it has {dtypes.names(present)}"
             )
         return found
 
-    def entries_between(self, dtype: DType, target: DType) -> list[Entry]:
+    def kernels_between(self, dtype: DType, target: DType) -> list[Kernel]:
         """For an op with two dtypes."""
-        entries = self.entries_for(dtype)
-        found = [entry for entry in entries if entry.target is target]
+        kernels = self.kernels_for(dtype)
+        found = [kernel for kernel in kernels if kernel.target is target]
         if not found:
-            present = tuple(dict.fromkeys(entry.target or dtype for entry in entries))
+            present = tuple(dict.fromkeys(kernel.target or dtype for kernel in kernels))
             raise InputError(
                 f"{self.name} does not support {dtype} with {target}; "
                 f"it has {dtypes.names(present)}"
             )
         return found
 
-    def grid(self, entry: Entry, arguments: Sequence[Argument]) -> int:
-        pairs = zip(entry.parameters, arguments, strict=True)
+    def grid(self, kernel: Kernel, arguments: Sequence[Argument]) -> int:
+        pairs = zip(kernel.parameters, arguments, strict=True)
         counts = {x.name: int(value) for x, value in pairs if x.role is Role.COUNT}
-        n, rule = next(iter(counts.values())), entry.launch
-        if entry.tile:
+        n, rule = next(iter(counts.values())), kernel.launch
+        if kernel.tile:
             repeats = counts.get("batch", 1) * counts.get("splits", 1)
-            tiles = entry.tile.count(n, counts["columns"], repeats, counts.get("experts", 0))
+            tiles = kernel.tile.count(n, counts["columns"], repeats, counts.get("experts", 0))
             return min(max(1, tiles), rule.most_blocks)
         return rule.grid(n, counts[rule.row_length] if rule.row_length else 1)
 
-    def launch(self, library: Library, entry: Entry, *arguments: Argument | Tensor | None) -> None:
+    def launch(
+        self, library: Library, kernel: Kernel, *arguments: Argument | Tensor | None
+    ) -> None:
         """Starts the kernel by its launch rule, unless its n is 0. None is a null pointer."""
-        formats = (x.dtype for x in entry.parameters if x.dtype and x.dtype.template)
-        if unused := library.unused_dtype([entry.dtype, entry.target, *formats]):
+        formats = (x.dtype for x in kernel.parameters if x.dtype and x.dtype.template)
+        if unused := library.unused_dtype([kernel.dtype, kernel.target, *formats]):
             raise InputError(
-                f"{self.name}: dtype={unused} does not apply to arrays of {entry.dtype}. It says "
+                f"{self.name}: dtype={unused} does not apply to arrays of {kernel.dtype}. It says "
                 "how to read unsigned integers that hold a format such as f8e4m3, and converts "
                 "nothing; to compute in another dtype, cast the input first"
             )
         passed = [x.address if isinstance(x, Tensor) else 0 if x is None else x for x in arguments]
         if passed[0]:
-            grid, block = (self.grid(entry, passed), 1, 1), (entry.launch.block, 1, 1)
-            self.device.launch(entry, grid, block, passed, library.stream)
+            grid, block = (self.grid(kernel, passed), 1, 1), (kernel.launch.block, 1, 1)
+            self.device.launch(kernel, grid, block, passed, library.stream)
 
     def output(self, library: Library, out: Any, shape: Shape, dtype: DType) -> Tensor:
         if out is None:

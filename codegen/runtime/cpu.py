@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel
 from codegen.runtime.cpu_build import THUNK_PREFIX, CpuCompiler
 from codegen.runtime.device import Argument, PackedArguments, Shape3
 from codegen.toolchain.sources import Sources
@@ -44,26 +44,26 @@ class CpuDevice:
 
     def prepare(self, file: str) -> None:
         if file not in self._libraries:
-            entries = (entry for entry in self._manifest.kernels if entry.file == file)
-            sizes = {entry.name: [x.size for x in entry.parameters] for entry in entries}
+            kernels = (kernel for kernel in self._manifest.kernels if kernel.file == file)
+            sizes = {kernel.name: [x.size for x in kernel.parameters] for kernel in kernels}
             library = self._compiler.build_library(self._sources.of(file), sizes)
             self._libraries[file] = ctypes.CDLL(str(library))
 
     def launch(
         self,
-        entry: Entry,
+        kernel: Kernel,
         grid: Shape3,
         block: Shape3,
         arguments: Sequence[Argument],
         stream: int = 0,
         shared_bytes: int = 0,
     ) -> None:
-        self.prepare(entry.file)
-        thread = self._libraries[entry.file][THUNK_PREFIX + entry.name]
+        self.prepare(kernel.file)
+        thread = self._libraries[kernel.file][THUNK_PREFIX + kernel.name]
         packed = PackedArguments(arguments)
         error = self._launch(thread, (ctypes.c_uint * 6)(*grid, *block), packed.pointers)
         if error:
-            raise LaunchError(f"{entry.name}: {error.decode()}")
+            raise LaunchError(f"{kernel.name}: {error.decode()}")
 
     def upload(self, data: Array, fenced: bool = False) -> _HostBuffer:
         if fenced:

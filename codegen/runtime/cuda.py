@@ -11,8 +11,8 @@ import numpy as np
 
 from codegen.capabilities import FEATURES, Arch, Version
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError, MachineError
+from codegen.kernel.record import Kernel
 from codegen.runtime.device import Argument, DeviceOptions, PackedArguments, Shape3
 from codegen.toolchain import toolkits
 from codegen.toolchain.compiler import FAST_MATH, Build, compile_source
@@ -128,7 +128,7 @@ class CudaDevice:
 
     def launch(
         self,
-        entry: Entry,
+        kernel: Kernel,
         grid: Shape3,
         block: Shape3,
         arguments: Sequence[Argument],
@@ -136,11 +136,11 @@ class CudaDevice:
         shared_bytes: int = 0,
     ) -> None:
         cuda = self._cupy.cuda
-        key = (cuda.runtime.getDevice(), entry.name)
+        key = (cuda.runtime.getDevice(), kernel.name)
         packed = PackedArguments(arguments)
-        with _reporting(entry.name):
+        with _reporting(kernel.name):
             if key not in self._functions:
-                self._functions[key] = self._module(entry.file).get_function(entry.name)
+                self._functions[key] = self._module(kernel.file).get_function(kernel.name)
             parameters = ctypes.addressof(packed.pointers)
             cuda.driver.launchKernel(
                 self._functions[key].ptr, *grid, *block, shared_bytes, stream, parameters, 0

@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry
 from codegen.errors import InputError, unknown
+from codegen.kernel.record import Kernel
 
 BACKENDS = ("cpu", "cuda")
 
@@ -51,7 +51,7 @@ class Device(Protocol):
 
     def launch(
         self,
-        entry: Entry,
+        kernel: Kernel,
         grid: Shape3,
         block: Shape3,
         arguments: Sequence[Argument],

@@ -8,8 +8,8 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.dtypes import F32, F64, I64, DType
-from codegen.emit.kernel import Entry, Parameter, Role
 from codegen.errors import InputError, unknown
+from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.runtime.call import Op, scalar_argument
 from codegen.runtime.device import Argument
 from codegen.runtime.layout import make_layout
@@ -37,14 +37,14 @@ def _apart_from(output: Tensor, tensor: Tensor, library: Library) -> Tensor:
 def _run(
     op: Op,
     library: Library,
-    entries: Sequence[Entry],
+    kernels: Sequence[Kernel],
     inputs: Sequence[Tensor],
     scalars: Sequence[Argument | Tensor],
     shape: Shape,
     out: Any,
 ) -> Any:
-    by_pattern = {entry.pattern: entry for entry in entries}
-    output = op.output(library, out, shape, entries[0].output)
+    by_pattern = {kernel.pattern: kernel for kernel in kernels}
+    output = op.output(library, out, shape, kernels[0].output)
     inputs = [_apart_from(output, tensor, library) for tensor in inputs]
     operands = (*inputs, output)
     arguments = (output.count, *inputs, *scalars, output)
@@ -78,23 +78,23 @@ def _bind(
     return [values[name] for name in names]
 
 
-def _entries_for_inputs(op: Op, given: Sequence[DType | None], dtype: object) -> list[Entry]:
+def _kernels_for_inputs(op: Op, given: Sequence[DType | None], dtype: object) -> list[Kernel]:
     """None is a Python number, which takes the dtype that the kernel has there."""
 
-    def fits(entry: Entry) -> bool:
-        return all(x in (None, y) for x, y in zip(given, entry.dtypes(Role.INPUT), strict=True))
+    def fits(kernel: Kernel) -> bool:
+        return all(x in (None, y) for x, y in zip(given, kernel.dtypes(Role.INPUT), strict=True))
 
-    found = list(filter(fits, op.entries))
-    if len({entry.dtype for entry in found}) > 1:  # no array has the op's own dtype
+    found = list(filter(fits, op.kernels))
+    if len({kernel.dtype for kernel in found}) > 1:  # no array has the op's own dtype
         if dtype is None:
             raise InputError(f"{op.name} needs dtype= to choose its result's dtype")
-        return op.entries_for(dtypes.parse(dtype))
+        return op.kernels_for(dtypes.parse(dtype))
     if found:
         return found
-    sample = op.entries[0]
+    sample = op.kernels[0]
     pairs = zip(given, sample.dtypes(Role.INPUT), strict=True)
     varying = [x for x, wanted in pairs if x and wanted is sample.dtype]
-    wanted = op.entries_for(varying[0] if varying else sample.dtype)[0].with_role(Role.INPUT)
+    wanted = op.kernels_for(varying[0] if varying else sample.dtype)[0].with_role(Role.INPUT)
     got = ", ".join(f"{x.name} is {y or 'a number'}" for x, y in zip(wanted, given, strict=True))
     needs = ", ".join(str(parameter.dtype) for parameter in wanted)
     raise InputError(f"{op.name}: the dtypes do not match: {got}; expected {needs}")
@@ -108,11 +108,11 @@ def _dtype_of_numbers(op: Op, values: Sequence[Any]) -> DType | None:
     """As NumPy has it, for when no array decides."""
     kinds = {type(value) for value in values if _is_number(value)}
     natural = F64 if float in kinds else I64 if int in kinds else None
-    return natural if any(entry.dtype is natural for entry in op.entries) else None
+    return natural if any(kernel.dtype is natural for kernel in op.kernels) else None
 
 
-def _scalars(op: Op, entry: Entry, values: Sequence[Any]) -> list[Argument]:
-    pairs = zip(entry.with_role(Role.SCALAR), values, strict=True)
+def _scalars(op: Op, kernel: Kernel, values: Sequence[Any]) -> list[Argument]:
+    pairs = zip(kernel.with_role(Role.SCALAR), values, strict=True)
     return [scalar_argument(op.name, parameter, value) for parameter, value in pairs]
 
 
@@ -123,37 +123,37 @@ def _without_inputs(
     like = given[0] if given else out
     if like is None:
         raise InputError(f"{op.name} needs a shape, an array to match, or out=")
-    values = _bind(op, op.entries[0].with_role(Role.SCALAR), given[1:], named)
+    values = _bind(op, op.kernels[0].with_role(Role.SCALAR), given[1:], named)
     is_shape = isinstance(like, numbers.Integral | tuple | list)
     with op.arrays([None if is_shape else like, out], dtype) as library:
         model = out if is_shape else like
         if dtype is None and model is None:
             raise InputError(f"{op.name} needs dtype= along with a shape")
         matched = None if model is None else library.view(model).dtype
-        entries = op.entries_for(matched if matched and dtype is None else dtypes.parse(dtype))
+        kernels = op.kernels_for(matched if matched and dtype is None else dtypes.parse(dtype))
         sizes = np.atleast_1d(like).tolist() if is_shape else like.shape
         if not all(isinstance(size, int) and size >= 0 for size in sizes):
             raise InputError(f"{op.name}: {like} is not a shape")
-        return _run(op, library, entries, [], _scalars(op, entries[0], values), tuple(sizes), out)
+        return _run(op, library, kernels, [], _scalars(op, kernels[0], values), tuple(sizes), out)
 
 
 def apply(op: Op, /, *given: Any, out: Any = None, dtype: object = None, **named: Any) -> Any:
-    input_count = len(op.entries[0].with_role(Role.INPUT))
+    input_count = len(op.kernels[0].with_role(Role.INPUT))
     if not input_count:
         return _without_inputs(op, given, named, out, dtype)
-    values = _bind(op, op.entries[0].with_role(Role.INPUT, Role.SCALAR), given, named)
+    values = _bind(op, op.kernels[0].with_role(Role.INPUT, Role.SCALAR), given, named)
     operands = values[:input_count]
     with op.arrays([*(x for x in operands if not _is_number(x)), out], dtype) as library:
         arrays = [None if _is_number(x) else library.view(x) for x in operands]
         chosen = _dtype_of_numbers(op, operands) if dtype is None else dtype
-        entries = _entries_for_inputs(op, [x.dtype if x else None for x in arrays], chosen)
-        parameters = entries[0].with_role(Role.INPUT)
+        kernels = _kernels_for_inputs(op, [x.dtype if x else None for x in arrays], chosen)
+        parameters = kernels[0].with_role(Role.INPUT)
         inputs = [
             array or library.constant(np.array(scalar_argument(op.name, parameter, value)))
             for array, parameter, value in zip(arrays, parameters, operands, strict=True)
         ]
-        scalars = _scalars(op, entries[0], values[input_count:])
-        return _run(op, library, entries, inputs, scalars, _common_shape(op, inputs), out)
+        scalars = _scalars(op, kernels[0], values[input_count:])
+        return _run(op, library, kernels, inputs, scalars, _common_shape(op, inputs), out)
 
 
 def device_scalar(op: Op, library: Library, name: str, value: Any) -> Tensor:
@@ -169,14 +169,14 @@ def device_scalar(op: Op, library: Library, name: str, value: Any) -> Tensor:
     return tensor
 
 
-def _cast_entries(
+def _cast_kernels(
     op: Op, source: DType, target: DType, saturate: bool, scaled: bool
-) -> list[Entry]:
+) -> list[Kernel]:
     form = (target, saturate and target.is_fp8, scaled)
     found = [
-        entry
-        for entry in op.entries_for(source)
-        if (entry.target, entry.saturate, bool(entry.with_role(Role.DEVICE_SCALAR))) == form
+        kernel
+        for kernel in op.kernels_for(source)
+        if (kernel.target, kernel.saturate, bool(kernel.with_role(Role.DEVICE_SCALAR))) == form
     ]
     if not found:
         kind = "scaled cast" if scaled else "cast"
@@ -200,8 +200,8 @@ def cast(
         saturate = op.manifest.overflow == "saturate"
     with op.arrays([x, out, scale if is_device_array(scale) else None], dtype) as library:
         source = library.view(x)
-        entries = _cast_entries(
+        kernels = _cast_kernels(
             op, source.dtype, dtypes.parse(to), bool(saturate), scale is not None
         )
         scales = [] if scale is None else [device_scalar(op, library, "scale", scale)]
-        return _run(op, library, entries, [source], scales, source.shape, out)
+        return _run(op, library, kernels, [source], scales, source.shape, out)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from codegen.emit.kernel import Entry
 from codegen.errors import InputError
+from codegen.kernel.record import Kernel
 from codegen.runtime import elementwise, image, indexing, matmul, mx, reduce, rows
 
 _PATTERNS: dict[Callable[..., Any], str] = {
@@ -32,12 +32,12 @@ _PATTERNS: dict[Callable[..., Any], str] = {
 _FUNCTIONS = {name: function for function, names in _PATTERNS.items() for name in names.split()}
 
 
-def function_for(entry: Entry) -> Callable[..., Any]:
+def function_for(kernel: Kernel) -> Callable[..., Any]:
     """It takes the Op, and then the user's arguments."""
-    if entry.pattern not in _FUNCTIONS:
+    if kernel.pattern not in _FUNCTIONS:
         raise InputError(
-            f"the manifest gives {entry.name} the unknown pattern '{entry.pattern}'; "
+            f"the manifest gives {kernel.name} the unknown pattern '{kernel.pattern}'; "
             "it is damaged, or from a newer cuspec"
         )
-    is_cast = entry.is_elementwise and entry.target
-    return elementwise.cast if is_cast else _FUNCTIONS[entry.pattern]
+    is_cast = kernel.is_elementwise and kernel.target
+    return elementwise.cast if is_cast else _FUNCTIONS[kernel.pattern]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit.structs import SWEEP_TYPE
 from codegen.errors import InputError
+from codegen.kernel.structs import SWEEP_TYPE
 from codegen.runtime.call import Op
 from codegen.runtime.tensors import Library, Shape, Tensor
 
@@ -19,7 +19,7 @@ Sizes = int | Sequence[int]
 def _image(op: Op, library: Library, x: Any) -> Tensor:
     tensor = library.contiguous(x)
     axes = "batch, channel, " + (
-        "length" if op.entries[0].pattern.endswith("1d") else "height, width"
+        "length" if op.kernels[0].pattern.endswith("1d") else "height, width"
     )
     if len(tensor.shape) != axes.count(",") + 1:
         raise InputError(f"{op.name}: x must be ({axes}), not of shape {tensor.shape}")
@@ -76,8 +76,8 @@ def _convolve(op: Op, x: Any, weight: Any, settings: Sequence[Any], dtype: objec
     is_transposed = len(settings) == 4
     with op.arrays([x, weight], dtype) as library:
         source = _image(op, library, x)
-        entry, weights = (
-            op.entry_for(source.dtype),
+        kernel, weights = (
+            op.kernel_for(source.dtype),
             op.operand(library, "weight", weight, source.dtype),
         )
         if (
@@ -91,7 +91,7 @@ def _convolve(op: Op, x: Any, weight: Any, settings: Sequence[Any], dtype: objec
         channels = weights.shape[is_transposed]
         out = library.empty((source.shape[0], channels, *sizes), source.dtype)
         op.launch(
-            library, entry, out.count, source.shape[1], channels, source, weights, out, *sweeps
+            library, kernel, out.count, source.shape[1], channels, source, weights, out, *sweeps
         )
         return library.result(out)
 
@@ -141,7 +141,7 @@ def im2col(
         sizes, sweeps = _sweeps(op, source, kernel_size, stride, padding, dilation)
         rows = source.shape[1] * math.prod(int(sweep["taps"]) for sweep in sweeps)
         out = library.empty((source.shape[0], rows, math.prod(sizes)), source.dtype)
-        op.launch(library, op.entry_for(source.dtype), out.count, source, out, *sweeps)
+        op.launch(library, op.kernel_for(source.dtype), out.count, source, out, *sweeps)
         return library.result(out)
 
 
@@ -165,7 +165,7 @@ def pool(
                 f"{op.name}: padding {padding} must be less than the kernel's size, {kernel_size}"
             )
         out = library.empty((*source.shape[:2], *sizes), source.dtype)
-        op.launch(library, op.entry_for(source.dtype), out.count, source, out, *sweeps)
+        op.launch(library, op.kernel_for(source.dtype), out.count, source, out, *sweeps)
         return library.result(out)
 
 
@@ -176,8 +176,8 @@ def _resize(op: Op, x: Any, size: Sizes, switches: Sequence[np.bool_], dtype: ob
         if 0 in source.shape[2:]:
             raise InputError(f"{op.name}: x, of shape {source.shape}, has no pixels")
         out = library.empty((*source.shape[:2], *sizes), source.dtype)
-        entry = op.entry_for(source.dtype)
-        op.launch(library, entry, out.count, *source.shape[2:], *sizes, source, *switches, out)
+        kernel = op.kernel_for(source.dtype)
+        op.launch(library, kernel, out.count, *source.shape[2:], *sizes, source, *switches, out)
         return library.result(out)
 
 

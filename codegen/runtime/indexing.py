@@ -18,7 +18,7 @@ class IndexRangeError(InputError, IndexError):
 def _walked_shape(op: Op, x: Tensor, indices: Tensor, axis: int) -> tuple[Shape, int]:
     """The shape of what the indices walk over, and how many steps that takes along the axis."""
     before, after = x.shape[:axis], x.shape[axis + 1 :]
-    if op.entries[0].pattern not in _PER_ELEMENT:
+    if op.kernels[0].pattern not in _PER_ELEMENT:
         return (*before, *indices.shape, *after), indices.count
     if len(indices.shape) != len(x.shape) or (indices.shape[:axis], indices.shape[axis + 1 :]) != (
         before,
@@ -33,13 +33,13 @@ def _walked_shape(op: Op, x: Tensor, indices: Tensor, axis: int) -> tuple[Shape,
 
 def _run(op: Op, library: Library, x: Any, indices: Any, source: Any, axis: int) -> Any:
     base, positions = library.contiguous(x), library.indices(op.name, indices)
-    entry, axis = op.entry_for(base.dtype), op.axis(base, axis)
+    kernel, axis = op.kernel_for(base.dtype), op.axis(base, axis)
     walked, picks = _walked_shape(op, base, positions, axis)
     sources = [] if source is None else [op.operand(library, "source", source, base.dtype, walked)]
     out = library.empty(base.shape if sources else walked, base.dtype)
     size, inner = base.shape[axis], math.prod(base.shape[axis + 1 :])
     error = library.scratch(1, BY_NAME["i32"], zeros=1)
-    op.launch(library, entry, out.count, size, picks, inner, base, positions, *sources, out, error)
+    op.launch(library, kernel, out.count, size, picks, inner, base, positions, *sources, out, error)
     if library.to_host(error)[0] or (positions.count and not size):
         raise IndexRangeError(
             f"{op.name}: an index is out of range for axis {axis}, of size {size}"

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from codegen.emit.kernel import Entry
 from codegen.errors import InputError, unknown
+from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
@@ -62,9 +62,9 @@ class Kernels:
             if (folder / journal.FILE_NAME).exists():
                 raise InputError(f"'{display(folder)}' is half written; run `cuspec generate`")
             device = open_device(folder, manifest, DeviceOptions(backend))
-        by_op: dict[str, list[Entry]] = defaultdict(list)
-        for entry in manifest.kernels:
-            by_op[entry.op].append(entry)
+        by_op: dict[str, list[Kernel]] = defaultdict(list)
+        for kernel in manifest.kernels:
+            by_op[kernel.op].append(kernel)
         self._ops = {name: Op(name, group, manifest, device) for name, group in by_op.items()}
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
@@ -73,7 +73,7 @@ class Kernels:
         if name not in self._ops:
             raise UnknownOpError(unknown("op", name, self._ops).message)
         op = self._ops[name]
-        return _checked(name, functools.partial(function_for(op.entries[0]), op))
+        return _checked(name, functools.partial(function_for(op.kernels[0]), op))
 
     def __dir__(self) -> list[str]:
         return sorted(self._ops)

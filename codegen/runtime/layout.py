@@ -7,8 +7,8 @@ import numpy as np
 
 from codegen.dtypes import Array
 from codegen.emit import loops
-from codegen.emit.structs import layout_type
 from codegen.errors import InputError
+from codegen.kernel.structs import layout_type
 
 
 @dataclass

@@ -11,9 +11,9 @@ import numpy as np
 from codegen import dtypes
 from codegen.dtypes import BY_NAME, F32, DType
 from codegen.emit import loops
-from codegen.emit.kernel import Entry
-from codegen.emit.structs import OUTPUT_TYPES
 from codegen.errors import InputError
+from codegen.kernel.record import Kernel
+from codegen.kernel.structs import OUTPUT_TYPES
 from codegen.runtime.call import Op
 from codegen.runtime.elementwise import device_scalar
 from codegen.runtime.layout import make_layout
@@ -33,14 +33,14 @@ def _output(op: Op, own: DType, wanted: object) -> tuple[DType, np.int32]:
 
 
 def _splitting(
-    op: Op, library: Library, entry: Entry, sizes: tuple[int, int, int, int], splits: int | None
+    op: Op, library: Library, kernel: Kernel, sizes: tuple[int, int, int, int], splits: int | None
 ) -> tuple[int, Tensor | None]:
     """How many blocks share each tile's depth, and their workspace."""
-    assert entry.tile
+    assert kernel.tile
     batch, rows, columns, depth = sizes
-    tiles = entry.tile.count(rows, columns, batch)
+    tiles = kernel.tile.count(rows, columns, batch)
     if splits is None:
-        parts, resident = loops.product_tiles[entry.tile.rows, entry.tile.columns]
+        parts, resident = loops.product_tiles[kernel.tile.rows, kernel.tile.columns]
         room = _MULTIPROCESSORS * resident // (tiles or 1)
         splits = max(1, min(room, depth // (parts * _LEAST_DEPTH)))
     elif not isinstance(splits, numbers.Integral) or splits < 1:
@@ -89,7 +89,7 @@ def matmul(
     with op.arrays([a, b, *_arrays_among([scale_a, scale_b])], dtype) as library:
         left, (right, transposed) = library.view(a), _right_operand(library, b)
         left = left if _has_dense_matrices(left) else library.contiguous(a)
-        entry = op.entry_for(left.dtype)
+        kernel = op.kernel_for(left.dtype)
         if right.dtype is not left.dtype:
             raise InputError(f"{op.name}: a is {left.dtype}, but b is {right.dtype}")
         mismatch = InputError(f"{op.name}: shapes {left.shape} and {right.shape} do not multiply")
@@ -112,12 +112,12 @@ def matmul(
         if left.is_contiguous and not any(steps[1]) and left.shape[:-2] == batches:
             batch, rows = 1, batch * rows  # one tall product reads b less often
         depth = left.shape[-1]
-        splits, workspace = _splitting(op, library, entry, (batch, rows, columns, depth), splits)
+        splits, workspace = _splitting(op, library, kernel, (batch, rows, columns, depth), splits)
         scales = _scales(op, library, scale_a=scale_a, scale_b=scale_b)
         if out.count:
             sizes, layout = (rows, columns, depth, batch, splits), make_layout(batches, *steps)
             operands = (left, right, transposed, *scales)
-            op.launch(library, entry, *sizes, *operands, out, out_type, workspace, layout)
+            op.launch(library, kernel, *sizes, *operands, out, out_type, workspace, layout)
         return library.result(out)
 
 
@@ -150,7 +150,7 @@ def grouped_matmul(
     arrays = [x, weights, offsets, routing, *_arrays_among([scale_x, scale_weights])]
     with op.arrays(arrays, dtype) as library:
         tokens, (matrices, transposed) = library.contiguous(x), _right_operand(library, weights)
-        entry = op.entry_for(tokens.dtype)
+        kernel = op.kernel_for(tokens.dtype)
         if matrices.dtype is not tokens.dtype:
             raise InputError(f"{op.name}: x is {tokens.dtype}, but weights is {matrices.dtype}")
         if len(matrices.shape) != 3 or tokens.shape[1:] != matrices.shape[1:2]:
@@ -172,13 +172,13 @@ def grouped_matmul(
         out = library.empty((rows, columns), output)
         scales = _scales(op, library, scale_x=scale_x, scale_weights=scale_weights)
         operands = (tokens, matrices, transposed, starts, factors, *scales)
-        op.launch(library, entry, rows, columns, depth, experts, *operands, out, out_type)
+        op.launch(library, kernel, rows, columns, depth, experts, *operands, out, out_type)
         return library.result(out)
 
 
-def _snuggest(entries: Sequence[Entry], rows: int) -> Entry:
+def _snuggest(kernels: Sequence[Kernel], rows: int) -> Kernel:
     """The smallest tile that holds all rows, or else the largest."""
-    heights = {entry.tile.rows: entry for entry in entries if entry.tile}
+    heights = {kernel.tile.rows: kernel for kernel in kernels if kernel.tile}
     return heights[min((x for x in heights if x >= rows), default=max(heights))]
 
 
@@ -197,7 +197,7 @@ def mx_linear(
         source = library.contiguous(x)
         weights, shared, code, shape = scaled_codes(op, library, codes, scales)
         rows = math.prod(source.shape[:-1])
-        entry = _snuggest(op.entries_between(source.dtype, code), rows)
+        kernel = _snuggest(op.kernels_between(source.dtype, code), rows)
         if len(shape) != 2 or source.shape[-1:] != shape[1:]:
             raise InputError(
                 f"{op.name} takes x of shape (..., K) and codes of shape (N, K), "
@@ -206,7 +206,7 @@ def mx_linear(
         columns, depth = shape
         output, out_type = _output(op, source.dtype, out_dtype)
         out = library.empty((*source.shape[:-1], columns), output)
-        splits, workspace = _splitting(op, library, entry, (1, rows, columns, depth), splits)
+        splits, workspace = _splitting(op, library, kernel, (1, rows, columns, depth), splits)
         sizes = (rows, columns, depth, splits)
-        op.launch(library, entry, *sizes, source, weights, shared, out, out_type, workspace)
+        op.launch(library, kernel, *sizes, source, weights, shared, out, out_type, workspace)
         return library.result(out)

@@ -58,14 +58,14 @@ def quantize(
         raise unknown("rounding", str(rounding), _ROUNDINGS)
     with op.arrays([x], dtype) as library:
         source, code = library.contiguous(x), dtypes.parse(to)
-        (entry,) = op.entries_between(source.dtype, code)
+        (kernel,) = op.kernels_between(source.dtype, code)
         scales = library.empty(_scales_shape(op, "x", source.shape), _SCALE)
         if code is _FP4:
             codes = library.empty((*source.shape[:-1], source.shape[-1] // 2), _BYTE)
         else:
             codes = library.empty(source.shape, code)
         round_up = np.bool_(rounding == "ceil")
-        op.launch(library, entry, scales.count, source, round_up, codes, scales)
+        op.launch(library, kernel, scales.count, source, round_up, codes, scales)
         return library.result(codes), library.result(scales)
 
 
@@ -73,7 +73,7 @@ def dequantize(op: Op, /, codes: Any, scales: Any, to: object, *, dtype: object 
     with op.arrays([codes, scales], dtype) as library:
         elements, shared, code, shape = scaled_codes(op, library, codes, scales)
         target = dtypes.parse(to)
-        (entry,) = op.entries_between(code, target)
+        (kernel,) = op.kernels_between(code, target)
         out = library.empty(shape, target)
-        op.launch(library, entry, shared.count, elements, shared, out)
+        op.launch(library, kernel, shared.count, elements, shared, out)
         return library.result(out)

@@ -31,7 +31,7 @@ def reduce(
 ) -> Any:
     with op.arrays([x], dtype) as library:
         source = library.view(x)
-        entry = op.entry_for(source.dtype)
+        kernel = op.kernel_for(source.dtype)
         every = range(len(source.shape))
         listed = every if axis is None else axis if isinstance(axis, Sequence) else [axis]
         reduced = sorted(op.axis(source, position) for position in listed)
@@ -40,18 +40,18 @@ def reduce(
         kept = [position for position in every if position not in reduced]
         shapes = [tuple(source.shape[i] for i in axes) for axes in (kept, reduced)]
         n, count = map(math.prod, shapes)
-        if not count and entry.pattern == "nonempty_reduction":
+        if not count and kernel.pattern == "nonempty_reduction":
             raise InputError(
                 f"{op.name} needs an element, and shape {source.shape} has none along {axis=}"
             )
 
         with_ones = tuple(1 if i in reduced else size for i, size in enumerate(source.shape))
-        out = library.empty(with_ones if keepdims else shapes[0], entry.output)
+        out = library.empty(with_ones if keepdims else shapes[0], kernel.output)
         size = _workspace_bytes(n, count)
         workspace = library.scratch(size, BY_NAME["u8"], loops.ticket_bytes) if size else None
         layouts = (
             make_layout(shape, [source.strides[i] for i in axes])
             for shape, axes in zip(shapes, (kept, reduced), strict=True)
         )
-        op.launch(library, entry, n, count, source, out, workspace, *layouts)
+        op.launch(library, kernel, n, count, source, out, workspace, *layouts)
         return library.result(out)

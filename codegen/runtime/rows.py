@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from codegen.emit import loops
-from codegen.emit.kernel import Role
 from codegen.errors import InputError
+from codegen.kernel.record import Role
 from codegen.runtime.call import Op, scalar_argument
 from codegen.runtime.layout import make_layout
 from codegen.runtime.tensors import Library, Tensor, row_major
@@ -35,8 +35,8 @@ def _along(
 
 def softmax(op: Op, /, x: Any, axis: int = -1, *, dtype: object = None) -> Any:
     def run(library: Library, source: Tensor) -> Tensor:
-        entry, out = op.entry_for(source.dtype), library.empty(source.shape, source.dtype)
-        op.launch(library, entry, *_rows(source), source, out)
+        kernel, out = op.kernel_for(source.dtype), library.empty(source.shape, source.dtype)
+        op.launch(library, kernel, *_rows(source), source, out)
         return out
 
     return _along(op, x, axis, dtype, run)
@@ -46,18 +46,18 @@ def argsort(
     op: Op, /, x: Any, axis: int = -1, descending: bool = False, *, dtype: object = None
 ) -> Any:
     def run(library: Library, source: Tensor) -> Tensor:
-        entries = {entry.pattern: entry for entry in op.entries_for(source.dtype)}
+        kernels = {kernel.pattern: kernel for kernel in op.kernels_for(source.dtype)}
         (n, columns), order, position = (
             _rows(source),
             np.bool_(descending),
-            entries["argsort"].output,
+            kernels["argsort"].output,
         )
         out, length = library.empty(source.shape, position), loops.sort_run
-        op.launch(library, entries["argsort"], n, columns, source, order, out)
+        op.launch(library, kernels["argsort"], n, columns, source, order, out)
         spare = library.empty(source.shape, position) if length < columns else out
         while length < columns:
             op.launch(
-                library, entries["argsort_merge"], n, columns, length, source, out, order, spare
+                library, kernels["argsort_merge"], n, columns, length, source, out, order, spare
             )
             out, spare, length = spare, out, 2 * length
         return out
@@ -69,16 +69,16 @@ def _norm(op: Op, x: Any, factors: dict[str, Any], eps: float, dtype: object) ->
     with op.arrays([x, *factors.values()], dtype) as library:
         source = library.contiguous(x)
         op.axis(source, -1)
-        entry = op.entry_for(source.dtype)
+        kernel = op.kernel_for(source.dtype)
         tensors = [
             None
             if array is None
             else op.operand(library, name, array, source.dtype, source.shape[-1:])
             for name, array in factors.items()
         ]
-        epsilon = scalar_argument(op.name, entry.with_role(Role.SCALAR)[0], eps)
+        epsilon = scalar_argument(op.name, kernel.with_role(Role.SCALAR)[0], eps)
         out = library.empty(source.shape, source.dtype)
-        op.launch(library, entry, *_rows(source), source, *tensors, epsilon, out)
+        op.launch(library, kernel, *_rows(source), source, *tensors, epsilon, out)
         return library.result(out)
 
 
@@ -104,7 +104,7 @@ def layer_norm(
 def rope(op: Op, /, x: Any, cos: Any, sin: Any, *, dtype: object = None) -> Any:
     with op.arrays([x, cos, sin], dtype) as library:
         source = library.contiguous(x)
-        by_tables = {x.dtypes(Role.INPUT)[-1]: x for x in op.entries_for(source.dtype)}
+        by_tables = {x.dtypes(Role.INPUT)[-1]: x for x in op.kernels_for(source.dtype)}
         half, odd = divmod(source.shape[op.axis(source, -1)], 2)
         cosines, sines = library.contiguous(cos), library.contiguous(sin)
         if cosines.dtype not in by_tables or sines.dtype is not cosines.dtype:
@@ -114,7 +114,7 @@ def rope(op: Op, /, x: Any, cos: Any, sin: Any, *, dtype: object = None) -> Any:
             )
         if sines.shape != cosines.shape:
             raise InputError(f"{op.name}: sin must have shape {cosines.shape}, not {sines.shape}")
-        entry = by_tables[cosines.dtype]
+        kernel = by_tables[cosines.dtype]
         pairs, table = (*source.shape[:-1], half), cosines.shape
         broadcasts = all(x in (1, y) for x, y in zip(table[::-1], pairs[::-1], strict=False))
         if odd or table[-1:] != (half,) or len(table) > len(pairs) or not broadcasts:
@@ -122,8 +122,8 @@ def rope(op: Op, /, x: Any, cos: Any, sin: Any, *, dtype: object = None) -> Any:
                 f"{op.name}: x of shape {source.shape} needs an even last axis, and cos and sin "
                 f"that broadcast to {pairs}; theirs is {table}"
             )
-        strides = row_major(pairs if entry.pattern == "rope_interleaved" else source.shape)
+        strides = row_major(pairs if kernel.pattern == "rope_interleaved" else source.shape)
         layout = make_layout(pairs, strides, cosines.strides_in(pairs))
         out = library.empty(source.shape, source.dtype)
-        op.launch(library, entry, source.count // 2, half, source, cosines, sines, out, layout)
+        op.launch(library, kernel, source.count // 2, half, source, cosines, sines, out, layout)
         return library.result(out)

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from codegen.emit import loops
 from codegen.emit.formula import parameter_names, uses_bounds, uses_table, write_formula
-from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role
-from codegen.emit.names import Scope
-from codegen.emit.structs import layout_parameter
-from codegen.emit.text import camel_case
-from codegen.spec.instance import Instance
-from codegen.spec.primitives import DIV, ROUNDED
+from codegen.kernel.names import Scope, camel_case
+from codegen.kernel.record import Definition, Kernel, Launch, Parameter, Role
+from codegen.kernel.structs import layout_parameter
+from codegen.language.instance import Instance
+from codegen.language.primitives import DIV, ROUNDED
 
 
 def _stem(instance: Instance) -> str:
@@ -80,12 +79,12 @@ def _launch(instance: Instance, strided: bool) -> Launch:
     return Launch(loops.block, one_pass * passes, fewest_per_block=one_pass if passes > 1 else 0)
 
 
-def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
+def _contiguous(instance: Instance, stem: str, prefix: str) -> Definition:
     spec = instance.spec
     is_second_form = instance.saturate and instance.target is not None
-    entry = Entry(
+    kernel = Kernel(
         name=prefix + _stem(instance) + ("_sat" if is_second_form else ""),
-        file=f"{family}_{instance.dtype.name}.cu",
+        file=f"{stem}_{instance.dtype.name}.cu",
         op=spec.op,
         spec=spec.name,
         pattern="elementwise",
@@ -104,8 +103,8 @@ def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
     names = parameter_names(instance, Scope())
     scalars = ", ".join(("*" if instance.target else "") + names[x] for x in spec.scalars)
     loop, header = _loop(instance)
-    return Kernel(
-        entry=entry,
+    return Definition(
+        kernel=kernel,
         summary="" if is_second_form else spec.summary,
         formula=None if is_second_form else formula,
         names=("n", *names.values(), "out"),
@@ -115,25 +114,25 @@ def _contiguous(instance: Instance, family: str, prefix: str) -> Kernel:
     )
 
 
-def _strided(instance: Instance, contiguous: Kernel) -> Kernel:
-    entry = contiguous.entry
+def _strided(instance: Instance, contiguous: Definition) -> Definition:
+    kernel = contiguous.kernel
     layout = layout_parameter("layout", len(instance.spec.inputs) + 1)
-    entry = replace(
-        entry,
-        name=f"{entry.name}_strided",
+    kernel = replace(
+        kernel,
+        name=f"{kernel.name}_strided",
         pattern="strided",
-        parameters=(*entry.parameters, layout),
+        parameters=(*kernel.parameters, layout),
         launch=_launch(instance, strided=True),
     )
     loop, header, arguments = contiguous.loop, _loop(instance)[1], contiguous.arguments[1:]
     if instance.is_copy and _is_identity(instance) and not instance.target:
         tile = loops.tile_edges[instance.dtype.size] ** 2
         threads = tile * instance.dtype.size // loops.access_bytes // loops.tile_passes
-        entry = replace(entry, launch=Launch(threads, tile))
+        kernel = replace(kernel, launch=Launch(threads, tile))
         loop, header, arguments = "cuspec::copy", "transpose.cuh", ("out", arguments[-1])
     names = (*contiguous.names, "layout")
-    return Kernel(
-        entry,
+    return Definition(
+        kernel,
         "",
         None,
         names,
@@ -143,6 +142,6 @@ def _strided(instance: Instance, contiguous: Kernel) -> Kernel:
     )
 
 
-def elementwise_kernels(instance: Instance, family: str, prefix: str) -> list[Kernel]:
-    contiguous = _contiguous(instance, family, prefix)
+def elementwise_kernels(instance: Instance, stem: str, prefix: str) -> list[Definition]:
+    contiguous = _contiguous(instance, stem, prefix)
     return [contiguous, _strided(instance, contiguous)]

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from codegen.dtypes import BOOL, BY_NAME, F16, F32, DType
 from codegen.emit import loops
 from codegen.emit.formula import Formula, write_reduction
-from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role, Tile
-from codegen.emit.structs import layout_parameter, output_type_parameter, sweep_parameter
-from codegen.emit.text import camel_case
-from codegen.spec.reduction import ReductionInstance
-from codegen.spec.tensor import TensorInstance
+from codegen.kernel.names import camel_case
+from codegen.kernel.record import Definition, Kernel, Launch, Parameter, Role, Tile
+from codegen.kernel.structs import layout_parameter, output_type_parameter, sweep_parameter
+from codegen.language.reduction import ReductionInstance
+from codegen.language.tensor import TensorInstance
 
 _I32, _I64, _U8 = (BY_NAME[name] for name in ("i32", "i64", "u8"))
 _SORTING = (
@@ -183,17 +183,17 @@ def _skeletons(instance: TensorInstance) -> list[_Skeleton]:
 def _kernel(
     instance: TensorInstance | ReductionInstance,
     skeleton: _Skeleton,
-    family: str,
+    stem: str,
     prefix: str,
     formula: Formula | None = None,
-) -> Kernel:
+) -> Definition:
     spec, names = instance.spec, ("n", *skeleton.parameters.split())
     target = instance.target if isinstance(instance, TensorInstance) else None
     dtypes = "_".join(dtype.name for dtype in (instance.dtype, target) if dtype)
     tables = f"_{skeleton.tables}_tables" if skeleton.tables else ""
-    entry = Entry(
+    kernel = Kernel(
         name=f"{prefix}{spec.op}{skeleton.suffix}_{dtypes}{tables}",
-        file=f"{family}_{instance.dtype.name}.cu",
+        file=f"{stem}_{instance.dtype.name}.cu",
         op=spec.op,
         spec=spec.name,
         pattern=skeleton.pattern,
@@ -209,8 +209,8 @@ def _kernel(
     # in flight. Left alone it aims for more blocks, and is a tenth slower. f64 needs more than 64.
     is_tuned = skeleton.header in ("rows.cuh", "reduce.cuh") and instance.compute.size < 8
     bounds = (skeleton.launch.block, 4 if is_tuned else skeleton.resident_blocks)
-    return Kernel(
-        entry=entry,
+    return Definition(
+        kernel=kernel,
         summary=spec.summary if skeleton.summary is None else skeleton.summary,
         formula=formula,
         names=names,
@@ -222,11 +222,11 @@ def _kernel(
     )
 
 
-def tensor_kernels(instance: TensorInstance, family: str, prefix: str) -> list[Kernel]:
-    return [_kernel(instance, skeleton, family, prefix) for skeleton in _skeletons(instance)]
+def tensor_kernels(instance: TensorInstance, stem: str, prefix: str) -> list[Definition]:
+    return [_kernel(instance, skeleton, stem, prefix) for skeleton in _skeletons(instance)]
 
 
-def reduction_kernels(instance: ReductionInstance, family: str, prefix: str) -> list[Kernel]:
+def reduction_kernels(instance: ReductionInstance, stem: str, prefix: str) -> list[Definition]:
     spec = instance.spec
     formula = write_reduction(instance, camel_case(f"{prefix}{spec.op}_{instance.dtype.name}"))
     skeleton = _Skeleton(
@@ -237,4 +237,4 @@ def reduction_kernels(instance: ReductionInstance, family: str, prefix: str) -> 
         Launch(loops.block, 8192, "count", splits_rows=True, most_blocks=2048),
         (f"cuspec::{'Search' if spec.is_search else 'Fold'}<{formula.name}>",),
     )
-    return [_kernel(instance, skeleton, family, prefix, formula)]
+    return [_kernel(instance, skeleton, stem, prefix, formula)]

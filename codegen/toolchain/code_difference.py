@@ -15,7 +15,7 @@ from codegen.tree.snapshot import Snapshot
 def _built(
     snapshot: Snapshot, names: list[str], build: Build, jobs: int
 ) -> dict[str, tuple[bytes, Resources]]:
-    files = sorted({entry.file for entry in snapshot.manifest.kernels if entry.name in names})
+    files = sorted({kernel.file for kernel in snapshot.manifest.kernels if kernel.name in names})
     sources = [
         Source(file, with_includes(file, lambda x: snapshot.texts.get(x, ""))) for file in files
     ]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from codegen.capabilities import FEATURES, Arch
-from codegen.emit.kernel import Entry
 from codegen.errors import CompileError, InputError, unknown
+from codegen.kernel.record import Kernel
 from codegen.textfile import display
 from codegen.toolchain import resources, toolkits
 from codegen.toolchain.compiler import (
@@ -102,10 +102,10 @@ def share_out(
     return cells
 
 
-def _judge(cell: Cell, source: Source, compiled: Compiled, entries: Sequence[Entry]) -> None:
+def _judge(cell: Cell, source: Source, compiled: Compiled, kernels: Sequence[Kernel]) -> None:
     cell.outputs.append((source, compiled))
     cell.problems += [f"{source.path}: {warning}" for warning in compiled.warnings]
-    listed = {entry.name: entry for entry in entries if entry.file == source.path}
+    listed = {kernel.name: kernel for kernel in kernels if kernel.file == source.path}
     if cell.build.emit == "ptx":
         pieces = compiled.path.read_text().split(".entry ")[1:]
         defined = {piece.partition("(")[0].strip() for piece in pieces}
@@ -123,7 +123,7 @@ def _judge(cell: Cell, source: Source, compiled: Compiled, entries: Sequence[Ent
 
 
 def run(
-    cells: Sequence[Cell], entries: Sequence[Entry], jobs: int, advance: Callable[[int], None]
+    cells: Sequence[Cell], kernels: Sequence[Kernel], jobs: int, advance: Callable[[int], None]
 ) -> None:
     """Fills in each cell. Warnings count as problems."""
     pool = ThreadPoolExecutor(jobs)
@@ -131,7 +131,7 @@ def run(
         work = [(c, s, pool.submit(compile_source, s, c.build)) for c in cells for s in c.sources]
         for cell, source, future in work:
             try:
-                _judge(cell, source, future.result(), entries)
+                _judge(cell, source, future.result(), kernels)
             except CompileError as error:
                 cell.problems.append(str(error))
             advance(1)
@@ -146,10 +146,10 @@ def run(
 
 
 def hold_to_records(
-    cells: Sequence[Cell], entries: Sequence[Entry], folder: Path, rewrite: bool
+    cells: Sequence[Cell], kernels: Sequence[Kernel], folder: Path, rewrite: bool
 ) -> list[str]:
     """Adds each change from the records to its cell's problems. Returns notes for the user."""
-    notes, names = [], {entry.name for entry in entries}
+    notes, names = [], {kernel.name for kernel in kernels}
     plain = [cell for cell in cells if cell.build.emit == "cubin"]
     for cell in plain:
         path = resources.record_path(folder, cell.build)

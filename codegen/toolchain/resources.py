@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from codegen.capabilities import Arch
-from codegen.emit.kernel import Entry
 from codegen.errors import InputError, Location
+from codegen.kernel.record import Kernel
 from codegen.textfile import display, read_text
 from codegen.toolchain.compiler import Build
 from codegen.tree.manifest import one_a_line
@@ -42,21 +42,21 @@ def from_log(log: str) -> dict[str, Resources]:
     return found
 
 
-def faults(entry: Entry, used: Resources, arch: Arch) -> list[str]:
+def faults(kernel: Kernel, used: Resources, arch: Arch) -> list[str]:
     """Why the kernel cannot launch at its stated block size, or should not."""
     # Registers go out eight to a thread, to warps in groups of four.
-    threads = -(-entry.launch.block // 128) * 128
+    threads = -(-kernel.launch.block // 128) * 128
     registers = -(-used.registers // 8) * 8 * threads
     found = []
     if registers > arch.registers_per_block:
         found.append(
-            f"{entry.name} cannot launch {entry.launch.block} threads: they need {registers} "
+            f"{kernel.name} cannot launch {kernel.launch.block} threads: they need {registers} "
             f"registers, and {arch} has {arch.registers_per_block}"
         )
     if used.shared > arch.static_shared_limit:
-        found.append(f"{entry.name} cannot launch: it needs {used.shared} bytes of shared memory")
-    if used.spills and entry.is_elementwise:
-        found.append(f"{entry.name} spills {used.spills} bytes")
+        found.append(f"{kernel.name} cannot launch: it needs {used.shared} bytes of shared memory")
+    if used.spills and kernel.is_elementwise:
+        found.append(f"{kernel.name} spills {used.spills} bytes")
     return found
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from codegen.config import Config
 from codegen.dtypes import ALL, Kind
-from codegen.emit.kernel import Entry, Kernel
 from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels
 from codegen.errors import InputError
+from codegen.kernel.record import Definition, Kernel
 from codegen.targets.candle.kernels import build_kernel, forms
 from codegen.targets.candle.symbols import MODULES, USUAL_DTYPES
 from codegen.tree import manifest as manifests
@@ -33,22 +33,22 @@ def _require_applicable(config: Config) -> None:
             )
 
 
-def candle_texts(config: Config) -> tuple[dict[str, str], list[Entry]]:
+def candle_texts(config: Config) -> tuple[dict[str, str], list[Kernel]]:
     _require_applicable(config)
     chosen = [dtype for dtype in ALL if dtype in (config.dtypes or USUAL_DTYPES)]
     kernels = [build_kernel(form) for form in forms(chosen)]
     # candle builds every .cu file as a module of its own, so the kernels lie in headers.
-    parts: dict[str, list[Kernel]] = defaultdict(list)
-    for kernel in kernels:
-        module = kernel.entry.file.removesuffix(".cu")
-        parts[f"{HEADER_FOLDER}/{module}/{kernel.entry.dtype.name}.cuh"].append(kernel)
+    parts: dict[str, list[Definition]] = defaultdict(list)
+    for definition in kernels:
+        module = definition.kernel.file.removesuffix(".cu")
+        parts[f"{HEADER_FOLDER}/{module}/{definition.kernel.dtype.name}.cuh"].append(definition)
     texts = {path: render_kernels(group, header_folder="..") for path, group in parts.items()}
     for module in MODULES:
         own = (path for path in parts if path.startswith(f"{HEADER_FOLDER}/{module}/"))
         texts[f"{module}.cu"] = "".join(f'#include "{path}"\n' for path in sorted(own))
     texts |= {f"moe/{name}": render(name) for name in _MIXTURES}
     texts |= dict.fromkeys(_WATCHED, "// Empty. If it were missing, Cargo would always rebuild.\n")
-    return texts, [kernel.entry for kernel in kernels]
+    return texts, [definition.kernel for definition in kernels]
 
 
 def with_digest(path: str, text_of: Callable[[str], str]) -> str:

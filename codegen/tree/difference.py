@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from codegen.emit.kernel import Entry
+from codegen.kernel.record import Kernel
 from codegen.tree.includes import with_includes
 from codegen.tree.snapshot import Snapshot
 
@@ -41,16 +41,16 @@ def _own_texts(text: str) -> dict[str, str]:
     }
     texts = {}
     for block in blocks:
-        if entry := re.search(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", block):
+        if kernel := re.search(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", block):
             used = [structs[word] for word in re.findall(r"\w+", block) if word in structs]
-            texts[entry[1]] = "\n".join([*used, block])
+            texts[kernel[1]] = "\n".join([*used, block])
     return texts
 
 
 class _Side:
     def __init__(self, snapshot: Snapshot) -> None:
         self.texts = {path: _without_banner(text) for path, text in snapshot.texts.items()}
-        self.entries = {entry.name: entry for entry in snapshot.manifest.kernels}
+        self.kernels = {kernel.name: kernel for kernel in snapshot.manifest.kernels}
         self.closures = {
             file: with_includes(file, lambda path: self.texts.get(path, ""))
             for file in snapshot.manifest.sources
@@ -65,16 +65,16 @@ class _Side:
             for file, closure in self.closures.items()
         }
 
-    def shared_headers(self, entry: Entry) -> set[str]:
-        closure = self.closures[entry.file]
+    def shared_headers(self, kernel: Kernel) -> set[str]:
+        closure = self.closures[kernel.file]
         return {
             path
             for path, text in closure.items()
-            if path != entry.file and "__global__" not in text
+            if path != kernel.file and "__global__" not in text
         }
 
 
-def _respects(before: _Side, after: _Side, old: Entry, new: Entry) -> list[str]:
+def _respects(before: _Side, after: _Side, old: Kernel, new: Kernel) -> list[str]:
     differs = {
         "source": before.own_texts[old.file].get(old.name)
         != after.own_texts[new.file].get(new.name),
@@ -86,13 +86,13 @@ def _respects(before: _Side, after: _Side, old: Entry, new: Entry) -> list[str]:
     return [respect for respect, holds in differs.items() if holds]
 
 
-def _interface(entry: Entry) -> list[str]:
-    return [parameter.type() for parameter in entry.parameters]
+def _interface(kernel: Kernel) -> list[str]:
+    return [parameter.type() for parameter in kernel.parameters]
 
 
-def _is_breaking(old: Entry, new: Entry) -> bool:
+def _is_breaking(old: Kernel, new: Kernel) -> bool:
     """Other types, or the same names in another order, which no compiler would notice."""
-    old_names, new_names = ([x.name for x in entry.parameters] for entry in (old, new))
+    old_names, new_names = ([x.name for x in kernel.parameters] for kernel in (old, new))
     reordered = any(
         name in new_names and new_names.index(name) != i for i, name in enumerate(old_names)
     )
@@ -102,24 +102,24 @@ def _is_breaking(old: Entry, new: Entry) -> bool:
 def between(old: Snapshot, new: Snapshot) -> Difference:
     before, after = _Side(old), _Side(new)
     difference = Difference(
-        added=sorted(after.entries.keys() - before.entries.keys()),
-        removed=sorted(before.entries.keys() - after.entries.keys()),
+        added=sorted(after.kernels.keys() - before.kernels.keys()),
+        removed=sorted(before.kernels.keys() - after.kernels.keys()),
     )
     reached: dict[str, list[str]] = defaultdict(list)
-    for name in sorted(before.entries.keys() & after.entries.keys()):
-        old_entry, new_entry = before.entries[name], after.entries[name]
-        if _is_breaking(old_entry, new_entry):
-            difference.signatures[name] = (old_entry.signature, new_entry.signature)
-        elif respects := _respects(before, after, old_entry, new_entry):
+    for name in sorted(before.kernels.keys() & after.kernels.keys()):
+        old_kernel, new_kernel = before.kernels[name], after.kernels[name]
+        if _is_breaking(old_kernel, new_kernel):
+            difference.signatures[name] = (old_kernel.signature, new_kernel.signature)
+        elif respects := _respects(before, after, old_kernel, new_kernel):
             difference.changed[name] = respects
-        for path in before.shared_headers(old_entry) & after.shared_headers(new_entry):
+        for path in before.shared_headers(old_kernel) & after.shared_headers(new_kernel):
             if before.texts.get(path) != after.texts.get(path):
                 reached[path].append(name)
     difference.headers = dict(sorted(reached.items()))
 
     named = {*difference.added, *difference.removed, *difference.signatures, *difference.changed}
     explained = {
-        side.entries[x].file for side in (before, after) for x in named & side.entries.keys()
+        side.kernels[x].file for side in (before, after) for x in named & side.kernels.keys()
     }
     paths = (old.texts.keys() | new.texts.keys()) - explained - reached.keys()
     difference.other_files = sorted(x for x in paths if old.texts.get(x) != new.texts.get(x))

@@ -7,12 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from codegen import dtypes as formats
-from codegen.emit.kernel import Entry
 from codegen.errors import InputError, unknown
-from codegen.spec.declaration import Declaration
-from codegen.spec.instance import Instance
-from codegen.spec.kinds import AnyInstance, instantiate
-from codegen.spec.loading import BUILTIN_FOLDER, load_file, spec_paths
+from codegen.kernel.record import Kernel
+from codegen.language.declaration import Declaration
+from codegen.language.instance import Instance
+from codegen.language.kinds import AnyInstance, instantiate
+from codegen.language.loading import BUILTIN_FOLDER, load_file, spec_paths
 from codegen.targets.candle import kernels as candle
 from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
@@ -28,8 +28,8 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     )
 
 
-def _interface(entry: Entry) -> list[str]:
-    return [entry.pattern, *(parameter.type() for parameter in entry.parameters)]
+def _interface(kernel: Kernel) -> list[str]:
+    return [kernel.pattern, *(parameter.type() for parameter in kernel.parameters)]
 
 
 @dataclass(frozen=True)
@@ -56,40 +56,40 @@ class Folder:
             spec.name: spec for path in paths if path.exists() for spec in load_file(path).specs
         }
 
-    def instance_of(self, entry: Entry) -> AnyInstance:
+    def instance_of(self, kernel: Kernel) -> AnyInstance:
         """Raises LookupError if the specs no longer describe this kernel."""
-        if entry.pattern == candle.PATTERN:
-            return candle.form_of(entry).instance
-        spec = self.specs.get(entry.spec)
+        if kernel.pattern == candle.PATTERN:
+            return candle.form_of(kernel).instance
+        spec = self.specs.get(kernel.spec)
         if spec is None:
-            raise LookupError(f"its spec '{entry.spec}' was not found; name the file with --specs")
-        instance = instantiate(spec, entry.dtype, entry.target, entry.saturate)
-        if entry.settled and isinstance(instance, Instance):
+            raise LookupError(f"its spec '{kernel.spec}' was not found; name the file with --specs")
+        instance = instantiate(spec, kernel.dtype, kernel.target, kernel.saturate)
+        if kernel.settled and isinstance(instance, Instance):
             instance = replace(instance, settled=instance.can_settle)
-        kernels = build_kernels(instance, "", "")
-        if not any(_interface(kernel.entry) == _interface(entry) for kernel in kernels):
+        definitions = build_kernels(instance, "", "")
+        if not any(_interface(x.kernel) == _interface(kernel) for x in definitions):
             raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
         return instance
 
-    def siblings(self, entry: Entry) -> list[Entry]:
+    def siblings(self, kernel: Kernel) -> list[Kernel]:
         """The kernels of the same op and dtype, itself among them."""
-        return [x for x in self.manifest.kernels if x.op == entry.op and x.file == entry.file]
+        return [x for x in self.manifest.kernels if x.op == kernel.op and x.file == kernel.file]
 
     def select(
         self, ops: Sequence[str], dtypes: Sequence[str], patterns: Sequence[str]
-    ) -> list[Entry]:
+    ) -> list[Kernel]:
         """The kernels that meet each of the conditions that is given."""
-        entries = self.manifest.kernels
-        known = {entry.op for entry in entries}
+        kernels = self.manifest.kernels
+        known = {kernel.op for kernel in kernels}
         for op in set(ops) - known:
             raise unknown("op", op, known)
         wanted = {formats.parse(name) for name in dtypes}
         chosen = [
-            entry
-            for entry in entries
-            if (not ops or entry.op in ops)
-            and (not wanted or {entry.dtype, entry.target or entry.dtype} <= wanted)
-            and matches(entry.name, patterns)
+            kernel
+            for kernel in kernels
+            if (not ops or kernel.op in ops)
+            and (not wanted or {kernel.dtype, kernel.target or kernel.dtype} <= wanted)
+            and matches(kernel.name, patterns)
         ]
         if not chosen:
             asked = " ".join([*ops, *dtypes, *patterns])

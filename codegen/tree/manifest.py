@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from codegen import dtypes
-from codegen.emit.kernel import MOST_BLOCKS, Entry, Launch, Parameter, Role, Struct, Tile
 from codegen.errors import InputError, Location
+from codegen.kernel.record import MOST_BLOCKS, Kernel, Launch, Parameter, Role, Struct, Tile
 from codegen.textfile import display, read_text
 
 FILE_NAME = "manifest.json"
@@ -30,12 +30,12 @@ class Manifest:
     overflow: str
     specs: tuple[str, ...]  # "builtin:<file>", or a path from the folder
     files: Mapping[str, str]  # path to digest
-    kernels: tuple[Entry, ...]
+    kernels: tuple[Kernel, ...]
 
     @property
     def sources(self) -> list[str]:
         """The files that hold kernels."""
-        return sorted({entry.file for entry in self.kernels})
+        return sorted({kernel.file for kernel in self.kernels})
 
 
 def digest(content: bytes) -> str:
@@ -62,23 +62,23 @@ def _parameter_json(parameter: Parameter) -> dict[str, object]:
     return record
 
 
-def _entry_json(entry: Entry) -> dict[str, object]:
-    record: dict[str, object] = {"name": entry.name, "file": entry.file, "op": entry.op}
-    if entry.spec != entry.op:
-        record["spec"] = entry.spec
-    record["pattern"] = entry.pattern
-    record["dtype"] = entry.dtype.name
-    if entry.target:
-        record["to"] = entry.target.name
-    if entry.saturate:
+def _kernel_json(kernel: Kernel) -> dict[str, object]:
+    record: dict[str, object] = {"name": kernel.name, "file": kernel.file, "op": kernel.op}
+    if kernel.spec != kernel.op:
+        record["spec"] = kernel.spec
+    record["pattern"] = kernel.pattern
+    record["dtype"] = kernel.dtype.name
+    if kernel.target:
+        record["to"] = kernel.target.name
+    if kernel.saturate:
         record["saturate"] = True
-    if entry.settled:
+    if kernel.settled:
         record["settled"] = True
-    record["parameters"] = [_parameter_json(parameter) for parameter in entry.parameters]
+    record["parameters"] = [_parameter_json(parameter) for parameter in kernel.parameters]
     usual = vars(Launch(0, 0))
-    record["launch"] = {key: x for key, x in vars(entry.launch).items() if x != usual[key]}
-    if entry.tile:
-        record["tile"] = vars(entry.tile)
+    record["launch"] = {key: x for key, x in vars(kernel.launch).items() if x != usual[key]}
+    if kernel.tile:
+        record["tile"] = vars(kernel.tile)
     return record
 
 
@@ -89,7 +89,7 @@ def one_a_line(opening: str, lines: Iterable[str], closing: str) -> str:
 
 def to_text(manifest: Manifest) -> str:
     files = (f'"{path}": "{value}"' for path, value in sorted(manifest.files.items()))
-    kernels = sorted(manifest.kernels, key=lambda entry: entry.name)
+    kernels = sorted(manifest.kernels, key=lambda kernel: kernel.name)
     fields = {
         "format": str(FORMAT),
         "generator": '"cuspec"',
@@ -97,7 +97,7 @@ def to_text(manifest: Manifest) -> str:
         "overflow": json.dumps(manifest.overflow),
         "specs": one_a_line("[", map(json.dumps, manifest.specs), "]"),
         "files": one_a_line("{", files, "}"),
-        "kernels": one_a_line("[", (json.dumps(_entry_json(entry)) for entry in kernels), "]"),
+        "kernels": one_a_line("[", (json.dumps(_kernel_json(kernel)) for kernel in kernels), "]"),
     }
     return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
 
@@ -140,14 +140,14 @@ def _launch(record: dict[str, Any], parameters: Sequence[Parameter]) -> Launch:
     return launch
 
 
-def _entry(record: dict[str, Any], location: Location) -> Entry:
+def _kernel(record: dict[str, Any], location: Location) -> Kernel:
     if not re.fullmatch(r"[A-Za-z]\w*", record["name"], re.ASCII):
         raise InputError(f"it lists {record['name']!r}, which is not a kernel's name", location)
     parameters = tuple(map(_parameter, record["parameters"]))
     if not any(parameter.role is Role.OUTPUT for parameter in parameters):
         raise ValueError(f"{record['name']} has no output")
     tile = record.get("tile")
-    return Entry(
+    return Kernel(
         name=record["name"],
         file=require_ownable(record["file"], location),
         op=_typed(record["op"], str),
@@ -182,7 +182,7 @@ def parse(text: str, file: str) -> Manifest:
             overflow=_typed(record["overflow"], str),
             specs=tuple(_typed(name, str) for name in _typed(record["specs"], list)),
             files={require_ownable(path, location): str(x) for path, x in record["files"].items()},
-            kernels=tuple(_entry(entry, location) for entry in _typed(record["kernels"], list)),
+            kernels=tuple(_kernel(kernel, location) for kernel in _typed(record["kernels"], list)),
         )
     except InputError:
         raise

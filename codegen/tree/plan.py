@@ -10,11 +10,11 @@ from codegen.config import EXTRAS, Config
 from codegen.emit.fp8_operators import render_operators
 from codegen.emit.headers import render_header
 from codegen.emit.host import render_capabilities, render_launchers
-from codegen.emit.kernel import Kernel, Role
 from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels, with_banner
 from codegen.errors import InputError
-from codegen.spec.kinds import AnyInstance
-from codegen.spec.loading import BUILTIN_FOLDER, SpecFile
+from codegen.kernel.record import Definition, Role
+from codegen.language.kinds import AnyInstance
+from codegen.language.loading import BUILTIN_FOLDER, SpecFile
 from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.candle_plan import candle_texts, with_digest
@@ -33,11 +33,11 @@ class Plan:
         return manifests.to_text(self.manifest).encode()
 
 
-def _require_distinct_names(built: Iterable[tuple[AnyInstance, Kernel]]) -> None:
+def _require_distinct_names(built: Iterable[tuple[AnyInstance, Definition]]) -> None:
     """Different ops can still meet in C++: `a_b` and `aB` would both define `ABF32`."""
     owners: dict[str, AnyInstance] = {}
-    for instance, kernel in built:
-        for name in (kernel.name, *([kernel.formula.name] if kernel.formula else [])):
+    for instance, definition in built:
+        for name in (definition.name, *([definition.formula.name] if definition.formula else [])):
             owner = owners.setdefault(name, instance)
             if owner is not instance:
                 raise InputError(
@@ -54,7 +54,7 @@ def _usual_extras(config: Config) -> tuple[str, ...]:
     return EXTRAS if config.dtypes is None else ("launchers", "operators")
 
 
-def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
+def _extras(config: Config, kernels: Sequence[Definition]) -> dict[str, str]:
     """The headers that no kernel includes."""
     wanted = _usual_extras(config) if config.extras is None else config.extras
     # A strided kernel is no use without this one.
@@ -62,7 +62,7 @@ def _extras(config: Config, kernels: Sequence[Kernel]) -> dict[str, str]:
     if "launchers" in wanted:
         texts["launch.h"] = render_launchers(kernels, config.namespace)
     if "operators" in wanted:
-        for dtype in {dtype for kernel in kernels for dtype in kernel.entry.dtypes(*Role)}:
+        for dtype in {dtype for definition in kernels for dtype in definition.kernel.dtypes(*Role)}:
             if dtype.vector_types:
                 texts[f"{dtype.name}_operators.cuh"] = render_operators(dtype, config.overflow)
     if "compat" in wanted:
@@ -104,10 +104,10 @@ def _plan(texts: Mapping[str, str], manifest: Manifest) -> Plan:
 
 
 def _candle_plan(config: Config) -> Plan:
-    texts, entries = candle_texts(config)
+    texts, kernels = candle_texts(config)
     texts = _finished(texts, {}, config)
     texts |= {path: with_digest(path, texts.__getitem__) for path in texts if path.endswith(".cu")}
-    return _plan(texts, Manifest(config.target, "saturate", (), {}, tuple(entries)))
+    return _plan(texts, Manifest(config.target, "saturate", (), {}, tuple(kernels)))
 
 
 def make_plan(config: Config) -> Plan:
@@ -115,20 +115,20 @@ def make_plan(config: Config) -> Plan:
         return _candle_plan(config)
     chosen = select_instances(config)
     built = [
-        (file, instance, kernel)
+        (file, instance, definition)
         for file, instance in chosen
-        for kernel in build_kernels(instance, file.family, config.prefix)
+        for definition in build_kernels(instance, file.stem, config.prefix)
     ]
-    _require_distinct_names((instance, kernel) for _, instance, kernel in built)
-    kernels = [kernel for _, _, kernel in built]
+    _require_distinct_names((instance, definition) for _, instance, definition in built)
+    kernels = [definition for _, _, definition in built]
 
-    by_file: dict[str, list[Kernel]] = defaultdict(list)
+    by_file: dict[str, list[Definition]] = defaultdict(list)
     labels: dict[str, set[str]] = defaultdict(set)
-    for file, _, kernel in built:
-        by_file[kernel.entry.file].append(kernel)
-        labels[kernel.entry.file].add(file.label)
+    for file, _, definition in built:
+        by_file[definition.kernel.file].append(definition)
+        labels[definition.kernel.file].add(file.label)
     texts = {path: render_kernels(group) for path, group in by_file.items()}
-    texts |= _extras(config, sorted(kernels, key=lambda kernel: kernel.name))
+    texts |= _extras(config, sorted(kernels, key=lambda definition: definition.name))
 
     spec_files = {file.path: file for file, _ in chosen}.values()
     manifest = Manifest(
@@ -136,6 +136,6 @@ def make_plan(config: Config) -> Plan:
         overflow=config.overflow,
         specs=tuple(sorted(_manifest_path(file, config.out) for file in spec_files)),
         files={},
-        kernels=tuple(kernel.entry for kernel in kernels),
+        kernels=tuple(definition.kernel for definition in kernels),
     )
     return _plan(_finished(texts, labels, config), manifest)

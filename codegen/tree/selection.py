@@ -3,10 +3,16 @@
 from codegen import dtypes as formats
 from codegen.config import Config
 from codegen.errors import InputError, unknown
-from codegen.spec.declaration import Declaration
-from codegen.spec.kinds import AnyInstance, instances
-from codegen.spec.loading import SpecFile, builtin_files, load_file, require_distinct, spec_paths
-from codegen.spec.tensor import TensorOp
+from codegen.language.declaration import Declaration
+from codegen.language.kinds import AnyInstance, instances
+from codegen.language.loading import (
+    SpecFile,
+    builtin_files,
+    load_file,
+    require_distinct,
+    spec_paths,
+)
+from codegen.language.tensor import TensorOp
 
 
 def _declared(config: Config) -> list[tuple[SpecFile, Declaration]]:

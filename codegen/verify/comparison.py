@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import Array, DType, Kind, Specials
-from codegen.spec.instance import Promise
+from codegen.language.instance import Promise
 from codegen.verify.rounding import as_float64
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.spec import primitives
-from codegen.spec.evaluation import node_values
-from codegen.spec.expression import Call, Expression, Node
-from codegen.spec.instance import Instance
+from codegen.language import primitives
+from codegen.language.evaluation import node_values
+from codegen.language.expression import Call, Expression, Node
+from codegen.language.instance import Instance
 
 _NOTABLE_BITS = 2
 _MOST_VALUES = 1 << 22  # of all nodes together, which bounds the memory that a long formula takes

@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry, Role
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel, Role
+from codegen.language.instance import Instance
 from codegen.runtime.call import Op
 from codegen.runtime.device import Argument, Device
-from codegen.spec.instance import Instance
 from codegen.verify import harness, inputs
 from codegen.verify.harness import Region
 from codegen.verify.report import KernelReport
@@ -20,8 +20,8 @@ from codegen.verify.trial import Trial
 _COUNT_WITHOUT_INPUTS = 67
 
 
-def _scalar_arguments(entry: Entry, trial: Trial) -> list[Argument | Region]:
-    parameters = entry.with_role(Role.SCALAR, Role.DEVICE_SCALAR)
+def _scalar_arguments(kernel: Kernel, trial: Trial) -> list[Argument | Region]:
+    parameters = kernel.with_role(Role.SCALAR, Role.DEVICE_SCALAR)
     return [
         value if parameter.role is Role.SCALAR else Region(parameter.name, np.array([value]))
         for parameter, value in zip(parameters, trial.scalars, strict=True)
@@ -44,11 +44,11 @@ class _Walk:
         return ", ".join(words + (["in place"] if self.in_place_of is not None else []))
 
 
-def _walks(entry: Entry) -> Iterator[_Walk]:
-    tile, input_dtypes = entry.launch.elements_per_block, entry.dtypes(Role.INPUT)
+def _walks(kernel: Kernel) -> Iterator[_Walk]:
+    tile, input_dtypes = kernel.launch.elements_per_block, kernel.dtypes(Role.INPUT)
     for count in (0, 1, 2, 15, 16, 17, tile - 1, tile, tile + 1):
         yield _Walk(count)
-    yield _Walk(2 * tile + 35, grid=1, block=entry.launch.block)
+    yield _Walk(2 * tile + 35, grid=1, block=kernel.launch.block)
     yield _Walk(tile + 77, grid=3, block=33)
     yield _Walk(50, grid=1, block=1)
     yield _Walk(300, grid=7, block=512)
@@ -56,14 +56,14 @@ def _walks(entry: Entry) -> Iterator[_Walk]:
         yield _Walk(333, misaligned=(position,))
     yield _Walk(333, grid=2, block=64, misaligned=tuple(range(len(input_dtypes) + 1)))
     for position, dtype in enumerate(input_dtypes):
-        if dtype.size == entry.output.size:
+        if dtype.size == kernel.output.size:
             yield _Walk(tile + 19, grid=2, block=96, in_place_of=position)
     yield _Walk(1024 + 16, fenced=True)
     yield _Walk(37, fenced=True)
 
 
-def _run(device: Device, entry: Entry, trial: Trial, walk: _Walk) -> Array:
-    names = [parameter.name for parameter in entry.with_role(Role.INPUT, Role.OUTPUT)]
+def _run(device: Device, kernel: Kernel, trial: Trial, walk: _Walk) -> Array:
+    names = [parameter.name for parameter in kernel.with_role(Role.INPUT, Role.OUTPUT)]
     arrays = [*trial.arrays, harness.poison(trial.expectation.rounded)]
     regions = [
         Region(
@@ -75,17 +75,17 @@ def _run(device: Device, entry: Entry, trial: Trial, walk: _Walk) -> Array:
         for position, (name, array) in enumerate(zip(names, arrays, strict=True))
     ]
     out = regions[-1 if walk.in_place_of is None else walk.in_place_of]
-    arguments = [walk.count, *regions[:-1], *_scalar_arguments(entry, trial), out]
-    grid, block = walk.grid or entry.launch.grid(walk.count), walk.block or entry.launch.block
+    arguments = [walk.count, *regions[:-1], *_scalar_arguments(kernel, trial), out]
+    grid, block = walk.grid or kernel.launch.grid(walk.count), walk.block or kernel.launch.block
     try:
-        (actual,) = harness.run(device, entry, (grid, 1, 1), (block, 1, 1), arguments, walk.fenced)
+        (actual,) = harness.run(device, kernel, (grid, 1, 1), (block, 1, 1), arguments, walk.fenced)
     except LaunchError as error:
         raise LaunchError(f"with {walk}: {error}") from None
-    return actual.view(entry.output.numpy)
+    return actual.view(kernel.output.numpy)
 
 
-def results_of(device: Device, entry: Entry, trial: Trial) -> Array:
-    return _run(device, entry, trial, _Walk(len(trial)))
+def results_of(device: Device, kernel: Kernel, trial: Trial) -> Array:
+    return _run(device, kernel, trial, _Walk(len(trial)))
 
 
 def check_values(
@@ -110,11 +110,11 @@ def check_values(
     return None if report.problems else pool
 
 
-def _check_walks(device: Device, entry: Entry, pool: Trial, report: KernelReport) -> None:
+def _check_walks(device: Device, kernel: Kernel, pool: Trial, report: KernelReport) -> None:
     rng = inputs.generator()
-    for walk in _walks(entry):
+    for walk in _walks(kernel):
         trial = pool.pick(rng.integers(0, len(pool), walk.count))
-        actual = _run(device, entry, trial, walk)
+        actual = _run(device, kernel, trial, walk)
         report.launches += 1
 
         def circumstances(index: int, walk: _Walk = walk, trial: Trial = trial) -> str:
@@ -123,6 +123,6 @@ def _check_walks(device: Device, entry: Entry, pool: Trial, report: KernelReport
         report.add_failures(trial.judge(actual), circumstances)
 
 
-def verify(op: Op, entry: Entry, instance: Instance, report: KernelReport) -> None:
-    if pool := check_values(instance, partial(results_of, op.device, entry), report):
-        _check_walks(op.device, entry, pool, report)
+def verify(op: Op, kernel: Kernel, instance: Instance, report: KernelReport) -> None:
+    if pool := check_values(instance, partial(results_of, op.device, kernel), report):
+        _check_walks(op.device, kernel, pool, report)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import I64, Array, DType, Kind
-from codegen.spec import primitives
-from codegen.spec.evaluation import finer_than
-from codegen.spec.expression import Call, Constant, Expression, Node, Operand
-from codegen.spec.instance import Instance
-from codegen.spec.primitives import Primitive
+from codegen.language import primitives
+from codegen.language.evaluation import finer_than
+from codegen.language.expression import Call, Constant, Expression, Node, Operand
+from codegen.language.instance import Instance
+from codegen.language.primitives import Primitive
 from codegen.verify.intervals import Interval, image
 
 _SIGN_OR_CHOICE = (primitives.NEG, primitives.ABS, primitives.WHERE)

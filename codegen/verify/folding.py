@@ -6,9 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from codegen.dtypes import Array, DType
-from codegen.spec.evaluation import finer_than
-from codegen.spec.instance import Instance
-from codegen.spec.primitives import MUL
+from codegen.language.evaluation import finer_than
+from codegen.language.instance import Instance
+from codegen.language.primitives import MUL
 from codegen.verify.enclosure import Step, carry
 from codegen.verify.intervals import Interval, image
 

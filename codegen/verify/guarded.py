@@ -9,8 +9,8 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.dtypes import Array, DType
-from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel
 from codegen.runtime.call import Op
 from codegen.runtime.device import Argument, Buffer, Device
 from codegen.runtime.tensors import Library, Shape, Tensor, row_major
@@ -146,9 +146,9 @@ class GuardedOp(Op):
         self.libraries.append(GuardedLibrary(self.device, self.conditions))
         return self.libraries[-1]
 
-    def grid(self, entry: Entry, arguments: Sequence[Argument]) -> int:
-        self.launched.append(entry.name)
-        return self.conditions.grid or super().grid(entry, arguments)
+    def grid(self, kernel: Kernel, arguments: Sequence[Argument]) -> int:
+        self.launched.append(kernel.name)
+        return self.conditions.grid or super().grid(kernel, arguments)
 
     def require_intact(self) -> None:
         for library in self.libraries:

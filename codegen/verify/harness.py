@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel
 from codegen.runtime.device import Argument, Device, Shape3
 
 GUARD_BYTES = 256
@@ -52,7 +52,7 @@ def _describe_damage(position: int, starts: dict[Region, int]) -> str:
 
 def run(
     device: Device,
-    entry: Entry,
+    kernel: Kernel,
     grid: Shape3,
     block: Shape3,
     arguments: Sequence[Argument | Region],
@@ -68,7 +68,7 @@ def run(
 
     def launch(addresses: dict[Region, int]) -> None:
         passed = [addresses[x] if isinstance(x, Region) else x for x in arguments]
-        device.launch(entry, grid, block, passed, shared_bytes=shared_bytes)
+        device.launch(kernel, grid, block, passed, shared_bytes=shared_bytes)
 
     if fenced:
         buffers = {region: device.upload(region.bytes, fenced=True) for region in regions}
@@ -93,5 +93,5 @@ def run(
         if region.writable:
             changed[spans[region]] = False
     if changed.any():
-        raise LaunchError(f"{entry.name} {_describe_damage(int(changed.argmax()), starts)}")
+        raise LaunchError(f"{kernel.name} {_describe_damage(int(changed.argmax()), starts)}")
     return [after[spans[x]].copy().view(x.data.dtype) for x in regions if x.writable]

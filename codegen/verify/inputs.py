@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from codegen.dtypes import F32, F64, Array, DType, Kind
-from codegen.spec.evaluation import evaluate
-from codegen.spec.expression import Constant
-from codegen.spec.instance import Instance
+from codegen.language.evaluation import evaluate
+from codegen.language.expression import Constant
+from codegen.language.instance import Instance
 from codegen.verify import domain
 from codegen.verify.rounding import as_float64, round_to
 

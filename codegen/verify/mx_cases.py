@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from codegen.dtypes import BY_NAME, Array, DType
-from codegen.emit.kernel import Entry
 from codegen.emit.loops import mx_block
+from codegen.kernel.record import Kernel
 from codegen.verify.rounding import as_float64
 from codegen.verify.tensor_cases import Case, Data, shifted
 
@@ -79,11 +79,11 @@ def _dequantizations(data: Data, to: DType) -> Iterator[Case]:
         yield Case((codes, scales.view(SCALE)), {"to": to})
 
 
-def cases(entry: Entry, data: Data) -> Iterator[Case]:
-    assert entry.target
-    if entry.pattern == "mx_dequantize":
-        yield from _dequantizations(data, entry.target)
+def cases(kernel: Kernel, data: Data) -> Iterator[Case]:
+    assert kernel.target
+    if kernel.pattern == "mx_dequantize":
+        yield from _dequantizations(data, kernel.target)
         return
-    for x in _inputs(data, entry.target):
+    for x in _inputs(data, kernel.target):
         for rounding in ("floor", "ceil"):
-            yield Case((x,), {"to": entry.target, "rounding": rounding})
+            yield Case((x,), {"to": kernel.target, "rounding": rounding})

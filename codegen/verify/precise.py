@@ -8,8 +8,8 @@ from typing import Any
 
 import mpmath as mp
 
-from codegen.spec.expression import Call, Constant, Operand
-from codegen.spec.instance import Instance
+from codegen.language.expression import Call, Constant, Operand
+from codegen.language.instance import Instance
 
 _BITS = 320  # silu of bf16's smallest number differs from a midpoint in bit 135
 _FAR = 1 << 14  # an exponent past this stands for infinity or zero, or exp(exp(x)) would hang

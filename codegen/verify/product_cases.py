@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import BY_NAME, F32, Array
-from codegen.emit.kernel import Entry, Tile
 from codegen.emit.loops import mx_block
+from codegen.kernel.record import Kernel, Tile
 from codegen.verify.mx_cases import SCALE
 from codegen.verify.tensor_cases import Case, Data, shifted
 
@@ -157,10 +157,10 @@ def _mx_linears(data: Data, codes: Data, tile: Tile, is_roomy: bool) -> Iterator
         yield whole(3 * tile.rows if tile.rows > 64 else tile.rows, columns, depth)
 
 
-def cases(entry: Entry, data: Data, is_roomy: bool) -> Iterator[Case]:
+def cases(kernel: Kernel, data: Data, is_roomy: bool) -> Iterator[Case]:
     """A roomy device also gets the shapes of real models, which take a CPU minutes."""
-    assert entry.tile
-    if entry.target:
-        return _mx_linears(data, Data(entry.target, data.rng), entry.tile, is_roomy)
-    make = _matmuls if entry.pattern == "matmul" else _grouped_matmuls
-    return make(data, entry.tile, is_roomy)
+    assert kernel.tile
+    if kernel.target:
+        return _mx_linears(data, Data(kernel.target, data.rng), kernel.tile, is_roomy)
+    make = _matmuls if kernel.pattern == "matmul" else _grouped_matmuls
+    return make(data, kernel.tile, is_roomy)

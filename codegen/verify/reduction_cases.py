@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.spec import primitives
-from codegen.spec.reduction import ReductionInstance
+from codegen.language import primitives
+from codegen.language.reduction import ReductionInstance
 from codegen.verify import domain, inputs
 from codegen.verify.tensor_cases import Case, Data, shifted
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.spec import primitives
-from codegen.spec.evaluation import evaluate, finer_than
-from codegen.spec.instance import Instance, Promise
-from codegen.spec.reduction import POSITION, ReductionInstance
+from codegen.language import primitives
+from codegen.language.evaluation import evaluate, finer_than
+from codegen.language.instance import Instance, Promise
+from codegen.language.reduction import POSITION, ReductionInstance
 from codegen.verify import diagnosis, folding
 from codegen.verify.diagnosis import Faults
 from codegen.verify.enclosure import carry

@@ -6,9 +6,9 @@ import numpy as np
 
 from codegen.dtypes import F64, Array, Kind
 from codegen.errors import InputError
-from codegen.spec.evaluation import evaluate
-from codegen.spec.expression import Operand
-from codegen.spec.instance import Instance
+from codegen.language.evaluation import evaluate
+from codegen.language.expression import Operand
+from codegen.language.instance import Instance
 from codegen.verify import precise
 from codegen.verify.rounding import as_float64, round_to
 

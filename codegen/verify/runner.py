@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 
-from codegen.emit.kernel import Entry
 from codegen.errors import CompileError, LaunchError
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import Device, DeviceOptions
-from codegen.spec.instance import Instance
 from codegen.targets.candle.kernels import PATTERN as CANDLE
 from codegen.tree.folder import Folder
 from codegen.verify import elementwise, strided, tensor
@@ -23,24 +23,24 @@ from codegen.verify.report import KernelReport, Status, UnverifiableError
 _MOST_IN_A_TASK = 64
 
 
-def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport:
-    report = KernelReport(entry.name)
+def _verify_kernel(folder: Folder, device: Device, kernel: Kernel) -> KernelReport:
+    report = KernelReport(kernel.name)
     try:
-        instance = folder.instance_of(entry)
+        instance = folder.instance_of(kernel)
     except LookupError as error:
         report.notes.append(f"only compiled: {error}")
         return report
     report.ran_on = device.description
     try:
-        op = Op(entry.op, folder.siblings(entry), folder.manifest, device)
-        if entry.pattern == CANDLE:
-            verify_for_candle(device, entry, instance, report)
+        op = Op(kernel.op, folder.siblings(kernel), folder.manifest, device)
+        if kernel.pattern == CANDLE:
+            verify_for_candle(device, kernel, instance, report)
         elif not isinstance(instance, Instance):
-            tensor.verify(op, entry, instance, report)
-        elif entry.pattern == "strided":
-            strided.verify(op, entry, instance, report)
+            tensor.verify(op, kernel, instance, report)
+        elif kernel.pattern == "strided":
+            strided.verify(op, kernel, instance, report)
         else:
-            elementwise.verify(op, entry, instance, report)
+            elementwise.verify(op, kernel, instance, report)
     except LaunchError as error:
         report.problems.append(str(error))
     except UnverifiableError as error:
@@ -50,19 +50,19 @@ def _verify_kernel(folder: Folder, device: Device, entry: Entry) -> KernelReport
     return report
 
 
-def _verify_file(folder: Folder, device: Device, entries: Sequence[Entry]) -> list[KernelReport]:
+def _verify_file(folder: Folder, device: Device, kernels: Sequence[Kernel]) -> list[KernelReport]:
     reports: list[KernelReport] = []
-    for entry in entries:
+    for kernel in kernels:
         if not device.is_usable():
             reports.append(
-                KernelReport(entry.name, notes=["not run: an earlier kernel faulted the GPU"])
+                KernelReport(kernel.name, notes=["not run: an earlier kernel faulted the GPU"])
             )
             continue
         try:
-            device.prepare(entry.file)
+            device.prepare(kernel.file)
         except (CompileError, LaunchError) as error:
-            return [KernelReport(x.name, Status.FAILED, problems=[str(error)]) for x in entries]
-        reports.append(_verify_kernel(folder, device, entry))
+            return [KernelReport(x.name, Status.FAILED, problems=[str(error)]) for x in kernels]
+        reports.append(_verify_kernel(folder, device, kernel))
     return reports
 
 
@@ -78,16 +78,16 @@ def _in_worker(folder: Folder, options: DeviceOptions, names: Sequence[str]) -> 
 
 def verify_kernels(
     folder: Folder,
-    entries: Sequence[Entry],
+    kernels: Sequence[Kernel],
     options: DeviceOptions,
     jobs: int = 1,
     advance: Callable[[int], None] = lambda count: None,
 ) -> list[KernelReport]:
-    """One report for each entry, in their order."""
+    """One report for each kernel, in their order."""
     device = open_device(folder.path, folder.manifest, options)
-    by_file: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        by_file[entry.file].append(entry)
+    by_file: dict[str, list[Kernel]] = defaultdict(list)
+    for kernel in kernels:
+        by_file[kernel.file].append(kernel)
     reports: dict[str, KernelReport] = {}
 
     def gather(found: Sequence[KernelReport]) -> None:
@@ -97,7 +97,7 @@ def verify_kernels(
     if min(jobs, len(by_file)) == 1:
         for group in by_file.values():
             gather(_verify_file(folder, device, group))
-        return [reports[entry.name] for entry in entries]
+        return [reports[kernel.name] for kernel in kernels]
 
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     unloaded = Folder(folder.path, folder.extra_specs)  # loaded specs cannot be pickled
@@ -107,7 +107,7 @@ def verify_kernels(
     pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"))
     try:
         tasks = {
-            pool.submit(_in_worker, unloaded, options, [entry.name for entry in group]): group
+            pool.submit(_in_worker, unloaded, options, [kernel.name for kernel in group]): group
             for group in sorted(groups, key=lambda group: -len(group) * group[0].dtype.size)
         }
         for task in as_completed(tasks):
@@ -119,4 +119,4 @@ def verify_kernels(
                 )
     finally:
         pool.shutdown(cancel_futures=True)
-    return [reports[entry.name] for entry in entries]
+    return [reports[kernel.name] for kernel in kernels]

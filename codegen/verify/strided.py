@@ -9,11 +9,11 @@ import numpy as np
 
 from codegen.dtypes import Array
 from codegen.emit import loops
-from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
 from codegen.runtime import elementwise as calls
 from codegen.runtime.call import Op
-from codegen.spec.instance import Instance
 from codegen.verify import elementwise, harness, inputs
 from codegen.verify.guarded import Conditions, GuardedOp
 from codegen.verify.report import KernelReport
@@ -56,7 +56,7 @@ class _Case:
         return f"{self.title}, of shape {self.shape}"
 
 
-def _cases(entry: Entry) -> Iterator[_Case]:
+def _cases(kernel: Kernel) -> Iterator[_Case]:
     yield _Case(
         "padded rows", (3, 48), _within(16), _within(32), conditions=Conditions(fenced=True)
     )
@@ -74,8 +74,8 @@ def _cases(entry: Entry) -> Iterator[_Case]:
         conditions=Conditions(grid=2),
     )
     yield _Case("one element", (1, 1))
-    if entry.op == "copy":
-        edge = loops.tile_edges[entry.dtype.size]
+    if kernel.op == "copy":
+        edge = loops.tile_edges[kernel.dtype.size]
         for rows, columns in (
             (edge, 2 * edge),
             (edge + 16, edge - 8),
@@ -96,7 +96,7 @@ def _cases(entry: Entry) -> Iterator[_Case]:
 
 def call_instance(
     op: Op,
-    entry: Entry,
+    kernel: Kernel,
     instance: Instance,
     arrays: Sequence[Any],
     scalars: Sequence[np.generic],
@@ -106,23 +106,23 @@ def call_instance(
     named: dict[str, Any] = {
         x.name: value for x, value in zip(instance.spec.scalars, scalars, strict=True)
     }
-    if entry.target:
-        return calls.cast(op, arrays[0], entry.target, saturate=entry.saturate, out=out, **named)
-    return calls.apply(op, *arrays, out=out, dtype=entry.dtype, **named)
+    if kernel.target:
+        return calls.cast(op, arrays[0], kernel.target, saturate=kernel.saturate, out=out, **named)
+    return calls.apply(op, *arrays, out=out, dtype=kernel.dtype, **named)
 
 
 def _call(
-    op: Op, entry: Entry, trial: Trial, arrays: list[Array], out: Array, conditions: Conditions
+    op: Op, kernel: Kernel, trial: Trial, arrays: list[Array], out: Array, conditions: Conditions
 ) -> Array:
-    guarded = GuardedOp(op.name, [entry], op.manifest, op.device, conditions)
-    result = call_instance(guarded, entry, trial.instance, arrays, trial.scalars, out)
+    guarded = GuardedOp(op.name, [kernel], op.manifest, op.device, conditions)
+    result = call_instance(guarded, kernel, trial.instance, arrays, trial.scalars, out)
     guarded.require_intact()
     return np.asarray(result).reshape(-1)
 
 
-def _check_layouts(op: Op, entry: Entry, pool: Trial, report: KernelReport) -> None:
+def _check_layouts(op: Op, kernel: Kernel, pool: Trial, report: KernelReport) -> None:
     rng = inputs.generator()
-    for case in _cases(entry):
+    for case in _cases(kernel):
         arrays = pool.pick(rng.integers(0, len(pool), math.prod(case.shape))).arrays
         views = [array.reshape(case.shape) for array in arrays]
         if views:
@@ -135,7 +135,7 @@ def _check_layouts(op: Op, entry: Entry, pool: Trial, report: KernelReport) -> N
         trial = Trial.of(pool.instance, flat, pool.scalars, math.prod(case.shape))
         out = case.out(harness.poison(trial.expectation.rounded).reshape(case.shape))
         try:
-            actual = _call(op, entry, trial, views, out, case.conditions)
+            actual = _call(op, kernel, trial, views, out, case.conditions)
         except LaunchError as error:
             raise LaunchError(f"with {case}: {error}") from None
         report.launches += 1
@@ -146,13 +146,13 @@ def _check_layouts(op: Op, entry: Entry, pool: Trial, report: KernelReport) -> N
         report.add_failures(trial.judge(actual), circumstances)
 
 
-def verify(op: Op, entry: Entry, instance: Instance, report: KernelReport) -> None:
+def verify(op: Op, kernel: Kernel, instance: Instance, report: KernelReport) -> None:
     def run(trial: Trial) -> Array:
         # Padded to whole packs, so that the values go through the vector path.
         count = len(trial)
         padded = trial.pick(np.arange(count + -count % 16) % count)
         out = harness.poison(padded.expectation.rounded)
-        return _call(op, entry, padded, padded.arrays, out, Conditions())[:count]
+        return _call(op, kernel, padded, padded.arrays, out, Conditions())[:count]
 
     if pool := elementwise.check_values(instance, run, report):
-        _check_layouts(op, entry, pool, report)
+        _check_layouts(op, kernel, pool, report)

@@ -6,14 +6,14 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel
+from codegen.language.neutrality import identity_fault
+from codegen.language.reduction import ReductionInstance
+from codegen.language.tensor import TensorInstance
 from codegen.runtime.call import Op
 from codegen.runtime.functions import function_for
 from codegen.runtime.indexing import IndexRangeError
-from codegen.spec.neutrality import identity_fault
-from codegen.spec.reduction import ReductionInstance
-from codegen.spec.tensor import TensorInstance
 from codegen.verify import mx_cases, product_cases, reduction_cases, tensor_cases
 from codegen.verify.comparison import show
 from codegen.verify.guarded import Conditions, GuardedOp
@@ -29,19 +29,19 @@ _SHOWN = 4  # elements of each input, in a failure
 
 
 def _run(
-    op: Op, entry: Entry, case: Case, conditions: Conditions, report: KernelReport
+    op: Op, kernel: Kernel, case: Case, conditions: Conditions, report: KernelReport
 ) -> list[Array] | None:
     """None if the call was refused for an index out of range."""
-    guarded = GuardedOp(op.name, op.entries, op.manifest, op.device, conditions)
+    guarded = GuardedOp(op.name, op.kernels, op.manifest, op.device, conditions)
     try:
         try:
-            result = function_for(entry)(guarded, *case.arrays, **case.settings)
+            result = function_for(kernel)(guarded, *case.arrays, **case.settings)
         except IndexRangeError:
             result = None
         guarded.require_intact()
     except LaunchError as error:
         raise LaunchError(f"with {case}, and {conditions}: {error}") from None
-    report.launches += guarded.launched.count(entry.name)
+    report.launches += guarded.launched.count(kernel.name)
     if result is None:
         return None
     return [np.array(x, order="C") for x in (result if isinstance(result, tuple) else [result])]
@@ -49,19 +49,19 @@ def _run(
 
 def _check(
     op: Op,
-    entry: Entry,
+    kernel: Kernel,
     instance: ReductionInstance | TensorInstance,
     case: Case,
     report: KernelReport,
 ) -> None:
-    first, second = (_run(op, entry, case, conditions, report) for conditions in _RUNS)
+    first, second = (_run(op, kernel, case, conditions, report) for conditions in _RUNS)
     if first is None or second is None or case.is_out_of_range:
         if (first is None, second is None) != (case.is_out_of_range,) * 2:
             report.problems.append(f"with {case}: the check of the indices gave the wrong answer")
         return
     expected = expect(instance, case.arrays, case.settings, case.is_exact)
     for right, result, repeated in zip(expected, first, second, strict=True):
-        _judge(entry, case, right, result, repeated, report)
+        _judge(kernel, case, right, result, repeated, report)
 
 
 def _start(array: Array) -> str:
@@ -71,7 +71,12 @@ def _start(array: Array) -> str:
 
 
 def _judge(
-    entry: Entry, case: Case, right: Expectation, first: Array, second: Array, report: KernelReport
+    kernel: Kernel,
+    case: Case,
+    right: Expectation,
+    first: Array,
+    second: Array,
+    report: KernelReport,
 ) -> None:
     if first.shape != right.exact.shape:
         report.problems.append(f"with {case}: the shape is {first.shape}, not {right.exact.shape}")
@@ -91,22 +96,22 @@ def _judge(
 
 
 def verify(
-    op: Op, entry: Entry, instance: ReductionInstance | TensorInstance, report: KernelReport
+    op: Op, kernel: Kernel, instance: ReductionInstance | TensorInstance, report: KernelReport
 ) -> None:
-    data = tensor_cases.Data(entry.dtype, generator())
+    data = tensor_cases.Data(kernel.dtype, generator())
     if isinstance(instance, ReductionInstance):
         if fault := identity_fault(instance, with_extremes=True):
             report.problems.append(f"{instance.spec.location}: {fault}")
         cases = reduction_cases.cases(instance, data)
-    elif entry.tile:
-        op = replace(op, entries=[entry])  # or a call would choose among its siblings
-        cases = product_cases.cases(entry, data, is_roomy=op.device.backend != "cpu")
-    elif entry.target:
-        cases = mx_cases.cases(entry, data)
+    elif kernel.tile:
+        op = replace(op, kernels=[kernel])  # or a call would choose among its siblings
+        cases = product_cases.cases(kernel, data, is_roomy=op.device.backend != "cpu")
+    elif kernel.target:
+        cases = mx_cases.cases(kernel, data)
     else:
-        cases = tensor_cases.tensor_cases(entry, data)
+        cases = tensor_cases.tensor_cases(kernel, data)
     report.promise = instance.promise
     for case in cases:
-        _check(op, entry, instance, case, report)
+        _check(op, kernel, instance, case, report)
     if not report.launches:
         report.problems.append("no case launched this kernel")

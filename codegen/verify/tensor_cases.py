@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.dtypes import Array, DType, Specials
 from codegen.emit import loops
-from codegen.emit.kernel import Entry, Role
+from codegen.kernel.record import Kernel, Role
 from codegen.verify.inputs import edges, random_bits
 from codegen.verify.rounding import round_to
 
@@ -196,14 +196,14 @@ def _images(data: Data, op: str) -> Iterator[Case]:
     yield Case((data.normal(0, 3, 9, 11),), settings[1])
 
 
-def tensor_cases(entry: Entry, data: Data) -> Iterator[Case]:
-    op = entry.op
+def tensor_cases(kernel: Kernel, data: Data) -> Iterator[Case]:
+    op = kernel.op
     if op.endswith("softmax"):
         return _softmaxes(data)
     if op.endswith("norm"):
         return _norms(data, factors=2 if op == "layer_norm" else 1)
     if op.startswith("rope"):
-        return _rotations(data, Data(entry.dtypes(Role.INPUT)[-1], data.rng))
+        return _rotations(data, Data(kernel.dtypes(Role.INPUT)[-1], data.rng))
     if op.startswith(("index", "gather", "scatter")):
         return _indexings(data, op)
     if op == "argsort":

@@ -7,9 +7,9 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.dtypes import F64, DType
-from codegen.spec.instance import Promise
-from codegen.spec.reduction import POSITION, ReductionInstance
-from codegen.spec.tensor import TensorInstance
+from codegen.language.instance import Promise
+from codegen.language.reduction import POSITION, ReductionInstance
+from codegen.language.tensor import TensorInstance
 from codegen.verify.folding import unit_roundoff
 from codegen.verify.reduction_reference import expect_reduction
 from codegen.verify.rounding import as_float64

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.spec.evaluation import evaluate
-from codegen.spec.instance import Instance
+from codegen.language.evaluation import evaluate
+from codegen.language.instance import Instance
 from codegen.verify import diagnosis, reference
 from codegen.verify.comparison import show
 from codegen.verify.diagnosis import Faults, batches

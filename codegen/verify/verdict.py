@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from codegen.dtypes import Array, DType
-from codegen.spec.instance import Promise
+from codegen.language.instance import Promise
 from codegen.verify.comparison import Comparison, compare, compare_bits, show
 from codegen.verify.diagnosis import Faults
 from codegen.verify.intervals import Interval

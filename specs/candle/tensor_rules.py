@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS, Array
-from codegen.spec.tensor import Bound, tensor_op
+from codegen.language.tensor import Bound, tensor_op
 
 NUMBERS = ALL_NUMBERS
 Pair = tuple[int, int]

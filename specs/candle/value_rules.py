@@ -4,7 +4,7 @@ from math import inf
 
 from codegen import Value, elementwise, where
 from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS
-from codegen.spec.reduction import search
+from codegen.language.reduction import search
 
 
 @elementwise(dtypes=ALL_NUMBERS, strict=True)

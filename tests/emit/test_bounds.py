@@ -5,15 +5,15 @@ import pytest
 
 from codegen.dtypes import BF16, F16
 from codegen.emit.formula import uses_bounds, write_formula
-from codegen.spec.instance import instances
-from codegen.spec.loading import builtin_files
+from codegen.language.instance import instances
+from codegen.language.loading import builtin_files
 from codegen.verify.inputs import every_value
 from tests.support import HandWritten
 
 INSTANCES = {
     f"{spec.name}_{instance.dtype}": instance
     for file in builtin_files()
-    if file.family in ("unary", "activation")
+    if file.stem in ("unary", "activation")
     for spec in file.specs
     for instance in instances(spec, (F16, BF16), "standard")
     if not spec.scalars and len(spec.inputs) == 1

@@ -62,7 +62,7 @@ def test_no_guard_stands_in_a_file_of_kernels():
 
 
 def test_the_manifest_lists_exactly_the_entry_points():
-    listed = {(entry.file, entry.name) for entry in manifest.read(GENERATED).kernels}
+    listed = {(kernel.file, kernel.name) for kernel in manifest.read(GENERATED).kernels}
     pattern = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("
     defined = {
         (path, name)

@@ -33,9 +33,9 @@ def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
     (project / "main.cpp").write_text(PROGRAM)
     host_compiler("-Igenerated", "main.cpp")
     rules = {
-        entry.op: entry.launch
-        for entry in manifest.read(project / "generated").kernels
-        if entry.pattern != "strided"
+        kernel.op: kernel.launch
+        for kernel in manifest.read(project / "generated").kernels
+        if kernel.pattern != "strided"
     }
     sizes = list(
         itertools.product(

@@ -27,13 +27,13 @@ def _one_line(parameters):
 
 def kernels(folder):
     """From the C++ itself. The block size is the part of a launch that a caller may not choose."""
-    entries = {entry.name: entry for entry in manifest.read(folder).kernels}
+    kernels = {kernel.name: kernel for kernel in manifest.read(folder).kernels}
     pattern = r"__global__ void\s+(?:__launch_bounds__\([^)]*\)\s+)?(\w+)\(([^)]*)\)"
-    for file in sorted({entry.file for entry in entries.values()}):
+    for file in sorted({kernel.file for kernel in kernels.values()}):
         for text in Source.read(folder, file).texts.values():
             for name, parameters in re.findall(pattern, text):
-                entry = entries[name]
-                block = "" if entry.is_elementwise else f" in blocks of {entry.launch.block}"
+                kernel = kernels[name]
+                block = "" if kernel.is_elementwise else f" in blocks of {kernel.launch.block}"
                 yield f"{file} {name}({_one_line(parameters)}){block}"
 
 
@@ -61,10 +61,10 @@ def python_calls():
     for name in ("load", "elementwise", "reduction"):
         yield from _parameters(name, getattr(codegen, name))
     k = codegen.load(ROOT / "generated")
-    entries = {entry.op: entry for entry in manifest.read(ROOT / "generated").kernels[::-1]}
+    kernels = {kernel.op: kernel for kernel in manifest.read(ROOT / "generated").kernels[::-1]}
     for op in dir(k):
         yield from _parameters(f"k.{op}", getattr(k, op))
-        if entries[op].is_elementwise and op != "cast":
+        if kernels[op].is_elementwise and op != "cast":
             yield from _parameters(f"codegen.{op}", getattr(codegen, op).function)
 
 

@@ -105,13 +105,15 @@ def test_records_name_what_changed(folder):
 
 def test_spills_and_launches_that_cannot_start_are_faults(folder):
     edit(folder / "manifest.json", '"block": 256', '"block": 1024')
-    entry = manifest.read(folder).kernels[0]
-    assert resources.faults(entry, Resources(64, 0, 0, 0), Arch(90)) == []
+    kernel = manifest.read(folder).kernels[0]
+    assert resources.faults(kernel, Resources(64, 0, 0, 0), Arch(90)) == []
     assert (
-        "cannot launch 1024 threads" in resources.faults(entry, Resources(65, 0, 0, 0), Arch(90))[0]
+        "cannot launch 1024 threads"
+        in resources.faults(kernel, Resources(65, 0, 0, 0), Arch(90))[0]
     )
     assert (
-        "cannot launch 1024 threads" in resources.faults(entry, Resources(33, 0, 0, 0), Arch(53))[0]
+        "cannot launch 1024 threads"
+        in resources.faults(kernel, Resources(33, 0, 0, 0), Arch(53))[0]
     )
     crowded = """__launch_bounds__(1024, 2) neg_f32(size_t n, const float* x, float* out) {
         float held[48];

@@ -1,6 +1,6 @@
 import sys
 
-from codegen.spec.loading import builtin_files
+from codegen.language.loading import builtin_files
 from tests.support import shell, write_spec
 
 MEASURE = """

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import codegen
-from codegen.spec.instance import Instance
+from codegen.language.instance import Instance
 from codegen.toolchain import resources
 from codegen.toolchain.prebuilt import Prebuilt
 from codegen.toolchain.sources import Source

@@ -4,7 +4,7 @@ import zlib
 
 import pytest
 
-from codegen.emit.kernel import Role
+from codegen.kernel.record import Role
 from codegen.runtime.device import DeviceOptions
 from codegen.tree.folder import Folder
 from codegen.verify.report import Status
@@ -15,9 +15,9 @@ FOLDER = Folder(GENERATED)
 SAMPLES_OF_AN_OP = 3
 
 
-def is_8_bit(entry):
-    return entry.is_elementwise and any(
-        x.size == 1 and x.name != "bool" for x in entry.dtypes(*Role)
+def is_8_bit(kernel):
+    return kernel.is_elementwise and any(
+        x.size == 1 and x.name != "bool" for x in kernel.dtypes(*Role)
     )
 
 
@@ -32,7 +32,7 @@ OPS = {x.op for x in FOLDER.manifest.kernels}
 CHOSEN = sorted((x for op in OPS for x in sample(op)), key=lambda x: x.name)
 
 
-@pytest.mark.parametrize("file", sorted({entry.file for entry in CHOSEN}))
+@pytest.mark.parametrize("file", sorted({kernel.file for kernel in CHOSEN}))
 def test_on_the_cpu(file):
     reports = verify_kernels(FOLDER, [x for x in CHOSEN if x.file == file], DeviceOptions("cpu"))
     assert [(x.name, x.problems, x.notes) for x in reports if x.status is not Status.PASSED] == []

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from codegen.dtypes import F32, F64
-from codegen.spec import primitives
-from codegen.spec.error_function import erf, erfc
+from codegen.language import primitives
+from codegen.language.error_function import erf, erfc
 from codegen.verify.enclosure import exact_image, function_bounds
 from codegen.verify.inputs import random_bits
 from codegen.verify.intervals import Interval, below

@@ -46,9 +46,9 @@ def run_trials(seed, backend):
     write_spec("".join(right.source(f"k{i}") for i, (_, right, _) in enumerate(trials)))
 
     folder = Folder(Path("generated"))
-    entries = folder.select([], [], ["!*_strided"])
-    reports = verify_kernels(folder, entries, DeviceOptions(backend))
-    by_op = {entry.op: report for entry, report in zip(entries, reports, strict=True)}
+    kernels = folder.select([], [], ["!*_strided"])
+    reports = verify_kernels(folder, kernels, DeviceOptions(backend))
+    by_op = {kernel.op: report for kernel, report in zip(kernels, reports, strict=True)}
     for i, (kind, right, built) in enumerate(trials):
         share = 0 if kind == "right" else mutants.share_that_differs(right, built, rng)
         yield kind, right, built, share, by_op[f"k{i}"]

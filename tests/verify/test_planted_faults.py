@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from codegen.dtypes import BY_NAME
-from codegen.spec.instance import Promise
+from codegen.language.instance import Promise
 from codegen.verify.comparison import compare
 from tests.support import array, cuspec, edit, write_spec
 

@@ -11,9 +11,9 @@ from tests.support import cuspec, edit
 
 def errors_of(name):
     folder = Folder(Path("generated"))
-    (entry,) = folder.select([], [], [name])
+    (kernel,) = folder.select([], [], [name])
     device = open_device(folder.path, folder.manifest, DeviceOptions("cpu"))
-    return plot.errors(device, entry, folder.instance_of(entry))
+    return plot.errors(device, kernel, folder.instance_of(kernel))
 
 
 def test_the_plot_shows_the_files_own_errors_even_where_it_fails(project):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 from codegen.dtypes import ALL_NUMBERS, BY_NAME, DType
 from codegen.emit.formula import Formula, uses_table, write_formula, write_reduction
-from codegen.emit.kernel import Entry, Kernel, Launch, Parameter, Role
-from codegen.emit.text import camel_case
-from codegen.spec.declaration import Declaration
-from codegen.spec.instance import Instance
-from codegen.spec.kinds import AnyInstance, instantiate
-from codegen.spec.loading import BUILTIN_FOLDER, builtin_files, load_file, spec_paths
-from codegen.spec.reduction import ReductionInstance
+from codegen.kernel.names import camel_case
+from codegen.kernel.record import Definition, Kernel, Launch, Parameter, Role
+from codegen.language.declaration import Declaration
+from codegen.language.instance import Instance
+from codegen.language.kinds import AnyInstance, instantiate
+from codegen.language.loading import BUILTIN_FOLDER, builtin_files, load_file, spec_paths
+from codegen.language.reduction import ReductionInstance
 from codegen.targets.candle.symbols import INDEX_DTYPES, SYMBOLS, Symbol, is_result
 
 PATTERN = "candle"
@@ -70,8 +70,8 @@ class Form:
         return Parameter(name, role, dtype or BY_NAME[kind.rstrip("*&")])
 
     @property
-    def entry(self) -> Entry:
-        return Entry(
+    def kernel(self) -> Kernel:
+        return Kernel(
             name=self.name,
             file=f"{self.symbol.module}.cu",
             op=self.symbol.stem,
@@ -106,10 +106,10 @@ def _by_name() -> dict[str, Form]:
     return {form.name: form for form in forms(ALL_NUMBERS)}
 
 
-def form_of(entry: Entry) -> Form:
+def form_of(kernel: Kernel) -> Form:
     """Raises LookupError if this release does not make the kernel as it is listed."""
-    form = _by_name().get(entry.name)
-    if form is None or form.entry.parameters != entry.parameters:
+    form = _by_name().get(kernel.name)
+    if form is None or form.kernel.parameters != kernel.parameters:
         raise LookupError("the candle target no longer has it in this form; regenerate")
     return form
 
@@ -128,9 +128,9 @@ def _elementwise(form: Form, instance: Instance) -> tuple[Formula | None, str, t
     return formula, body, ("n", "rank", "info", "out", made, *(x.name for x in spec.inputs))
 
 
-def build_kernel(form: Form) -> Kernel:
-    symbol, instance, entry = form.symbol, form.instance, form.entry
-    names = tuple(parameter.name for parameter in entry.parameters)
+def build_kernel(form: Form) -> Definition:
+    symbol, instance, kernel = form.symbol, form.instance, form.kernel
+    names = tuple(parameter.name for parameter in kernel.parameters)
     formula, summary = None, instance.spec.summary
     if not symbol.body:
         assert isinstance(instance, Instance)
@@ -144,8 +144,8 @@ def build_kernel(form: Form) -> Kernel:
         arguments = tuple(symbol.arguments.split("; ")) if symbol.arguments else names
     # These run long in few blocks, and are faster with the registers.
     resident = "" if symbol.stem in ("s", "sa", "softmax") else ", cuspec::candle::resident"
-    return Kernel(
-        entry=entry,
+    return Definition(
+        kernel=kernel,
         summary=summary,
         formula=formula,
         names=tuple(

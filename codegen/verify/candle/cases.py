@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array, DType
-from codegen.emit.kernel import Entry
-from codegen.spec.evaluation import evaluate
-from codegen.spec.instance import Promise
-from codegen.spec.kinds import AnyInstance
-from codegen.spec.reduction import ReductionInstance
-from codegen.spec.tensor import TensorInstance
+from codegen.kernel.record import Kernel
+from codegen.language.evaluation import evaluate
+from codegen.language.instance import Promise
+from codegen.language.kinds import AnyInstance
+from codegen.language.reduction import ReductionInstance
+from codegen.language.tensor import TensorInstance
 from codegen.verify.candle import launches
 from codegen.verify.candle.elementwise import WIDE
 from codegen.verify.candle.launches import Call
@@ -34,13 +34,13 @@ def _by_spec(instance: AnyInstance, *arrays: Any, **settings: Any) -> Expectatio
     return expect(instance, arrays, settings)[0]
 
 
-def _fills(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def _fills(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     for shape, part in (
         ((3, 5), np.s_[:, :]), ((9, 7), np.s_[1:, 2:6]), ((1, WIDE + 3), np.s_[:, :]),
         ((2050, 288), np.s_[:, 16:272]), ((2050, 259), np.s_[:, 1:257]),
     ):  # fmt: skip
         out = View(data.any(*shape)[part])
-        if entry.op == "copy2d":
+        if kernel.op == "copy2d":
             x = data.any(*shape)[part]
             yield launches.copy2d(View(x), out), _exactly(x, data.dtype)
         else:
@@ -61,7 +61,7 @@ def _scanned(instance: ReductionInstance, rows: Array) -> Array:
     return leaders
 
 
-def _reductions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def _reductions(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     assert isinstance(instance, ReductionInstance)
     is_search = instance.spec.is_search
     make = data.edgy if is_search else data.sparse
@@ -81,7 +81,7 @@ def _reductions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
         inputs.append((data.sparse(70_001), (0,)))
     for x, axes in inputs:
         call = launches.reduction(View(x), axes)
-        if entry.op.endswith("small"):
+        if kernel.op.endswith("small"):
             if call.values["count"] > 32:
                 continue
             call = launches.short_reduction(View(x), axes)
@@ -90,11 +90,11 @@ def _reductions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
             continue
         rows = np.moveaxis(x, axes[0], -1).reshape(call.grid, -1)
         leaders = _scanned(instance, rows)
-        values = leaders if "arg" in entry.op else rows[np.arange(len(rows)), leaders]
-        yield call, _exactly(values, entry.output)
+        values = leaders if "arg" in kernel.op else rows[np.arange(len(rows)), leaders]
+        yield call, _exactly(values, kernel.output)
 
 
-def _rows(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def _rows(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     shapes = (
         (3, 1),
         (3, 5),
@@ -107,25 +107,25 @@ def _rows(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
     )
     inputs = [*(data.normal(*shape, scale=3, mean=1) for shape in shapes), *extreme_rows(data)]
     for turn, x in enumerate(inputs):
-        if entry.op == "softmax":
+        if kernel.op == "softmax":
             yield launches.softmax(View(x)), _by_spec(instance, x)
             continue
-        names = ("weight", "bias") if entry.op == "layernorm" else ("weight",)
+        names = ("weight", "bias") if kernel.op == "layernorm" else ("weight",)
         arrays = [data.normal(x.shape[1]) if turn < len(shapes) else None for _ in names]
         factors = {key: y if y is None else View(y) for key, y in zip(names, arrays, strict=True)}
         eps = float(np.float32(1e-5))
         yield launches.norm(View(x), eps, **factors), _by_spec(instance, x, *arrays, eps=eps)
 
 
-def _rotations(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
-    heads_axis = 2 if entry.op == "rope_thd" else 1
+def _rotations(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
+    heads_axis = 2 if kernel.op == "rope_thd" else 1
     for shape in ((1, 1, 1, 2), (2, 3, 5, 6), (2, 65, 64, 128)):
         table = (shape[3 - heads_axis], shape[3] // 2)
         for tables in (table, (shape[0], *table)):
             x, cos, sin = data.normal(*shape), data.normal(*tables), data.normal(*tables)
             spread = (np.expand_dims(y, heads_axis - 4) for y in (cos, sin))
             yield (
-                launches.rope(entry.op, View(x), View(cos), View(sin)),
+                launches.rope(kernel.op, View(x), View(cos), View(sin)),
                 _by_spec(instance, x, *spread),
             )
 
@@ -134,10 +134,10 @@ def _rounded_sum(dtype: DType, a: Array, b: Array) -> Array:
     return as_float64(round_to(a + b, dtype, dtype.is_fp8)) if dtype.is_float else np.asarray(a + b)
 
 
-def _indexings(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
-    index = next(x.dtype.numpy for x in entry.parameters if x.name == "indices" and x.dtype)
-    is_line, reads = entry.op in ("is", "ia"), entry.op in ("is", "gather")
-    adds = entry.op in ("ia", "sa")
+def _indexings(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
+    index = next(x.dtype.numpy for x in kernel.parameters if x.name == "indices" and x.dtype)
+    is_line, reads = kernel.op in ("is", "ia"), kernel.op in ("is", "gather")
+    adds = kernel.op in ("ia", "sa")
     shapes = [(1, 1, 9, 1), (3, 7, 13, 5), (2, 255, 40, 1), (33, 4, 3, 32)]
     for outer, size, picks, inner in shapes + [(2, 9, 33, 8192)] * reads:
         walked, make = (outer, picks, inner), data.normal if adds else data.any
@@ -163,8 +163,8 @@ def _scrambled(x: Array) -> Array:
     return np.asfortranarray(x)
 
 
-def _convolutions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
-    axes, is_transposed = (1 if entry.op.endswith("1d") else 2), "transpose" in entry.op
+def _convolutions(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
+    axes, is_transposed = (1 if kernel.op.endswith("1d") else 2), "transpose" in kernel.op
     for turn, (channels, sizes, taps, stride, padding, dilation) in enumerate(
         (
             ((1, 1), (5, 1), (2, 1), 1, 0, 2),
@@ -175,7 +175,7 @@ def _convolutions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
         x = (data.special if turn == 1 else data.normal)(2, channels[0], *sizes[:axes])
         steps = {"stride": stride, "padding": padding, "dilation": dilation}
         x = _scrambled(x) if turn == 2 else x
-        if entry.op.startswith("im2col"):
+        if kernel.op.startswith("im2col"):
             call = launches.im2col(View(x), taps[:axes], **steps)
             yield call, _by_spec(instance, x, taps[:axes], **steps)
             continue
@@ -186,20 +186,20 @@ def _convolutions(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
         yield call, _by_spec(instance, x, weight, **steps, **extra)
 
 
-def _overlaps(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def _overlaps(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     for shape, stride in (((1, 1, 1, 1), 1), ((2, 9, 3, 5), 2), ((2, 9, 3, 2), 3)):
         x = data.normal(*shape)
         yield launches.col2im1d(View(x), stride), _by_spec(instance, x, stride)
 
 
-def _resizings(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def _resizings(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     for x in (data.normal(2, 3, 9, 11), _scrambled(data.special(2, 3, 9, 11))):
-        if "pool" in entry.op:
+        if "pool" in kernel.op:
             for taps, stride in (((1, 1), (1, 1)), ((2, 3), (2, 1)), ((9, 4), (1, 3))):
                 yield launches.pool(View(x), taps, stride), _by_spec(instance, x, taps, stride)
             continue
         for size in ((1, 1), (18, 33), (4, 25), (300, 300)):
-            if "nearest" in entry.op:
+            if "nearest" in kernel.op:
                 scales = (9 / size[0], 11 / size[1])
                 yield launches.upsample(View(x), size), _by_spec(instance, x, size, scales)
                 continue
@@ -208,14 +208,14 @@ def _resizings(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
                 yield call, _by_spec(instance, x, size, *options)
 
 
-def _sorts(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def _sorts(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     for shape in ((3, 1), (3, 2), (5, 3), (2, 33), (2, 1024), (1, 1025), (1, 8192)):
         for x in (data.edgy(*shape), data.any(*shape))[: 1 + (shape[1] < 8192)]:
-            order = _by_spec(instance, x, descending=entry.op.endswith("desc"))
-            yield launches.sort(View(x)), _exactly(order.exact, entry.output)
+            order = _by_spec(instance, x, descending=kernel.op.endswith("desc"))
+            yield launches.sort(View(x)), _exactly(order.exact, kernel.output)
 
 
-def cases(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
+def cases(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
     by_start = {
         "fast": _reductions,
         "rope": _rotations,
@@ -230,4 +230,4 @@ def cases(entry: Entry, instance: AnyInstance, data: Data) -> Cases:
         "conv.cu": _resizings,
         "sort.cu": _sorts,
     }
-    return by_start.get(entry.op[:4], by_file[entry.file])(entry, instance, data)
+    return by_start.get(kernel.op[:4], by_file[kernel.file])(kernel, instance, data)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import BOOL, Array
-from codegen.emit.kernel import Entry
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
 from codegen.runtime.device import Device
-from codegen.spec.instance import Instance
 from codegen.verify import inputs
 from codegen.verify.candle import launches
 from codegen.verify.candle.launches import Call
@@ -51,27 +51,27 @@ def _call(trial: Trial, arrays: list[Array]) -> Call:
     return launches.elementwise(views, **scalars)
 
 
-def _stored(entry: Entry, array: Array, rng: np.random.Generator) -> Array:
+def _stored(kernel: Kernel, array: Array, rng: np.random.Generator) -> Array:
     """A condition comes as an integer, in which any one bit means true."""
     if array.dtype != BOOL.numpy:
         return array
-    dtype = entry.parameters[3].dtype
+    dtype = kernel.parameters[3].dtype
     assert dtype
     return np.asarray(array.astype(dtype.numpy) << rng.integers(0, dtype.bits, array.shape, "u1"))
 
 
 def _check_layouts(
-    device: Device, entry: Entry, pool: Trial, rng: np.random.Generator, report: KernelReport
+    device: Device, kernel: Kernel, pool: Trial, rng: np.random.Generator, report: KernelReport
 ) -> None:
     instance, count = pool.instance, len(pool.arrays)
     palettes = pool.pick(rng.integers(0, len(pool), _PALETTE)).arrays
     grid = np.indices((_PALETTE,) * count).reshape(count, -1)
     combinations = [palette[picks] for palette, picks in zip(palettes, grid, strict=True)]
     table = Trial.of(instance, combinations, pool.scalars, grid.shape[1])
-    palettes = [_stored(entry, palette, rng) for palette in palettes]
+    palettes = [_stored(kernel, palette, rng) for palette in palettes]
 
     def check(call: Call, codes: Array, fenced: bool = False) -> None:
-        actual = run(device, entry, call, fenced).reshape(-1).view(instance.output.unsigned)
+        actual = run(device, kernel, call, fenced).reshape(-1).view(instance.output.unsigned)
         report.launches += 1
         # Results with the same inputs and the same bits need only one comparison.
         sample = np.zeros(len(table), actual.dtype)
@@ -86,7 +86,7 @@ def _check_layouts(
         )
 
     # The share of blocks that work depends on no op, so a few of them try the thinnest.
-    with_huge = device.backend != "cpu" and entry.name in ("badd_bf16", "uexp_f8e4m3")
+    with_huge = device.backend != "cpu" and kernel.name in ("badd_bf16", "uexp_f8e4m3")
     for turn, (special, usual) in enumerate(_layouts(with_huge)):
         layouts = [special if i == turn % count else usual for i in range(count)]
         shape = np.broadcast_shapes(*(cut(np.empty(x, bool)).shape for x, cut in (special, usual)))
@@ -100,22 +100,22 @@ def _check_layouts(
         check(call, codes.reshape(-1), fenced=shape[-1:] in ((1025,), (5,)) or len(shape) == 4)
         if 1024 < codes.size < WIDE:  # as when the count is cut to 32 bits
             check(replace(call, grid=1), codes.reshape(-1))
-        if entry.file in ("unary.cu", "affine.cu") and shape == (1025,):
+        if kernel.file in ("unary.cu", "affine.cu") and shape == (1025,):
             in_place = {**call.values, "x": None, "out": View(arrays[0].copy())}
             check(replace(call, values=in_place), codes)
 
 
-def verify(device: Device, entry: Entry, instance: Instance, report: KernelReport) -> None:
+def verify(device: Device, kernel: Kernel, instance: Instance, report: KernelReport) -> None:
     rng = inputs.generator()
 
     def both_ways(trial: Trial) -> Array:
         """The results of a launch in packs. Those of a small one must be the same."""
-        arrays, count = [_stored(entry, x, rng) for x in trial.arrays], len(trial)
+        arrays, count = [_stored(kernel, x, rng) for x in trial.arrays], len(trial)
         longer = [np.resize(x, max(WIDE, count) + 19) for x in arrays]
         shorter = [x[: WIDE // 2] for x in arrays]
-        wide, narrow = (run(device, entry, _call(trial, x)) for x in (longer, shorter))
-        agree = wide.view(entry.output.unsigned)[: narrow.size] == narrow.view(
-            entry.output.unsigned
+        wide, narrow = (run(device, kernel, _call(trial, x)) for x in (longer, shorter))
+        agree = wide.view(kernel.output.unsigned)[: narrow.size] == narrow.view(
+            kernel.output.unsigned
         )
         if not (agree | ((narrow != narrow) & (wide != wide)[: narrow.size])).all():
             report.problems.append(f"small and large launches differ at element {agree.argmin()}")
@@ -124,7 +124,7 @@ def verify(device: Device, entry: Entry, instance: Instance, report: KernelRepor
     # candle passes scalars in the tensor's own dtype.
     scalar_sets = [
         tuple(
-            round_to(np.array(scalars), entry.dtype, instance.saturate).astype(
+            round_to(np.array(scalars), kernel.dtype, instance.saturate).astype(
                 instance.compute.numpy
             )
         )
@@ -132,4 +132,4 @@ def verify(device: Device, entry: Entry, instance: Instance, report: KernelRepor
     ]
     pool = check_values(instance, both_ways, report, scalar_sets)
     if pool:
-        _check_layouts(device, entry, pool, rng, report)
+        _check_layouts(device, kernel, pool, rng, report)

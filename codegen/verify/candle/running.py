@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit.kernel import Entry, Role
 from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel, Role
 from codegen.runtime.device import Argument, Device
 from codegen.runtime.tensors import Shape, Tensor
 from codegen.verify.candle.launches import Call
@@ -29,11 +29,11 @@ class View:
 
 
 def arguments_of(
-    entry: Entry, call: Call, out: Tensor, place: Callable[[Any], Tensor]
+    kernel: Kernel, call: Call, out: Tensor, place: Callable[[Any], Tensor]
 ) -> list[Argument]:
     """`place` puts an array, or a list of sizes, on the device."""
     arguments: list[Argument] = []
-    for parameter in entry.parameters:
+    for parameter in kernel.parameters:
         value: Any = out if parameter.role is Role.OUTPUT else call.values[parameter.name]
         if parameter.role is Role.SCALAR:
             assert parameter.dtype
@@ -45,17 +45,17 @@ def arguments_of(
     return arguments
 
 
-def run(device: Device, entry: Entry, call: Call, fenced: bool = False) -> Array:
+def run(device: Device, kernel: Kernel, call: Call, fenced: bool = False) -> Array:
     library = GuardedLibrary(device, Conditions(poison=0x01 if fenced else 0xFF, fenced=fenced))
 
     def place(value: View | list[int]) -> Tensor:
         return library.view(value.array if isinstance(value, View) else np.array(value, np.int64))
 
     given = call.values.get("out")
-    out = place(given) if given else library.empty(call.out_shape, entry.output)
+    out = place(given) if given else library.empty(call.out_shape, kernel.output)
     try:
-        arguments = arguments_of(entry, call, out, place)
-        device.launch(entry, (call.grid, 1, 1), call.block, arguments, 0, call.shared_bytes)
+        arguments = arguments_of(kernel, call, out, place)
+        device.launch(kernel, (call.grid, 1, 1), call.block, arguments, 0, call.shared_bytes)
         result: Array = library.result(out)
         library.require_intact()
     except LaunchError as error:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import F32, DType
-from codegen.spec.declaration import Declaration, DTypes, Function, declared, parse_dtypes
-from codegen.spec.tracing import calling_frame, location_of
+from codegen.language.declaration import Declaration, DTypes, Function, declared, parse_dtypes
+from codegen.language.tracing import calling_frame, location_of
 
 
 @dataclass(frozen=True)

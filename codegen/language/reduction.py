@@ -11,8 +11,8 @@ from typing import Any
 from codegen import dtypes as formats
 from codegen.dtypes import I64, DType, Kind
 from codegen.errors import InputError, Location
-from codegen.spec import primitives
-from codegen.spec.declaration import (
+from codegen.language import primitives
+from codegen.language.declaration import (
     Declaration,
     Domain,
     DTypes,
@@ -25,11 +25,11 @@ from codegen.spec.declaration import (
     parse_tolerance,
     traced_part,
 )
-from codegen.spec.expression import Call, Constant
-from codegen.spec.identifiers import require_usable
-from codegen.spec.instance import FAITHFUL, Instance, Promise
-from codegen.spec.tracing import calling_frame, location_of
-from codegen.spec.whole_numbers import is_all_whole
+from codegen.language.expression import Call, Constant
+from codegen.language.identifiers import require_usable
+from codegen.language.instance import FAITHFUL, Instance, Promise
+from codegen.language.tracing import calling_frame, location_of
+from codegen.language.whole_numbers import is_all_whole
 
 POSITION = I64
 

@@ -89,7 +89,7 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Kernel:
     """A kernel as the manifest lists it."""
 
     name: str
@@ -125,8 +125,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Kernel:
-    entry: Entry
+class Definition:
+    kernel: Kernel
     summary: str
     formula: Formula | None  # None if it needs none of its own, or shares an earlier kernel's
     names: tuple[str, ...]  # of its parameters, as C++ spells them
@@ -138,15 +138,15 @@ class Kernel:
 
     @property
     def name(self) -> str:
-        return self.entry.name
+        return self.kernel.name
 
     @property
     def parameters(self) -> list[str]:
-        pairs = zip(self.entry.parameters, self.names, strict=True)
+        pairs = zip(self.kernel.parameters, self.names, strict=True)
         return [f"{parameter.type()} {name}" for parameter, name in pairs]
 
     @property
     def headers(self) -> set[str]:
-        used = (*self.entry.dtypes(*Role), self.entry.dtype, self.entry.target)
+        used = (*self.kernel.dtypes(*Role), self.kernel.dtype, self.kernel.target)
         of_dtypes = {dtype.header for dtype in used if dtype and dtype.header}
         return {*self.own_headers, *of_dtypes, *(self.formula.headers if self.formula else ())}

@@ -3,8 +3,12 @@
 import re
 
 from codegen import dtypes
-from codegen.emit.text import camel_case
-from codegen.spec import identifiers, primitives
+from codegen.language import identifiers, primitives
+
+
+def camel_case(name: str) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+
 
 _FORMS = " ".join(
     value.cuda for value in vars(primitives).values() if isinstance(value, primitives.Primitive)

@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 from codegen import dtypes as formats
 from codegen.dtypes import DType
 from codegen.errors import InputError, Location, unknown
-from codegen.spec.expression import Expression, Operand
-from codegen.spec.identifiers import require_usable
-from codegen.spec.tracing import Value, calling_frame, location_of, trace
+from codegen.language.expression import Expression, Operand
+from codegen.language.identifiers import require_usable
+from codegen.language.tracing import Value, calling_frame, location_of, trace
 
 OVERFLOW_RULES = ("standard", "saturate")
 # Keywords of the calls that codegen.load offers.

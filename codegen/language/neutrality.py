@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from codegen.dtypes import Array, DType
-from codegen.spec.evaluation import evaluate
-from codegen.spec.reduction import ReductionInstance
+from codegen.language.evaluation import evaluate
+from codegen.language.reduction import ReductionInstance
 
 _ORDINARY = (2, 3, 0, 1, 0.5, 0.001, 100, 10_000)
 

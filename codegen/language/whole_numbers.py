@@ -9,8 +9,8 @@ import math
 from collections.abc import Mapping
 
 from codegen.dtypes import I64, DType, Kind
-from codegen.spec import primitives
-from codegen.spec.expression import Call, Constant, Expression, Node, Operand, feeding
+from codegen.language import primitives
+from codegen.language.expression import Call, Constant, Expression, Node, Operand, feeding
 
 Range = tuple[int, int]
 

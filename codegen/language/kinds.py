@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from codegen.dtypes import DType
 from codegen.errors import InputError
-from codegen.spec import instance as elementwise
-from codegen.spec.declaration import Declaration, Spec
-from codegen.spec.instance import Instance
-from codegen.spec.neutrality import identity_fault
-from codegen.spec.reduction import Reduction, ReductionInstance
-from codegen.spec.tensor import TensorInstance, TensorOp
+from codegen.language import instance as elementwise
+from codegen.language.declaration import Declaration, Spec
+from codegen.language.instance import Instance
+from codegen.language.neutrality import identity_fault
+from codegen.language.reduction import Reduction, ReductionInstance
+from codegen.language.tensor import TensorInstance, TensorOp
 
 AnyInstance = Instance | ReductionInstance | TensorInstance
 

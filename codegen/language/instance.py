@@ -9,10 +9,10 @@ import numpy as np
 
 from codegen.dtypes import BF16, BOOL, F16, F32, F64, I64, DType, Kind
 from codegen.errors import InputError
-from codegen.spec import primitives
-from codegen.spec.declaration import Spec
-from codegen.spec.expression import Call, Constant, Expression, Node, Operand
-from codegen.spec.whole_numbers import keep_whole
+from codegen.language import primitives
+from codegen.language.declaration import Spec
+from codegen.language.expression import Call, Constant, Expression, Node, Operand
+from codegen.language.whole_numbers import keep_whole
 
 FAITHFUL = "faithful"
 

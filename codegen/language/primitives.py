@@ -9,7 +9,7 @@ import mpmath as mp
 import numpy as np
 
 from codegen.dtypes import I64, Array
-from codegen.spec.error_function import PI, erf, erfc
+from codegen.language.error_function import PI, erf, erfc
 
 EXACT = 0.0
 ROUNDED = 0.5  # correctly rounded, as IEEE 754 asks

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import F64, Array, DType
-from codegen.spec.expression import Call, Constant, Node, Operand
-from codegen.spec.instance import Instance
+from codegen.language.expression import Call, Constant, Node, Operand
+from codegen.language.instance import Instance
 
 
 def finer_than(compute: DType) -> np.dtype[Any]:

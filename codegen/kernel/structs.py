@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from codegen.emit import loops
-from codegen.emit.kernel import Parameter, Role, Struct
+from codegen.kernel.record import Parameter, Role, Struct
 
 
 @functools.cache

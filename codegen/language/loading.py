@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codegen.errors import CuspecError, InputError, Location, unknown
-from codegen.spec.declaration import Declaration, Spec, collecting, elementwise
-from codegen.spec.reduction import Reduction, reduction
+from codegen.language.declaration import Declaration, Spec, collecting, elementwise
+from codegen.language.reduction import Reduction, reduction
 from codegen.textfile import display, read_text
 
 _UNKNOWN_OPTION = r"(elementwise|reduction)\(\) got an unexpected keyword argument '(\w+)'"
@@ -33,7 +33,7 @@ class SpecFile:
         return self.path.parent == BUILTIN_FOLDER
 
     @property
-    def family(self) -> str:
+    def stem(self) -> str:
         """The stem of its `.cu` files."""
         return re.sub(r"[^a-z0-9]+", "_", self.path.stem.lower()).strip("_") or "ops"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from codegen.errors import Location
-from codegen.spec.primitives import Primitive
+from codegen.language.primitives import Primitive
 
 T = TypeVar("T")
 

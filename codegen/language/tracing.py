@@ -10,9 +10,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from codegen.errors import InputError, Location
-from codegen.spec import primitives
-from codegen.spec.expression import Call, Constant, Expression, Node, Operand, feeding
-from codegen.spec.primitives import Primitive
+from codegen.language import primitives
+from codegen.language.expression import Call, Constant, Expression, Node, Operand, feeding
+from codegen.language.primitives import Primitive
 
 MOST_OPERATIONS = 1000  # distinct ones, in one formula
 _MOST_STEPS = 50 * MOST_OPERATIONS  # stops a loop that repeats the same operation for ever

@@ -5,8 +5,8 @@ import pytest
 from scipy import special
 
 from codegen.dtypes import BY_NAME, INTEGERS
-from codegen.spec.declaration import Spec
-from codegen.spec.loading import builtin_files
+from codegen.language.declaration import Spec
+from codegen.language.loading import builtin_files
 from codegen.verify.inputs import edges, every_value
 from tests.support import assert_same
 

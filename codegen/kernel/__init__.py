@@ -1,0 +1,1 @@
+"""What a kernel is. Both the writing half and the running half build on this."""
