@@ -50,10 +50,12 @@ candle: .venv/base
 	$(BIN)/python tests/candle/build.py $(ARGS)
 	$(BIN)/python tests/candle/compare.py
 
+CPP := $(wildcard codegen/include/*/* codegen/targets/*/include/* codegen/runtime/cpu_support/*)
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 .venv/base: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

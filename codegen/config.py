@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from codegen import dtypes as formats
+from codegen import targets
 from codegen.dtypes import DType
 from codegen.errors import InputError, Location, unknown
 from codegen.language.declaration import OVERFLOW_RULES
@@ -16,7 +17,6 @@ from codegen.textfile import display, read_text
 
 FILE_NAME = "cuspec.toml"
 BUILTIN = "builtin"  # in `specs`, stands for the built-in ones
-TARGETS = ("native", "candle")
 EXTRAS = ("launchers", "operators", "compat", "capabilities")
 
 
@@ -26,7 +26,7 @@ class Config:
     specs: tuple[Path, ...] = (BUILTIN_FOLDER,)
     ops: tuple[str, ...] | None = None  # None: all that the specs declare
     dtypes: tuple[DType, ...] | None = None
-    target: str = "native"
+    target: str = targets.DEFAULT
     overflow: str = "standard"
     prefix: str = ""
     banner: str = ""
@@ -104,7 +104,7 @@ _PARSERS: dict[str, Callable[[object, Path], object]] = {
     "specs": lambda value, base: _selection([_spec_path(path, base) for path in _strings(value)]),
     "ops": lambda value, _: _selection(split_names(value)),
     "dtypes": lambda value, _: _selection([formats.parse(name) for name in split_names(value)]),
-    "target": lambda value, _: _one_of("target", value, TARGETS),
+    "target": lambda value, _: _one_of("target", value, targets.names()),
     "overflow": lambda value, _: _one_of("overflow rule", value, OVERFLOW_RULES),
     "prefix": lambda value, _: _prefix(value),
     "banner": lambda value, _: _text(value),

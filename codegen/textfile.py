@@ -1,6 +1,6 @@
 """Reads text files as editors save them."""
 
-import codecs
+import json
 from pathlib import Path
 
 from codegen.errors import InputError, Location
@@ -15,15 +15,11 @@ def display(path: Path) -> str:
 
 
 def read_text(path: Path) -> str:
-    """The text with LF endings, from UTF-8 or, after a byte order mark, UTF-16."""
+    """The text with LF endings, from UTF-8 or UTF-16."""
     try:
-        data = path.read_bytes()
+        return path.read_text(json.detect_encoding(path.read_bytes()))
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}", Location(display(path))) from None
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError("this is not UTF-8; save it so", Location(display(path), line)) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -2,8 +2,11 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/bf16.cuh"
+#include "cuspec/convolve.cuh"
 #include "cuspec/exported.cuh"
-#include "cuspec/window.cuh"
+#include "cuspec/im2col.cuh"
+#include "cuspec/pool.cuh"
+#include "cuspec/resize.cuh"
 
 // Cross-correlation with weights (out, in, tap).
 extern "C" __global__ void __launch_bounds__(256) conv1d_bf16(

@@ -2,7 +2,9 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/exported.cuh"
-#include "cuspec/window.cuh"
+#include "cuspec/im2col.cuh"
+#include "cuspec/pool.cuh"
+#include "cuspec/resize.cuh"
 
 // Each window as a column: (batch, channel * tap, position).
 extern "C" __global__ void __launch_bounds__(256) im2col_u32(

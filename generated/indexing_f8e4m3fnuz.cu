@@ -4,7 +4,8 @@
 #include "cuspec/exported.cuh"
 #include "cuspec/f8e4m3fnuz.cuh"
 #include "cuspec/index_add.cuh"
-#include "cuspec/indexing.cuh"
+#include "cuspec/pick.cuh"
+#include "cuspec/place.cuh"
 
 // The slices of x that the indices name.
 extern "C" __global__ void __launch_bounds__(256) index_select_f8e4m3fnuz(

@@ -2,6 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/exported.cuh"
+#include "cuspec/grouped_matmul.cuh"
 #include "cuspec/matmul.cuh"
 
 // The matrix products of a and b over their last two axes, times both scales.

@@ -3,6 +3,7 @@
 
 #include "cuspec/exported.cuh"
 #include "cuspec/f8e4m3.cuh"
+#include "cuspec/grouped_matmul.cuh"
 #include "cuspec/matmul.cuh"
 
 // The matrix products of a and b over their last two axes, times both scales.

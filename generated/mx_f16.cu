@@ -8,7 +8,7 @@
 #include "cuspec/f6e3m2.cuh"
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
-#include "cuspec/mx.cuh"
+#include "cuspec/mx_quantize.cuh"
 
 // Codes, and an e8m0 scale for every 32 of them. Elements saturate.
 extern "C" __global__ void __launch_bounds__(256) mx_quantize_f16_f8e4m3(

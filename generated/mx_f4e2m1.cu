@@ -5,7 +5,7 @@
 #include "cuspec/exported.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/f4e2m1.cuh"
-#include "cuspec/mx.cuh"
+#include "cuspec/mx_dequantize.cuh"
 
 // Each code times its block's scale, rounded once.
 extern "C" __global__ void __launch_bounds__(256) mx_dequantize_f4e2m1_f32(

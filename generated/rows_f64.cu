@@ -2,8 +2,9 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/exported.cuh"
+#include "cuspec/norm.cuh"
 #include "cuspec/rotary.cuh"
-#include "cuspec/rows.cuh"
+#include "cuspec/softmax.cuh"
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(256) softmax_f64(

@@ -3,8 +3,9 @@
 
 #include "cuspec/exported.cuh"
 #include "cuspec/f8e5m2.cuh"
+#include "cuspec/norm.cuh"
 #include "cuspec/rotary.cuh"
-#include "cuspec/rows.cuh"
+#include "cuspec/softmax.cuh"
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 extern "C" __global__ void __launch_bounds__(256, 4) softmax_f8e5m2(

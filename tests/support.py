@@ -121,5 +121,5 @@ class HandWritten:
         regions = [Region(f"array {i}", data, writable=True) for i, data in enumerate(arrays)]
         kernel = self.kernels[name]
         return harness.run(
-            self.device, kernel, (kernel.launch.grid(n), 1, 1), (128, 1, 1), [n, *regions]
+            self.device, kernel, (kernel.grid({"n": n}), 1, 1), (128, 1, 1), [n, *regions]
         )

@@ -10,11 +10,11 @@ import pytest
 import codegen
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
+from codegen.targets.candle import launches
+from codegen.targets.candle.running import View, run
 from codegen.toolchain import toolkits
 from codegen.tree import manifest
 from codegen.tree.folder import Folder
-from codegen.verify.candle import launches
-from codegen.verify.candle.running import View, run
 from tests.support import ROOT, array, contents, cuspec, edit, shell
 
 GOLDEN = ROOT / "tests/golden/candle"

@@ -6,9 +6,10 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from codegen.bench import elementwise, mx, products, tensor
+from codegen import families
 from codegen.bench.results import OURS, Timing
 from codegen.bench.timing import (
     median_seconds,
@@ -18,9 +19,6 @@ from codegen.bench.timing import (
 )
 from codegen.bench.workload import Peer, RecordingOp, Workload, as_torch, stored_bytes
 from codegen.kernel.record import Kernel
-from codegen.language.instance import Instance
-from codegen.language.kinds import AnyInstance
-from codegen.language.tensor import TensorInstance
 from codegen.runtime.backends import open_device
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.device import DeviceOptions
@@ -36,6 +34,8 @@ class Setting:
     options: DeviceOptions
     elements: int
     peers: Sequence[str]
+    jobs: int = 1
+    against: Path | None = None  # a folder of other people's kernels, for a target that has such
 
 
 def import_torch(peers: Sequence[str]) -> Any:
@@ -43,17 +43,6 @@ def import_torch(peers: Sequence[str]) -> Any:
         return importlib.import_module("torch") if peers else None
     except ImportError:
         return None
-
-
-def workloads(kernel: Kernel, instance: AnyInstance, count: int) -> Iterator[Workload]:
-    if isinstance(instance, TensorInstance) and kernel.tile:
-        return products.workloads(kernel, instance)
-    if isinstance(instance, TensorInstance) and kernel.target:
-        return mx.workloads(kernel, instance, count)
-    if not isinstance(instance, Instance):
-        return tensor.workloads(kernel, instance, count)
-    make = elementwise.strided if kernel.pattern == "strided" else elementwise.contiguous
-    return make(kernel, instance, count)
 
 
 def _first_line(error: Exception) -> str:
@@ -103,7 +92,12 @@ class Contest:
                 yield from (self._time(kernel, work) for work in found)
 
     def _workloads(self, kernel: Kernel) -> Iterator[Workload]:
-        return workloads(kernel, self._setting.folder.instance_of(kernel), self._setting.elements)
+        instance, make = (
+            self._setting.folder.instance_of(kernel),
+            families.lookup("workloads", kernel),
+        )
+        found: Iterator[Workload] = make(kernel, instance, self._setting.elements)
+        return found
 
     def _release_memory(self) -> None:
         require_cupy().get_default_memory_pool().free_all_blocks()

@@ -53,13 +53,11 @@ def _in_turns(setting: Setting, names: Sequence[str], jobs: int) -> Iterator[Tim
             worker.shutdown()  # which frees its share of the GPU
 
 
-def run(
-    setting: Setting, kernels: Sequence[Kernel], jobs: int, advance: Callable[[int], None]
-) -> Benchmark:
+def run(setting: Setting, kernels: Sequence[Kernel], advance: Callable[[int], None]) -> Benchmark:
     device = open_device(setting.folder.path, setting.folder.manifest, setting.options)
     # Dealt out in this order, each process gets a like share of the work.
     alike = sorted(kernels, key=lambda x: (x.pattern, x.dtype.name, str(x.target)))
-    names, jobs = [kernel.name for kernel in alike], min(jobs, len(kernels))
+    names, jobs = [kernel.name for kernel in alike], min(setting.jobs, len(kernels))
     ceiling = copy_ceiling()
     found: dict[str, list[Timing]] = {kernel.name: [] for kernel in kernels}
     for timing in _in_turns(setting, names, jobs) if jobs > 1 else _alone(setting, names):

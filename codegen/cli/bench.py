@@ -1,4 +1,3 @@
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -81,7 +80,7 @@ def bench(
     as_json: options.Json = False,
 ) -> None:
     """Time kernels on the GPU, beside a plain copy and PyTorch."""
-    from codegen.bench import candle, runner
+    from codegen.bench import runner
     from codegen.bench.contest import Setting
     from codegen.bench.results import Benchmark
     from codegen.pictures import require_drawable
@@ -99,16 +98,8 @@ def bench(
 
     folder = options.folder_of(directory, config_file, specs)
     kernels = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
-    is_candle = folder.manifest.target == "candle"
-    if against and not is_candle:
-        raise InputError("--against needs a folder of the candle target")
     device = DeviceOptions("cuda", toolkit, arch, fast_math, prebuilt)
+    setting = Setting(folder, device, elements, peer_names, jobs, against)
     with progress("timing", len(kernels)) as advance:
-        if is_candle:
-            result = candle.run(folder, kernels, device, elements, against, advance)
-        else:
-            setting = Setting(folder, device, elements, peer_names)
-            result = runner.run(setting, kernels, jobs, advance)
-    if peer_names and not (is_candle or result.pytorch):
-        print("No peers: PyTorch is not installed.", file=sys.stderr)
+        result = folder.target("timing").run(setting, kernels, advance)
     _report(result, picture, as_json)

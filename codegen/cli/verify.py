@@ -30,8 +30,8 @@ def verify(
 ) -> None:
     """Compile the files in a folder, run them, and compare with the references."""
     from codegen.cli.verdicts import print_reports
+    from codegen.families.map import plot
     from codegen.runtime.device import DeviceOptions
-    from codegen.verify import plot
     from codegen.verify.report import KernelReport, Status
     from codegen.verify.runner import verify_kernels
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from codegen.dtypes import BF16, BOOL, F16, F32, F64, DType, Kind
+from codegen.dtypes import BOOL, F16, F32, F64, DType, Kind
 from codegen.emit.text import statement
-from codegen.kernel.names import Scope
+from codegen.kernel.names import Scope, parameter_names
 from codegen.language import primitives
 from codegen.language.expression import Call, Constant, Node, Operand
 from codegen.language.instance import Instance
+from codegen.language.kinds import AnyInstance
 from codegen.language.reduction import ReductionInstance
 
 _LONGEST_TERM = 64  # characters; a longer one gets a variable
@@ -24,7 +25,6 @@ _INFIX = {
     **dict.fromkeys(("&&", "||"), _LOGIC),
     "?": _CONDITIONAL,
 }
-_ARITHMETIC = (primitives.ADD, primitives.SUB, primitives.MUL, primitives.NEG)
 _UNSCALED = "cuspec::ties::unscaled({0}, {1})"
 # By comparison, the operand that is 0 when it only asks for the other's sign.
 _SIGN_TESTS = {
@@ -64,22 +64,6 @@ class _Term:
 
     def within(self, lowest: int) -> str:
         return self.text if self.precedence >= lowest else f"({self.text})"
-
-
-def uses_table(instance: Instance) -> bool:
-    """Whether the kernel maps a byte to a byte, and so can look its results up."""
-    operands = (*instance.input_dtypes, instance.output)
-    from_byte_to_byte = len(operands) == 2 and all(dtype.size == 1 for dtype in operands)
-    calls = instance.spec.expression.calls
-    is_cheap = not any(dtype.template for dtype in operands) and all(
-        call.primitive in _ARITHMETIC for call in calls
-    )
-    return from_byte_to_byte and not is_cheap and not instance.is_copy
-
-
-def parameter_names(instance: Instance, scope: Scope) -> dict[Node, str]:
-    spec = instance.spec
-    return {operand: scope.claim(operand.name) for operand in (*spec.inputs, *spec.scalars)}
 
 
 def _half2_form(instance: Instance) -> str | None:
@@ -232,23 +216,17 @@ class _Writer:
 
 def write_method(instance: Instance, name: str) -> Method:
     # Bit-exact results for 8 bits or fewer need the full functions, which a table makes free.
-    may_approximate = instance.promise.ulps > 0 and not uses_table(instance)
+    may_approximate = instance.promise.ulps > 0 and not instance.uses_table
     return _Writer(instance, may_approximate).method(name)
 
 
-def write_reduction(instance: ReductionInstance, name: str) -> Formula:
+def _write_reduction(instance: ReductionInstance, name: str) -> Formula:
     value = _literal(instance.identity, instance.compute).text
     identity = Method("identity", instance.compute.cuda, (), (f"return {value};",))
     parts = (
         _Writer(part, may_approximate=False).method(role) for role, part in instance.parts.items()
     )
     return Formula(name, (), (identity, *parts))
-
-
-def uses_bounds(instance: Instance) -> bool:
-    if not instance.settled:
-        return False
-    return not (instance.dtype is BF16 and instance.expression.calls[0].primitive.for_bf16)
 
 
 def _bracketing_methods(instance: Instance) -> tuple[Method, ...]:
@@ -264,8 +242,11 @@ def _bracketing_methods(instance: Instance) -> tuple[Method, ...]:
     )
 
 
-def write_formula(instance: Instance, name: str) -> Formula:
-    if uses_bounds(instance):
+def write_formula(instance: AnyInstance, name: str) -> Formula:
+    if isinstance(instance, ReductionInstance):
+        return _write_reduction(instance, name)
+    assert isinstance(instance, Instance)
+    if instance.uses_bounds:
         return Formula(name, (), _bracketing_methods(instance))
     names = parameter_names(instance, Scope())
     members = tuple(f"{instance.compute.cuda} {names[x]}" for x in instance.spec.scalars)

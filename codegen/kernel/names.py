@@ -4,6 +4,8 @@ import re
 
 from codegen import dtypes
 from codegen.language import identifiers, primitives
+from codegen.language.expression import Node
+from codegen.language.instance import Instance
 
 
 def camel_case(name: str) -> str:
@@ -48,3 +50,8 @@ class Scope:
             name = f"{wish.rstrip('_')}_{count}"
         self._used.add(name)
         return name
+
+
+def parameter_names(instance: Instance, scope: Scope) -> dict[Node, str]:
+    spec = instance.spec
+    return {operand: scope.claim(operand.name) for operand in (*spec.inputs, *spec.scalars)}

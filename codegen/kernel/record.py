@@ -1,13 +1,16 @@
-"""One kernel as a record: what its callers need to know, and the pieces of its text."""
+"""One kernel as a record: all that its callers need to know.
 
-from dataclasses import dataclass
+The manifest stores the fields that take part in comparisons. The kernel's family adds the others
+when a folder is opened.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from codegen.dtypes import DType
-from codegen.emit import loops
-from codegen.emit.formula import Formula
-
-MOST_BLOCKS = 2**31 - 1
+from codegen.kernel import grids
+from codegen.kernel.sizes import Axis, Known, Size, SymbolicShape, value_of
 
 
 class Role(StrEnum):
@@ -24,6 +27,7 @@ class Role(StrEnum):
 class Struct:
     name: str
     size: int
+    header: str = field(default="", compare=False)  # with which host code can make one
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,11 @@ class Parameter:
     dtype: DType | None = None
     default: float | None = None
     struct: Struct | None = None
+    shape: SymbolicShape | None = field(default=None, compare=False)  # of an array
+    value: Size | int | None = field(default=None, compare=False)  # of a count that is no axis
+    is_optional: bool = field(default=False, compare=False)  # whether it may be a null pointer
+    holds: DType | None = field(default=None, compare=False)  # the format, if C++ sees only bytes
+    zeroed: int = field(default=0, compare=False)  # the elements of a workspace that start as 0
 
     @property
     def size(self) -> int:
@@ -59,39 +68,27 @@ class Tile:
 
     rows: int
     columns: int
-
-    def count(self, n: int, columns: int, repeats: int = 1, groups: int = 0) -> int:
-        """Each group of rows may end in a partial tile of its own."""
-        return (-(-n // self.rows) + groups) * -(-columns // self.columns) * repeats
+    repeats: Size | int = field(default=1, compare=False)  # blocks for each place in the result
+    groups: Size | int = field(default=0, compare=False)  # of rows, each with tiles of its own
 
 
 @dataclass(frozen=True)
 class Launch:
     """The fastest launch: one block for every `elements_per_block`. Any other grid is right too.
 
-    A kernel's first parameter, `n`, counts elements or, if `row_length` names a parameter, rows.
+    A kernel's first parameter counts elements or, if `row_length` names a parameter, rows.
     """
 
     block: int
     elements_per_block: int
     row_length: str | None = None
     splits_rows: bool = False  # whether several blocks can share one row
-    most_blocks: int = MOST_BLOCKS
+    most_blocks: int = grids.MOST_BLOCKS
     fewest_per_block: int = 0  # if not 0, a short array is spread this thinly, to fill the GPU
-
-    def grid(self, n: int, row_length: int = 1) -> int:
-        if not self.splits_rows:
-            row_length = min(row_length, self.elements_per_block)
-        blocks = -(-n * max(row_length, 1) // self.elements_per_block)
-        if self.fewest_per_block:
-            blocks = max(blocks, min(-(-n // self.fewest_per_block), loops.filling_blocks))
-        return min(max(1, blocks), self.most_blocks)
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A kernel as the manifest lists it."""
-
     name: str
     file: str
     op: str
@@ -104,6 +101,8 @@ class Kernel:
     launch: Launch
     tile: Tile | None = None  # of a matrix product, which is fastest with a block for each
     settled: bool = False  # folders from before correct rounding promise 1 ulp
+    # The key to its family's tables: a hand-written op's name, or else its kind of spec.
+    operation: str = field(default="", compare=False)
 
     def with_role(self, *roles: Role) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.role in roles]
@@ -123,30 +122,20 @@ class Kernel:
     def signature(self) -> str:
         return ", ".join(f"{parameter.type()} {parameter.name}" for parameter in self.parameters)
 
-
-@dataclass(frozen=True)
-class Definition:
-    kernel: Kernel
-    summary: str
-    formula: Formula | None  # None if it needs none of its own, or shares an earlier kernel's
-    names: tuple[str, ...]  # of its parameters, as C++ spells them
-    loop: str
-    arguments: tuple[str, ...]
-    own_headers: frozenset[str]
-    attributes: str = ""
-    usage: str = ""  # what a caller of its launcher must know beyond its parameters
-
     @property
-    def name(self) -> str:
-        return self.kernel.name
+    def grid_rule(self) -> tuple[Callable[..., int], tuple[Size | int, ...]]:
+        """One of `grids`, and its arguments in terms of the kernel's counts."""
+        n, rule, tile = Axis(self.parameters[0].name), self.launch, self.tile
+        each = rule.elements_per_block
+        if rule.row_length is None:
+            return grids.spread, (n, each, rule.fewest_per_block or each)
+        length = Axis(rule.row_length)
+        if tile:
+            return grids.tiles, (n, length, tile.rows, tile.columns, tile.repeats, tile.groups)
+        if rule.splits_rows:
+            return grids.split_rows, (n, length, each, rule.most_blocks)
+        return grids.whole_rows, (n, length, each)
 
-    @property
-    def parameters(self) -> list[str]:
-        pairs = zip(self.kernel.parameters, self.names, strict=True)
-        return [f"{parameter.type()} {name}" for parameter, name in pairs]
-
-    @property
-    def headers(self) -> set[str]:
-        used = (*self.kernel.dtypes(*Role), self.kernel.dtype, self.kernel.target)
-        of_dtypes = {dtype.header for dtype in used if dtype and dtype.header}
-        return {*self.own_headers, *of_dtypes, *(self.formula.headers if self.formula else ())}
+    def grid(self, counts: Known) -> int:
+        rule, arguments = self.grid_rule
+        return min(max(1, rule(*(value_of(x, counts) for x in arguments))), grids.MOST_BLOCKS)

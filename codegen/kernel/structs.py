@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.emit import loops
+from codegen.kernel import constants
 from codegen.kernel.record import Parameter, Role, Struct
 
 
@@ -13,11 +13,11 @@ from codegen.kernel.record import Parameter, Role, Struct
 def layout_type(operands: int) -> np.dtype[Any]:
     axis = [("size", "u8"), ("multiplier", "u8"), ("shift", "u8"), ("strides", "i8", (operands,))]
     header = [(name, "i4") for name in ("rank", "vector_width", "tile_axis", "tile_width")]
-    return np.dtype([*header, ("axes", axis, (loops.max_rank,))])
+    return np.dtype([*header, ("axes", axis, (constants.max_rank,))])
 
 
 def layout_parameter(name: str, operands: int) -> Parameter:
-    struct = Struct(f"cuspec::Layout<{operands}>", layout_type(operands).itemsize)
+    struct = Struct(f"cuspec::Layout<{operands}>", layout_type(operands).itemsize, "make_layout.h")
     return Parameter(name, Role.STRUCT, struct=struct)
 
 
@@ -27,14 +27,13 @@ SWEEP_TYPE = np.dtype(
 
 
 def sweep_parameter(name: str) -> Parameter:
-    return Parameter(name, Role.STRUCT, struct=Struct("cuspec::Sweep", SWEEP_TYPE.itemsize))
+    return Parameter(
+        name, Role.STRUCT, struct=Struct("cuspec::Sweep", SWEEP_TYPE.itemsize, "sweep.h")
+    )
 
 
 OUTPUT_TYPES = ("as_input", "f32", "f16", "bf16")  # in the order of output_type.h
 
 
 def output_type_parameter(name: str) -> Parameter:
-    return Parameter(name, Role.STRUCT, struct=Struct("cuspec::OutputType", 4))
-
-
-HOST_HEADERS = {"cuspec::OutputType": "output_type.h", "cuspec::Sweep": "sweep.h"}
+    return Parameter(name, Role.STRUCT, struct=Struct("cuspec::OutputType", 4, "output_type.h"))

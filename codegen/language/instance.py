@@ -15,6 +15,7 @@ from codegen.language.expression import Call, Constant, Expression, Node, Operan
 from codegen.language.whole_numbers import keep_whole
 
 FAITHFUL = "faithful"
+_ARITHMETIC = (primitives.ADD, primitives.SUB, primitives.MUL, primitives.NEG)
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Instance:
     target: DType | None = None  # of a cast
     saturate: bool = False
     settled: bool = False  # whether it takes the extra steps that make it round correctly
+
+    @property
+    def operation(self) -> str:
+        return "cast" if self.target else "elementwise"
 
     @property
     def input_dtypes(self) -> tuple[DType, ...]:
@@ -158,6 +163,23 @@ class Instance:
         if self.output is BF16:
             return bool(primitive.on_doubt or primitive.for_bf16)
         return self.output is F16 and bool(primitive.on_doubt)
+
+    @property
+    def uses_bounds(self) -> bool:
+        """Whether it brackets its result, and tries again in double where the ends differ."""
+        return self.settled and not (
+            self.dtype is BF16 and self.expression.calls[0].primitive.for_bf16
+        )
+
+    @property
+    def uses_table(self) -> bool:
+        """Whether the kernel maps a byte to a byte, and so can look its results up."""
+        operands = (*self.input_dtypes, self.output)
+        from_byte_to_byte = len(operands) == 2 and all(dtype.size == 1 for dtype in operands)
+        is_cheap = not any(dtype.template for dtype in operands) and all(
+            call.primitive in _ARITHMETIC for call in self.spec.expression.calls
+        )
+        return from_byte_to_byte and not is_cheap and not self.is_copy
 
     @property
     def has_short_result(self) -> bool:

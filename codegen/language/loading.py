@@ -144,6 +144,10 @@ def builtin_files() -> list[SpecFile]:
     return [_load_builtin(path) for path in spec_paths(BUILTIN_FOLDER)]
 
 
+def is_builtin(spec: Declaration) -> bool:
+    return any(spec in file.specs for file in builtin_files())
+
+
 @functools.cache
 def _builtin_homes() -> dict[str, Path]:
     """The file of each built-in op, found without running any: they import one another's ops."""

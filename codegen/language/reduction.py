@@ -52,6 +52,7 @@ class ReductionInstance:
     spec: Reduction
     dtype: DType
     saturate: bool = False
+    operation = "reduction"
 
     @property
     def output(self) -> DType:

@@ -23,6 +23,7 @@ class Bound:
 class TensorOp(Declaration):
     bound: Bound | None  # None: it only moves or compares, and is exact
     targets: tuple[DType, ...] = ()  # a second dtype, where the op has one
+    output: DType | None = None  # where that is not the op's own
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class TensorInstance:
     dtype: DType
     saturate: bool = False
     target: DType | None = None
+
+    @property
+    def operation(self) -> str:
+        return self.spec.op
 
     @property
     def compute(self) -> DType:
@@ -47,7 +52,11 @@ class TensorInstance:
 
 
 def tensor_op(
-    *, dtypes: DTypes, targets: DTypes | None = None, bound: Bound | None = None
+    *,
+    dtypes: DTypes,
+    targets: DTypes | None = None,
+    output: DType | None = None,
+    bound: Bound | None = None,
 ) -> Callable[[Function], TensorOp]:
     location = location_of(calling_frame())
 
@@ -60,6 +69,7 @@ def tensor_op(
                 location=location,
                 dtypes=parse_dtypes(dtypes, location),
                 targets=() if targets is None else parse_dtypes(targets, location),
+                output=output,
                 bound=bound,
             )
         )

@@ -3,7 +3,7 @@
 import math
 import numbers
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -12,12 +12,23 @@ from typing import Any, cast
 import numpy as np
 
 from codegen import dtypes
-from codegen.dtypes import DType, Specials
+from codegen.dtypes import F32, DType, Specials
 from codegen.errors import InputError
 from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.runtime.device import Argument, Device
-from codegen.runtime.tensors import Library, Shape, Tensor, library_for, overlaps_itself
+from codegen.runtime.tensors import (
+    Library,
+    Shape,
+    Tensor,
+    is_device_array,
+    library_for,
+    overlaps_itself,
+)
 from codegen.tree.manifest import Manifest
+
+
+class IndexRangeError(InputError, IndexError):
+    pass
 
 
 @dataclass(frozen=True)
@@ -48,16 +59,14 @@ class Op:
             raise InputError(f"{self.name}: an array of shape {tensor.shape} has no axis {axis}")
         return int(axis) % rank
 
-    def operand(
-        self, library: Library, name: str, array: Any, dtype: DType, shape: Shape | None = None
-    ) -> Tensor:
-        """A further input, dense, that must go with the first."""
-        tensor = library.contiguous(array)
-        if tensor.dtype is not dtype:
-            raise InputError(f"{self.name}: x is {dtype}, but {name} is {tensor.dtype}")
-        if shape is not None and tensor.shape != shape:
-            raise InputError(f"{self.name}: {name} must have shape {shape}, not {tensor.shape}")
-        return tensor
+    def along(self, x: Any, axis: int, dtype: object, run: Callable[[Library, Tensor], Any]) -> Any:
+        """For a kernel that works on the last axis of a dense array. Another changes places."""
+        with self.arrays([x], dtype) as library:
+            source = library.view(x)
+            if self.axis(source, axis) == len(source.shape) - 1:
+                return run(library, source if source.is_contiguous else library.contiguous(x))
+            swapped = (x if hasattr(x, "swapaxes") else np.asarray(x)).swapaxes(axis, -1)
+            return run(library, library.contiguous(swapped)).swapaxes(axis, -1)
 
     def kernel_for(self, dtype: DType) -> Kernel:
         return self.kernels_for(dtype)[0]
@@ -86,12 +95,7 @@ class Op:
     def grid(self, kernel: Kernel, arguments: Sequence[Argument]) -> int:
         pairs = zip(kernel.parameters, arguments, strict=True)
         counts = {x.name: int(value) for x, value in pairs if x.role is Role.COUNT}
-        n, rule = next(iter(counts.values())), kernel.launch
-        if kernel.tile:
-            repeats = counts.get("batch", 1) * counts.get("splits", 1)
-            tiles = kernel.tile.count(n, counts["columns"], repeats, counts.get("experts", 0))
-            return min(max(1, tiles), rule.most_blocks)
-        return rule.grid(n, counts[rule.row_length] if rule.row_length else 1)
+        return kernel.grid(counts)
 
     def launch(
         self, library: Library, kernel: Kernel, *arguments: Argument | Tensor | None
@@ -159,3 +163,16 @@ def scalar_argument(op: str, parameter: Parameter, value: Any) -> np.generic:
         shown = f"{Decimal(cast(int, number)):.3g}" if is_long else number
         raise InputError(f"{op}: {parameter.name}={shown} does not fit {parameter.dtype}")
     return converted
+
+
+def device_scalar(op: Op, library: Library, name: str, value: Any) -> Tensor:
+    """One f32 in device memory, from a number or from an array that is there already."""
+    if not is_device_array(value):
+        number = scalar_argument(op.name, Parameter(name, Role.SCALAR, F32), value)
+        return library.constant(np.array(number))
+    tensor = library.view(value)
+    if tensor.dtype is not F32 or tensor.count != 1:
+        raise InputError(
+            f"{op.name}: {name} must be one f32, not {tensor.dtype} of shape {tensor.shape}"
+        )
+    return tensor

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from codegen import families, targets
 from codegen.errors import InputError, unknown
 from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
-from codegen.runtime.functions import function_for
 from codegen.textfile import display
 from codegen.tree import journal
-from codegen.tree import manifest as manifests
+from codegen.tree.folder import Folder
 from codegen.tree.lock import locked
 
 
@@ -53,8 +53,8 @@ class Kernels:
         folder = Path(folder).absolute()
         # The sources are read now, so that they go with this manifest whenever they are compiled.
         with locked(folder):
-            manifest = manifests.read(folder)
-            if manifest.target != "native":
+            manifest = Folder(folder).manifest
+            if not targets.part(manifest.target, "kernels").IS_LOADABLE:
                 raise InputError(
                     f"this folder holds kernels for {manifest.target}, which calls them itself; "
                     "load takes one of the native target"
@@ -73,7 +73,7 @@ class Kernels:
         if name not in self._ops:
             raise UnknownOpError(unknown("op", name, self._ops).message)
         op = self._ops[name]
-        return _checked(name, functools.partial(function_for(op.kernels[0]), op))
+        return _checked(name, functools.partial(families.lookup("calls", op.kernels[0]), op))
 
     def __dir__(self) -> list[str]:
         return sorted(self._ops)

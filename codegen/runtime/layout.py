@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.dtypes import Array
-from codegen.emit import loops
 from codegen.errors import InputError
+from codegen.kernel import constants
 from codegen.kernel.structs import layout_type
 
 
@@ -34,7 +34,7 @@ def _run_width(axes: Sequence[_Axis], operand: int, along: int) -> int:
     stride = axes[along].strides[operand]
     if stride not in (0, 1):
         return 1
-    bits = loops.access_bytes | axes[along].size
+    bits = constants.access_bytes | axes[along].size
     for position, axis in enumerate(axes):
         if stride and position != along:
             bits |= axis.strides[operand]
@@ -50,10 +50,10 @@ def _divisor(size: int) -> tuple[int, int]:
 
 def make_layout(shape: Sequence[int], *strides: Sequence[int]) -> Array:
     axes, operands = _merged(shape, strides), len(strides)
-    if len(axes) > loops.max_rank:
+    if len(axes) > constants.max_rank:
         raise InputError(
             f"shape {tuple(shape)} with these strides keeps {len(axes)} axes after merging, "
-            f"and the limit is {loops.max_rank}"
+            f"and the limit is {constants.max_rank}"
         )
     layout = np.zeros((), layout_type(operands))
     layout["rank"] = len(axes)

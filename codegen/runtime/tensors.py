@@ -13,10 +13,9 @@ import numpy as np
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import InputError
+from codegen.kernel.sizes import Shape as Shape
 from codegen.runtime.context import on_gpu
 from codegen.runtime.cuda import require_cupy
-
-Shape = tuple[int, ...]
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,26 @@
-"""Kernel names, parameter lists and launch rules."""
+"""A target decides whose names and parameter lists a folder has. Each is a folder of four modules.
+
+| module | gives |
+|---|---|
+| `kernels` | `IS_LOADABLE`; `completed` and `instance_of`, for a kernel that a manifest lists |
+| `plan` | `make_plan`: the files |
+| `checks` | `verify`: one kernel |
+| `timing` | `run`: a benchmark |
+"""
+
+from typing import Any
+
+from codegen.discovery import folders_of, part_of
+from codegen.errors import unknown
+
+DEFAULT = "native"
+
+
+def names() -> tuple[str, ...]:
+    return folders_of(__name__)
+
+
+def part(target: str, module: str) -> Any:
+    if target not in names():
+        raise unknown("target", target, names())
+    return part_of(__name__, target, module)

@@ -5,16 +5,15 @@ from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from codegen import dtypes as formats
+from codegen import targets
 from codegen.errors import InputError, unknown
 from codegen.kernel.record import Kernel
 from codegen.language.declaration import Declaration
-from codegen.language.instance import Instance
-from codegen.language.kinds import AnyInstance, instantiate
+from codegen.language.kinds import AnyInstance
 from codegen.language.loading import BUILTIN_FOLDER, load_file, spec_paths
-from codegen.targets.candle import kernels as candle
-from codegen.targets.native import build_kernels
 from codegen.tree import manifest as manifests
 from codegen.tree.manifest import BUILTIN_PREFIX, Manifest
 
@@ -28,10 +27,6 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     )
 
 
-def _interface(kernel: Kernel) -> list[str]:
-    return [kernel.pattern, *(parameter.type() for parameter in kernel.parameters)]
-
-
 @dataclass(frozen=True)
 class Folder:
     path: Path
@@ -39,7 +34,12 @@ class Folder:
 
     @cached_property
     def manifest(self) -> Manifest:
-        return manifests.read(self.path)
+        stored = manifests.read(self.path)
+        completed = targets.part(stored.target, "kernels").completed
+        return replace(stored, kernels=tuple(map(completed, stored.kernels)))
+
+    def target(self, module: str) -> Any:
+        return targets.part(self.manifest.target, module)
 
     @cached_property
     def specs(self) -> dict[str, Declaration]:
@@ -58,17 +58,7 @@ class Folder:
 
     def instance_of(self, kernel: Kernel) -> AnyInstance:
         """Raises LookupError if the specs no longer describe this kernel."""
-        if kernel.pattern == candle.PATTERN:
-            return candle.form_of(kernel).instance
-        spec = self.specs.get(kernel.spec)
-        if spec is None:
-            raise LookupError(f"its spec '{kernel.spec}' was not found; name the file with --specs")
-        instance = instantiate(spec, kernel.dtype, kernel.target, kernel.saturate)
-        if kernel.settled and isinstance(instance, Instance):
-            instance = replace(instance, settled=instance.can_settle)
-        definitions = build_kernels(instance, "", "")
-        if not any(_interface(x.kernel) == _interface(kernel) for x in definitions):
-            raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
+        instance: AnyInstance = self.target("kernels").instance_of(kernel, self.specs)
         return instance
 
     def siblings(self, kernel: Kernel) -> list[Kernel]:

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from codegen.errors import Location
+from codegen.kernel.stored import require_ownable
 from codegen.textfile import display
-from codegen.tree.manifest import require_ownable
 
 FILE_NAME = ".cuspec-unfinished.json"
 

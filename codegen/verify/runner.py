@@ -10,14 +10,10 @@ from concurrent.futures.process import BrokenProcessPool
 
 from codegen.errors import CompileError, LaunchError
 from codegen.kernel.record import Kernel
-from codegen.language.instance import Instance
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import Device, DeviceOptions
-from codegen.targets.candle.kernels import PATTERN as CANDLE
 from codegen.tree.folder import Folder
-from codegen.verify import elementwise, strided, tensor
-from codegen.verify.candle.kernels import verify_for_candle
 from codegen.verify.report import KernelReport, Status, UnverifiableError
 
 _MOST_IN_A_TASK = 64
@@ -33,14 +29,7 @@ def _verify_kernel(folder: Folder, device: Device, kernel: Kernel) -> KernelRepo
     report.ran_on = device.description
     try:
         op = Op(kernel.op, folder.siblings(kernel), folder.manifest, device)
-        if kernel.pattern == CANDLE:
-            verify_for_candle(device, kernel, instance, report)
-        elif not isinstance(instance, Instance):
-            tensor.verify(op, kernel, instance, report)
-        elif kernel.pattern == "strided":
-            strided.verify(op, kernel, instance, report)
-        else:
-            elementwise.verify(op, kernel, instance, report)
+        folder.target("checks").verify(op, kernel, instance, report)
     except LaunchError as error:
         report.problems.append(str(error))
     except UnverifiableError as error:

@@ -43,9 +43,10 @@ __device__ __forceinline__ double scaled_tail(double t) {
 __device__ __forceinline__ float scaled_tail(float t) {
   const float rough = approx::reciprocal_normal(fmaf(t, 0.25f, 1.0f));
   const float u = fmaf(fmaf(t * -0.25f, rough, 1.0f - rough), rough, rough);
-  return u * approx::polynomial(
-      u, 0.09974287f, 0.099586435f, 0.09476557f, 0.07537585f, 0.077209026f, 0.029785903f,
-      0.008469731f, 0.06624903f, -0.0688575f, 0.017673101f);
+  return u *
+      approx::polynomial(
+             u, 0.09974287f, 0.099586435f, 0.09476557f, 0.07537585f, 0.077209026f, 0.029785903f,
+             0.008469731f, 0.06624903f, -0.0688575f, 0.017673101f);
 }
 
 template <class T>

@@ -31,8 +31,9 @@ __device__ __forceinline__ Bounds around(float y, int error) {
 // For an exponential, which magnifies the rounding error of its argument. Far out it is 0 or inf.
 __device__ __forceinline__ Bounds around(float y, int error, float argument, float growth) {
   const float size = fminf(fabsf(argument), 256.0f);
-  return {__fmul_ru(y, fmaf(size, -growth * unit, 1 - error * unit)),
-          __fmul_ru(y, fmaf(size, growth * unit, 1 + error * unit))};
+  return {
+      __fmul_ru(y, fmaf(size, -growth * unit, 1 - error * unit)),
+      __fmul_ru(y, fmaf(size, growth * unit, 1 + error * unit))};
 }
 
 // One instruction each, after a scaling for subnormals.
@@ -61,13 +62,11 @@ __device__ __forceinline__ Bounds exp2(float x) {
   return around(half_way * half_way, 12);
 }
 
-__device__ __forceinline__ Bounds exp(float x) {
-  return around(approx::exp(x), 12, x, exp_growth);
-}
+__device__ __forceinline__ Bounds exp(float x) { return around(approx::exp(x), 12, x, exp_growth); }
 
 __device__ __forceinline__ Bounds expm1(float x) {
-  const float series = x * polynomial(
-      x, 1.0f, 0.49999982f, 0.16666138f, 0.041669104f, 0.008402264f, 0.0013872455f);
+  const float series =
+      x * polynomial(x, 1.0f, 0.49999982f, 0.16666138f, 0.041669104f, 0.008402264f, 0.0013872455f);
   const float direct = approx::exp2_normal(x * approx::log2_e) - 1.0f;
   return around(fabsf(x) < 0.5f ? series : direct, 6, x, exp_growth);
 }
@@ -184,8 +183,9 @@ __device__ __forceinline__ Bounds gelu_f16(float x) {
       t, -1.0f, -1.1511074f, -0.45919025f, -0.052537672f, 0.0070901485f, -0.000116195006f,
       -0.00022449445f, 6.0736125e-5f, -8.3254445e-6f, 6.1783294e-7f, -1.963958e-8f);
   const float tail = -t * approx::exp2_normal(log2_of_q);
-  return {__fmaf_rz(tail, fmaf(log2_of_q, -2 * unit, 1 + 8 * unit), ramp),
-          __fmaf_ru(tail, fmaf(log2_of_q, 2 * unit, 1 - 8 * unit), ramp)};
+  return {
+      __fmaf_rz(tail, fmaf(log2_of_q, -2 * unit, 1 + 8 * unit), ramp),
+      __fmaf_ru(tail, fmaf(log2_of_q, 2 * unit, 1 - 8 * unit), ramp)};
 }
 
 // No bounds, but bf16's right result. None of its inputs takes GELU so near a midpoint that the

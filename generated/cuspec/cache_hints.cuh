@@ -12,7 +12,8 @@ __device__ __forceinline__ uint4 load_streaming(const uint4* address) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
   uint4 words;
   asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w) : "l"(address));
+               : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+               : "l"(address));
   return words;
 #else
   return *address;
@@ -22,7 +23,9 @@ __device__ __forceinline__ uint4 load_streaming(const uint4* address) {
 __device__ __forceinline__ void store_streaming(uint4* address, uint4 words) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
   asm("st.global.cs.v4.u32 [%0], {%1, %2, %3, %4};"
-      : : "l"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w) : "memory");
+      :
+      : "l"(address), "r"(words.x), "r"(words.y), "r"(words.z), "r"(words.w)
+      : "memory");
 #else
   *address = words;
 #endif
@@ -33,7 +36,8 @@ __device__ __forceinline__ float4 load_from_l2(const float4* address) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
   float4 values;
   asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
-               : "=f"(values.x), "=f"(values.y), "=f"(values.z), "=f"(values.w) : "l"(address));
+               : "=f"(values.x), "=f"(values.y), "=f"(values.z), "=f"(values.w)
+               : "l"(address));
   return values;
 #else
   return *address;

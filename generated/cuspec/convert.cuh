@@ -18,16 +18,31 @@ enum class Overflow {
 //   Wide      the next type up, which holds every value exactly
 //   widen     from Pair<T> to Pair<Wide>
 //   narrow    from Pair<Wide>, and from Pair<float>, to Pair<T>
-template <class T> struct Format { using Wide = T; };
+template <class T>
+struct Format {
+  using Wide = T;
+};
 
 template <class T>
 struct IsNative : IsSame<typename Format<T>::Wide, T> {};
 
 // Specialized for CUDA's vector types.
-template <class T> struct LaneOf { using type = T; };
-template <> struct LaneOf<float2> { using type = float; };
-template <> struct LaneOf<float4> { using type = float; };
-template <> struct LaneOf<double2> { using type = double; };
+template <class T>
+struct LaneOf {
+  using type = T;
+};
+template <>
+struct LaneOf<float2> {
+  using type = float;
+};
+template <>
+struct LaneOf<float4> {
+  using type = float;
+};
+template <>
+struct LaneOf<double2> {
+  using type = double;
+};
 
 // Rounding to odd keeps the knowledge that bits were lost, so that a second rounding, to a format
 // at least two bits shorter, gives what a single one would have.

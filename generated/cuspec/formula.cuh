@@ -16,7 +16,8 @@ struct Identity {
   __device__ T operator()(T x) const { return x; }
 };
 
-template <class CallOperator> struct Signature;
+template <class CallOperator>
+struct Signature;
 
 template <class Formula, class Result, class... Parameter>
 struct Signature<Result (Formula::*)(Parameter...) const> {

@@ -9,7 +9,8 @@
 namespace cuspec {
 
 // Specialized for the scalar, x2 and x4 types of each format, with Element and lanes.
-template <class Vector> struct Fp8Vector {};
+template <class Vector>
+struct Fp8Vector {};
 
 template <class T, int Lanes>
 struct Fp8VectorOf {
@@ -17,13 +18,18 @@ struct Fp8VectorOf {
   static constexpr int lanes = Lanes;
 };
 
-template <class Vector> using Fp8Element = typename Fp8Vector<Vector>::Element;
-template <class Vector> using Fp8Pack = Pack<Fp8Element<Vector>, Fp8Vector<Vector>::lanes>;
+template <class Vector>
+using Fp8Element = typename Fp8Vector<Vector>::Element;
+template <class Vector>
+using Fp8Pack = Pack<Fp8Element<Vector>, Fp8Vector<Vector>::lanes>;
 
 // Result, for a Vector of this Element; any other type takes the function out of the running.
-template <class Element, class Actual, class Result> struct IfElement {};
+template <class Element, class Actual, class Result>
+struct IfElement {};
 template <class Element, class Result>
-struct IfElement<Element, Element, Result> { using type = Result; };
+struct IfElement<Element, Element, Result> {
+  using type = Result;
+};
 
 template <class Element, class Vector, class Result = Vector>
 using IfFp8 = typename IfElement<Element, Fp8Element<Vector>, Result>::type;

@@ -6,12 +6,14 @@
 
 namespace cuspec {
 
-// As many lanes as move the widest of these types 16 bytes at a time.
+constexpr int access_bytes = 16;  // the widest load or store
+
+// As many lanes as move the widest of these types in one access.
 template <class... T>
 __host__ __device__ constexpr int lanes_for() {
   size_t widest = 1;
   ((widest = sizeof(T) > widest ? sizeof(T) : widest), ...);
-  return static_cast<int>(16 / widest);
+  return static_cast<int>(access_bytes / widest);
 }
 
 __device__ __forceinline__ size_t thread_in_grid() {

@@ -4,7 +4,7 @@
 // index_add, with the conventions of indexing.cuh. Long lines go warp by warp, in registers.
 #pragma once
 
-#include "indexing.cuh"
+#include "place.cuh"
 
 namespace cuspec {
 
@@ -89,8 +89,8 @@ __device__ __forceinline__ void add_to_lines(
     const size_t top = task / across % down * height, outer = task / across / down;
     const Band band{top, lesser(height, size - top), size, picks, indices};
     band.find(hits, error);
-    const auto pieces = static_cast<unsigned int>(
-        lesser<size_t>(divide_up(inner - left, piece), most_pieces));
+    const auto pieces =
+        static_cast<unsigned int>(lesser<size_t>(divide_up(inner - left, piece), most_pieces));
 #pragma unroll 1
     for (unsigned int part = threadIdx.x / 32; part < band.lines * pieces; part += Hits::warps) {
       const size_t line = part / pieces, column = left + part % pieces * piece;

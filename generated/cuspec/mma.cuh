@@ -96,7 +96,8 @@ __device__ __forceinline__ unsigned int load_word_or_zero(const T* address, bool
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("{ .reg .pred exists; setp.ne.u32 exists, %2, 0;\n"
       "  @exists ld.global.nc.L1::evict_last.L2::256B.u32 %0, [%1]; }"
-      : "+r"(word) : "l"(address), "r"(static_cast<unsigned int>(exists)));
+      : "+r"(word)
+      : "l"(address), "r"(static_cast<unsigned int>(exists)));
 #else
   if (exists) word = load<4>(address).words[0];
 #endif
@@ -113,11 +114,13 @@ __device__ __forceinline__ void start_copy(
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
     if constexpr (sizeof *target == 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                   :: "r"(offset), "l"(source), "r"(exists ? 16 : 0) : "memory");
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(offset), "l"(source),
+                   "r"(exists ? 16 : 0)
+                   : "memory");
     } else {
-      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;"
-                   :: "r"(offset), "l"(source), "r"(exists ? 4 : 0) : "memory");
+      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(offset),
+                   "l"(source), "r"(exists ? 4 : 0)
+                   : "memory");
     }
 #else
     *target = exists ? load<Lanes>(source) : Pack<To, Lanes>{};
@@ -136,7 +139,7 @@ __device__ __forceinline__ void close_batch() {
 template <int Latest>
 __device__ __forceinline__ void await_batches() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_group %0;" :: "n"(Latest) : "memory");
+  asm volatile("cp.async.wait_group %0;" ::"n"(Latest) : "memory");
 #endif
 }
 

@@ -55,8 +55,9 @@ struct alignas(1024) MxStage {
         weights.codes + k, weights.depth, k < length ? weights.columns : 0, quarter * of_codes,
         [&](int i) { return &quads[own / 4 + i * spacing / 4].codes[own % 4][run]; });
     if (quarter < 3) return;
-    start_copy(&own_scales(), weights.scales_of(threadIdx.x) + top / mx::block_size,
-               weights.has_aligned_scales && top < length);
+    start_copy(
+        &own_scales(), weights.scales_of(threadIdx.x) + top / mx::block_size,
+        weights.has_aligned_scales && top < length);
     close_batch();
   }
 

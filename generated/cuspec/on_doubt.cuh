@@ -41,11 +41,13 @@ __device__ __forceinline__ double gelu_tanh(double x) {
 // For f16 alone, and with 30 good bits, where 25 decide all of its inputs. A minimax fit gives the
 // 16th root of twice the normal tail, which needs no exponential.
 __device__ __forceinline__ double gelu(double x) {
-  constexpr double coefficients[] = {
-      -7.994960807593572e-13, 2.0008605684896416e-11, -5.100323257213445e-11,
-      -4.145441263908179e-9, 7.572634879662243e-8, -7.057766216096235e-7, 4.564508138014135e-6,
-      -2.169650652990166e-5, 2.2167801983102547e-5, 5.844551611527959e-4, -1.2991806791280503e-3,
-      -0.01865103455624206, -0.04986778118797862, 1};
+  constexpr double coefficients[] = {-7.994960807593572e-13, 2.0008605684896416e-11,
+                                     -5.100323257213445e-11, -4.145441263908179e-9,
+                                     7.572634879662243e-8,   -7.057766216096235e-7,
+                                     4.564508138014135e-6,   -2.169650652990166e-5,
+                                     2.2167801983102547e-5,  5.844551611527959e-4,
+                                     -1.2991806791280503e-3, -0.01865103455624206,
+                                     -0.04986778118797862,   1};
   const double t = fabs(x);
   double root = 0;
 #pragma unroll

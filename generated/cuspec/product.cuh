@@ -5,9 +5,9 @@
 // operations follows from the arguments alone, so a result repeats bit for bit.
 //
 // With `splits` above 1, that many blocks share each tile's depth. They need a workspace of
-// 4096 + 16 * splits * batch * rows * ceil(columns / 4) bytes, aligned to 16, of which the first
-// 4096 must be zero; the kernel leaves them so. With no workspace, or over 1024 tiles,
-// nothing is split.
+// 4 * ticket_count + 16 * splits * batch * rows * ceil(columns / 4) bytes, aligned to 16, in which
+// the tickets are zero (see tickets.cuh). With no workspace, or more tiles than tickets, nothing is
+// split.
 #pragma once
 
 #include "cache_hints.cuh"
@@ -39,7 +39,8 @@ struct Results {
       return put(row, column, narrow_lanes<T, rule>(sums));
     }
     const OutputType own = sizeof(T) == 4 ? OutputType::f32
-        : IsSame<T, __half>::value ? OutputType::f16 : OutputType::bf16;
+        : IsSame<T, __half>::value        ? OutputType::f16
+                                          : OutputType::bf16;
     const OutputType wanted = type == OutputType::as_input ? own : type;
     if (wanted == OutputType::f32) return put(row, column, reinterpret<Pack<float, 4>>(sums));
     Pack<unsigned short, 4> bits;
@@ -91,6 +92,8 @@ __device__ __forceinline__ void add_partials(
   }
 }
 
+constexpr int split_depth = 128;  // a depth is split at multiples of this
+
 // How the work divides. No result has 2^31 tiles, and 64-bit counts would spill.
 template <class Tile>
 struct Division {
@@ -110,16 +113,20 @@ struct Division {
     const size_t first_row = size_t{top + place % height} * Tile::rows;
 #if defined(__CUDACC_RDC__)
     // A 64-bit division is a call, which here would make ptxas serialize wgmma.
-    const auto runs = static_cast<unsigned int>(divide_up(depth, 128));
-    const size_t share = size_t{(runs + splits - 1) / splits} * 128;
+    const auto runs = static_cast<unsigned int>(divide_up(depth, split_depth));
+    const size_t share = size_t{(runs + splits - 1) / splits} * split_depth;
 #else
     // In 32 bits, this spills three times as much.
-    const size_t share = divide_up(divide_up(depth, 128), splits) * 128;
+    const size_t share = divide_up(divide_up(depth, split_depth), splits) * split_depth;
 #endif
     const size_t begin = lesser(job % splits * share, depth);
-    return {tile / (row_tiles * column_tiles), first_row, size_t{place / height} * Tile::columns,
-            begin, lesser(share, depth - begin),
-            static_cast<unsigned int>(lesser<size_t>(rows - first_row, Tile::rows))};
+    return {
+        tile / (row_tiles * column_tiles),
+        first_row,
+        size_t{place / height} * Tile::columns,
+        begin,
+        lesser(share, depth - begin),
+        static_cast<unsigned int>(lesser<size_t>(rows - first_row, Tile::rows))};
   }
 };
 
@@ -155,6 +162,11 @@ __device__ __forceinline__ void for_each_tile(
       add_partials<Tile>(partials(), size, row_size, task.rows, sharers, write);
     }
   }
+}
+
+// Either scale may be null.
+__device__ __forceinline__ float product_of(const float* scale_a, const float* scale_b) {
+  return (scale_a ? *scale_a : 1.0f) * (scale_b ? *scale_b : 1.0f);
 }
 
 }  // namespace cuspec

@@ -6,8 +6,8 @@
 //
 // `kept` and `reduced` hold the input's strides along the n results and along the `count` elements
 // of each. The output is dense. With a workspace, blocks share long reductions that have few
-// results. It needs 4096 + 16 * min(524288, n * count / 16) bytes, of which the first 4096
-// must be zero; the kernel leaves them so.
+// results. It needs 4 * ticket_count + 16 * min(most_partials, n * count / 16) bytes, of which
+// the tickets must be zero; the kernel leaves them so.
 #pragma once
 
 #include "collective.cuh"
@@ -15,6 +15,10 @@
 #include "tickets.cuh"
 
 namespace cuspec {
+
+constexpr unsigned int most_tasks = 512;  // into which a reduction with few results is split
+// Callers size the workspace by this, so it cannot grow. It allows 2048 tasks.
+constexpr unsigned int most_partials = 524288;
 
 // From a formula with identity, map, combine and finish.
 template <class Formula>
@@ -101,14 +105,13 @@ template <int Lanes, bool MergesDearly>
 __device__ __forceinline__ ReducePlan plan_reduction(
     size_t n, size_t count, bool aligned, bool may_split, const Layout<1>& kept,
     const Layout<1>& reduced) {
-  constexpr unsigned int most_tasks = 512;
   const auto is_dense = [](const Layout<1>& layout) { return layout.axes[0].strides[0] == 1; };
   ReducePlan plan;
   plan.across = is_dense(kept) && !is_dense(reduced);
   plan.in_packs = aligned &&
       (plan.across ? kept.vector_width >= Lanes && strides_are_multiples(reduced, Lanes)
                    : is_dense(reduced) && reduced.vector_width >= Lanes &&
-                         strides_are_multiples(kept, Lanes));
+               strides_are_multiples(kept, Lanes));
   const size_t groups = plan.in_packs && plan.across ? n / Lanes : n;
   plan.steps = plan.in_packs && !plan.across ? count / Lanes : count;
 

@@ -9,13 +9,17 @@
 
 namespace cuspec {
 
+// A tile's edge, by the bytes of an element.
+constexpr unsigned int tile_edge_1 = 128, tile_edge_2 = 64, tile_edge_4 = 64, tile_edge_8 = 32;
+constexpr int tile_passes = 4;  // packs for each thread
+
 // A square of elements. Each row's 16-byte chunks are permuted, which spreads the writes of a
 // column over the banks.
 template <class T>
 struct alignas(16) Tile {
   static constexpr unsigned int chunk = lanes_for<T>();
-  static constexpr unsigned int edge =
-      sizeof(T) == 1 ? 128 : sizeof(T) == 2 ? 64 : sizeof(T) == 4 ? 64 : sizeof(T) == 8 ? 32 : 0;
+  static constexpr unsigned int edge = sizeof(T) < 4 ? (sizeof(T) == 1 ? tile_edge_1 : tile_edge_2)
+                                                     : (sizeof(T) == 4 ? tile_edge_4 : tile_edge_8);
 
   Bits<T> elements[edge * edge];
 
@@ -31,7 +35,7 @@ __device__ __forceinline__ void transpose_tile(
     unsigned int rows, unsigned int columns) {
   constexpr unsigned int across = Tile<T>::edge / Lanes;
   constexpr unsigned int count = Tile<T>::edge * across;
-  constexpr int in_flight = 4;
+  constexpr int in_flight = tile_passes;
 #pragma unroll 1
   for (unsigned int first = threadIdx.x; first < count; first += in_flight * blockDim.x) {
     Pack<Bits<T>, Lanes> packs[in_flight]{};

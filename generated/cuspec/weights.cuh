@@ -30,7 +30,8 @@ __device__ __forceinline__ int live_columns(size_t first, size_t columns) {
 // A depth x columns matrix or, if it is transposed, a columns x depth one.
 template <class T>
 struct DenseWeights {
-  template <class> static constexpr bool is_scaled_afterwards = false;
+  template <class>
+  static constexpr bool is_scaled_afterwards = false;
 
   const T* start;
   size_t stride;
@@ -38,14 +39,15 @@ struct DenseWeights {
   bool is_transposed, aligned;
 
   // The quad's columns from `first` on, and their weights from depth `begin` on.
-  static __device__ __forceinline__ DenseWeights at(
-      const T* matrix, size_t columns, size_t depth, bool is_transposed, size_t first,
-      size_t begin) {
+  static __device__ __forceinline__ DenseWeights
+  at(const T* matrix, size_t columns, size_t depth, bool is_transposed, size_t first,
+     size_t begin) {
     const bool aligned = is_transposed ? depth % 8 == 0 && is_aligned<8>(matrix)
                                        : columns % 4 == 0 && is_aligned<4>(matrix);
     const size_t offset = is_transposed ? first * depth + begin : begin * columns + first;
-    return {matrix + offset, is_transposed ? depth : columns, live_columns(first, columns),
-            is_transposed, aligned};
+    return {
+        matrix + offset, is_transposed ? depth : columns, live_columns(first, columns),
+        is_transposed, aligned};
   }
 
   // As they lay in memory. Rearranging them at once would mean waiting for them.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from codegen.dtypes import BF16, F16
-from codegen.emit.formula import uses_bounds, write_formula
+from codegen.emit.formula import write_formula
 from codegen.language.instance import instances
 from codegen.language.loading import builtin_files
 from codegen.verify.inputs import every_value
@@ -18,7 +18,7 @@ INSTANCES = {
     for instance in instances(spec, (F16, BF16), "standard")
     if not spec.scalars and len(spec.inputs) == 1
 }
-BRACKETED = [name for name, instance in INSTANCES.items() if uses_bounds(instance)]
+BRACKETED = [name for name, instance in INSTANCES.items() if instance.uses_bounds]
 KERNEL = """
 __device__ cuspec::Bounds bounds_{name}(float x) {{ {statement} }}
 extern "C" __global__ void {name}(size_t, const float* x, cuspec::Bounds* out) {{

@@ -81,7 +81,13 @@ def test_fp8_goes_through_half_visibly():
 def test_a_subset_has_only_what_it_needs(project):
     cuspec("generate", "--ops", "add", "--dtypes", "bf16")
     needed = Source.read(project / "generated", "binary_bf16.cu").texts.keys()
-    for_the_host = {"manifest.json", "cuspec/launch.h", "cuspec/make_layout.h"}
+    for_the_host = {
+        "manifest.json",
+        "cuspec/launch.h",
+        "cuspec/launcher.h",
+        "cuspec/launch/binary.h",
+        "cuspec/make_layout.h",
+    }
     assert contents("generated").keys() == needed | for_the_host
     assert not any(
         "f8" in path or "fp8" in data.decode().split("namespace")[0]

@@ -33,7 +33,7 @@ def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
     (project / "main.cpp").write_text(PROGRAM)
     host_compiler("-Igenerated", "main.cpp")
     rules = {
-        kernel.op: kernel.launch
+        kernel.op: kernel
         for kernel in manifest.read(project / "generated").kernels
         if kernel.pattern != "strided"
     }
@@ -43,7 +43,7 @@ def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
         )
     )
     expected = [
-        f"{rules[op].grid(n, length if rules[op].row_length else 1)} {rules[op].block} {n} 1"
+        f"{rules[op].grid({'n': n, 'columns': length, 'count': length})} {rules[op].launch.block} {n} 1"
         for n, length in sizes
         for op in ("neg", "softmax", "sum")
     ]
@@ -120,4 +120,6 @@ def test_two_folders_in_one_file_with_no_exceptions_and_either_int64(project):
 
 def test_the_header_says_that_one_launch_of_argsort_sorts_only_runs(project):
     cuspec("generate", "--ops", "argsort", "--dtypes", "f32")
-    assert "a wider row is not yet sorted" in (project / "generated/cuspec/launch.h").read_text()
+    assert (
+        "a wider row is not yet sorted" in (project / "generated/cuspec/launch/sort.h").read_text()
+    )

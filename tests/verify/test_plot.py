@@ -2,10 +2,10 @@ from pathlib import Path
 
 import numpy as np
 
+from codegen.families.map import plot
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import DeviceOptions
 from codegen.tree.folder import Folder
-from codegen.verify import plot
 from tests.support import cuspec, edit
 
 

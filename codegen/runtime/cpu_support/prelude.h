@@ -115,8 +115,9 @@ inline void __stcs(uint4* address, uint4 value) { *address = value; }
 // double holds the product exactly, and enough of the sum to round it only once.
 inline __half2 __hfma2(__half2 a, __half2 b, __half2 c) {
   const auto lane = [](float x, float y, float z) { return __double2half(fma(double{x}, y, z)); };
-  return {lane(__low2float(a), __low2float(b), __low2float(c)),
-          lane(__high2float(a), __high2float(b), __high2float(c))};
+  return {
+      lane(__low2float(a), __low2float(b), __low2float(c)),
+      lane(__high2float(a), __high2float(b), __high2float(c))};
 }
 
 inline float __fmul_ru(float a, float b) { return cuspec_cpu::round_up(double{a} * b); }

@@ -30,7 +30,8 @@ struct Fiber {
 struct Warp {
   unsigned int arrived, live;
   unsigned long long round;
-  unsigned long long values[2][warp_size];  // by round, so a fast lane cannot overwrite a slow one's
+  unsigned long long values[2]
+                           [warp_size];  // by round, so a fast lane cannot overwrite a slow one's
 };
 
 Fiber fibers[most_threads];
@@ -166,7 +167,8 @@ extern "C" void __ubsan_handle_type_mismatch_v1_abort(void*, void*) {
 }
 
 // Returns what went wrong, or null. The shape is the grid's x, y, z and then the block's.
-extern "C" const char* cuspec_launch(void (*thread)(void**), const unsigned int* shape, void** args) {
+extern "C" const char* cuspec_launch(
+    void (*thread)(void**), const unsigned int* shape, void** args) {
   using namespace cuspec_cpu;
   run_thread = thread;
   arguments = args;

@@ -1,27 +1,28 @@
 """Each of candle's symbols at each of its dtypes, as a spec's instance and a kernel record."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from codegen.dtypes import ALL_NUMBERS, BY_NAME, DType
-from codegen.emit.formula import Formula, uses_table, write_formula, write_reduction
+from codegen.kernel.definition import Definition
 from codegen.kernel.names import camel_case
-from codegen.kernel.record import Definition, Kernel, Launch, Parameter, Role
+from codegen.kernel.record import Kernel, Launch, Parameter, Role
 from codegen.language.declaration import Declaration
 from codegen.language.instance import Instance
 from codegen.language.kinds import AnyInstance, instantiate
-from codegen.language.loading import BUILTIN_FOLDER, builtin_files, load_file, spec_paths
+from codegen.language.loading import builtin_files, load_file, spec_paths
 from codegen.language.reduction import ReductionInstance
 from codegen.targets.candle.symbols import INDEX_DTYPES, SYMBOLS, Symbol, is_result
 
-PATTERN = "candle"
+IS_LOADABLE = False  # candle calls them itself
 BLOCK = 1024
 
 
 @functools.cache
 def _rules() -> dict[str, Declaration]:
-    files = map(load_file, spec_paths(BUILTIN_FOLDER / "candle"))
+    files = map(load_file, spec_paths(Path(__file__).parent / "rules"))
     return {spec.name: spec for file in files for spec in file.specs}
 
 
@@ -76,7 +77,7 @@ class Form:
             file=f"{self.symbol.module}.cu",
             op=self.symbol.stem,
             spec=self.symbol.spec,
-            pattern=PATTERN,
+            pattern="candle",
             dtype=self.dtype,
             target=self.target,
             saturate=self.instance.saturate,
@@ -106,22 +107,26 @@ def _by_name() -> dict[str, Form]:
     return {form.name: form for form in forms(ALL_NUMBERS)}
 
 
-def form_of(kernel: Kernel) -> Form:
-    """Raises LookupError if this release does not make the kernel as it is listed."""
+def completed(kernel: Kernel) -> Kernel:
+    """candle's launches are not ours to derive, so the stored record is all there is."""
+    return kernel
+
+
+def instance_of(kernel: Kernel, specs: Mapping[str, Declaration]) -> AnyInstance:
     form = _by_name().get(kernel.name)
     if form is None or form.kernel.parameters != kernel.parameters:
         raise LookupError("the candle target no longer has it in this form; regenerate")
-    return form
+    return form.instance
 
 
-def _elementwise(form: Form, instance: Instance) -> tuple[Formula | None, str, tuple[str, ...]]:
+def _elementwise(form: Form, instance: Instance) -> tuple[str | None, str, tuple[str, ...]]:
     spec = instance.spec
     is_identity = spec.inputs == (spec.expression.result,)
-    formula = None if is_identity else write_formula(instance, camel_case(form.name))
+    formula = None if is_identity else camel_case(form.name)
     convert = f"cuspec::cast<{instance.compute.cuda}>" if form.dtype.template else ""
     scalars = ", ".join(f"{convert}({x.name})" if convert else x.name for x in spec.scalars)
-    made = f"{formula.name if formula else f'cuspec::Identity<{form.dtype.cuda}>'}{{{scalars}}}"
-    body = "map_by_table" if uses_table(instance) else "map"
+    made = f"{formula or f'cuspec::Identity<{form.dtype.cuda}>'}{{{scalars}}}"
+    body = "map_by_table" if instance.uses_table else "map"
     body += "<cuspec::Overflow::saturate>" if instance.saturate else ""
     if form.symbol.module in ("unary", "affine"):  # a null input means in place
         return formula, body, ("n", "rank", "x ? info : nullptr", "out", made, "x ? x : out")
@@ -137,17 +142,17 @@ def build_kernel(form: Form) -> Definition:
         formula, body, arguments = _elementwise(form, instance)
     else:
         if isinstance(instance, ReductionInstance):
-            formula = write_reduction(instance, camel_case(form.name))
+            formula = camel_case(form.name)
         elif symbol.module in ("fill", "indexing"):
             summary = ""  # their specs serve several kernels each
-        body = symbol.body.format(formula=formula and formula.name, T=form.dtype.cuda)
+        body = symbol.body.format(formula=formula, T=form.dtype.cuda)
         arguments = tuple(symbol.arguments.split("; ")) if symbol.arguments else names
     # These run long in few blocks, and are faster with the registers.
     resident = "" if symbol.stem in ("s", "sa", "softmax") else ", cuspec::candle::resident"
     return Definition(
         kernel=kernel,
         summary=summary,
-        formula=formula,
+        formula=(formula, instance) if formula else None,
         names=tuple(
             x if x in symbol.arguments or not symbol.arguments else f"/* {x} */" for x in names
         ),

@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 645fe46b93fa8e1ac4c3c9d460772443
+// Of all that this includes, so that any change rebuilds it: 43763d7d117bf21535787532df1e6ea5

@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 0186e84468ef15cdefc5de6e157d8b0e
+// Of all that this includes, so that any change rebuilds it: f6e867757e469693808da0f9c25e650b

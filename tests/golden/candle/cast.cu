@@ -12,4 +12,4 @@
 #include "cuspec/cast/u32.cuh"
 #include "cuspec/cast/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: f8f6feab6f59626030de2c00c016c38b
+// Of all that this includes, so that any change rebuilds it: c07ab8aae9aa7e3e54459300ddbc3c53

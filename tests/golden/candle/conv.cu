@@ -12,4 +12,4 @@
 #include "cuspec/conv/u32.cuh"
 #include "cuspec/conv/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: b2c8e843cf4a6e46d12a63107efa6970
+// Of all that this includes, so that any change rebuilds it: f5b3174def25f6578e12da9ecb864edf

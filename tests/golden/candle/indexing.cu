@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 5b44a6036fb18c954dd50a73a7f1a9b0
+// Of all that this includes, so that any change rebuilds it: 1b6a62a49de60164d54ead7cece6bcfe

@@ -12,4 +12,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 6e95b0d1944bdc47ac232492d959475f
+// Of all that this includes, so that any change rebuilds it: 621c8ede436709ecadc4d4ad5fe868fb

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: b26fe23e23d1650a0896766931d3b98a
+// Of all that this includes, so that any change rebuilds it: 149157fba5c8de2886e7ea7f24045ed2

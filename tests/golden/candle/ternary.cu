@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: c5e40ce8e6f4a6b65c0d03b11bbcc505
+// Of all that this includes, so that any change rebuilds it: 72e9259697fd2b9e2dfac6da2debca87

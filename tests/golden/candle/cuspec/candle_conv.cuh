@@ -18,16 +18,25 @@ struct Image {
 
   __device__ __forceinline__ const T* at(
       size_t image, size_t channel, size_t row, size_t column) const {
-    return data + (image * batch_stride + channel * channel_stride + row * row_stride +
-                   column * column_stride);
+    return data +
+        (image * batch_stride + channel * channel_stride + row * row_stride +
+         column * column_stride);
   }
 };
 
 template <int Rank, class T>
 __device__ __forceinline__ Image<T> image_of(const T* data, const size_t* info) {
   const size_t* strides = info + Rank;
-  return {data, info[0], info[1], Rank == 4 ? info[2] : 1, info[Rank - 1],
-          strides[0], strides[1], Rank == 4 ? strides[2] : 0, strides[Rank - 1]};
+  return {
+      data,
+      info[0],
+      info[1],
+      Rank == 4 ? info[2] : 1,
+      info[Rank - 1],
+      strides[0],
+      strides[1],
+      Rank == 4 ? strides[2] : 0,
+      strides[Rank - 1]};
 }
 
 struct Steps {

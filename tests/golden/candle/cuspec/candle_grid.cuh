@@ -23,7 +23,9 @@ constexpr bool is_integer =
 // would take turns.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 530
 constexpr int resident = __CUDA_ARCH__ == 700 || __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 ||
-    __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 600 || __CUDA_ARCH__ == 610 ? 2 : 1;
+        __CUDA_ARCH__ == 1000 || __CUDA_ARCH__ == 600 || __CUDA_ARCH__ == 610
+    ? 2
+    : 1;
 #else
 constexpr int resident = 1;
 #endif

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "candle_grid.cuh"
-#include "indexing.cuh"
+#include "place.cuh"
 
 namespace cuspec::candle {
 

@@ -85,8 +85,10 @@ __device__ __forceinline__ void for_each_run(
       ((strides.is_broadcast(Position) || is_aligned<lanes>(in)) && ...)) {
     share.template for_each<lanes>([&](size_t i) {
       const auto at = strides.locate(i);
-      store(out + i, body.template apply<lanes>(
-          load_run<lanes>(in + at.of[Position], !strides.is_broadcast(Position))...));
+      store(
+          out + i,
+          body.template apply<lanes>(
+              load_run<lanes>(in + at.of[Position], !strides.is_broadcast(Position))...));
     });
   } else if (strides.info) {
     share.keep_together();

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "bf16.cuh"
-#include "matmul.cuh"
+#include "grouped_matmul.cuh"
 
 namespace cuspec::candle {
 
@@ -63,8 +63,9 @@ __device__ __forceinline__ void mix_experts(
   const auto start = [&](size_t expert) { return routing.start_of(expert); };
   const auto work = [&](const Task& task) {
     const size_t column = task.first_column + Tile::column_of_quad();
-    const ListedRows<T> rows{x, routing.rows + task.first_row, routing.weights ? 1 : routing.top_k,
-                             depth, task.rows, depth % 8 == 0 && is_aligned<8>(x)};
+    const ListedRows<T> rows{
+        x,         routing.rows + task.first_row,     routing.weights ? 1 : routing.top_k, depth,
+        task.rows, depth % 8 == 0 && is_aligned<8>(x)};
     const auto deliver = [&](unsigned int i, FourSums sums) {
       const int row = rows.rows[i];
       results.write(row, column, sums, routing.weights ? routing.weights[row] : 1.0f);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "candle_conv.cuh"
+#include "integer.cuh"
 
 namespace cuspec::candle {
 
@@ -65,7 +66,9 @@ struct Mean {
     }
   }
   template <class Sum>
-  static __device__ __forceinline__ Sum add(Sum sum, T x) { return sum + first(x); }
+  static __device__ __forceinline__ Sum add(Sum sum, T x) {
+    return sum + first(x);
+  }
   template <class Sum>
   static __device__ __forceinline__ T finish(Sum sum, size_t count) {
     if constexpr (is_integer<T>) {
@@ -86,8 +89,9 @@ __device__ __forceinline__ void upsample_nearest2d(
     return lesser(static_cast<size_t>(static_cast<double>(out) * scale), size - 1);
   };
   resize(x, out_height, out_width, out, [&](const T* plane, size_t row, size_t column) {
-    return load<1>(plane + nearest(row, row_scale, x.height) * x.row_stride +
-                   nearest(column, column_scale, x.width) * x.column_stride);
+    return load<1>(
+        plane + nearest(row, row_scale, x.height) * x.row_stride +
+        nearest(column, column_scale, x.width) * x.column_stride);
   });
 }
 
@@ -97,8 +101,8 @@ struct Stretch {
   bool align_corners;
   double ratio;
 
-  __device__ __forceinline__ Stretch(
-      size_t size, size_t out_size, bool align_corners, bool has_factor, double factor)
+  __device__ __forceinline__
+  Stretch(size_t size, size_t out_size, bool align_corners, bool has_factor, double factor)
       : size(size), align_corners(align_corners) {
     const auto in = static_cast<double>(size), out = static_cast<double>(out_size);
     const double above = align_corners ? (out_size > 1 ? in - 1 : 0) : has_factor ? 1 : in;
@@ -119,9 +123,8 @@ struct Stretch {
 
 template <class T>
 __device__ __forceinline__ void upsample_bilinear2d(
-    size_t out_width, size_t out_height, bool align_corners, bool has_row_factor,
-    double row_factor, bool has_column_factor, double column_factor, const size_t* info,
-    const T* data, T* out) {
+    size_t out_width, size_t out_height, bool align_corners, bool has_row_factor, double row_factor,
+    bool has_column_factor, double column_factor, const size_t* info, const T* data, T* out) {
   if (is_idle<5>()) return;
   const Image<T> x = image_of<4>(data, info);
   const Stretch down(x.height, out_height, align_corners, has_row_factor, row_factor);

@@ -5,7 +5,9 @@
 #pragma once
 
 #include "candle_grid.cuh"
-#include "rows.cuh"
+#include "norm.cuh"
+#include "rotation.cuh"
+#include "softmax.cuh"
 
 namespace cuspec::candle {
 
@@ -49,19 +51,16 @@ __device__ __forceinline__ void transform_row(
     }
     state = Op::merge(state, Op::close(tally));
   };
-#pragma unroll 1
-  for (bool is_retry = false;; is_retry = true) {
+  const auto gather_row = [&] {
     state = Op::start();
     for_each_batch<Lanes, Depth>(team, columns, x, gather);
-    state = team.merge<Op>(state);
-    if constexpr (Op::may_overflow) {
-      if (is_retry) break;
-      const Real other = __shfl_sync(team.lanes(), op.rescaling(state), 0, lesser(team.size, 32u));
-      if (other != 1) scale = other;
-      if (__syncthreads_or(other != 1)) continue;
-    }
-    break;
-  }
+    return team.merge<Op>(state);
+  };
+  state = gather_in_range(op, gather_row, [&](Real wanted) {
+    const Real other = __shfl_sync(team.lanes(), wanted, 0, lesser(team.size, 32u));
+    if (other != 1) scale = other;
+    return __syncthreads_or(other != 1);
+  });
 
   if (team.is_spare || team.member * Lanes >= columns) return;
   const auto summary = op.summarize(state, columns, scale);
@@ -131,14 +130,7 @@ struct Rotation {
     const auto s = widen_lanes<Real>(load<Lanes>(sin + line * half + column));
     Values<Real, Lanes> both[] = {
         widen_lanes<Real>(load<Lanes>(x + first)), widen_lanes<Real>(load<Lanes>(x + second))};
-#pragma unroll
-    for (int i = 0; i < Lanes; ++i) {
-      Real& p = Interleaved ? both[2 * i / Lanes].of[2 * i % Lanes] : both[0].of[i];
-      Real& q = Interleaved ? both[(2 * i + 1) / Lanes].of[(2 * i + 1) % Lanes] : both[1].of[i];
-      const Real old_p = p;
-      p = fma(p, c.of[i], -q * s.of[i]);
-      q = fma(old_p, s.of[i], q * c.of[i]);
-    }
+    turn_pairs<Interleaved>(both, c, s);
     store(out + first, narrow_lanes<T, rule_for<T>>(both[0]));
     store(out + second, narrow_lanes<T, rule_for<T>>(both[1]));
   }

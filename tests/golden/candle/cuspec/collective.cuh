@@ -13,9 +13,16 @@ namespace cuspec {
 constexpr unsigned int block_threads = 256;
 
 // What sums of T are kept in: float or double, or an integer type itself, which wraps.
-template <class T, bool = IsNative<T>::value> struct Widened { using type = T; };
-template <class T> struct Widened<T, false> { using type = float; };
-template <class T> using Accumulator = typename Widened<T>::type;
+template <class T, bool = IsNative<T>::value>
+struct Widened {
+  using type = T;
+};
+template <class T>
+struct Widened<T, false> {
+  using type = float;
+};
+template <class T>
+using Accumulator = typename Widened<T>::type;
 
 template <class T>
 __host__ __device__ constexpr T lesser(T a, T b) {

@@ -52,34 +52,39 @@ __device__ __noinline__ inline Run run_at(Type type, const unsigned char* tensor
   if (type == Type::q2_k) {
     const Block block = block_of(84);
     const int both = block.bytes[sixteenth];
-    return {block.fields(16 + 32 * side + place, 2 * quarter, 2), 0,
-            block.half_at(80) * (both & 15), block.half_at(82) * (both >> 4)};
+    return {
+        block.fields(16 + 32 * side + place, 2 * quarter, 2), 0, block.half_at(80) * (both & 15),
+        block.half_at(82) * (both >> 4)};
   }
   if (type == Type::q3_k) {
     const Block block = block_of(110);
     const int low = block.bytes[96 + sixteenth % 8] >> 4 * side & 15;
     const int high = block.bytes[104 + sixteenth % 4] >> 2 * (sixteenth / 4) & 3;
     const auto codes = block.fields(32 + 32 * side + place, 2 * quarter, 2);
-    return {codes | block.fields(place, group, 1) << 2, 4,
-            block.half_at(108) * (16 * high + low - 32), 0};
+    return {
+        codes | block.fields(place, group, 1) << 2, 4, block.half_at(108) * (16 * high + low - 32),
+        0};
   }
   if (type == Type::q6_k) {
     const Block block = block_of(210);
     const auto low = block.fields(64 * side + 32 * (quarter % 2) + place, 4 * (quarter / 2), 4);
     const auto scale = static_cast<signed char>(block.bytes[192 + sixteenth]);
-    return {low | block.fields(128 + 32 * side + place, 2 * quarter, 2) << 4, 32,
-            block.half_at(208) * scale, 0};
+    return {
+        low | block.fields(128 + 32 * side + place, 2 * quarter, 2) << 4, 32,
+        block.half_at(208) * scale, 0};
   }
   const bool has_five = type == Type::q5_k;
   const Block block = block_of(has_five ? 176 : 144);
   auto codes = block.fields((has_five ? 48 : 16) + 32 * (group / 2) + place, 4 * (group % 2), 4);
   if (has_five) codes |= block.fields(16 + place, group, 1) << 4;
-  return {codes, 0, block.half_at(0) * block.six_bits(group, false),
-          block.half_at(2) * block.six_bits(group, true)};
+  return {
+      codes, 0, block.half_at(0) * block.six_bits(group, false),
+      block.half_at(2) * block.six_bits(group, true)};
 }
 
 struct Weights {
-  template <class> static constexpr bool is_scaled_afterwards = false;
+  template <class>
+  static constexpr bool is_scaled_afterwards = false;
   static constexpr bool aligned = true;
 
   Type type;
@@ -128,7 +133,9 @@ struct Weights {
   }
 
   template <class To>
-  __device__ __forceinline__ bool unpack(Slab&, int, size_t, size_t) const { return true; }
+  __device__ __forceinline__ bool unpack(Slab&, int, size_t, size_t) const {
+    return true;
+  }
 
   template <class To>
   __device__ __forceinline__ Runs<To> runs(const Slab& slab, int, int half) const {

@@ -32,8 +32,14 @@ __device__ __forceinline__ DenseRows<T> dense_rows(
 }
 
 // What tensor cores would take T as. fp8 widens without loss; floats would lose bits, and stay.
-template <class T, bool IsByte = sizeof(T) == 1> struct MmaOperand { using type = T; };
-template <class T> struct MmaOperand<T, true> { using type = __half; };
+template <class T, bool IsByte = sizeof(T) == 1>
+struct MmaOperand {
+  using type = T;
+};
+template <class T>
+struct MmaOperand<T, true> {
+  using type = __half;
+};
 
 template <class Tile, class Rows, class Weights, class Deliver>
 __device__ __forceinline__ void multiply_part(

@@ -9,9 +9,12 @@
 namespace cuspec {
 
 // What is staged at a time, as floats.
-template <class Tile> constexpr int fma_rows = Tile::rows < 32 ? 8 : 16;
-template <class Tile> constexpr int fma_depth = 128 * Tile::parts;
-template <class Tile> constexpr int fma_packs = fma_rows<Tile> * fma_depth<Tile> / 4;
+template <class Tile>
+constexpr int fma_rows = Tile::rows < 32 ? 8 : 16;
+template <class Tile>
+constexpr int fma_depth = 128 * Tile::parts;
+template <class Tile>
+constexpr int fma_packs = fma_rows<Tile> * fma_depth<Tile> / 4;
 
 template <class Tile, class Rows>
 __device__ __forceinline__ void stage_floats(

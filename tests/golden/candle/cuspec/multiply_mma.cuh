@@ -13,7 +13,8 @@
 namespace cuspec {
 
 constexpr int mma_stages = 3;  // steps of x in shared memory
-template <class Tile> constexpr int mma_packs = mma_stages * 8 * Tile::rows * Tile::parts;
+template <class Tile>
+constexpr int mma_packs = mma_stages * 8 * Tile::rows * Tile::parts;
 
 // A thread's sums, by pair of columns. Each eight rows have four, as one instruction makes them.
 template <class Tile>

@@ -6,16 +6,36 @@
 
 namespace cuspec {
 
-template <class A, class B> struct IsSame { static constexpr bool value = false; };
-template <class A> struct IsSame<A, A> { static constexpr bool value = true; };
+template <class A, class B>
+struct IsSame {
+  static constexpr bool value = false;
+};
+template <class A>
+struct IsSame<A, A> {
+  static constexpr bool value = true;
+};
 
-template <int Bytes> struct UnsignedOfSize;
-template <> struct UnsignedOfSize<1> { using type = unsigned char; };
-template <> struct UnsignedOfSize<2> { using type = unsigned short; };
-template <> struct UnsignedOfSize<4> { using type = unsigned int; };
-template <> struct UnsignedOfSize<8> { using type = unsigned long long; };
+template <int Bytes>
+struct UnsignedOfSize;
+template <>
+struct UnsignedOfSize<1> {
+  using type = unsigned char;
+};
+template <>
+struct UnsignedOfSize<2> {
+  using type = unsigned short;
+};
+template <>
+struct UnsignedOfSize<4> {
+  using type = unsigned int;
+};
+template <>
+struct UnsignedOfSize<8> {
+  using type = unsigned long long;
+};
 
-template <class T> using Bits = typename UnsignedOfSize<sizeof(T)>::type;
+template <class T>
+using Bits = typename UnsignedOfSize<sizeof(T)>::type;
 
 template <class To, class From>
 __device__ __forceinline__ To reinterpret(const From& from) {
@@ -88,7 +108,8 @@ struct alignas(Lanes * sizeof(T)) Pack {
 };
 
 // Conversions work on pairs, as the hardware's do.
-template <class T> using Pair = Pack<T, 2>;
+template <class T>
+using Pair = Pack<T, 2>;
 
 template <class T>
 __device__ __forceinline__ Pair<T> pair_of(T first, T second) {

@@ -3,15 +3,18 @@
 
 // Stable argsort of n dense rows, with NaN last in both directions and -0 equal to +0.
 //
-// argsort orders each run of 2048 columns. For wider rows, follow it with argsort_merge for
-// run = 2048, 4096 and so on while run < columns, swapping two buffers of indices.
+// argsort orders each run of sort_run columns. For wider rows, follow it with argsort_merge for
+// run = sort_run, twice that and so on while run < columns, swapping two buffers of indices.
 #pragma once
 
 #include "collective.cuh"
 
 namespace cuspec {
 
-template <class T> using SortKey = typename UnsignedOfSize<sizeof(T) == 8 ? 8 : 4>::type;
+constexpr unsigned int sort_run = 2048;
+
+template <class T>
+using SortKey = typename UnsignedOfSize<sizeof(T) == 8 ? 8 : 4>::type;
 
 // An unsigned number that orders as x should.
 template <class T>
@@ -34,7 +37,7 @@ __device__ __forceinline__ SortKey<T> sort_key(T x, bool descending) {
 template <class T>
 __device__ __forceinline__ void argsort(
     size_t n, size_t columns, const T* x, bool descending, long long* out) {
-  constexpr unsigned int slots = 2048;
+  constexpr unsigned int slots = sort_run;
   __shared__ SortKey<T> keys[slots];
   __shared__ unsigned short origins[slots];
   // A block takes as many runs as fill its slots, each padded to a power of two.

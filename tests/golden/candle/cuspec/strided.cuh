@@ -22,10 +22,14 @@ __device__ __forceinline__ Pack<T, Lanes> load_run(const T* address, long long s
   return pack;
 }
 
-template <int... Position> struct Positions {};
+template <int... Position>
+struct Positions {};
 template <int Count, int... Later>
 struct FirstPositions : FirstPositions<Count - 1, Count - 1, Later...> {};
-template <int... All> struct FirstPositions<0, All...> { using type = Positions<All...>; };
+template <int... All>
+struct FirstPositions<0, All...> {
+  using type = Positions<All...>;
+};
 
 // Whole slices of the outermost axis: as many as fit in the elements that the grid covers at once,
 // or else one. A thread that keeps its place in such a slab moves equally far each time.
@@ -74,8 +78,8 @@ __device__ __forceinline__ void for_each_run(
       if (i + slab.elements < n) {
         ((distance[Position] != 0 ? prefetch(source + distance[Position]) : void()), ...);
       }
-      store(target,
-            body.template apply<lanes>(load_run<lanes>(source, inner.strides[Position])...));
+      store(
+          target, body.template apply<lanes>(load_run<lanes>(source, inner.strides[Position])...));
       ((source += distance[Position]), ...);
       target += distance[output];
     }

@@ -9,8 +9,8 @@ namespace {
 using namespace cuspec;
 
 template <class Tile, class T>
-__global__ void __launch_bounds__(Tile::threads) dense_experts(
-    candle::Routing routing, const T* x, const T* weights, void* out) {
+__global__ void __launch_bounds__(Tile::threads)
+    dense_experts(candle::Routing routing, const T* x, const T* weights, void* out) {
   const size_t columns = routing.columns, depth = routing.depth;
   const auto weights_at = [&](size_t expert, size_t column) {
     return DenseWeights<T>::at(weights + expert * columns * depth, columns, depth, true, column, 0);
@@ -37,8 +37,9 @@ extern "C" void moe_gemm_wmma(
   const auto start = count <= 16 * experts
       ? (is_bf16 ? launch<Low, __nv_bfloat16> : launch<Low, __half>)
       : (is_bf16 ? launch<Tall, __nv_bfloat16> : launch<Tall, __half>);
-  start({rows, experts_of, routing_weights, experts, top_k, count, columns, depth}, x, weights, out,
-        stream);
+  start(
+      {rows, experts_of, routing_weights, experts, top_k, count, columns, depth}, x, weights, out,
+      stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: bee881870b9662727f7d9f6313e41f9d
+// Of all that this includes, so that any change rebuilds it: c552dfa96941eab496a6009882f75fea

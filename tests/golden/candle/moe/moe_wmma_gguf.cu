@@ -29,11 +29,11 @@ extern "C" void moe_gemm_gguf_prefill(
     const float* routing_weights, void* out, int experts, int top_k, int count, int columns,
     int depth, int is_bf16, int type, void* stream) {
   if (count == 0 || columns == 0) return;
-  const candle::Routing routing{
-      rows, experts_of, routing_weights, experts, top_k, count, columns, depth};
+  const candle::Routing routing{rows,  experts_of, routing_weights, experts,
+                                top_k, count,      columns,         depth};
   const auto kernel = is_bf16 ? quantized_experts<__nv_bfloat16> : quantized_experts<__half>;
   kernel<<<routing.blocks<Shape>(), Shape::threads, 0, cudaStream_t(stream)>>>(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: 141a97c9905cf1c30e547ab819488584
+// Of all that this includes, so that any change rebuilds it: 84c255afd2cc9a2f66350cb7b93acf27

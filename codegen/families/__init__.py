@@ -1,0 +1,60 @@
+"""Each folder here holds all that is particular to one family of kernels, in four modules.
+
+| module | gives |
+|---|---|
+| `kernels` | `FAMILY`: the records, and what each entry point hands to which loop |
+| `calls` | `CALLS`: the Python function, which takes the loaded op and then the user's arguments |
+| `cases` | `CHECKS`: how `verify` tries a kernel |
+| `workloads` | `WORKLOADS`: what `bench` times, and beside which peer |
+
+The three tables have one entry for each of the family's operations.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from codegen.discovery import folders_of, part_of
+from codegen.errors import InputError
+from codegen.families.skeleton import Family
+from codegen.kernel.definition import Definition
+from codegen.kernel.record import Kernel
+from codegen.language.kinds import AnyInstance
+
+TABLES = {"calls": "CALLS", "cases": "CHECKS", "workloads": "WORKLOADS"}
+
+
+@functools.cache
+def by_folder() -> dict[str, Family]:
+    return {name: part_of(__name__, name, "kernels").FAMILY for name in folders_of(__name__)}
+
+
+@functools.cache
+def _folder_of(operation: str) -> str:
+    for folder, family in by_folder().items():
+        if operation in family.operations:
+            return folder
+    raise InputError(f"{operation} is declared with tensor_op, but no family has a kernel for it")
+
+
+def define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
+    """Its kernels, for a spec file with this stem."""
+    return by_folder()[_folder_of(instance.operation)].define(instance, stem, prefix)
+
+
+def completed(kernel: Kernel) -> Kernel:
+    """A stored record with its operation and shapes. One that no family knows stays as it is."""
+    found = (family.complete(kernel) for family in by_folder().values())
+    return next(filter(None, found), kernel)
+
+
+def lookup(part: str, kernel: Kernel) -> Callable[..., Any]:
+    """The kernel's entry in the table of one of its family's modules."""
+    if not kernel.operation:
+        raise InputError(
+            f"the manifest gives {kernel.name} the unknown pattern '{kernel.pattern}', or "
+            "parameters that do not go with it; it is damaged, or from a newer cuspec"
+        )
+    module = part_of(__name__, _folder_of(kernel.operation), part)
+    entry: Callable[..., Any] = getattr(module, TABLES[part])[kernel.operation]
+    return entry

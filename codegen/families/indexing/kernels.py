@@ -1,0 +1,59 @@
+"""Arrays are seen as (outer, axis, inner). Indices name slices, or single elements."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from codegen.dtypes import BY_NAME, I64, DType
+from codegen.families.skeleton import Skeleton, hand_written
+from codegen.kernel import constants
+from codegen.kernel.parameters import (
+    count,
+    counts,
+    read,
+    written,
+)
+from codegen.kernel.record import Launch, Parameter, Role
+from codegen.kernel.sizes import Axes, Axis, product
+
+_OUTER, _SIZE, _INNER = Axes("outer"), Axis("size"), Axes("inner")
+_INDEXED = (_OUTER, _SIZE, _INNER)
+
+
+def _parameters(dtype: DType, per_element: bool, writes: bool) -> tuple[Parameter, ...]:
+    picks = Axis("picks") if per_element else Axes("picks")
+    walked = (_OUTER, picks, _INNER)
+    out = _INDEXED if writes else walked
+    return (
+        count("n", product(out)),
+        *counts(_SIZE),
+        count("picks", picks),
+        count("inner", _INNER),
+        read("x", dtype, _INDEXED),
+        read("indices", I64, walked if per_element else (picks,)),
+        *([read("source", dtype, walked)] if writes else []),
+        written("out", dtype, out),
+        Parameter("error", Role.WORKSPACE, BY_NAME["i32"], shape=(1,), is_optional=True, zeroed=1),
+    )
+
+
+def _pick(per_element: bool, dtype: DType) -> Iterator[Skeleton]:
+    block, lanes = constants.block_threads, constants.access_bytes // dtype.size
+    each = constants.gather_passes if per_element else constants.select_passes * lanes
+    parameters, choice = _parameters(dtype, per_element, writes=False), str(per_element).lower()
+    yield Skeleton("pick.cuh", "pick", parameters, Launch(block, block * each), (choice,))
+
+
+def _place(header: str, body: str, per_element: bool, dtype: DType) -> Iterator[Skeleton]:
+    launch = Launch(constants.block_threads, 2048 if per_element else 4096)
+    yield Skeleton(header, body, _parameters(dtype, per_element, writes=True), launch)
+
+
+FAMILY = hand_written(
+    {
+        "index_select": partial(_pick, False),
+        "gather": partial(_pick, True),
+        "scatter": partial(_place, "place.cuh", "scatter", True),
+        "scatter_add": partial(_place, "place.cuh", "scatter_add", True),
+        "index_add": partial(_place, "index_add.cuh", "index_add", False),
+    }
+)

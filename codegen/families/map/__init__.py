@@ -1,0 +1,1 @@
+"""Elementwise ops and casts, generated from their formulas."""

@@ -1,0 +1,92 @@
+"""The workloads of elementwise kernels."""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from codegen.bench.workload import Workload, elements_at, random_tensor, restrided
+from codegen.families.map import peers
+from codegen.families.map.layouts import call_instance
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
+from codegen.runtime.call import Op
+from codegen.runtime.tensors import Tensor
+from codegen.verify import inputs, reference
+from codegen.verify.rounding import as_float64, round_to
+from codegen.verify.trial import Trial
+
+_CHECKED = 509  # elements, spread from the first to the last
+_COLUMNS = 4096
+
+
+def _workload(
+    case: str, kernel: Kernel, instance: Instance, tensors: list[Tensor], shape: tuple[int, ...]
+) -> Workload:
+    scalars = inputs.scalars_for(instance)[1 if instance.target and instance.spec.scalars else 0]
+
+    def call(op: Op) -> Tensor:
+        out = op.open_library([], None).empty(shape, instance.output)
+        call_instance(op, kernel, instance, tensors, scalars, out)
+        return out
+
+    def is_right(out: Tensor) -> bool:
+        places = np.unravel_index(np.linspace(0, out.count - 1, _CHECKED).astype(np.int64), shape)
+        sample = [elements_at(tensor, *places) for tensor in tensors]
+        trial = Trial.of(instance, sample, scalars, _CHECKED)
+        # These inputs may lie outside the domain, where no accuracy is promised.
+        verdict = trial.judge(elements_at(out, *places))
+        return not (
+            verdict.unfaithful if instance.spec.domain and trial.faithful else verdict.wrong
+        ).any()
+
+    numbers = [scalar.item() for scalar in scalars]
+    peer = functools.partial(peers.torch_form, instance, numbers, shape)
+    return Workload(case, tensors, call, is_right, peer)
+
+
+def _needs_positive(instance: Instance) -> bool:
+    """Whether a negative first input gives NaN, which would time the wrong path."""
+    if instance.target or not instance.input_dtypes or not instance.dtype.is_float:
+        return False
+    arrays = [round_to(np.array([-1.5]), dtype) for dtype in instance.input_dtypes]
+    exact = reference.exact_results(instance, arrays, inputs.scalars_for(instance)[0], 1)
+    return bool(np.isnan(as_float64(exact))[0])
+
+
+def _input(instance: Instance, position: int, *shape: int) -> Tensor:
+    positive = position == 0 and _needs_positive(instance)
+    return random_tensor(instance.input_dtypes[position], shape, position, positive)
+
+
+def _contiguous(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
+    tensors = [_input(instance, i, count) for i in range(len(instance.input_dtypes))]
+    yield _workload("", kernel, instance, tensors, (count,))
+
+
+def _strided(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
+    arity, columns = len(instance.input_dtypes), min(_COLUMNS, max(1, count // 16))
+    shape = (max(2, count // columns), columns)
+    if arity > 1:
+        bias = restrided(_input(instance, arity - 1, columns), shape, (0, 1))
+        dense = [_input(instance, i, *shape) for i in range(arity - 1)]
+        yield _workload("last input a row", kernel, instance, [*dense, bias], shape)
+    elif kernel.op == "copy":
+        side = math.isqrt(count)
+        transposed = restrided(_input(instance, 0, side, side), (side, side), (1, side))
+        yield _workload("transposed", kernel, instance, [transposed], (side, side))
+    else:
+        pitch = columns + 128
+        padded = [_input(instance, i, shape[0], pitch) for i in range(arity)]
+        views = [restrided(tensor, shape, (pitch, 1)) for tensor in padded]
+        yield _workload("padded rows", kernel, instance, views, shape)
+
+
+def _workloads(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
+    return {"elementwise": _contiguous, "strided": _strided}[kernel.pattern](
+        kernel, instance, count
+    )
+
+
+WORKLOADS = {"elementwise": _workloads, "cast": _workloads}

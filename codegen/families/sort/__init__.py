@@ -1,0 +1,1 @@
+"""Sorting along rows."""

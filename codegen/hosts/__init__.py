@@ -1,0 +1,1 @@
+"""The files with which host code calls a folder's kernels."""

@@ -1,0 +1,109 @@
+"""Typed C++ launchers: a header for each spec file, and `launch.h`, which includes them all."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+
+from codegen import dtypes
+from codegen.emit.headers import own_type
+from codegen.emit.rendering import render
+from codegen.emit.text import statement
+from codegen.kernel import grids
+from codegen.kernel.definition import Definition
+from codegen.kernel.record import Kernel, Parameter, Role
+from codegen.kernel.sizes import Axis, shape_text
+
+
+def _type(parameter: Parameter, own: str, on_host: bool) -> str:
+    text = parameter.type(on_host)
+    return (
+        text.replace("cuspec::", f"{own}::" if on_host else f"cuspec::{own}::")
+        if parameter.struct
+        else text
+    )
+
+
+def _points_at_int64(parameter: Parameter) -> bool:
+    return parameter.dtype is dtypes.I64 and parameter.role is not Role.SCALAR
+
+
+def _shapes(kernel: Kernel) -> str:
+    """What a caller cannot tell from the types."""
+    if kernel.is_elementwise:
+        return ""
+    arrays = (
+        f"{x.name} {shape_text(x.shape)}" + " or null" * x.is_optional
+        for x in kernel.parameters
+        if x.shape
+    )
+    values = (f"; {x.name} = {x.value}" for x in kernel.parameters if x.value is not None)
+    return f"Shapes: {', '.join(arrays)}{''.join(values)}."
+
+
+def _launcher(definition: Definition, own: str, shapes: str) -> dict[str, object]:
+    kernel = definition.kernel
+    pairs = zip(kernel.parameters, definition.names, strict=True)
+    rule, sizes = kernel.grid_rule
+    grid = f"{own}::grid::{rule.__name__}({', '.join(map(str, sizes))})"
+    return {
+        "name": kernel.name,
+        "usage": "\n".join(filter(None, (definition.usage, shapes))),
+        "types": [_type(parameter, own, on_host=False) for parameter in kernel.parameters],
+        "parameters": ["cudaStream_t stream", *(f"{_type(x, own, True)} {y}" for x, y in pairs)],
+        "arguments": [
+            f"::{kernel.name}",
+            grid,
+            str(kernel.launch.block),
+            "stream",
+            *definition.names,
+        ],
+        "has_int64": any(map(_points_at_int64, kernel.parameters)),
+    }
+
+
+def struct_headers(kernels: Sequence[Definition]) -> list[str]:
+    return sorted({x.struct.header for y in kernels for x in y.kernel.parameters if x.struct})
+
+
+def _of_spec_file(kernels: Sequence[Definition], own: str) -> str:
+    used = {dtype for definition in kernels for dtype in definition.kernel.dtypes(*Role)}
+    # An op's shapes stand once, at the first launcher that has them.
+    first = {(x.kernel.op, _shapes(x.kernel)): x.name for x in reversed(kernels)}
+    shapes = {name: text for (_, text), name in first.items()}
+    return render(
+        "launchers.h",
+        own=own,
+        cuda_headers=sorted({dtype.cuda_header for dtype in used if dtype.cuda_header}),
+        own_headers=sorted({"launcher.h", *struct_headers(kernels)}),
+        own_types=sorted(name for dtype in used if (name := own_type(dtype))),
+        kernels=[_launcher(x, own, shapes.get(x.name, "")) for x in kernels],
+    )
+
+
+def _in_cpp(rule: Callable[..., object]) -> dict[str, object]:
+    names = list(inspect.signature(rule).parameters)
+    return {
+        "name": rule.__name__,
+        "summary": rule.__doc__,
+        "parameters": [f"size_t {name}" for name in names],
+        "body": statement("return", str(rule(*map(Axis, names))), 2),
+    }
+
+
+def render_launchers(by_stem: Mapping[str, Sequence[Definition]], own: str) -> dict[str, str]:
+    """By path in the header folder. `own` is the namespace of the folder's structs."""
+    kernels = [definition.kernel for group in by_stem.values() for definition in group]
+    rules = {kernel.grid_rule[0] for kernel in kernels}
+    texts = {
+        f"launch/{stem}.h": _of_spec_file(sorted(group, key=lambda x: x.name), own)
+        for stem, group in by_stem.items()
+    }
+    return texts | {
+        "launch.h": render("launch.h", headers=sorted(texts)),
+        "launcher.h": render(
+            "launcher.h",
+            own=own,
+            rules=[_in_cpp(rule) for rule in grids.RULES if rule in rules],
+            most_blocks=hex(grids.MOST_BLOCKS),
+            has_int64=any(_points_at_int64(x) for kernel in kernels for x in kernel.parameters),
+        ),
+    }

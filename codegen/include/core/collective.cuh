@@ -1,0 +1,117 @@
+// What the kernels whose threads work together share.
+#pragma once
+
+#include "convert.cuh"
+#include "grid.cuh"
+
+namespace cuspec {
+
+// These kernels must be launched with exactly this many threads a block. Any grid is right.
+constexpr unsigned int block_threads = 256;
+
+// What sums of T are kept in: float or double, or an integer type itself, which wraps.
+template <class T, bool = IsNative<T>::value>
+struct Widened {
+  using type = T;
+};
+template <class T>
+struct Widened<T, false> {
+  using type = float;
+};
+template <class T>
+using Accumulator = typename Widened<T>::type;
+
+template <class T>
+__host__ __device__ constexpr T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+
+__host__ __device__ constexpr size_t divide_up(size_t count, size_t step) {
+  return (count + step - 1) / step;
+}
+
+// The least power of two that covers count, but at most limit.
+__device__ __forceinline__ unsigned int power_of_two(size_t count, unsigned int limit) {
+  if (count >= limit) return limit;
+  return count < 2 ? 1u : 1u << (32 - __clz(static_cast<int>(count) - 1));
+}
+
+template <class Wide, int Lanes>
+struct Values {
+  Wide of[Lanes];
+};
+
+template <class Wide, class T, int Lanes>
+__device__ __forceinline__ Values<Wide, Lanes> widen_lanes(Pack<T, Lanes> pack) {
+  Values<Wide, Lanes> values;
+  if constexpr (Lanes == 1) {
+    values.of[0] = cast<Wide>(pack[0]);
+  } else {
+#pragma unroll
+    for (int lane = 0; lane < Lanes; lane += 2) {
+      const Pair<Wide> both = convert<Wide>(pack.pair(lane));
+      values.of[lane] = both[0];
+      values.of[lane + 1] = both[1];
+    }
+  }
+  return values;
+}
+
+template <class T, Overflow rule, class Wide, int Lanes>
+__device__ __forceinline__ Pack<T, Lanes> narrow_lanes(const Values<Wide, Lanes>& values) {
+  Pack<T, Lanes> pack{};
+  if constexpr (Lanes == 1) {
+    pack.set(0, cast<T, rule>(values.of[0]));
+  } else {
+#pragma unroll
+    for (int lane = 0; lane < Lanes; lane += 2) {
+      pack.set_pair(lane, convert<T, rule>(pair_of(values.of[lane], values.of[lane + 1])));
+    }
+  }
+  return pack;
+}
+
+// Any small struct as 32-bit words, which shuffles and volatile accesses can move.
+template <class State>
+struct Words {
+  unsigned int of[(sizeof(State) + 3) / 4];
+
+  static __device__ __forceinline__ Words from(const State& state) {
+    Words words{};
+    memcpy(words.of, &state, sizeof(State));
+    return words;
+  }
+
+  __device__ __forceinline__ State state() const {
+    State state;
+    memcpy(&state, of, sizeof(State));
+    return state;
+  }
+};
+
+// Merges the states of `count` threads that lie `step` apart, both powers of two, and gives each
+// of them the result. The order is fixed. The whole block must call this together.
+template <class Algebra, class State>
+__device__ __forceinline__ State merge_threads(State state, unsigned int step, unsigned int count) {
+  const unsigned int first_step = step, span = step * count;
+#pragma unroll 1
+  for (; step < span && step < 32; step *= 2) {
+    Words<State> other = Words<State>::from(state);
+#pragma unroll
+    for (unsigned int& word : other.of) word = __shfl_xor_sync(0xffffffffu, word, step);
+    state = Algebra::merge(state, other.state());
+  }
+  if (step < span) {
+    __shared__ State states[block_threads];
+    states[threadIdx.x] = state;
+    __syncthreads();
+    const State* group = states + (threadIdx.x & ~(span - first_step));
+    state = group[0];
+#pragma unroll 1
+    for (unsigned int i = step; i < span; i += step) state = Algebra::merge(state, group[i]);
+    __syncthreads();
+  }
+  return state;
+}
+
+}  // namespace cuspec

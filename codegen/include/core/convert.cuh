@@ -1,0 +1,139 @@
+// Conversion between any two dtypes, rounding once, to nearest with ties to even.
+#pragma once
+
+#include "pack.cuh"
+
+namespace cuspec {
+
+// What an fp8 result too large for its format becomes.
+enum class Overflow {
+  standard,  // infinity, or NaN where the format has none
+  saturate,  // the largest finite value
+};
+
+// The header of each dtype that C++ lacks specializes this with:
+//   Wide      the next type up, which holds every value exactly
+//   widen     from Pair<T> to Pair<Wide>
+//   narrow    from Pair<Wide>, and from Pair<float>, to Pair<T>
+template <class T>
+struct Format {
+  using Wide = T;
+};
+
+template <class T>
+struct IsNative : IsSame<typename Format<T>::Wide, T> {};
+
+// Specialized for CUDA's vector types.
+template <class T>
+struct LaneOf {
+  using type = T;
+};
+template <>
+struct LaneOf<float2> {
+  using type = float;
+};
+template <>
+struct LaneOf<float4> {
+  using type = float;
+};
+template <>
+struct LaneOf<double2> {
+  using type = double;
+};
+
+// Rounding to odd keeps the knowledge that bits were lost, so that a second rounding, to a format
+// at least two bits shorter, gives what a single one would have.
+__device__ __forceinline__ float odd_one(float below, float above) {
+  return to_bits(below) & 1 ? below : above;
+}
+
+template <class T>
+__device__ __forceinline__ float round_to_odd(T x) {
+  if constexpr (IsSame<T, double>::value) {
+    return odd_one(__double2float_rd(x), __double2float_ru(x));
+  } else if constexpr (IsSame<T, long long>::value) {
+    return odd_one(__ll2float_rd(x), __ll2float_ru(x));
+  } else if constexpr (IsSame<T, int>::value) {
+    return odd_one(__int2float_rd(x), __int2float_ru(x));
+  } else if constexpr (IsSame<T, unsigned int>::value) {
+    return odd_one(__uint2float_rd(x), __uint2float_ru(x));
+  } else {
+    return static_cast<float>(x);
+  }
+}
+
+template <class Integer>
+struct Range {
+  static constexpr bool is_signed = static_cast<Integer>(-1) < static_cast<Integer>(1);
+  static constexpr unsigned long long past_highest = 1ull << (8 * sizeof(Integer) - is_signed);
+  static constexpr Integer highest = static_cast<Integer>(past_highest - 1);
+  static constexpr Integer lowest = static_cast<Integer>(~highest);
+};
+
+// Toward zero and saturating; NaN gives 0. Up to 32 bits, the instruction follows that rule too.
+template <class Integer, class Real>
+__device__ __forceinline__ Integer truncate_to(Real x) {
+  using R = Range<Integer>;
+#if CUSPEC_HAS(half_arithmetic)
+  if constexpr (IsSame<Real, float>::value && sizeof(Integer) <= 4 && R::is_signed) {
+    int whole;
+    asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+    return static_cast<Integer>(max(min(whole, int{R::highest}), int{R::lowest}));
+  } else if constexpr (IsSame<Real, float>::value && sizeof(Integer) <= 4) {
+    unsigned int whole;
+    asm("cvt.rzi.u32.f32 %0, %1;" : "=r"(whole) : "f"(x));
+    return static_cast<Integer>(min(whole, static_cast<unsigned int>(R::highest)));
+  } else
+#endif
+  {
+    if (x >= static_cast<Real>(R::past_highest)) return R::highest;
+    if (x > static_cast<Real>(R::lowest)) return static_cast<Integer>(x);
+    return x == x ? R::lowest : Integer{0};
+  }
+}
+
+template <class To, class From>
+__device__ __forceinline__ To convert_native(From x) {
+  constexpr bool from_real = IsSame<From, float>::value || IsSame<From, double>::value;
+  constexpr bool to_real = IsSame<To, float>::value || IsSame<To, double>::value;
+  if constexpr (from_real && !to_real && !IsSame<To, bool>::value) {
+    return truncate_to<To>(x);
+  } else {
+    return static_cast<To>(x);
+  }
+}
+
+template <class To, Overflow rule = Overflow::standard, class From>
+__device__ __forceinline__ Pair<To> convert(Pair<From> x) {
+  if constexpr (IsSame<To, From>::value && rule == Overflow::standard) {
+    return x;
+  } else if constexpr (!IsNative<To>::value && IsSame<From, typename Format<To>::Wide>::value) {
+    return Format<To>::template narrow<rule>(x);
+  } else if constexpr (!IsNative<From>::value) {
+    return convert<To, rule>(Format<From>::widen(x));
+  } else if constexpr (!IsNative<To>::value) {
+    return Format<To>::template narrow<rule>(pair_of(round_to_odd(x[0]), round_to_odd(x[1])));
+  } else {
+    return pair_of(convert_native<To>(x[0]), convert_native<To>(x[1]));
+  }
+}
+
+// One value, or each lane of a vector: cast<float>(x), or cast<__nv_fp8x2_e4m3>(a_half2).
+template <class To, Overflow rule = Overflow::standard, class From>
+__device__ __forceinline__ To cast(From x) {
+  using FromLane = typename LaneOf<From>::type;
+  using ToLane = typename LaneOf<To>::type;
+  if constexpr (IsSame<FromLane, From>::value && IsSame<ToLane, To>::value) {
+    return convert<To, rule>(pair_of(x, x))[0];
+  } else {
+    constexpr int lanes = sizeof(From) / sizeof(FromLane);
+    static_assert(lanes * sizeof(ToLane) == sizeof(To), "both types must have as many lanes");
+    const auto from = reinterpret<Pack<FromLane, lanes>>(x);
+    Pack<ToLane, lanes> to{};
+#pragma unroll
+    for (int i = 0; i < lanes; i += 2) to.set_pair(i, convert<ToLane, rule>(from.pair(i)));
+    return reinterpret<To>(to);
+  }
+}
+
+}  // namespace cuspec

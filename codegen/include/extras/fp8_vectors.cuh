@@ -1,0 +1,81 @@
+// What the fp8 operator headers share. Include one of those, not this.
+#pragma once
+
+#include "formula.cuh"
+
+namespace cuspec {
+
+// Specialized for the scalar, x2 and x4 types of each format, with Element and lanes.
+template <class Vector>
+struct Fp8Vector {};
+
+template <class T, int Lanes>
+struct Fp8VectorOf {
+  using Element = T;
+  static constexpr int lanes = Lanes;
+};
+
+template <class Vector>
+using Fp8Element = typename Fp8Vector<Vector>::Element;
+template <class Vector>
+using Fp8Pack = Pack<Fp8Element<Vector>, Fp8Vector<Vector>::lanes>;
+
+// Result, for a Vector of this Element; any other type takes the function out of the running.
+template <class Element, class Actual, class Result>
+struct IfElement {};
+template <class Element, class Result>
+struct IfElement<Element, Element, Result> {
+  using type = Result;
+};
+
+template <class Element, class Vector, class Result = Vector>
+using IfFp8 = typename IfElement<Element, Fp8Element<Vector>, Result>::type;
+
+// Lane 0 is the lowest byte. The index must be below the number of lanes.
+template <class Vector>
+__device__ __forceinline__ Fp8Element<Vector> get_lane(Vector v, int lane) {
+  return from_bits<Fp8Element<Vector>>(static_cast<unsigned char>(to_bits(v) >> 8 * lane));
+}
+
+template <class Vector>
+__device__ __forceinline__ void set_lane(Vector& v, int lane, Fp8Element<Vector> value) {
+  const unsigned int others = to_bits(v) & ~(0xffu << 8 * lane);
+  const unsigned int code = to_bits(value);
+  v = from_bits<Vector>(static_cast<Bits<Vector>>(others | code << 8 * lane));
+}
+
+// Each value is rounded once, from its own type.
+template <class Vector, Overflow rule, class... Value>
+__device__ __forceinline__ Vector fp8_from_lanes(Value... values) {
+  Fp8Pack<Vector> pack{};
+  int lane = 0;
+  (pack.set(lane++, cast<Fp8Element<Vector>, rule>(values)), ...);
+  return reinterpret<Vector>(pack);
+}
+
+template <Overflow rule, class Formula, class Vector, class... Other>
+__device__ __forceinline__ Vector fp8_apply(Formula formula, Vector first, Other... others) {
+  using Codes = Fp8Pack<Vector>;
+  const Lanewise<Fp8Element<Vector>, rule, Formula> lanewise{formula};
+  return reinterpret<Vector>(lanewise.template apply<Fp8Vector<Vector>::lanes>(
+      reinterpret<Codes>(first), reinterpret<Codes>(others)...));
+}
+
+// A bool for scalars. For x2 and x4, a mask in which bit i is the answer for lane i.
+template <class Formula, class Vector>
+__device__ __forceinline__ auto fp8_compare(Formula formula, Vector a, Vector b) {
+  using Codes = Fp8Pack<Vector>;
+  constexpr int lanes = Fp8Vector<Vector>::lanes;
+  const Lanewise<bool, Overflow::standard, Formula> lanewise{formula};
+  const auto answers = lanewise.template apply<lanes>(reinterpret<Codes>(a), reinterpret<Codes>(b));
+  if constexpr (lanes == 1) {
+    return answers[0];
+  } else {
+    unsigned int mask = 0;
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane) mask |= answers[lane] ? 1u << lane : 0u;
+    return mask;
+  }
+}
+
+}  // namespace cuspec

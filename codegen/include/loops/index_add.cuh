@@ -1,0 +1,134 @@
+// index_add, with the conventions of indexing.cuh. Long lines go warp by warp, in registers.
+#pragma once
+
+#include "place.cuh"
+
+namespace cuspec {
+
+// The picks that hit a band of lines. Each warp looks through its own stretch of the indices, so
+// the lists are in order. A list that overflows is not used; its stretch is read again instead.
+struct Hits {
+  static constexpr unsigned int warps = block_threads / 32, capacity = 64, most_lines = 64;
+
+  size_t counts[warps];
+  size_t lists[warps][capacity];  // pick * most_lines + line
+};
+
+struct Band {
+  size_t top, lines;
+  size_t size, picks;
+  const long long* indices;
+
+  __device__ __forceinline__ size_t stretch() const { return divide_up(picks, Hits::warps); }
+
+  __device__ __forceinline__ void find(Hits& hits, int* error) const {
+    const unsigned int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const size_t end = lesser((warp + 1) * stretch(), picks);
+    size_t count = 0;
+#pragma unroll 1
+    for (size_t first = warp * stretch() + lane; first - lane < end; first += 4 * 32) {
+      long long picked[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) picked[i] = indices[lesser(first + 32 * i, end - 1)];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        const size_t j = first + 32 * i, line = static_cast<size_t>(picked[i]) - top;
+        const bool is_hit = in_range(picked[i], size, error) && line < lines && j < end;
+        const unsigned int found = __ballot_sync(0xffffffffu, is_hit);
+        if (found == 0) continue;
+        const size_t slot = count + __popc(found & ((1u << lane) - 1));
+        if (is_hit && slot < Hits::capacity) hits.lists[warp][slot] = j * Hits::most_lines + line;
+        count += __popc(found);
+      }
+    }
+    if (lane == 0) hits.counts[warp] = count;
+    __syncthreads();
+  }
+
+  // Calls visit(pick), in the whole warp, for each that hits this line, in rising order.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_hit(const Hits& hits, size_t line, Visit visit) const {
+#pragma unroll 1
+    for (unsigned int list = 0; list < Hits::warps; ++list) {
+      const bool is_listed = hits.counts[list] <= Hits::capacity;
+      const size_t begin = list * stretch();
+      const size_t count = is_listed ? hits.counts[list] : lesser(stretch(), picks - begin);
+#pragma unroll 1
+      for (size_t first = 0; first < count; first += 32) {
+        const size_t own = lesser(first + threadIdx.x % 32, count - 1);
+        const size_t own_line =
+            is_listed ? hits.lists[list][own] % Hits::most_lines : indices[begin + own] - top;
+        const bool is_hit = own_line == line && first + threadIdx.x % 32 < count;
+#pragma unroll 1
+        for (unsigned int found = __ballot_sync(0xffffffffu, is_hit); found; found &= found - 1) {
+          const size_t at = first + __ffs(static_cast<int>(found)) - 1;
+          visit(is_listed ? hits.lists[list][at] / Hits::most_lines : begin + at);
+        }
+      }
+    }
+  }
+};
+
+template <class Rule, int Lanes, class T>
+__device__ __forceinline__ void add_to_lines(
+    size_t n, size_t size, size_t picks, size_t inner, const T* x, const long long* indices,
+    const T* source, T* out, int* error) {
+  constexpr unsigned int depth = 2, piece = 32 * Lanes * depth, most_pieces = 16;
+  __shared__ Hits hits;
+  // The taller a band, the fewer blocks go through the same indices.
+  const size_t height = power_of_two(size / 1024, Hits::most_lines);
+  const size_t across = divide_up(inner, piece * most_pieces), down = divide_up(size, height);
+  const size_t tasks = n / (size * inner) * down * across;
+
+#pragma unroll 1
+  for (size_t task = blockIdx.x; task < tasks; task += gridDim.x) {
+    const size_t left = task % across * piece * most_pieces;
+    const size_t top = task / across % down * height, outer = task / across / down;
+    const Band band{top, lesser(height, size - top), size, picks, indices};
+    band.find(hits, error);
+    const auto pieces =
+        static_cast<unsigned int>(lesser<size_t>(divide_up(inner - left, piece), most_pieces));
+#pragma unroll 1
+    for (unsigned int part = threadIdx.x / 32; part < band.lines * pieces; part += Hits::warps) {
+      const size_t line = part / pieces, column = left + part % pieces * piece;
+      const size_t own = column + threadIdx.x % 32 * Lanes;
+      const size_t start = (outer * size + top + line) * inner;
+      const auto load_part = [&](const T* from, int i) {
+        return own + i * 32 * Lanes < inner ? load<Lanes>(from + own + i * 32 * Lanes)
+                                            : Pack<T, Lanes>{};
+      };
+      Values<typename Rule::Held, Lanes> sums[depth];
+#pragma unroll
+      for (unsigned int i = 0; i < depth; ++i) {
+        sums[i] = widen_lanes<typename Rule::Held>(load_part(x + start, i));
+      }
+      band.for_each_hit(hits, line, [&](size_t j) {
+#pragma unroll
+        for (unsigned int i = 0; i < depth; ++i) {
+          Rule::update(sums[i], load_part(source + (outer * picks + j) * inner, i));
+        }
+      });
+#pragma unroll
+      for (unsigned int i = 0; i < depth; ++i) {
+        const size_t at = own + i * 32 * Lanes;
+        if (at < inner) store(out + start + at, Rule::release(sums[i]));
+      }
+    }
+    __syncthreads();
+  }
+}
+
+template <Overflow rule = Overflow::standard, class T>
+__device__ __forceinline__ void index_add(
+    size_t n, size_t size, size_t picks, size_t inner, const T* x, const long long* indices,
+    const T* source, T* out, int* error) {
+  constexpr int lanes = lanes_for<T>();
+  if (n != 0 && inner >= 128 && inner % lanes == 0 && is_aligned<lanes>(x) &&
+      is_aligned<lanes>(source) && is_aligned<lanes>(out)) {
+    add_to_lines<Add<T, rule>, lanes>(n, size, picks, inner, x, indices, source, out, error);
+  } else {
+    place<false, Add<T, rule>>(n, size, picks, inner, x, indices, source, out, error);
+  }
+}
+
+}  // namespace cuspec

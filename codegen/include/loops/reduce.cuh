@@ -1,0 +1,274 @@
+// Reductions over any axes. The order of operations follows from the arguments alone, never from
+// the grid or from timing, so a result repeats bit for bit.
+//
+// `kept` and `reduced` hold the input's strides along the n results and along the `count` elements
+// of each. The output is dense. With a workspace, blocks share long reductions that have few
+// results. It needs 4 * ticket_count + 16 * min(most_partials, n * count / 16) bytes, of which
+// the tickets must be zero; the kernel leaves them so.
+#pragma once
+
+#include "collective.cuh"
+#include "locate.cuh"
+#include "tickets.cuh"
+
+namespace cuspec {
+
+constexpr unsigned int most_tasks = 512;  // into which a reduction with few results is split
+// Callers size the workspace by this, so it cannot grow. It allows 2048 tasks.
+constexpr unsigned int most_partials = 524288;
+
+// From a formula with identity, map, combine and finish.
+template <class Formula>
+struct Fold {
+  using Value = decltype(Formula{}.identity());
+  using State = Value;
+
+  static __device__ __forceinline__ State start() { return Formula{}.identity(); }
+  static __device__ __forceinline__ State merge(State a, State b) {
+    return Formula{}.combine(a, b);
+  }
+  static __device__ __forceinline__ State append(State state, Value x, size_t) {
+    return merge(state, Formula{}.map(x));
+  }
+  template <int Lanes>
+  static __device__ __forceinline__ State append(State state, Values<Value, Lanes> run, size_t) {
+#pragma unroll
+    for (const Value x : run.of) state = append(state, x, 0);
+    return state;
+  }
+  static __device__ __forceinline__ auto finish(State state, size_t count) {
+    return Formula{}.finish(state, static_cast<Value>(count));
+  }
+};
+
+// From a formula with identity and beats: the first position that no other beats.
+template <class Formula>
+struct Search {
+  using Value = decltype(+Formula{}.identity());  // at least an int, which compares faster
+  struct State {
+    size_t position;
+    Value value;
+  };
+
+  // Every element ties with the identity or beats it; so if none beats it, position 0 wins.
+  static __device__ __forceinline__ State start() { return {0, Formula{}.identity()}; }
+  static __device__ __forceinline__ State merge(State a, State b) {
+    if (Formula{}.beats(b.value, a.value)) return b;
+    return Formula{}.beats(a.value, b.value) || a.position < b.position ? a : b;
+  }
+  static __device__ __forceinline__ State append(State state, Value x, size_t position) {
+    return Formula{}.beats(x, state.value) ? State{position, x} : state;
+  }
+  // Within a run, a small constant can stand for the position.
+  template <int Lanes>
+  static __device__ __forceinline__ State append(State state, Values<Value, Lanes> run, size_t at) {
+    Value best = run.of[0];
+    unsigned int best_lane = 0;
+#pragma unroll
+    for (int lane = 1; lane < Lanes; ++lane) {
+      if (Formula{}.beats(run.of[lane], best)) best = run.of[lane], best_lane = lane;
+    }
+    return append(state, best, at | best_lane);
+  }
+  static __device__ __forceinline__ long long finish(State state, size_t) {
+    return static_cast<long long>(state.position);
+  }
+};
+
+// A block's threads form `columns` groups of `workers`. A group makes one result or, going across,
+// one for each lane. Neighbouring threads read neighbouring memory either way.
+struct ReducePlan {
+  bool across;  // whether memory is dense along the results, not along the reduced axes
+  bool in_packs;
+  unsigned int workers, columns, splits;
+  size_t steps, tiles;  // packs to each group; blocks' worth of results
+};
+
+// Few threads are at work going across, so each needs more.
+__device__ constexpr int loads_in_flight(bool across) { return across ? 8 : 4; }
+
+__device__ __forceinline__ unsigned int log2_of(unsigned int power) {
+  return 31 - __clz(static_cast<int>(power));
+}
+
+__device__ __forceinline__ bool strides_are_multiples(const Layout<1>& layout, int lanes) {
+  long long bits = layout.axes[0].strides[0];
+#pragma unroll 1
+  for (int axis = 1; axis < layout.rank; ++axis) bits |= layout.axes[axis].strides[0];
+  return (bits & (lanes - 1)) == 0;
+}
+
+template <int Lanes, bool MergesDearly>
+__device__ __forceinline__ ReducePlan plan_reduction(
+    size_t n, size_t count, bool aligned, bool may_split, const Layout<1>& kept,
+    const Layout<1>& reduced) {
+  const auto is_dense = [](const Layout<1>& layout) { return layout.axes[0].strides[0] == 1; };
+  ReducePlan plan;
+  plan.across = is_dense(kept) && !is_dense(reduced);
+  plan.in_packs = aligned &&
+      (plan.across ? kept.vector_width >= Lanes && strides_are_multiples(reduced, Lanes)
+                   : is_dense(reduced) && reduced.vector_width >= Lanes &&
+               strides_are_multiples(kept, Lanes));
+  const size_t groups = plan.in_packs && plan.across ? n / Lanes : n;
+  plan.steps = plan.in_packs && !plan.across ? count / Lanes : count;
+
+  // A warp to a result needs no barrier. Going across, a warp spans 32 columns if there are such.
+  unsigned int most_workers = plan.steps <= 1024 ? 32 : block_threads;
+  if (plan.across) most_workers = block_threads >> log2_of(power_of_two(groups, 32));
+  size_t batches =
+      plan.across ? plan.steps / loads_in_flight(true) : plan.steps / loads_in_flight(false);
+  // Where merging costs as much as a batch, each worker takes four; but four workers fill a sector.
+  if (MergesDearly && !plan.across && batches > 4) batches = batches < 16 ? 4 : batches / 4;
+  plan.workers = power_of_two(batches, most_workers);
+  plan.columns = block_threads >> log2_of(plan.workers);
+  plan.tiles = (groups + plan.columns - 1) >> log2_of(plan.columns);
+  plan.splits = 1;
+  if (may_split && plan.tiles <= most_tasks / 2 && plan.steps >= 32 * plan.workers) {
+    const size_t room = most_tasks / static_cast<unsigned int>(plan.tiles);
+    const size_t worthwhile = plan.steps >> log2_of(16 * plan.workers);
+    plan.splits = static_cast<unsigned int>(lesser(room, worthwhile));
+  }
+  return plan;
+}
+
+// One thread's share: steps `step`, step + workers, and so on below `end`. Going across, each lane
+// has a state of its own.
+template <class Algebra, int Lanes, bool Across, class T>
+__device__ __forceinline__ void accumulate(
+    typename Algebra::State* states, const T* x, const Layout<1>& reduced, size_t step, size_t end,
+    unsigned int workers) {
+  constexpr int in_flight = loads_in_flight(Across);
+  constexpr int spacing = Across ? 1 : Lanes;
+  const auto take = [&](Pack<T, Lanes> pack) {
+    const auto values = widen_lanes<typename Algebra::Value>(pack);
+    if constexpr (Across) {
+#pragma unroll
+      for (int i = 0; i < Lanes; ++i) states[i] = Algebra::append(states[i], values.of[i], step);
+    } else {
+      states[0] = Algebra::append(states[0], values, step * Lanes);
+    }
+    step += workers;
+  };
+  if (reduced.rank == 1) {
+    const long long stride = reduced.axes[0].strides[0] * spacing;
+    const T* source = x + static_cast<long long>(step) * stride;
+#pragma unroll 1
+    while (step + (in_flight - 1) * workers < end) {
+      Pack<T, Lanes> packs[in_flight];
+#pragma unroll
+      for (Pack<T, Lanes>& pack : packs) {
+        pack = load<Lanes>(source);
+        source += workers * stride;
+      }
+#pragma unroll
+      for (int i = 0; i < in_flight; ++i) take(packs[i]);
+    }
+  }
+#pragma unroll 1
+  while (step < end) take(load<Lanes>(x + locate(reduced, step * spacing).of[0]));
+}
+
+template <class Algebra, class State>
+__device__ __forceinline__ State merge_partials(
+    const Words<State>* partials, size_t n, size_t result, unsigned int results,
+    unsigned int splits) {
+  constexpr int in_flight = 32 / sizeof(Words<State>);
+  const unsigned int workers = block_threads / results;
+  State state = Algebra::start();
+#pragma unroll 1
+  for (unsigned int first = threadIdx.x / results; first < splits && result < n;
+       first += in_flight * workers) {
+    Words<State> loaded[in_flight];
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      const size_t split = lesser(first + i * workers, splits - 1);
+      const volatile unsigned int* source = partials[split * n + result].of;  // not from L1
+#pragma unroll
+      for (unsigned int& word : loaded[i].of) word = *source++;
+    }
+#pragma unroll
+    for (int i = 0; i < in_flight; ++i) {
+      if (first + i * workers < splits) state = Algebra::merge(state, loaded[i].state());
+    }
+  }
+  return merge_threads<Algebra>(state, results, workers);
+}
+
+template <class Algebra, Overflow rule, int Lanes, bool Across, class T, class Out>
+__device__ __forceinline__ void reduce_tiles(
+    size_t n, size_t count, const T* x, Out* out, unsigned int* tickets, const Layout<1>& kept,
+    const Layout<1>& reduced, const ReducePlan& plan) {
+  using State = typename Algebra::State;
+  constexpr int own_results = Across ? Lanes : 1;
+  const auto partials = [&] { return reinterpret_cast<Words<State>*>(tickets + ticket_count); };
+  const unsigned int worker_step = plan.across ? plan.columns : 1;
+  const unsigned int column_step = plan.across ? 1 : plan.workers;
+  const unsigned int worker = threadIdx.x >> log2_of(worker_step) & (plan.workers - 1);
+  const unsigned int column = threadIdx.x >> log2_of(column_step) & (plan.columns - 1);
+  const unsigned int results = plan.columns * own_results;
+
+#pragma unroll 1
+  for (size_t task = blockIdx.x; task < plan.tiles * plan.splits; task += gridDim.x) {
+    size_t tile = task, split = 0, begin = 0, end = plan.steps;
+    if (plan.splits > 1) {
+      const size_t share = divide_up(plan.steps, plan.splits);
+      split = static_cast<unsigned int>(task) / static_cast<unsigned int>(plan.tiles);
+      tile = task - split * plan.tiles;
+      begin = split * share;
+      end = lesser(begin + share, end);
+    }
+    const size_t first_result = tile * results + column * own_results;
+
+    State states[own_results];
+#pragma unroll
+    for (State& state : states) state = Algebra::start();
+    if (first_result < n) {
+      const T* source = x + locate(kept, first_result).of[0];
+      accumulate<Algebra, Lanes, Across>(
+          states, source, reduced, begin + worker, end, plan.workers);
+    }
+
+#pragma unroll 1
+    for (int own = 0; own < own_results; ++own) {
+      const size_t result = first_result + own;
+      const State total = merge_threads<Algebra>(states[0], worker_step, plan.workers);
+      if (worker == 0 && result < n && plan.splits == 1) {
+        out[result] = cast<Out, rule>(Algebra::finish(total, count));
+      } else if (worker == 0 && result < n) {
+        partials()[split * n + result] = Words<State>::from(total);
+      }
+      // Moving the rest down, rather than indexing, keeps them in registers.
+#pragma unroll
+      for (int lane = 1; lane < own_results; ++lane) states[lane - 1] = states[lane];
+    }
+
+    if (plan.splits > 1 && arrives_last(tickets + tile, plan.splits)) {
+      const size_t result = tile * results + (threadIdx.x & (results - 1));
+      const State total = merge_partials<Algebra>(partials(), n, result, results, plan.splits);
+      if (threadIdx.x < results && result < n) {
+        out[result] = cast<Out, rule>(Algebra::finish(total, count));
+      }
+    }
+  }
+}
+
+template <class Algebra, Overflow rule = Overflow::standard, class T, class Out>
+__device__ __forceinline__ void reduce(
+    size_t n, size_t count, const T* x, Out* out, void* workspace, const Layout<1>& kept,
+    const Layout<1>& reduced) {
+  constexpr int lanes = lesser(lanes_for<T>(), 8);
+  if (n == 0) return;
+  unsigned int* tickets = static_cast<unsigned int*>(workspace);
+  constexpr bool merges_dearly = sizeof(T) == 1 || sizeof(typename Algebra::State) > 8;
+  const ReducePlan plan = plan_reduction<lanes, merges_dearly>(
+      n, count, is_aligned<lanes>(x), tickets != nullptr, kept, reduced);
+  if (!plan.in_packs) {
+    reduce_tiles<Algebra, rule, 1, false>(n, count, x, out, tickets, kept, reduced, plan);
+  } else if (plan.across) {
+    reduce_tiles<Algebra, rule, lanes, true>(n, count, x, out, tickets, kept, reduced, plan);
+  } else {
+    reduce_tiles<Algebra, rule, lanes, false>(n, count, x, out, tickets, kept, reduced, plan);
+  }
+}
+
+}  // namespace cuspec

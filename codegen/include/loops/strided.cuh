@@ -1,0 +1,99 @@
+// The loop of the elementwise kernels on strided and broadcast data. Any 1-D launch is right.
+#pragma once
+
+#include "elementwise.cuh"
+#include "locate.cuh"
+
+namespace cuspec {
+
+// A dense run if the stride is 1, or one element in every lane if it is 0.
+template <int Lanes, class T>
+__device__ __forceinline__ Pack<T, Lanes> load_run(const T* address, long long stride) {
+  if (stride != 0) return load<Lanes>(address);
+  using Word = typename Pack<T, Lanes>::Word;
+  constexpr Word one_in_each_lane = static_cast<Word>(~Word{0}) / static_cast<Bits<T>>(~0ull);
+  const Word repeated = static_cast<Word>(load<1>(address).words[0] * one_in_each_lane);
+  Pack<T, Lanes> pack;
+#pragma unroll
+  for (Word& word : pack.words) word = repeated;
+  return pack;
+}
+
+template <int... Position>
+struct Positions {};
+template <int Count, int... Later>
+struct FirstPositions : FirstPositions<Count - 1, Count - 1, Later...> {};
+template <int... All>
+struct FirstPositions<0, All...> {
+  using type = Positions<All...>;
+};
+
+// Whole slices of the outermost axis: as many as fit in the elements that the grid covers at once,
+// or else one. A thread that keeps its place in such a slab moves equally far each time.
+template <int Operands>
+struct Slab {
+  size_t elements = 1;
+  Offsets<Operands> distance{};
+
+  __device__ __forceinline__ Slab(const Layout<Operands>& layout, size_t covered) {
+    size_t slices = covered;
+#pragma unroll 1
+    for (int axis = 0; axis + 1 < layout.rank; ++axis) {
+      elements *= layout.axes[axis].size;
+      slices = __umul64hi(slices, layout.axes[axis].multiplier) >> layout.axes[axis].shift;
+    }
+    if (slices == 0) slices = 1;
+    elements *= slices;
+    distance.advance(layout.axes[layout.rank - 1], slices);
+  }
+};
+
+template <int... Position, int Operands, class Out, class Body, class... In>
+__device__ __forceinline__ void for_each_run(
+    Positions<Position...>, size_t n, const Layout<Operands>& layout, Out* out, Body body,
+    const In*... in) {
+  constexpr int lanes = lanes_for<Out, In...>();
+  constexpr int output = Operands - 1;
+  const auto& inner = layout.axes[0];
+  const bool in_runs = layout.vector_width >= lanes && inner.strides[output] == 1 &&
+      (is_aligned<lanes>(out) && ... && (inner.strides[Position] == 0 || is_aligned<lanes>(in)));
+  if (!in_runs) {
+#pragma unroll 1
+    for (size_t i = thread_in_grid(); i < n; i += threads_in_grid()) {
+      const Offsets<Operands> at = locate(layout, i);
+      store(out + at.of[output], body.template apply<1>(load<1>(in + at.of[Position])...));
+    }
+    return;
+  }
+
+  const size_t covered = threads_in_grid() * lanes;
+  const Slab<Operands> slab(layout, covered);
+  const long long* distance = slab.distance.of;
+  const auto walk = [&](size_t first, Out* target, const In*... source) {
+#pragma unroll 1
+    for (size_t i = first; i < n; i += slab.elements) {
+      if (i + slab.elements < n) {
+        ((distance[Position] != 0 ? prefetch(source + distance[Position]) : void()), ...);
+      }
+      store(
+          target, body.template apply<lanes>(load_run<lanes>(source, inner.strides[Position])...));
+      ((source += distance[Position]), ...);
+      target += distance[output];
+    }
+  };
+#pragma unroll 1
+  for (size_t first = thread_in_grid() * lanes; first < slab.elements; first += covered) {
+    const Offsets<Operands> at = locate(layout, first);
+    walk(first, out + at.of[output], (in + at.of[Position])...);
+  }
+}
+
+// As map, for n elements laid out by the inputs' strides and then the output's.
+template <Overflow rule = Overflow::standard, class Out, class Formula, class... In>
+__device__ __forceinline__ void map(
+    size_t n, const Layout<sizeof...(In) + 1>& layout, Out* out, Formula formula, const In*... in) {
+  const typename FirstPositions<sizeof...(In)>::type positions{};
+  for_each_run(positions, n, layout, out, Lanewise<Out, rule, Formula>{formula}, in...);
+}
+
+}  // namespace cuspec

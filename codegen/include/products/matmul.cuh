@@ -1,0 +1,43 @@
+// Batched matrix products. The right-hand matrices are depth x columns or, if
+// `transposed`, columns x depth. Each scale may be null, and multiplies the result.
+#pragma once
+
+#include "locate.cuh"
+#include "product.cuh"
+
+namespace cuspec {
+
+template <class Tile, class T>
+struct Batch {
+  const T* a;
+  const T* b;
+  size_t columns, depth;
+  bool transposed;
+  const Layout<2>& layout;
+
+  template <class Deliver>
+  __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
+    const Offsets<2> at = locate(layout, task.matrix);
+    const size_t column = task.first_column + Tile::column_of_quad();
+    multiply_tile<Tile>(
+        dense_rows(a + at.of[0], depth, task.first_row, task.rows, task.begin),
+        DenseWeights<T>::at(b + at.of[1], columns, depth, transposed, column, task.begin),
+        task.length, deliver);
+  }
+};
+
+// `batch` products with n rows each. `layout` holds the strides of a and b from one to the next.
+template <class Tile, Overflow rule = Overflow::standard, class T>
+__device__ __forceinline__ void matmul(
+    size_t n, size_t columns, size_t depth, size_t batch, size_t splits, const T* a, const T* b,
+    bool transposed, const float* scale_a, const float* scale_b, void* out, OutputType out_type,
+    void* workspace, const Layout<2>& layout) {
+  const Results<T, rule> results{out, out_type, columns};
+  const float factor = product_of(scale_a, scale_b);
+  for_each_tile<Tile>(
+      n, columns, depth, batch, splits, workspace,
+      Batch<Tile, T>{a, b, columns, depth, transposed, layout},
+      [&](size_t row, size_t column, FourSums sums) { results.write(row, column, sums, factor); });
+}
+
+}  // namespace cuspec

@@ -1,0 +1,143 @@
+// The tensor-core instructions, and the copies that feed them.
+#pragma once
+
+#include <cuda_bf16.h>
+
+#include "collective.cuh"
+#include "f16.cuh"
+
+namespace cuspec {
+
+// Where `exists`, add(sums, a, b) has a warp add a 16 x 16 matrix times a 16 x 8 one to its sums.
+// With g = lane / 4 and t = lane % 4, a lane holds
+//   a[0], a[2]  four elements of row g, and a[1], a[3] the same four of row g + 8
+//   b[0], b[1]  the matching four of column g
+//   sums        columns 2t and 2t + 1 of row g, and then of row g + 8
+template <class T>
+struct Mma {
+  static constexpr bool exists = false;
+};
+
+#if CUSPEC_HAS(mma_f16)
+template <>
+struct Mma<__half> {
+  static constexpr bool exists = true;
+
+  static __device__ __forceinline__ void add(
+      float* sums, const unsigned int* a, const unsigned int* b) {
+#if CUSPEC_HAS(mma_bf16)
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+#else
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+          "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+          : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+          : "r"(a[2 * i]), "r"(a[2 * i + 1]), "r"(b[i]));
+    }
+#endif
+  }
+};
+#endif
+
+#if CUSPEC_HAS(mma_bf16)
+template <>
+struct Mma<__nv_bfloat16> {
+  static constexpr bool exists = true;
+
+  static __device__ __forceinline__ void add(
+      float* sums, const unsigned int* a, const unsigned int* b) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
+  }
+
+  // Of two pairs.
+  static __device__ __forceinline__ unsigned int product(unsigned int a, unsigned int b) {
+    return to_bits(__hmul2(from_bits<__nv_bfloat162>(a), from_bits<__nv_bfloat162>(b)));
+  }
+};
+#endif
+
+template <class To, class From>
+__device__ __forceinline__ Pack<To, 8> convert_run(Pack<From, 8> run) {
+  Pack<To, 8> converted{};
+#pragma unroll
+  for (int lane = 0; lane < 8; lane += 2) converted.set_pair(lane, convert<To>(run.pair(lane)));
+  return converted;
+}
+
+// 16 bytes of a row that is read once, from start to end.
+template <class T>
+__device__ __forceinline__ auto load_or_zeros(const T* address, bool exists) {
+  Pack<T, lanes_for<T>()> pack{};
+#if CUSPEC_HAS(async_copy)
+  asm("{ .reg .pred exists; setp.ne.u32 exists, %5, 0;\n"
+      "  @exists ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+      : "+r"(pack.words[0]), "+r"(pack.words[1]), "+r"(pack.words[2]), "+r"(pack.words[3])
+      : "l"(address), "r"(static_cast<unsigned int>(exists)));
+#else
+  if (exists) pack = load<lanes_for<T>()>(address);
+#endif
+  return pack;
+}
+
+// Four bytes of a short row that is read in the same way.
+template <class T>
+__device__ __forceinline__ unsigned int load_word_or_zero(const T* address, bool exists) {
+  unsigned int word = 0;
+#if CUSPEC_HAS(async_copy)
+  asm("{ .reg .pred exists; setp.ne.u32 exists, %2, 0;\n"
+      "  @exists ld.global.nc.L1::evict_last.L2::256B.u32 %0, [%1]; }"
+      : "+r"(word)
+      : "l"(address), "r"(static_cast<unsigned int>(exists)));
+#else
+  if (exists) word = load<4>(address).words[0];
+#endif
+  return word;
+}
+
+// Starts to copy 4 or 16 bytes, or zeros, into shared memory. A run of 8 may change its type.
+template <class To, int Lanes, class From>
+__device__ __forceinline__ void start_copy(
+    Pack<To, Lanes>* target, const From* source, bool exists) {
+  if constexpr (!IsSame<To, From>::value) {
+    *target = convert_run<To>(exists ? load<8>(source) : Pack<From, 8>{});
+  } else {
+#if CUSPEC_HAS(async_copy)
+    const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
+    if constexpr (sizeof *target == 16) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(offset), "l"(source),
+                   "r"(exists ? 16 : 0)
+                   : "memory");
+    } else {
+      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(offset),
+                   "l"(source), "r"(exists ? 4 : 0)
+                   : "memory");
+    }
+#else
+    *target = exists ? load<Lanes>(source) : Pack<To, Lanes>{};
+#endif
+  }
+}
+
+// Makes one batch of the copies that this thread has started since the last call.
+__device__ __forceinline__ void close_batch() {
+#if CUSPEC_HAS(async_copy)
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Waits for all of this thread's batches but the latest few.
+template <int Latest>
+__device__ __forceinline__ void await_batches() {
+#if CUSPEC_HAS(async_copy)
+  asm volatile("cp.async.wait_group %0;" ::"n"(Latest) : "memory");
+#endif
+}
+
+}  // namespace cuspec

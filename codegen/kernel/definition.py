@@ -1,0 +1,36 @@
+"""What the emitter needs of a kernel beyond its record."""
+
+from dataclasses import dataclass
+
+from codegen.kernel.record import Kernel, Role
+from codegen.language.kinds import AnyInstance
+
+
+@dataclass(frozen=True)
+class Definition:
+    """An entry point that hands its parameters, and perhaps a formula, to a loop."""
+
+    kernel: Kernel
+    summary: str
+    names: tuple[str, ...]  # of its parameters, as C++ spells them
+    loop: str
+    arguments: tuple[str, ...]
+    own_headers: frozenset[str]
+    # The name of a struct to write ahead of it, and the instance whose formula that holds.
+    formula: tuple[str, AnyInstance] | None = None
+    attributes: str = ""
+    usage: str = ""  # what a caller of its launcher must know beyond its parameters
+
+    @property
+    def name(self) -> str:
+        return self.kernel.name
+
+    @property
+    def parameters(self) -> list[str]:
+        pairs = zip(self.kernel.parameters, self.names, strict=True)
+        return [f"{parameter.type()} {name}" for parameter, name in pairs]
+
+    @property
+    def headers(self) -> set[str]:
+        used = (*self.kernel.dtypes(*Role), self.kernel.dtype, self.kernel.target)
+        return {*self.own_headers, *(dtype.header for dtype in used if dtype and dtype.header)}

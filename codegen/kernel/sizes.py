@@ -1,0 +1,132 @@
+"""Sizes that only a call knows, as expressions that both Python and C++ can work out."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+Shape = tuple[int, ...]
+Known = Mapping[str, int | Shape]  # by the name of an Axis, or of Axes
+
+
+class Size:
+    def __add__(self, other: "Size | int") -> "Size":
+        return Derived("+", self, other)
+
+    def __radd__(self, other: int) -> "Size":
+        return Derived("+", other, self)
+
+    def __mul__(self, other: "Size | int") -> "Size":
+        return self if other == 1 else Derived("*", self, other)
+
+    def __rmul__(self, other: int) -> "Size":
+        return self if other == 1 else Derived("*", other, self)
+
+    def __floordiv__(self, other: "Size | int") -> "Size":
+        return self if other == 1 else Derived("/", self, other)
+
+
+@dataclass(frozen=True)
+class Axis(Size):
+    name: str
+    multiple_of: int = 1
+
+    def __str__(self) -> str:
+        return self.name
+
+
+@dataclass(frozen=True)
+class Axes(Size):
+    """Any number of axes in a row. As a size, it is their product."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name}..."
+
+
+_OPERATIONS: dict[str, Callable[[int, int], int]] = {
+    "+": operator.add,
+    "*": operator.mul,
+    "/": operator.floordiv,
+    "divide_up": lambda count, step: -(-count // step),
+    "smaller": min,
+    "larger": max,
+}
+
+
+@dataclass(frozen=True)
+class Derived(Size):
+    operation: str
+    left: Size | int
+    right: Size | int
+
+    def __str__(self) -> str:
+        if self.operation.isidentifier():
+            return f"{self.operation}({self.left}, {self.right})"
+
+        def within(side: Size | int, looser: str) -> str:
+            is_loose = isinstance(side, Derived) and side.operation in looser
+            return f"({side})" if is_loose and self.operation != "+" else str(side)
+
+        right = within(self.right, "+/" if self.operation == "*" else "+*/")
+        return f"{within(self.left, '+')} {self.operation} {right}"
+
+
+def _function(name: str) -> Callable[[Size | int, Size | int], Any]:
+    def apply(a: Size | int, b: Size | int) -> Size | int:
+        are_known = isinstance(a, int) and isinstance(b, int)
+        return value_of(Derived(name, a, b), {}) if are_known else Derived(name, a, b)
+
+    return apply
+
+
+divide_up, smaller, larger = map(_function, ("divide_up", "smaller", "larger"))
+SymbolicShape = tuple[Size | int, ...]
+
+
+def product(shape: SymbolicShape) -> Size | int:
+    return math.prod(shape)
+
+
+def value_of(size: Size | int, known: Known) -> int:
+    """Raises KeyError for an axis that is not known."""
+    if isinstance(size, Derived):
+        return _OPERATIONS[size.operation](value_of(size.left, known), value_of(size.right, known))
+    value = known[size.name] if isinstance(size, Axis | Axes) else size
+    assert not isinstance(value, Size)
+    return math.prod(value) if isinstance(value, tuple) else value
+
+
+def shape_of(shape: SymbolicShape, known: Known) -> Shape:
+    def sizes() -> Iterator[int]:
+        for size in shape:
+            value = known[size.name] if isinstance(size, Axes) else value_of(size, known)
+            yield from value if isinstance(value, tuple) else [value]
+
+    return tuple(sizes())
+
+
+def match(symbolic: SymbolicShape, shape: Shape, known: Known) -> dict[str, int | Shape] | None:
+    """What a shape says of the axes that are not yet known; None if it has another rank."""
+    found: dict[str, int | Shape] = {}
+    open_ones = [x for x in symbolic if isinstance(x, Axes) and x.name not in known]
+    lengths = [
+        0 if x in open_ones else len(shape_of((x,), known)) if isinstance(x, Axes) else 1
+        for x in symbolic
+    ]
+    spare, start = len(shape) - sum(lengths), 0
+    if spare < 0 or (spare and not open_ones):
+        return None
+    for size, length in zip(symbolic, lengths, strict=True):
+        if isinstance(size, Axes) and size in open_ones:
+            found[size.name], length = shape[start : start + spare], spare
+        elif isinstance(size, Axis) and size.name not in known:
+            found.setdefault(size.name, shape[start])
+        start += length
+    return found
+
+
+def shape_text(shape: SymbolicShape) -> str:
+    return f"({', '.join(map(str, shape))})"

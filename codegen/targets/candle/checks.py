@@ -1,0 +1,26 @@
+"""Verifies any one of candle's kernels."""
+
+from codegen.kernel.record import Kernel
+from codegen.language.instance import Instance
+from codegen.language.kinds import AnyInstance
+from codegen.runtime.call import Op
+from codegen.targets.candle import elementwise
+from codegen.targets.candle.cases import cases
+from codegen.targets.candle.running import run
+from codegen.verify.cases import Data
+from codegen.verify.inputs import generator
+from codegen.verify.report import KernelReport
+
+
+def verify(op: Op, kernel: Kernel, instance: AnyInstance, report: KernelReport) -> None:
+    device = op.device
+    if isinstance(instance, Instance) and kernel.file != "fill.cu":
+        elementwise.verify(device, kernel, instance, report)
+        return
+    report.promise = str(instance.promise)
+    data = Data(kernel, kernel.dtype, generator(), is_roomy=False)
+    for turn, (call, right) in enumerate(cases(kernel, instance, data)):
+        actual = run(device, kernel, call, fenced=turn % 2 == 1).reshape(-1)
+        report.launches += 1
+        where = f"with {call}, at element {{}}"
+        report.add(right.judge(actual), where.format)

@@ -1,0 +1,151 @@
+// candle's convolutions and their unrolled forms. Inputs are strided and outputs dense.
+#pragma once
+
+#include "candle_grid.cuh"
+#include "window.cuh"
+
+namespace cuspec::candle {
+
+// (batch, channel, row, column), from its sizes and then its strides. With rank 3 it has one row.
+template <class T>
+struct Image {
+  const T* data;
+  size_t batch, channels, height, width;
+  size_t batch_stride, channel_stride, row_stride, column_stride;
+
+  __device__ __forceinline__ const T* at(
+      size_t image, size_t channel, size_t row, size_t column) const {
+    return data +
+        (image * batch_stride + channel * channel_stride + row * row_stride +
+         column * column_stride);
+  }
+};
+
+template <int Rank, class T>
+__device__ __forceinline__ Image<T> image_of(const T* data, const size_t* info) {
+  const size_t* strides = info + Rank;
+  return {
+      data,
+      info[0],
+      info[1],
+      Rank == 4 ? info[2] : 1,
+      info[Rank - 1],
+      strides[0],
+      strides[1],
+      Rank == 4 ? strides[2] : 0,
+      strides[Rank - 1]};
+}
+
+struct Steps {
+  size_t stride, padding, dilation;
+
+  // The input position that an output meets through a tap; negative if there is none.
+  template <bool Transposed = false>
+  __device__ __forceinline__ long long source(size_t size, size_t out, size_t tap) const {
+    const auto whole = [](size_t number) { return static_cast<long long>(number); };
+    const Sweep sweep{whole(size), 0, 0, whole(stride), whole(padding), whole(dilation)};
+    return source_of<Transposed>(sweep, whole(out), whole(tap));
+  }
+};
+
+template <class T>
+__device__ __forceinline__ Accumulator<T> add_product(Accumulator<T> sum, T a, T b) {
+  if constexpr (is_integer<T>) {
+    return integer::add<T>(sum, integer::mul<T>(a, b));
+  } else {
+    return fma(cast<Accumulator<T>>(a), cast<Accumulator<T>>(b), sum);
+  }
+}
+
+template <int Rank, bool Transposed, class T>
+__device__ __forceinline__ void convolve(
+    size_t out_height, size_t out_width, Steps steps, const size_t* info, const T* data,
+    const T* weight_data, T* out) {
+  const Image<T> x = image_of<Rank>(data, info);
+  const Image<T> weight = image_of<Rank>(weight_data, info + 2 * Rank);
+  const size_t out_channels = Transposed ? weight.channels : weight.batch;
+  const size_t weight_step = Transposed ? weight.batch_stride : weight.channel_stride;
+#pragma unroll 1
+  for (size_t i = thread_in_grid(); i < x.batch * out_channels * out_height * out_width;
+       i += threads_in_grid()) {
+    size_t image = i;
+    const size_t column = take(image, out_width), row = Rank == 4 ? take(image, out_height) : 0;
+    const size_t channel = take(image, out_channels);
+    const T* const filter = weight.at(Transposed ? 0 : channel, Transposed ? channel : 0, 0, 0);
+    const T* const planes = x.at(image, 0, 0, 0);
+    Accumulator<T> sum = 0;
+#pragma unroll 1
+    for (size_t down = 0; down < weight.height; ++down) {
+      const long long y = Rank == 4 ? steps.source<Transposed>(x.height, row, down) : 0;
+#pragma unroll 1
+      for (size_t across = 0; y >= 0 && across < weight.width; ++across) {
+        const long long place = steps.source<Transposed>(x.width, column, across);
+        if (place < 0) continue;
+        const T* input = planes + y * x.row_stride + place * x.column_stride;
+        const T* tap = filter + down * weight.row_stride + across * weight.column_stride;
+#pragma unroll 4
+        for (size_t left = x.channels; left > 0; --left) {
+          sum = add_product(sum, *input, *tap);
+          input += x.channel_stride, tap += weight_step;
+        }
+      }
+    }
+    out[i] = cast<T, rule_for<T>>(sum);
+  }
+}
+
+// The output is (batch, position, channel, tap), and n counts its runs of taps.
+template <class T>
+__device__ __forceinline__ void im2col1d(
+    size_t n, size_t out_width, size_t taps, Steps steps, const size_t* info, const T* data,
+    T* out) {
+  for_each_element(n, [&](size_t i) {
+    const Image<T> x = image_of<3>(data, info);
+    size_t image = i;
+    const size_t channel = take(image, x.channels), column = take(image, out_width);
+    const T* const line = x.at(image, channel, 0, 0);
+#pragma unroll 1
+    for (size_t tap = 0; tap < taps; ++tap) {
+      const long long place = steps.source(x.width, column, tap);
+      const Pack<T, 1> value = place < 0 ? Pack<T, 1>{} : load<1>(line + place * x.column_stride);
+      store(out + i * taps + tap, value);
+    }
+  });
+}
+
+// The output is (batch, row, column, channel, tap down, tap across).
+template <class T>
+__device__ __forceinline__ void im2col(
+    size_t n, size_t out_height, size_t out_width, size_t taps_down, size_t taps_across,
+    Steps steps, const size_t* info, const T* data, T* out) {
+  for_each_element(n, [&](size_t i) {
+    const Image<T> x = image_of<4>(data, info);
+    size_t image = i;
+    const size_t across = take(image, taps_across), down = take(image, taps_down);
+    const size_t channel = take(image, x.channels);
+    const long long place = steps.source(x.width, take(image, out_width), across);
+    const long long y = steps.source(x.height, take(image, out_height), down);
+    store(out + i, y < 0 || place < 0 ? Pack<T, 1>{} : load<1>(x.at(image, channel, y, place)));
+  });
+}
+
+// x is dense (batch, position, channel, tap). Position p with tap j adds to output p * stride + j.
+template <class T>
+__device__ __forceinline__ void col2im1d(
+    size_t n, size_t out_width, size_t width, size_t channels, size_t taps, size_t stride,
+    const T* x, T* out) {
+  for_each_element(n, [&](size_t i) {
+    size_t image = i, position = take(image, out_width);
+    const size_t channel = take(image, channels);
+    Accumulator<T> sum = 0;
+#pragma unroll 1
+    for (size_t tap = take(position, stride); tap < taps; tap += stride, --position) {
+      const size_t at = ((image * width + position) * channels + channel) * taps + tap;
+      if (position < width) sum += cast<Accumulator<T>>(x[at]);
+      if (position == 0) break;
+    }
+    out[i] = cast<T, rule_for<T>>(sum);
+  });
+}
+
+}  // namespace cuspec::candle

@@ -1,0 +1,106 @@
+// candle's indexing of dense (outer, axis, inner) arrays. The axis has `size` entries where it is
+// indexed, and `picks` where it is walked.
+#pragma once
+
+#include "candle_grid.cuh"
+#include "place.cuh"
+
+namespace cuspec::candle {
+
+// An index type's largest value means none. Any other out of range stops the kernel.
+template <class Index>
+__device__ __forceinline__ bool names_entry(Index index, size_t size) {
+  constexpr auto none = static_cast<Index>(IsSame<Index, long long>::value ? ~0ull >> 1 : ~0ull);
+  return index != none && in_range(index, size, nullptr);
+}
+
+template <int Lanes, class Index, class T>
+__device__ __forceinline__ Pack<T, Lanes> entry_or_zeros(
+    const T* first, Index index, size_t size, size_t inner) {
+  return names_entry(index, size) ? load<Lanes>(first + index * inner) : Pack<T, Lanes>{};
+}
+
+// `info` describes the indices, which are one strided line.
+template <class Index, class T>
+__device__ __forceinline__ void index_select(
+    size_t n, size_t, const size_t* info, const Index* indices, const T* x, T* out, size_t,
+    size_t size, size_t picks, size_t inner) {
+  constexpr int lanes = lanes_for<T>();
+  if (is_idle<5>()) return;
+  Share<5> share(n);
+  const size_t stride = info[1];
+  struct Source {
+    const T* first;
+    Index index;
+  };
+  const auto source_of = [&](size_t outer) {
+    const size_t column = take(outer, inner), pick = take(outer, picks);
+    return Source{x + outer * size * inner + column, indices[pick * stride]};
+  };
+  if (suits_packs() && inner % lanes == 0 && is_aligned<lanes>(x) && is_aligned<lanes>(out)) {
+    share.for_each<lanes>([&](size_t i) {
+      const Source source = source_of(i);
+      store(out + i, entry_or_zeros<lanes>(source.first, source.index, size, inner));
+    });
+  } else {
+    share.for_each([&](size_t i) {
+      const Source source = source_of(i);
+      store(out + i, entry_or_zeros<1>(source.first, source.index, size, inner));
+    });
+  }
+}
+
+template <class Index, class T>
+__device__ __forceinline__ void gather(
+    size_t n, const Index* indices, const T* x, T* out, size_t, size_t size, size_t picks,
+    size_t inner) {
+  for_each_element(n, [&](size_t i) {
+    const Index index = indices[i];
+    const T* first = x + i / (picks * inner) * size * inner + (inner == 1 ? 0 : i % inner);
+    store(out + i, entry_or_zeros<1>(first, index, size, inner));
+  });
+}
+
+// A thread takes one line along the axis, in order: the last duplicate wins, and sums round to T
+// at each step.
+template <bool PerElement, bool Adds, class Index, class T>
+__device__ __forceinline__ void place(
+    const Index* indices, const T* source, T* out, size_t outer, size_t picks, size_t size,
+    size_t inner) {
+  using Sum = Add<T, rule_for<T>>;
+  constexpr int in_flight = 4;
+#pragma unroll 1
+  for (size_t i = thread_in_grid(); i < outer * inner; i += threads_in_grid()) {
+    size_t plane = i;
+    const size_t column = take(plane, inner), first = plane * picks * inner + column;
+    T* const line = out + plane * size * inner + column;
+#pragma unroll 1
+    for (size_t pick = 0; pick < picks; pick += in_flight) {
+      Index own[in_flight];
+      Pack<T, 1> values[in_flight];
+#pragma unroll
+      for (int j = 0; j < in_flight; ++j) {
+        const size_t at = lesser(pick + j, picks - 1);
+        own[j] = indices[PerElement ? first + at * inner : at];
+        values[j] = load<1>(source + first + at * inner);
+      }
+#pragma unroll
+      for (int j = 0; j < in_flight; ++j) {
+        if (pick + j >= picks || !names_entry(own[j], size)) continue;
+        T* const target = line + own[j] * inner;
+        if constexpr (Adds) {
+          *target = Sum::release(Sum::update(Sum::hold(*target), values[j][0]));
+        } else {
+          store(target, values[j]);
+        }
+      }
+    }
+  }
+}
+
+template <class Index, class... Argument>
+__device__ __forceinline__ void index_add(const Index* indices, size_t, Argument... rest) {
+  place<false, true>(indices, rest...);
+}
+
+}  // namespace cuspec::candle

@@ -1,0 +1,63 @@
+"""Makes one of candle's calls on NumPy views, between guards."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from codegen.dtypes import Array
+from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel, Role
+from codegen.runtime.device import Argument, Device
+from codegen.runtime.tensors import Shape, Tensor
+from codegen.targets.candle.launches import Call
+from codegen.verify.guarded import Conditions, GuardedLibrary
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    array: Array
+
+    @property
+    def shape(self) -> Shape:
+        return self.array.shape
+
+    @property
+    def strides(self) -> Shape:
+        return tuple(stride // self.array.itemsize for stride in self.array.strides)
+
+
+def arguments_of(
+    kernel: Kernel, call: Call, out: Tensor, place: Callable[[Any], Tensor]
+) -> list[Argument]:
+    """`place` puts an array, or a list of sizes, on the device."""
+    arguments: list[Argument] = []
+    for parameter in kernel.parameters:
+        value: Any = out if parameter.role is Role.OUTPUT else call.values[parameter.name]
+        if parameter.role is Role.SCALAR:
+            assert parameter.dtype
+            arguments.append(np.array(value, parameter.dtype.numpy))
+        elif parameter.role is Role.COUNT or value is None:
+            arguments.append(int(value or 0))
+        else:
+            arguments.append((value if value is out else place(value)).address)
+    return arguments
+
+
+def run(device: Device, kernel: Kernel, call: Call, fenced: bool = False) -> Array:
+    library = GuardedLibrary(device, Conditions(poison=0x01 if fenced else 0xFF, fenced=fenced))
+
+    def place(value: View | list[int]) -> Tensor:
+        return library.view(value.array if isinstance(value, View) else np.array(value, np.int64))
+
+    given = call.values.get("out")
+    out = place(given) if given else library.empty(call.out_shape, kernel.output)
+    try:
+        arguments = arguments_of(kernel, call, out, place)
+        device.launch(kernel, (call.grid, 1, 1), call.block, arguments, 0, call.shared_bytes)
+        result: Array = library.result(out)
+        library.require_intact()
+    except LaunchError as error:
+        raise LaunchError(f"with {call}: {error}") from None
+    return result

@@ -1,0 +1,1 @@
+"""cuspec's own names and parameter lists, which the families give."""

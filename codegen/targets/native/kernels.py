@@ -1,0 +1,30 @@
+"""From a stored record back to its family and its spec."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from codegen import families
+from codegen.kernel.record import Kernel
+from codegen.language.declaration import Declaration
+from codegen.language.instance import Instance
+from codegen.language.kinds import AnyInstance, instantiate
+
+IS_LOADABLE = True
+completed = families.completed
+
+
+def _interface(kernel: Kernel) -> list[str]:
+    return [kernel.pattern, *(parameter.type() for parameter in kernel.parameters)]
+
+
+def instance_of(kernel: Kernel, specs: Mapping[str, Declaration]) -> AnyInstance:
+    spec = specs.get(kernel.spec)
+    if spec is None:
+        raise LookupError(f"its spec '{kernel.spec}' was not found; name the file with --specs")
+    instance = instantiate(spec, kernel.dtype, kernel.target, kernel.saturate)
+    if kernel.settled and isinstance(instance, Instance):
+        instance = replace(instance, settled=instance.can_settle)
+    definitions = families.define(instance, "", "")
+    if not any(_interface(x.kernel) == _interface(kernel) for x in definitions):
+        raise LookupError(f"its spec at {spec.location} has other parameters now; regenerate")
+    return instance

@@ -1,0 +1,106 @@
+"""Verifies a kernel through the function that users call."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from codegen import dtypes, families
+from codegen.dtypes import Array
+from codegen.errors import LaunchError
+from codegen.kernel.record import Kernel
+from codegen.runtime.call import IndexRangeError, Op
+from codegen.verify import definition
+from codegen.verify.cases import Case, Data
+from codegen.verify.comparison import show
+from codegen.verify.guarded import Conditions, GuardedOp
+from codegen.verify.inputs import generator
+from codegen.verify.report import KernelReport
+from codegen.verify.verdict import Expectation
+
+# An element that is left unwritten, or that depends on the grid, differs between the two.
+_RUNS = (Conditions(poison=0xFF), Conditions(poison=0x01, grid=3, fenced=True))
+_SHOWN = 4  # elements of each input, in a failure
+
+Check = Callable[[Op, Kernel, Any, KernelReport], None]  # the third is the spec's instance
+
+
+def _run(
+    op: Op, kernel: Kernel, case: Case, conditions: Conditions, report: KernelReport
+) -> list[Array] | None:
+    """None if the call was refused for an index out of range."""
+    guarded = GuardedOp(op.name, op.kernels, op.manifest, op.device, conditions)
+    try:
+        try:
+            result = families.lookup("calls", kernel)(guarded, *case.arrays, **case.settings)
+        except IndexRangeError:
+            result = None
+        guarded.require_intact()
+    except LaunchError as error:
+        raise LaunchError(f"with {case}, and {conditions}: {error}") from None
+    report.launches += guarded.launched.count(kernel.name)
+    if result is None:
+        return None
+    return [np.array(x, order="C") for x in (result if isinstance(result, tuple) else [result])]
+
+
+def _check(
+    op: Op,
+    kernel: Kernel,
+    expect: Callable[[Case], list[Expectation]],
+    case: Case,
+    report: KernelReport,
+) -> None:
+    first, second = (_run(op, kernel, case, conditions, report) for conditions in _RUNS)
+    if first is None or second is None or case.is_out_of_range:
+        if (first is None, second is None) != (case.is_out_of_range,) * 2:
+            report.problems.append(f"with {case}: the check of the indices gave the wrong answer")
+        return
+    expected = expect(case)
+    for right, result, repeated in zip(expected, first, second, strict=True):
+        _judge(kernel, case, right, result, repeated, report)
+
+
+def first_few(array: Array) -> str:
+    x = array.reshape(-1)
+    shown = [show(x, i, dtypes.parse(x.dtype)) for i in range(min(_SHOWN, x.size))]
+    return ", ".join([*shown, "..."] if x.size > _SHOWN else shown)
+
+
+def _judge(
+    kernel: Kernel,
+    case: Case,
+    right: Expectation,
+    first: Array,
+    second: Array,
+    report: KernelReport,
+) -> None:
+    if first.shape != right.exact.shape:
+        report.problems.append(f"with {case}: the shape is {first.shape}, not {right.exact.shape}")
+        return
+
+    def circumstances(index: int) -> str:
+        x, place = case.arrays[0], tuple(map(int, np.unravel_index(index, first.shape)))
+        if case.sources_of:
+            return f"{case.sources_of(place)}, at {place} with {case}"
+        return f"with {case}, x starting {first_few(x)}; at {place}"
+
+    verdict = right.judge(first.reshape(-1))
+    report.add(verdict, circumstances)
+    if not verdict.wrong.any() and first.tobytes() != second.tobytes():
+        report.problems.append(f"with {case}: {_RUNS[1]} gave other bits than {_RUNS[0]}")
+
+
+def through_calls(
+    cases: Callable[[Data], Iterable[Case]],
+    expect: Callable[[Any, Case], list[Expectation]] = definition.expect,
+) -> Check:
+    def check(op: Op, kernel: Kernel, instance: Any, report: KernelReport) -> None:
+        report.promise = str(instance.promise)
+        for case in cases(Data(kernel, kernel.dtype, generator(), op.device.backend != "cpu")):
+            _check(op, kernel, partial(expect, instance), case, report)
+        if not report.launches:
+            report.problems.append("no case launched this kernel")
+
+    return check

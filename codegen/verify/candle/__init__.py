@@ -1,1 +1,0 @@
-"""Verifies the candle target, launching each kernel as candle does."""

@@ -1,0 +1,43 @@
+"""The right results of hand-written ops, and the error that each may have."""
+
+import inspect
+from typing import Any
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.dtypes import F64, DType
+from codegen.language.instance import Promise
+from codegen.language.tensor import TensorInstance
+from codegen.verify.cases import Case
+from codegen.verify.folding import unit_roundoff
+from codegen.verify.rounding import as_float64
+from codegen.verify.verdict import Expectation
+
+
+def _widened(value: Any, dtype: DType) -> Any:
+    """f64 results need a reference with more bits, and more range, than float64."""
+    if not isinstance(value, np.ndarray) or value.dtype.kind in "iub":
+        return value
+    return value.astype(np.longdouble) if dtype is F64 else as_float64(value)
+
+
+@np.errstate(all="ignore")
+def expect(instance: TensorInstance, case: Case) -> list[Expectation]:
+    """One for each of the call's results."""
+    spec, compute, settings = instance.spec, instance.compute, case.settings
+    wide = [_widened(array, instance.dtype) for array in case.arrays]
+    # A call may have options that are no part of the op's definition.
+    defined = inspect.signature(spec.function).parameters
+    own = {key: value for key, value in settings.items() if key in defined}
+    result = spec.function(*wide, **own)
+    if isinstance(result, tuple):  # each in the dtype that stores it
+        return [Expectation(x, dtypes.parse(x.dtype), False, Promise(0)) for x in result]
+    exact = np.asarray(result)
+    dtype = settings.get("out_dtype") or settings.get("to") or instance.dtype
+    saturate = instance.saturate and dtype.is_fp8
+    if case.is_exact or instance.is_exact or spec.bound is None:
+        return [Expectation(exact, spec.output or dtype, saturate, Promise(0))]
+    slack = spec.bound.function(exact, *wide, **own) * unit_roundoff(compute)
+    floor = 4 * compute.layout.smallest_normal * unit_roundoff(compute)  # two subnormals
+    return [Expectation(exact, dtype, saturate, Promise(1), slack + floor)]
