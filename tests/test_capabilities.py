@@ -9,6 +9,7 @@ from codegen import dtypes
 from codegen.capabilities import DEFECTS, FEATURES, KNOWN_SM, Arch, guard, guard_against
 from codegen.errors import CompileError
 from codegen.kernel.names import camel_case
+from codegen.sources import plain_sources
 from codegen.toolchain import matrix, toolkits
 from codegen.toolchain.compiler import Build, compile_source
 from codegen.toolchain.sources import Source
@@ -110,9 +111,9 @@ def test_every_guard_in_the_output_comes_from_the_table():
         )
     }
     assert found and {directive.strip() for directive in found} <= known
-    for template in (ROOT / "codegen/emit/templates").iterdir():
-        written = re.findall(r"#\s*(?:el)?if.*", template.read_text())
-        assert set(written) <= TESTS_OF_THE_BUILD, template
+    for source in (*(ROOT / "codegen/emit/templates").iterdir(), *plain_sources().values()):
+        written = re.findall(r"#\s*(?:el)?if(?! CUSPEC_).*", source.read_text())
+        assert set(written) <= TESTS_OF_THE_BUILD, source
 
 
 @pytest.mark.toolkits

@@ -98,7 +98,7 @@ def render_launchers(by_stem: Mapping[str, Sequence[Definition]], own: str) -> d
         for stem, group in by_stem.items()
     }
     return texts | {
-        "launch.h": render("launch.h", headers=sorted(texts)),
+        "launch.h": render("launch.h", headers=sorted(texts), own=own),
         "launcher.h": render(
             "launcher.h",
             own=own,

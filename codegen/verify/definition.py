@@ -28,8 +28,8 @@ def expect(instance: TensorInstance, case: Case) -> list[Expectation]:
     spec, compute, settings = instance.spec, instance.compute, case.settings
     wide = [_widened(array, instance.dtype) for array in case.arrays]
     # A call may have options that are no part of the op's definition.
-    defined = inspect.signature(spec.function).parameters
-    own = {key: value for key, value in settings.items() if key in defined}
+    takes = inspect.getfullargspec(spec.function)
+    own = {k: v for k, v in settings.items() if takes.varkw or k in takes.args + takes.kwonlyargs}
     result = spec.function(*wide, **own)
     if isinstance(result, tuple):  # each in the dtype that stores it
         return [Expectation(x, dtypes.parse(x.dtype), False, Promise(0)) for x in result]

@@ -77,13 +77,19 @@ def test_bad_arguments_are_named(k):
         (lambda: k.matmul(a, w, out_dtype="i32"), "one of f32 f16 bf16, not i32"),
         (lambda: k.matmul(a, w, splits=0), "splits must be"),
         (lambda: k.matmul(a, w, scale_a="big"), "scale_a must be a number"),
-        (lambda: k.grouped_matmul(a, w[0], np.array([0, 3])), r"\(E, K, N\)"),
-        (lambda: k.grouped_matmul(a, w, np.array([0, 3])), r"offsets of shape \(3,\)"),
+        (lambda: k.grouped_matmul(a, w[0], np.array([0, 3])), r"\(experts, depth, columns\)"),
+        (lambda: k.grouped_matmul(a, w, np.array([0, 3])), r"offsets must .* here \(3,\)"),
         (lambda: k.grouped_matmul(a, w, np.array([0, 4, 3])), "must rise from 0 to the 3 rows"),
         (lambda: k.grouped_matmul(a, w, np.array([0, 1, 2])), "must rise"),
-        (lambda: k.grouped_matmul(a, w, np.array([0, 1, 3]), np.ones(3)), "routing must be f32"),
+        (
+            lambda: k.grouped_matmul(a, w, np.array([0, 1, 3]), np.ones(3)),
+            "x is f32, but routing is f64",
+        ),
         (lambda: k.mx_linear(a, codes, scales), "does not support f32"),
-        (lambda: k.mx_linear(whole((1, 64), "f16"), codes, scales), r"\(1, 64\) and \(3, 32\)"),
+        (
+            lambda: k.mx_linear(whole((1, 64), "f16"), codes, scales),
+            r"not \(3, 32\); x is \(1, 64\)",
+        ),
         (lambda: k.mx_linear(a.astype("f2"), *k.mx_quantize(a, "f4e2m1")), "f16 with f4e2m1"),
     ):
         with pytest.raises(ValueError, match=words):

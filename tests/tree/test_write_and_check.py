@@ -34,7 +34,7 @@ def test_unchanged_files_keep_their_times(folder):
         os.utime(path, (1, 1))
     cuspec("generate", "--ops", "add,neg,abs", "--dtypes", "f32")
     touched = {path.name for path in folder.rglob("*.*") if path.stat().st_mtime != 1}
-    assert touched == {"unary_f32.cu", "launch.h", "manifest.json"}
+    assert touched == {"unary_f32.cu", "unary.h", "manifest.json"}
 
 
 def test_files_no_longer_generated_go_and_foreign_ones_stay(folder):
@@ -139,7 +139,7 @@ def test_check_names_each_kind_of_drift_and_its_fix_works(folder):
     options = ("--ops", "add,sub,neg", "--dtypes", "f32")
     before = contents(folder)
     assert states(*options) == {
-        "binary_f32.cu": "stale", "cuspec/launch.h": "stale", "manifest.json": "stale",
+        "binary_f32.cu": "stale", "cuspec/launch/binary.h": "stale", "manifest.json": "stale",
         "unary_f32.cu": "hand-edited", "cuspec/pack.cuh": "missing", "old copy.cu": "stray",
     }  # fmt: skip
     report = cuspec("check", *options, expect=1).out

@@ -189,8 +189,8 @@ def test_a_formula_of_1000_operations_verifies_in_under_a_gigabyte(project):
     steps = "    for _ in range(333):\n        y = tanh(y * 0.5) + x\n"
     generate(f"@elementwise(dtypes='f32')\ndef f(x):\n    y = x\n{steps}    return y")
     script = (
-        "import resource\nfrom codegen.cli.main import main\n"
+        "from codegen.cli.main import main\n"
         "try: main(['verify', '-j1', '--kernels', 'f_f32'])\n"
-        "finally: print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
+        "finally: print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     assert int(shell(sys.executable, "-c", script).split()[-1]) * 1024 < 10**9
