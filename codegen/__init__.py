@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
 from codegen.errors import CuspecError
-from codegen.language.declaration import Spec, elementwise
+from codegen.language.declaration import Formula
+from codegen.language.decorators import elementwise, rowwise
+from codegen.language.extents import OnDevice, PerColumn, PerGroup, PerRow
 from codegen.language.loading import builtin_op
 from codegen.language.reduction import reduction
-from codegen.language.tracing import Value
+from codegen.language.tracing import Value, column, erfc, isnan
 
 if TYPE_CHECKING:
     from codegen.runtime.kernels import Kernels
@@ -23,10 +25,18 @@ __all__ = [
     "INTEGERS",
     "SIGNED_INTEGERS",
     "CuspecError",
+    "OnDevice",
+    "PerColumn",
+    "PerGroup",
+    "PerRow",
     "Value",
+    "column",
     "elementwise",
+    "erfc",
+    "isnan",
     "load",
     "reduction",
+    "rowwise",
 ]
 
 
@@ -37,7 +47,7 @@ def load(folder: str | Path = "generated", backend: str = "cpu") -> "Kernels":
     return Kernels(folder, backend)
 
 
-def __getattr__(name: str) -> Spec:
+def __getattr__(name: str) -> Formula:
     op = builtin_op(name)
     if op is None:
         raise AttributeError(f"module 'codegen' has no attribute '{name}'")

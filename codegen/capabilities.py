@@ -180,6 +180,12 @@ FEATURES = {
             (Since(90, (13, 0), arch_specific=True, is_alone=True),),
             ".shared .b8 s[200000]; st.volatile.shared.u32 [s], r; wgmma.fence.sync.aligned;",
         ),
+        Feature(
+            "clusters",
+            "blocks that can write to one another's shared memory",
+            (Since(90, (12, 0)),),
+            "barrier.cluster.arrive.relaxed; barrier.cluster.wait; mapa.u64 p, p, r;",
+        ),
     )
 }
 

@@ -2,7 +2,7 @@
 
 from codegen import Value
 from codegen.dtypes import ALL, ALL_FLOATS
-from codegen.language.declaration import conversion
+from codegen.language.decorators import conversion
 
 FP8 = [dtype for dtype in ALL_FLOATS if dtype.is_fp8]
 WIDER_THAN_FP8 = [dtype for dtype in ALL_FLOATS if dtype.bits > 8]

@@ -4,76 +4,74 @@ from typing import Any
 
 import numpy as np
 
+from codegen import PerColumn, Value, exp, log, rowwise
 from codegen.dtypes import FLOATS_TO_FP8, Array
+from codegen.language.decorators import bounded
 from codegen.language.tensor import Bound, tensor_op
 
 
-def _below_peak(x: Array, axis: int) -> Any:
-    return x - x.max(axis, keepdims=True, initial=-np.inf)
+def _steps(x: Array) -> Any:
+    return 16 + np.sqrt(x.shape[-1])
 
 
-def _steps(x: Array, axis: int = -1) -> Any:
-    return 16 + np.sqrt(x.shape[axis])
+def _softmax_error(y: Array, x: Array) -> Any:
+    below_peak = x.max(-1, keepdims=True, initial=-np.inf) - x  # exp magnifies its rounding
+    return np.abs(y) * (_steps(x) + 4 * np.minimum(below_peak, 1000))
 
 
-def _softmax_error(y: Array, x: Array, axis: int = -1) -> Any:
-    # exp magnifies the rounding of its argument.
-    return np.abs(y) * (_steps(x, axis) + 4 * np.minimum(-_below_peak(x, axis), 1000))
-
-
-@tensor_op(dtypes=FLOATS_TO_FP8, bound=Bound("(16 + sqrt k + 4 (max - x)) e y", _softmax_error))
-def softmax(x: Array, axis: int = -1) -> Any:
+@rowwise(dtypes=FLOATS_TO_FP8)
+@bounded(Bound("(16 + sqrt k + 4 (max - x)) e y", _softmax_error))
+def softmax(x: Value) -> Value:
     """exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN."""
-    grown = np.exp(_below_peak(x, axis))
-    return grown / grown.sum(axis, keepdims=True)
+    grown: Value = exp(x - x.max())
+    inverse = 1 / grown.sum()
+    return grown * inverse
 
 
-def _log_softmax_error(y: Array, x: Array, axis: int = -1) -> Any:
-    return _steps(x, axis) + 4 * np.abs(y)
-
-
-@tensor_op(dtypes=FLOATS_TO_FP8, bound=Bound("(16 + sqrt k + 4 |y|) e", _log_softmax_error))
-def log_softmax(x: Array, axis: int = -1) -> Any:
+@rowwise(dtypes=FLOATS_TO_FP8)
+@bounded(Bound("(16 + sqrt k + 4 |y|) e", lambda y, x: _steps(x) + 4 * np.abs(y)))
+def log_softmax(x: Value) -> Value:
     """The logarithm of the softmax."""
-    shifted = _below_peak(x, axis)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    shifted = x - x.max()
+    log_of_sum: Value = log(exp(shifted).sum())
+    return shifted - log_of_sum
 
 
-def _mean(x: Array) -> Any:
-    return x.sum(-1, keepdims=True) / x.shape[-1]
+def _underflow(x: Array, weight: Array) -> Any:
+    """A normalized value among the accumulator's subnormals has lost bits before it is weighted."""
+    return 2 * np.abs(weight) * np.finfo("f8" if x.dtype == np.longdouble else "f4").smallest_normal
 
 
-def _rms_error(y: Array, x: Array, weight: Array | None = None, eps: float = 1e-5) -> Any:
-    return _steps(x) * np.abs(y)
+def _rms_error(y: Array, x: Array, weight: Array, eps: float) -> Any:
+    return _steps(x) * np.abs(y) + _underflow(x, weight)
 
 
-@tensor_op(dtypes=FLOATS_TO_FP8, bound=Bound("(16 + sqrt k) e |y|", _rms_error))
-def rms_norm(x: Array, weight: Array | None = None, eps: float = 1e-5) -> Any:
+@rowwise(dtypes=FLOATS_TO_FP8, domain={"eps": (0, 1)})
+@bounded(Bound("(16 + sqrt k) e |y|", _rms_error))
+def rms_norm(x: Value, weight: PerColumn = 1, *, eps: Value | float = 1e-5) -> Any:
     """x / sqrt(mean(x^2) + eps) * weight. The weight may be null."""
-    return x / np.sqrt(_mean(x * x) + eps) * (1 if weight is None else weight)
+    return x.rms_normalized(eps) * weight
 
 
-def _layer_error(
-    y: Array, x: Array, weight: Array | None = None, bias: Array | None = None, eps: float = 1e-5
-) -> Any:
-    centered = x - _mean(x)
-    spread = np.sqrt(_mean(centered**2) + eps)
+def _layer_error(y: Array, x: Array, weight: Array, bias: Array, eps: float) -> Any:
+    def mean(terms: Array) -> Any:
+        return terms.sum(-1, keepdims=True) / terms.shape[-1]
+
+    centered = x - mean(x)
+    spread = np.sqrt(mean(centered**2) + eps)
     # The mean's own rounding shifts each result, and through the variance it scales them too.
-    from_mean = 4 * _mean(np.abs(x)) / spread * (1 + np.abs(centered) / spread)
-    relative = _steps(x) * np.abs(centered) / spread
-    return (relative + from_mean) * (1 if weight is None else np.abs(weight)) + np.abs(y)
+    from_mean = 4 * mean(np.abs(x)) / spread * (1 + np.abs(centered) / spread)
+    before_weight = _steps(x) * np.abs(centered) / spread + from_mean
+    return before_weight * np.abs(weight) + np.abs(y) + _underflow(x, weight)
 
 
-@tensor_op(
-    dtypes=FLOATS_TO_FP8,
-    bound=Bound("((16 + sqrt k) |z| + 4 (1 + |z|) mean|x| / std) e |w| + e |y|", _layer_error),
-)
+@rowwise(dtypes=FLOATS_TO_FP8, domain={"eps": (0, 1)})
+@bounded(Bound("((16 + sqrt k) |z| + 4 (1 + |z|) mean|x| / std) e |w| + e |y|", _layer_error))
 def layer_norm(
-    x: Array, weight: Array | None = None, bias: Array | None = None, eps: float = 1e-5
+    x: Value, weight: PerColumn = 1, bias: PerColumn = -0.0, *, eps: Value | float = 1e-5
 ) -> Any:
     """(x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null."""
-    normed = rms_norm.function(x - _mean(x), weight, eps)
-    return normed if bias is None else normed + bias
+    return x.standardized(eps) * weight + bias
 
 
 def _turned(x: Array, cos: Array, sin: Array, interleaved: bool, sign: int = -1) -> Any:

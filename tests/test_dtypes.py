@@ -9,8 +9,8 @@ import pytest
 
 from codegen import dtypes
 from codegen.errors import InputError
+from codegen.language.rounding import as_float64, round_to
 from codegen.verify.inputs import every_value
-from codegen.verify.rounding import as_float64, round_to
 from tests.support import ROOT, assert_same, edit, shell
 
 GFLOAT = {

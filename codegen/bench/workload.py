@@ -10,12 +10,12 @@ import numpy as np
 
 from codegen.dtypes import Array, DType
 from codegen.kernel.record import Kernel
+from codegen.language.rounding import round_to
 from codegen.runtime.call import Op
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.device import Argument
 from codegen.runtime.tensors import CuPyLibrary, Library, Shape, Tensor, row_major
 from codegen.verify.inputs import random_bits
-from codegen.verify.rounding import round_to
 
 _PERIOD = (1 << 20) + 1  # the random data repeats after this many elements; the addresses do not
 

@@ -10,13 +10,13 @@ from codegen.cli import options
 from codegen.cli.output import print_json, print_table
 from codegen.config import Config, load_config
 from codegen.errors import InputError
-from codegen.language.declaration import Declaration, Spec
+from codegen.language.declaration import Declaration, Formula
 from codegen.language.kinds import AnyInstance
 from codegen.tree.selection import select_instances
 
 
 def _title(spec: Declaration) -> str:
-    if not isinstance(spec, Spec):
+    if not isinstance(spec, Formula):
         return spec.op
     return f"{spec.op}({', '.join(operand.name for operand in (*spec.inputs, *spec.scalars))})"
 

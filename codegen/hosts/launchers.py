@@ -43,15 +43,20 @@ def _launcher(definition: Definition, own: str, shapes: str) -> dict[str, object
     kernel = definition.kernel
     pairs = zip(kernel.parameters, definition.names, strict=True)
     rule, sizes = kernel.grid_rule
-    grid = f"{own}::grid::{rule.__name__}({', '.join(map(str, sizes))})"
+    grid = [f"{own}::grid::{rule.__name__}({', '.join(map(str, sizes))})"]
+    starter = "start"
+    if kernel.launch.in_clusters:
+        starter = "start_clusters"
+        grid.append(f"{own}::grid::cluster_size({', '.join(map(str, kernel.cluster_sizes))})")
     return {
+        "starter": starter,
         "name": kernel.name,
         "usage": "\n".join(filter(None, (definition.usage, shapes))),
         "types": [_type(parameter, own, on_host=False) for parameter in kernel.parameters],
         "parameters": ["cudaStream_t stream", *(f"{_type(x, own, True)} {y}" for x, y in pairs)],
         "arguments": [
             f"::{kernel.name}",
-            grid,
+            *grid,
             str(kernel.launch.block),
             "stream",
             *definition.names,
@@ -93,6 +98,8 @@ def render_launchers(by_stem: Mapping[str, Sequence[Definition]], own: str) -> d
     """By path in the header folder. `own` is the namespace of the folder's structs."""
     kernels = [definition.kernel for group in by_stem.values() for definition in group]
     rules = {kernel.grid_rule[0] for kernel in kernels}
+    has_clusters = grids.clusters in rules
+    rules |= {grids.cluster_size} if has_clusters else set()
     texts = {
         f"launch/{stem}.h": _of_spec_file(sorted(group, key=lambda x: x.name), own)
         for stem, group in by_stem.items()
@@ -103,6 +110,7 @@ def render_launchers(by_stem: Mapping[str, Sequence[Definition]], own: str) -> d
             "launcher.h",
             own=own,
             rules=[_in_cpp(rule) for rule in grids.RULES if rule in rules],
+            has_clusters=has_clusters,
             most_blocks=hex(grids.MOST_BLOCKS),
             has_int64=any(_points_at_int64(x) for kernel in kernels for x in kernel.parameters),
         ),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from codegen.kernel.record import Kernel, Role
 from codegen.language.kinds import AnyInstance
+from codegen.language.passes import Program
 
 
 @dataclass(frozen=True)
@@ -17,7 +18,7 @@ class Definition:
     arguments: tuple[str, ...]
     own_headers: frozenset[str]
     # The name of a struct to write ahead of it, and the instance whose formula that holds.
-    formula: tuple[str, AnyInstance] | None = None
+    formula: tuple[str, AnyInstance | Program] | None = None
     attributes: str = ""
     usage: str = ""  # what a caller of its launcher must know beyond its parameters
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from codegen.kernel import constants
-from codegen.kernel.sizes import divide_up, larger, smaller
+from codegen.kernel.sizes import divide_up, larger, power_of_two, smaller
 
 MOST_BLOCKS = 2**31 - 1
 
@@ -29,4 +29,32 @@ def tiles(n: Any, columns: Any, height: Any, width: Any, repeats: Any, groups: A
     return (divide_up(n, height) + groups) * divide_up(columns, width) * repeats
 
 
-RULES = (spread, whole_rows, split_rows, tiles)
+def teams(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
+    """For n rows that each have a team of threads. Few rows get larger teams."""
+    block = constants.block_threads
+    share = larger(divide_up(constants.filling_threads, n), constants.fewest_members)
+    needed = divide_up(length * block, elements_per_block)
+    size = power_of_two(larger(needed, smaller(divide_up(length, lanes), share)), block)
+    return divide_up(n * size, block)
+
+
+def teams_for_pieces(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
+    """The same where a long row goes in pieces."""
+    return teams(
+        n * larger(divide_up(length, elements_per_block), 1), length, lanes, elements_per_block
+    )
+
+
+def clusters(n: Any) -> Any:
+    """Each row has one."""
+    return n
+
+
+def cluster_size(n: Any, length: Any, elements_per_block: Any) -> Any:
+    """As many blocks as can keep a row in shared memory, or for few rows more."""
+    spread = smaller(divide_up(length, elements_per_block // 8), divide_up(128, n))
+    wanted = larger(larger(divide_up(length, elements_per_block), spread), 1)
+    return smaller(wanted, constants.largest_cluster)
+
+
+RULES = (spread, whole_rows, split_rows, tiles, teams, teams_for_pieces, clusters, cluster_size)

@@ -39,6 +39,11 @@ class Scope:
     def __init__(self) -> None:
         self._used = set(_TAKEN)
 
+    def copy(self) -> "Scope":
+        inner = Scope()
+        inner._used = set(self._used)
+        return inner
+
     def claim(self, wish: str) -> str:
         if not identifiers.is_usable(wish):
             wish = "term"

@@ -37,11 +37,18 @@ class Parameter:
     dtype: DType | None = None
     default: float | None = None
     struct: Struct | None = None
+    # Of a row kernel, whose shapes follow from these:
+    extent: str | None = None  # what an array has an entry for; or whose stride a count is
+    keyword: str | None = None  # what the spec calls it, if C++ needs another name
     shape: SymbolicShape | None = field(default=None, compare=False)  # of an array
     value: Size | int | None = field(default=None, compare=False)  # of a count that is no axis
     is_optional: bool = field(default=False, compare=False)  # whether it may be a null pointer
     holds: DType | None = field(default=None, compare=False)  # the format, if C++ sees only bytes
     zeroed: int = field(default=0, compare=False)  # the elements of a workspace that start as 0
+
+    @property
+    def spec_name(self) -> str:
+        return self.keyword or self.name
 
     @property
     def size(self) -> int:
@@ -85,6 +92,8 @@ class Launch:
     splits_rows: bool = False  # whether several blocks can share one row
     most_blocks: int = grids.MOST_BLOCKS
     fewest_per_block: int = 0  # if not 0, a short array is spread this thinly, to fill the GPU
+    lanes: int = 0  # if not 0, each row has a team of threads, which take this many at a time
+    in_clusters: bool = False  # each row has a cluster of blocks, where the GPU has clusters
 
 
 @dataclass(frozen=True)
@@ -132,10 +141,31 @@ class Kernel:
         length = Axis(rule.row_length)
         if tile:
             return grids.tiles, (n, length, tile.rows, tile.columns, tile.repeats, tile.groups)
+        if rule.in_clusters:
+            return grids.clusters, (n,)
+        if rule.lanes:
+            teams = grids.teams_for_pieces if rule.splits_rows else grids.teams
+            return teams, (n, length, rule.lanes, each)
         if rule.splits_rows:
             return grids.split_rows, (n, length, each, rule.most_blocks)
         return grids.whole_rows, (n, length, each)
 
+    @property
+    def cluster_sizes(self) -> tuple[Size | int, ...]:
+        """The arguments of `grids.cluster_size`."""
+        assert self.launch.row_length
+        counts = (self.parameters[0].name, self.launch.row_length)
+        return (*map(Axis, counts), self.launch.elements_per_block)
+
+    def cluster(self, counts: Known) -> int:
+        if not self.launch.in_clusters:
+            return 1
+        return int(grids.cluster_size(*(value_of(x, counts) for x in self.cluster_sizes)))
+
     def grid(self, counts: Known) -> int:
+        """In blocks, or in clusters."""
         rule, arguments = self.grid_rule
-        return min(max(1, rule(*(value_of(x, counts) for x in arguments))), grids.MOST_BLOCKS)
+        return min(
+            max(1, rule(*(value_of(x, counts) for x in arguments))),
+            grids.MOST_BLOCKS // self.cluster(counts),
+        )

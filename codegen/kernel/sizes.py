@@ -23,6 +23,9 @@ class Size:
     def __rmul__(self, other: int) -> "Size":
         return self if other == 1 else Derived("*", other, self)
 
+    def __rfloordiv__(self, other: int) -> "Size":
+        return Derived("/", other, self)
+
     def __floordiv__(self, other: "Size | int") -> "Size":
         return self if other == 1 else Derived("/", self, other)
 
@@ -53,6 +56,7 @@ _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "divide_up": lambda count, step: -(-count // step),
     "smaller": min,
     "larger": max,
+    "power_of_two": lambda count, most: min(1 << max(count - 1, 0).bit_length(), most),
 }
 
 
@@ -83,6 +87,7 @@ def _function(name: str) -> Callable[[Size | int, Size | int], Any]:
 
 
 divide_up, smaller, larger = map(_function, ("divide_up", "smaller", "larger"))
+power_of_two = _function("power_of_two")  # the least that covers a count, up to a limit
 SymbolicShape = tuple[Size | int, ...]
 
 

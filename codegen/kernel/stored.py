@@ -29,6 +29,7 @@ def _parameter_json(parameter: Parameter) -> dict[str, object]:
         record["dtype"] = parameter.dtype.name
     if parameter.struct:
         record["struct"] = {"name": parameter.struct.name, "size": parameter.struct.size}
+    record |= {key: x for key in ("extent", "keyword") if (x := getattr(parameter, key))}
     if (default := parameter.default) is not None:
         record["default"] = default if math.isfinite(default) else repr(default)
     return record
@@ -74,6 +75,8 @@ def _parameter(record: dict[str, Any]) -> Parameter:
         dtype=dtypes.BY_NAME[record["dtype"]] if "dtype" in record else None,
         default=default if isinstance(default, int | None) else float(default),
         struct=struct and Struct(typed(struct["name"], str), positive(struct["size"])),
+        extent=typed(record.get("extent", ""), str) or None,
+        keyword=typed(record.get("keyword", ""), str) or None,
     )
     needs_dtype = parameter.role in (Role.SCALAR, Role.DEVICE_SCALAR)
     if (needs_dtype and not parameter.dtype) or (parameter.role is Role.STRUCT) != bool(struct):
@@ -84,8 +87,10 @@ def _parameter(record: dict[str, Any]) -> Parameter:
 def _launch(record: dict[str, Any], parameters: Sequence[Parameter]) -> Launch:
     launch = Launch(**record)
     positive(launch.block, 1024)
-    for number in (launch.elements_per_block, launch.most_blocks, launch.fewest_per_block or 1):
-        positive(number)
+    positive(launch.elements_per_block), positive(launch.most_blocks)
+    positive(launch.fewest_per_block or 1), positive(launch.lanes or 1)
+    if typed(launch.in_clusters, bool) and (not launch.row_length or launch.elements_per_block < 8):
+        raise ValueError("a launch in clusters has no row length")
     typed(launch.splits_rows, bool)
     if launch.row_length not in (None, *(x.name for x in parameters if x.role is Role.COUNT)):
         raise ValueError(f"no parameter gives the row length {launch.row_length!r:.40}")

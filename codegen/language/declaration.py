@@ -1,8 +1,9 @@
-"""The decorators that turn a Python function into a spec."""
+"""What a spec is, and how its signature and options are read."""
 
 import inspect
 import math
 import numbers
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -11,9 +12,12 @@ from typing import Any, TypeVar, cast
 from codegen import dtypes as formats
 from codegen.dtypes import DType
 from codegen.errors import InputError, Location, unknown
-from codegen.language.expression import Expression, Operand
+from codegen.language.expression import Expression, Node, Operand
+from codegen.language.extents import COLUMN, ELEMENT, Extent, OnDevice, PerGroup
 from codegen.language.identifiers import require_usable
-from codegen.language.tracing import Value, calling_frame, location_of, trace
+from codegen.language.primitives import Rounding
+from codegen.language.roundings import parse_storage
+from codegen.language.tracing import Parameters, Value, calling_frame, location_of
 
 OVERFLOW_RULES = ("standard", "saturate")
 # Keywords of the calls that codegen.load offers.
@@ -57,16 +61,15 @@ D = TypeVar("D", bound=Declaration)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Spec(Declaration):
-    """An elementwise op, or a form of cast."""
+class Formula(Declaration):
+    """A spec whose function is traced."""
 
     inputs: tuple[Operand, ...]
     scalars: tuple[Operand, ...]
     expression: Expression
     defaults: Mapping[str, float] = field(default_factory=dict)
-    input_dtypes: Mapping[str, DType] = field(default_factory=dict)  # those that do not vary
+    on_device: frozenset[str] = frozenset()  # the scalars that the kernel reads from memory
     output: DType | None = None
-    targets: tuple[DType, ...] = ()  # of a cast
     overflow: str | None = None
     strict: bool = False
     tolerance: Tolerance = Tolerance()
@@ -80,6 +83,35 @@ class Spec(Declaration):
             raise InputError(f"{self.name}: {error}", location_of(calling_frame())) from None
         result: Value = self.function(*inputs, **scalars)
         return result
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Spec(Formula):
+    """An elementwise op with one output, or a form of cast."""
+
+    input_dtypes: Mapping[str, DType] = field(default_factory=dict)  # those that do not vary
+    targets: tuple[DType, ...] = ()  # of a cast
+
+
+@dataclass(frozen=True)
+class Bound:
+    """The error allowed beyond 1 ulp, in units of e: half an ulp of 1 in the accumulator."""
+
+    text: str
+    function: Function  # of the exact result, and then the op's own arguments
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowSpec(Formula):
+    """An op on rows, or an elementwise one with several outputs or packed operands."""
+
+    parameters: Parameters
+    results: Mapping[str, Node]
+    bound: Bound | None = None
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.parameters.position is None
 
 
 _collectors: list[tuple[dict[str, Any], list[Declaration]]] = []
@@ -152,134 +184,78 @@ def parse_domain(
     return ranges
 
 
-def _parameters(
-    function: Function, input_dtypes: Mapping[str, DType], location: Location
-) -> tuple[tuple[Operand, ...], tuple[Operand, ...], dict[str, float]]:
-    """The inputs, the scalars (those after a `*`) and the scalars' defaults."""
-    inputs, scalars, defaults = [], [], {}
+def _annotation(function: Function, parameter: inspect.Parameter) -> object:
+    """Also one that `from __future__ import annotations` has left as text."""
+    given = parameter.annotation
+    if isinstance(given, str) and re.search(r"\b(Per(Row|Column|Group)|OnDevice|^int$)", given):
+        return eval(given, function.__globals__)
+    return given
+
+
+def _extent(name: str, annotation: object, by_rows: bool, location: Location) -> Extent:
+    if annotation is PerGroup:
+        raise InputError(f"'{name}' needs the size of its groups, as in PerGroup[32]", location)
+    if annotation is OnDevice:
+        raise InputError(f"OnDevice is for a scalar; put '{name}' after a *", location)
+    if isinstance(annotation, Extent) and not by_rows:
+        raise InputError(f"'{name}' has a value for each {annotation}; use @rowwise", location)
+    return annotation if isinstance(annotation, Extent) else ELEMENT
+
+
+def parse_parameters(
+    function: Function,
+    fixed: Mapping[str, object] | None,
+    location: Location,
+    by_rows: bool = False,
+) -> Parameters:
+    """Positional parameters are the inputs, and those after a `*` the scalars."""
+    storage = {key: parse_storage(value, location) for key, value in (fixed or {}).items()}
+    inputs, scalars, defaults, on_device = [], [], {}, set()
+    position = Operand("column", location) if by_rows else None
+    extents: dict[Node, Extent] = {position: COLUMN} if position else {}
+    for name in storage.keys() - set(names := inspect.getfullargspec(function).args):
+        raise unknown("input", name, names, location)
     for name, parameter in inspect.signature(function).parameters.items():
         require_usable(name, "parameter", location)
-        has_default = parameter.default is not parameter.empty
+        annotation, is_scalar = (
+            _annotation(function, parameter),
+            parameter.kind is parameter.KEYWORD_ONLY,
+        )
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             raise InputError(f"a spec cannot take *{name}; name each parameter", location)
-        if parameter.kind is not parameter.KEYWORD_ONLY:
-            if has_default:
+        if name in _RESERVED_SCALARS and (is_scalar or by_rows):
+            raise InputError(
+                f"{'a scalar' if is_scalar else 'an input'} cannot be called '{name}'", location
+            )
+        if parameter.default is not parameter.empty:
+            if not is_scalar and not by_rows:
                 raise InputError(
                     f"input '{name}' has a default; to make it a scalar, put it after a *: "
                     f"def {function.__name__}(x, *, {name}={parameter.default!r})",
                     location,
                 )
-            inputs.append(Operand(name, location, input_dtypes.get(name) is formats.BOOL))
-            continue
-        if name in _RESERVED_SCALARS:
-            raise InputError(f"a scalar cannot be called '{name}'", location)
-        scalars.append(Operand(name, location))
-        if has_default:
             if not isinstance(parameter.default, int | float):
                 raise InputError(f"the default of '{name}' must be a number", location)
             defaults[name] = parameter.default
-    for name in input_dtypes.keys() - {operand.name for operand in inputs}:
-        raise unknown("input", name, [operand.name for operand in inputs], location)
-    return tuple(inputs), tuple(scalars), defaults
-
-
-def elementwise(
-    function: Function | None = None,
-    /,
-    *,
-    dtypes: DTypes = formats.FLOATS,
-    name: str | None = None,
-    inputs: Mapping[str, object] | None = None,
-    output: object = None,
-    overflow: str | None = None,
-    ulps: int | Mapping[Any, int] | None = None,
-    relative: float = 0.0,
-    absolute: float = 0.0,
-    strict: bool = False,
-    reference: Function | None = None,
-    domain: Domain | None = None,
-) -> Callable[..., Any]:
-    """Declares an op that computes each output element from the same element of its inputs.
-
-    Positional parameters are arrays, and keyword-only ones are scalars. docs/specs.md has the rest.
-    """
-    location = location_of(calling_frame())
-
-    def declare(function: Function) -> Spec:
-        if not inspect.isfunction(function):
-            raise InputError("elementwise decorates a function; pass options by name", location)
-        op = function.__name__ if name is None else str(name)
-        require_usable(op, "op name", location)
-        if overflow not in (None, *OVERFLOW_RULES):
-            raise unknown("overflow rule", str(overflow), OVERFLOW_RULES, location)
-        if reference is not None and not callable(reference):
-            raise InputError("the reference must be a function on NumPy arrays", location)
-        fixed = {key: formats.parse(value, location) for key, value in (inputs or {}).items()}
-        arrays, scalars, defaults = _parameters(function, fixed, location)
-        return declared(
-            Spec(
-                name=op,
-                op=op,
-                function=function,
-                location=location,
-                inputs=arrays,
-                scalars=scalars,
-                expression=trace(function, arrays, scalars, location),
-                dtypes=parse_dtypes(dtypes, location),
-                defaults=defaults,
-                input_dtypes=fixed,
-                output=None if output is None else formats.parse(output, location),
-                overflow=overflow,
-                strict=strict,
-                tolerance=parse_tolerance(ulps, relative, absolute, location),
-                reference=reference,
-                domain=parse_domain(domain, (*arrays, *scalars), defaults, location),
-            )
-        )
-
-    return declare if function is None else declare(function)
-
-
-def traced_part(role: str, function: object, operands: int, location: Location) -> Spec:
-    """A function of a larger spec, as an elementwise op that is not itself generated."""
-    function = function.function if isinstance(function, Spec) else function
-    if not inspect.isfunction(function):
-        raise InputError(f"the {role} must be a Python function or an op", location)
-    arrays, scalars, _ = _parameters(function, {}, location)
-    if len(arrays) != operands or scalars:
-        raise InputError(f"the {role} must take {operands} value(s), and no scalar", location)
-    expression = trace(function, arrays, (), location)
-    return Spec(
-        name=f"the {role}",
-        op=role,
-        function=function,
-        location=location,
-        dtypes=(),
-        inputs=arrays,
-        scalars=(),
-        expression=expression,
+        if not is_scalar:
+            inputs.append(Operand(name, location, storage.get(name) == Rounding(formats.BOOL)))
+            extents[inputs[-1]] = _extent(name, annotation, by_rows, location)
+            continue
+        scalars.append(Operand(name, location))
+        if annotation is OnDevice:
+            on_device.add(name)
+        elif isinstance(annotation, Extent) or annotation is PerGroup:
+            raise InputError(f"'{name}' is an array, so put it before the *", location)
+        elif annotation is int and by_rows:
+            storage[name] = Rounding(formats.I64)
+    return Parameters(
+        tuple(inputs), tuple(scalars), defaults, storage, frozenset(on_device), extents, position
     )
 
 
-def conversion(*, sources: DTypes, targets: DTypes) -> Callable[[Function], Spec]:
-    """Declares a form of `cast`. Its arithmetic is in f32, and a scalar lies in device memory."""
-    location = location_of(calling_frame())
-
-    def declare(function: Function) -> Spec:
-        arrays, scalars, _ = _parameters(function, {}, location)
-        return declared(
-            Spec(
-                name=function.__name__,
-                op="cast",
-                function=function,
-                location=location,
-                inputs=arrays,
-                scalars=scalars,
-                expression=trace(function, arrays, scalars, location),
-                dtypes=parse_dtypes(sources, location),
-                targets=parse_dtypes(targets, location),
-                strict=True,
-            )
-        )
-
-    return declare
+def parse_name(function: object, name: str | None, decorator: str, location: Location) -> str:
+    if not inspect.isfunction(function):
+        raise InputError(f"{decorator} decorates a function; pass options by name", location)
+    op = function.__name__ if name is None else str(name)
+    require_usable(op, "op name", location)
+    return op

@@ -1,6 +1,6 @@
 """The traced form of a spec: a small typed graph, the same for every dtype."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -40,9 +40,9 @@ class Call:
 Node = Operand | Constant | Call
 
 
-def feeding(result: Node, nodes: Sequence[Node]) -> tuple[Node, ...]:
-    """Those of the nodes that the result depends on, itself among them, in their order."""
-    live = {result}
+def feeding(results: Iterable[Node], nodes: Sequence[Node]) -> tuple[Node, ...]:
+    """Those of the nodes that the results depend on, themselves among them, in their order."""
+    live = set(results)
     for node in reversed(nodes):
         if node in live and isinstance(node, Call):
             live.update(node.operands)

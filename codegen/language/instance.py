@@ -10,8 +10,9 @@ import numpy as np
 from codegen.dtypes import BF16, BOOL, F16, F32, F64, I64, DType, Kind
 from codegen.errors import InputError
 from codegen.language import primitives
-from codegen.language.declaration import Spec
+from codegen.language.declaration import Formula, Spec
 from codegen.language.expression import Call, Constant, Expression, Node, Operand
+from codegen.language.roundings import follows_folder, resolved, rounding_of
 from codegen.language.whole_numbers import keep_whole
 
 FAITHFUL = "faithful"
@@ -37,8 +38,59 @@ class Promise:
         return " or ".join(bounds) or "exact"
 
 
+def _fits(value: float, dtype: DType) -> bool:
+    """Whether it neither overflows nor vanishes."""
+    with np.errstate(all="ignore"):
+        rounded = float(dtype.numpy.type(value))
+    return math.isinf(rounded) == math.isinf(value) and (rounded == 0) == (value == 0)
+
+
 @dataclass(frozen=True)
-class Instance:
+class Typed:
+    """A formula at one choice of dtypes."""
+
+    spec: Formula
+    dtype: DType
+
+    @cached_property
+    def compute(self) -> DType:
+        """The dtype of every number in the formula that is not kept whole."""
+        raise NotImplementedError
+
+    @cached_property
+    def expression(self) -> Expression:
+        """The spec's formula as these dtypes compute it."""
+        raise NotImplementedError
+
+    def dtype_of(self, node: Node) -> DType:
+        return BOOL if node.is_bool else I64 if node in self.expression.whole else self.compute
+
+    def is_short(self, call: Call) -> bool:
+        """Whether the short form of its function is good enough."""
+        raise NotImplementedError
+
+    def rounds(self, call: Call) -> bool:
+        return bool(call.primitive.ulps) and self.dtype_of(call).is_float
+
+    def constant(self, node: Constant) -> int | float:
+        """The constant as the formula sees it: rounded to the dtype it computes in."""
+        value, dtype = node.value, I64 if node in self.expression.whole else self.compute
+        if node.is_bool:
+            return value
+        if dtype.kind is Kind.INTEGER:
+            if dtype.limits[0] <= value <= dtype.limits[1] and value == int(value):
+                return int(value)
+        elif _fits(value, dtype):
+            return float(dtype.numpy.type(value))
+        raise InputError(
+            f"the constant {value!r} does not fit {dtype.name}, "
+            f"which {self.spec.name} computes in for {self.dtype.name}",
+            node.location,
+        )
+
+
+@dataclass(frozen=True)
+class Instance(Typed):
     spec: Spec
     dtype: DType
     target: DType | None = None  # of a cast
@@ -61,7 +113,7 @@ class Instance:
 
     @cached_property
     def operand_dtypes(self) -> dict[Node, DType]:
-        """Of the inputs; a scalar has the dtype `compute`."""
+        """Of the inputs; a scalar has `scalar_dtype`."""
         return dict(zip(self.spec.inputs, self.input_dtypes, strict=True))
 
     @cached_property
@@ -80,8 +132,7 @@ class Instance:
         return self.only_moves and self.output is self.dtype and not self.saturate
 
     @cached_property
-    def compute(self) -> DType:
-        """The dtype of the scalars, and of every number in the formula that is not kept whole."""
+    def scalar_dtype(self) -> DType:
         if self.target:
             return F32
         involved = {self.dtype, *self.input_dtypes, self.output} - {BOOL}
@@ -90,41 +141,41 @@ class Instance:
         needs_double = any(d is F64 or (d.kind is Kind.INTEGER and d.size > 2) for d in involved)
         return F64 if needs_double else F32
 
+    def _computed_in(self, compute: DType) -> Expression:
+        written = self.spec.expression
+        formula, (result,) = resolved(written, [written.result], self.dtype, self.saturate)
+        if self.target or self.only_moves or not compute.is_float:
+            return formula
+        return keep_whole(formula, self.operand_dtypes, compute, [(result, self.output)])[0]
+
+    @cached_property
+    def compute(self) -> DType:
+        """An integer that is only compared, as a mask or a label is, needs no double."""
+        dtypes = (self.dtype, self.output)
+        if self.scalar_dtype is not F64 or F64 in (*dtypes, *self.input_dtypes):
+            return self.scalar_dtype
+        if not all(x.is_float for x in dtypes):
+            return F64
+        in_floats = self._computed_in(F32)
+        constants = (
+            x for x in in_floats.nodes if isinstance(x, Constant) and x not in in_floats.whole
+        )
+        needs_double = any(
+            call.primitive is primitives.TO_REAL
+            or (call.primitive is primitives.COMPARE and self.spec.scalars)
+            for call in in_floats.calls
+        ) or not all(_fits(x.value, F32) for x in constants)
+        return F64 if needs_double else F32
+
     @cached_property
     def expression(self) -> Expression:
-        """The spec's formula as these dtypes compute it."""
-        if self.target or self.only_moves or not self.compute.is_float:
-            return self.spec.expression
-        return keep_whole(self.spec.expression, self.operand_dtypes, self.compute, self.output)
+        return self._computed_in(self.compute)
 
     def dtype_of(self, node: Node) -> DType:
-        if node.is_bool:
-            return BOOL
-        if self.only_moves:
-            return self.dtype
-        return I64 if node in self.expression.whole else self.compute
+        return self.dtype if self.only_moves and not node.is_bool else super().dtype_of(node)
 
-    def rounds(self, call: Call) -> bool:
-        return bool(call.primitive.ulps) and self.dtype_of(call).is_float
-
-    def constant(self, node: Constant) -> int | float:
-        """The constant as the formula sees it: rounded to the dtype it computes in."""
-        value, dtype = node.value, I64 if node in self.expression.whole else self.compute
-        if node.is_bool:
-            return value
-        if dtype.kind is Kind.INTEGER:
-            if dtype.limits[0] <= value <= dtype.limits[1] and value == int(value):
-                return int(value)
-        else:
-            with np.errstate(all="ignore"):
-                rounded = float(dtype.numpy.type(value))
-            if math.isinf(rounded) == math.isinf(value) and (rounded == 0) == (value == 0):
-                return rounded
-        raise InputError(
-            f"the constant {value!r} does not fit {dtype.name}, "
-            f"which {self.spec.name} computes in for {self.dtype.name}",
-            node.location,
-        )
+    def is_short(self, call: Call) -> bool:
+        return self.has_short_result
 
     @cached_property
     def is_exact(self) -> bool:
@@ -145,7 +196,7 @@ class Instance:
         if isinstance(node, Constant):
             with np.errstate(all="ignore"):
                 return float(np.array(float(node.value)).astype(self.output.numpy)) == node.value
-        return (
+        return not rounding_of(node) and (
             node.is_bool
             or not isinstance(node, Operand)
             or (self.operand_dtypes.get(node) is self.output)
@@ -236,5 +287,7 @@ def instances(spec: Spec, dtypes: Sequence[DType], overflow: str) -> Iterator[In
         if not spec.targets:
             plain = Instance(spec, dtype)
             plain.require_supported()
-            saturates = (spec.overflow or overflow) == "saturate" and plain.output.is_fp8
+            saturates = (spec.overflow or overflow) == "saturate" and (
+                plain.output.is_fp8 or follows_folder(spec.expression, dtype)
+            )
             yield replace(plain, saturate=saturates and not plain.is_copy, settled=plain.can_settle)

@@ -1,17 +1,19 @@
-"""The three kinds of spec, seen as one."""
+"""The kinds of spec, seen as one."""
 
 from collections.abc import Iterator, Sequence
 
 from codegen.dtypes import DType
 from codegen.errors import InputError
 from codegen.language import instance as elementwise
-from codegen.language.declaration import Declaration, Spec
+from codegen.language import rows
+from codegen.language.declaration import Declaration, RowSpec, Spec
 from codegen.language.instance import Instance
 from codegen.language.neutrality import identity_fault
 from codegen.language.reduction import Reduction, ReductionInstance
+from codegen.language.rows import RowInstance
 from codegen.language.tensor import TensorInstance, TensorOp
 
-AnyInstance = Instance | ReductionInstance | TensorInstance
+AnyInstance = Instance | RowInstance | ReductionInstance | TensorInstance
 
 
 def instantiate(
@@ -21,6 +23,8 @@ def instantiate(
         return ReductionInstance(spec, dtype, saturate)
     if isinstance(spec, TensorOp):
         return TensorInstance(spec, dtype, saturate, target)
+    if isinstance(spec, RowSpec):
+        return RowInstance(spec, dtype, saturate)
     assert isinstance(spec, Spec)
     return Instance(spec, dtype, target, saturate)
 
@@ -29,6 +33,9 @@ def instances(spec: Declaration, dtypes: Sequence[DType], overflow: str) -> Iter
     """Every instance of the spec within `dtypes`, in a folder with this overflow rule."""
     if isinstance(spec, Spec):
         yield from elementwise.instances(spec, dtypes, overflow)
+        return
+    if isinstance(spec, RowSpec):
+        yield from rows.instances(spec, dtypes, overflow)
         return
     for dtype in (dtype for dtype in spec.dtypes if dtype in dtypes):
         plain = instantiate(spec, dtype, None, False)
@@ -39,6 +46,7 @@ def instances(spec: Declaration, dtypes: Sequence[DType], overflow: str) -> Iter
                 raise InputError(fault, spec.location)
             rounds_to_fp8 = plain.output.is_fp8
         else:
+            assert isinstance(plain, TensorInstance)
             rounds_to_fp8 = dtype.is_fp8 and not plain.is_exact
         targets = spec.targets if isinstance(spec, TensorOp) else ()
         for target in [x for x in targets if x in dtypes] if targets else [None]:

@@ -6,17 +6,19 @@ import re
 import sys
 import traceback
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from codegen.errors import CuspecError, InputError, Location, unknown
-from codegen.language.declaration import Declaration, Spec, collecting, elementwise
+from codegen.language.declaration import Declaration, Formula, Spec, collecting
+from codegen.language.decorators import elementwise, rowwise
 from codegen.language.reduction import Reduction, reduction
 from codegen.textfile import display, read_text
 
-_UNKNOWN_OPTION = r"(elementwise|reduction)\(\) got an unexpected keyword argument '(\w+)'"
+_UNKNOWN_OPTION = r"(elementwise|rowwise|reduction)\(\) got an unexpected keyword argument '(\w+)'"
+_DECORATORS: tuple[Callable[..., object], ...] = (elementwise, rowwise, reduction)
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries specs/ inside the package; a checkout has it alongside.
 _IN_WHEEL = _PACKAGE / "builtin_specs"
@@ -98,7 +100,9 @@ def _explain(error: BaseException, file: str) -> InputError:
     if missing and (words := _not_for_formulas(missing[1], file)):
         return InputError(words, location)
     if missing:
-        return unknown("op", missing[1], [*_builtin_homes(), "elementwise", "reduction"], location)
+        return unknown(
+            "op", missing[1], [*_builtin_homes(), *sys.modules["codegen"].__all__], location
+        )
     if isinstance(error, NameError) and error.name in _builtin_homes():
         text += f"; add: from codegen import {error.name}"
     elif isinstance(error, NameError) and (words := _not_for_formulas(error.name, file)):
@@ -108,7 +112,7 @@ def _explain(error: BaseException, file: str) -> InputError:
     elif "does not support ufuncs" in text:
         text = "NumPy cannot take a traced value; import the op from codegen instead"
     elif option := re.match(_UNKNOWN_OPTION, text):
-        decorator = elementwise if option[1] == "elementwise" else reduction
+        decorator = {x.__name__: x for x in _DECORATORS}[option[1]]
         return unknown("option", option[2], inspect.getfullargspec(decorator).kwonlyargs, location)
     return InputError(f"{type(error).__name__}: {text}", location)
 
@@ -154,16 +158,20 @@ def _builtin_homes() -> dict[str, Path]:
     return {
         name: path
         for path in spec_paths(BUILTIN_FOLDER)
-        for name in re.findall(r"^@elementwise.*\ndef (\w+)", read_text(path), re.MULTILINE)
+        for name in re.findall(
+            r"^@(?:elementwise|rowwise).*\n(?:@.*\n)?def (\w+)", read_text(path), re.MULTILINE
+        )
     }
 
 
-def builtin_op(name: str) -> Spec | None:
+def builtin_op(name: str) -> Formula | None:
     home = _builtin_homes().get(name)
     if home is None:
         return None
     return next(
-        spec for spec in _load_builtin(home).specs if isinstance(spec, Spec) and spec.name == name
+        spec
+        for spec in _load_builtin(home).specs
+        if isinstance(spec, Formula) and spec.name == name
     )
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import mpmath as mp
 import numpy as np
 
-from codegen.dtypes import I64, Array
+from codegen.dtypes import I64, Array, DType
 from codegen.language.error_function import PI, erf, erfc
 
 EXACT = 0.0
@@ -54,6 +54,24 @@ class Primitive:
     turns: Turns | None = None  # None: it only rises or only falls in each operand
     period: float | None = None
     absorbs_product: bool = False  # it adds to an operand, so a compiler may leave that unrounded
+    rounding: "Rounding | None" = None  # of `.to`
+    reducer: "Reducer | None" = None
+    takes_index: bool = False  # its last operand is a position in the row
+
+
+@dataclass(frozen=True)
+class Rounding:
+    dtype: DType | None  # None: the op's own
+    saturate: bool | None = None  # None: by the folder's rule
+    is_packed: bool = False  # two to a byte
+
+
+@dataclass(frozen=True)
+class Reducer:
+    """Its name is its primitive's."""
+
+    group: int | None = None
+    over_rows: bool = False
 
 
 def _at(*points: Any) -> Turns:
@@ -208,6 +226,7 @@ LT = _predicate("lt", "{0} < {1}", operator.lt)
 LE = _predicate("le", "{0} <= {1}", operator.le)
 GT = _predicate("gt", "{0} > {1}", operator.gt)
 GE = _predicate("ge", "{0} >= {1}", operator.ge)
+IS_NAN = _predicate("isnan", "cuspec::math::is_nan({0})", lambda x: x != x)
 AND = _predicate("logical_and", "{0} && {1}", np.logical_and, bools=2)
 OR = _predicate("logical_or", "{0} || {1}", np.logical_or, bools=2)
 XOR = _predicate("logical_xor", "{0} != {1}", np.logical_xor, bools=2)
@@ -276,6 +295,7 @@ SIN = _library("sin", np.sin, mp.sin, 2, turns=_waves(PI / 2), period=2 * np.pi)
 COS = _library("cos", np.cos, mp.cos, 2, turns=_waves(0), period=2 * np.pi)
 TANH = _library("tanh", np.tanh, mp.tanh, 2, on_doubt="cuspec::on_doubt::tanh({0})")
 ERF = _library("erf", erf, mp.erf, 2)
+ERFC = _library("erfc", erfc, mp.erfc, 5, on_doubt=None, can_underflow=True)
 
 # As formulas, these would cancel, overflow or underflow in their tails.
 SIGMOID = _activation(

@@ -23,8 +23,8 @@ from codegen.language.declaration import (
     parse_domain,
     parse_dtypes,
     parse_tolerance,
-    traced_part,
 )
+from codegen.language.decorators import traced_part
 from codegen.language.expression import Call, Constant
 from codegen.language.identifiers import require_usable
 from codegen.language.instance import FAITHFUL, Instance, Promise

@@ -7,16 +7,9 @@ from typing import Any
 import numpy as np
 
 from codegen.dtypes import F32, DType
+from codegen.language.declaration import Bound as Bound
 from codegen.language.declaration import Declaration, DTypes, Function, declared, parse_dtypes
 from codegen.language.tracing import calling_frame, location_of
-
-
-@dataclass(frozen=True)
-class Bound:
-    """The error allowed beyond 1 ulp, in units of e: half an ulp of 1 in the accumulator."""
-
-    text: str
-    function: Function  # of the exact result, and then the op's own arguments
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

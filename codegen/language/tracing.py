@@ -1,18 +1,23 @@
 """Runs a spec's function on stand-in values, and records what it does to them."""
 
+import math
 import numbers
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
+from codegen.dtypes import BOOL
 from codegen.errors import InputError, Location
-from codegen.language import primitives
+from codegen.language import primitives, reducers, roundings
 from codegen.language.expression import Call, Constant, Expression, Node, Operand, feeding
-from codegen.language.primitives import Primitive
+from codegen.language.extents import Extent, extents_of, group_of
+from codegen.language.identifiers import is_usable, require_usable
+from codegen.language.primitives import Primitive, Rounding
 
 MOST_OPERATIONS = 1000  # distinct ones, in one formula
 _MOST_STEPS = 50 * MOST_OPERATIONS  # stops a loop that repeats the same operation for ever
@@ -36,8 +41,23 @@ def _refuse(message: str) -> NoReturn:
     raise InputError(message, _traces[-1].location() if _traces else location_of(calling_frame()))
 
 
+@dataclass(frozen=True)
+class Parameters:
+    """What a spec's signature and options say of its operands."""
+
+    inputs: tuple[Operand, ...]
+    scalars: tuple[Operand, ...]
+    defaults: Mapping[str, float]
+    storage: Mapping[str, Rounding]  # of the inputs whose dtype is fixed
+    on_device: frozenset[str] = frozenset()
+    # Only a row spec has these:
+    extents: Mapping[Node, Extent] = field(default_factory=dict)
+    position: Operand | None = None  # what column() gives
+
+
 class _Trace:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], parameters: "Parameters") -> None:
+        self.parameters = parameters
         self.file = function.__code__.co_filename
         self.nodes: dict[object, Node] = {}  # by content, so that a repeat is the same node
         self.frames: dict[FrameType, None] = {}
@@ -75,7 +95,7 @@ class _Trace:
             node = self.node_of(value)
             if position < primitive.bool_operands and not node.is_bool:
                 _refuse(f"{primitive.name} needs a condition here, such as x != 0, not a number")
-            if position >= primitive.bool_operands and node.is_bool:
+            if position >= primitive.bool_operands and node.is_bool and not primitive.takes_index:
                 node = self.call(primitives.WHERE, (value, 1, 0))
             operands.append(node)
         key = (primitive, *operands)
@@ -85,7 +105,31 @@ class _Trace:
             _refuse(f"the formula is too large: the limit is {MOST_OPERATIONS} operations")
         return self.nodes.setdefault(key, Call(primitive, tuple(operands), self.location()))
 
-    def expression(self, result: Node) -> Expression:
+    def at(self, node: Node, index: "Value") -> "Value":
+        """The element's own formula, worked out at that one position."""
+        known = dict(self.parameters.extents)
+        formula = Expression(feeding([node], list(self.nodes.values())), {})
+        extents, found = extents_of(formula, known), dict[Node, Value]()
+        for step in formula.nodes:
+            if not extents[step].varies_in_a_row:
+                found[step] = Value(self, step)
+            elif isinstance(step, Call) and step.primitive.reducer:
+                _refuse(f"at() cannot pick from {step.primitive.name}; apply it earlier")
+            elif isinstance(step, Call):
+                found[step] = apply(step.primitive, *(found[x] for x in step.operands))
+            else:
+                element = apply(reducers.AT, Value(self, step), index)
+                found[step] = element != 0 if step.is_bool else element
+        if isinstance(node, Operand):
+            return found[node]
+        is_outside = apply(primitives.IS_NAN, apply(reducers.AT, column(), index))
+        return apply(primitives.WHERE, is_outside, math.nan, found[node])
+
+    def extent_of(self, node: Node) -> Extent:
+        formula = Expression(feeding([node], list(self.nodes.values())), {})
+        return extents_of(formula, self.parameters.extents)[node]
+
+    def expression(self, results: Iterable[Node]) -> Expression:
         names: dict[Node, str] = {}
         for frame in self.frames:
             # A called spec's parameters are its own names for its caller's values.
@@ -94,7 +138,7 @@ class _Trace:
             for name, value in frame.f_locals.items():
                 if isinstance(value, Value) and name not in parameters:
                     names.setdefault(value._node, name)
-        return Expression(feeding(result, list(self.nodes.values())), names)
+        return Expression(feeding(results, list(self.nodes.values())), names)
 
 
 _traces: list[_Trace] = []
@@ -104,6 +148,37 @@ def apply(primitive: Primitive, *values: object) -> "Value":
     if not _traces:
         _refuse(f"{primitive.name} works only inside a spec; to run kernels, use codegen.load")
     return Value(_traces[-1], _traces[-1].call(primitive, values))
+
+
+def _require_rows(name: str) -> Operand:
+    position = _traces[-1].parameters.position if _traces else None
+    return position or _refuse(
+        f"{name} looks along a row, and this formula sees one element at a time; "
+        "declare the spec with @rowwise"
+    )
+
+
+def column() -> "Value":
+    """The element's position in its row, from 0."""
+    position = _require_rows("column()")
+    return Value(_traces[-1], position)
+
+
+def erfc(x: "Value | float") -> "Value":
+    """1 - erf(x), which keeps its bits where erf(x) is near 1."""
+    return apply(primitives.ERFC, x)
+
+
+def isnan(x: "Value | float") -> "Value":
+    return apply(primitives.IS_NAN, x)
+
+
+def _below_peak(node: Node) -> Node | None:
+    """v, if the node is exp(v - v.max())."""
+    match node:
+        case Call(primitives.EXP, (Call(primitives.SUB, (value, Call(peak, (same,)))),)):
+            return value if peak is reducers.reducer("max", None, False) and same is value else None
+    return None
 
 
 def _forward(primitive: Primitive) -> Callable[["Value", "Value | float"], "Value"]:
@@ -157,6 +232,81 @@ class Value:
     def __invert__(self) -> "Value":
         return apply(primitives.NOT, self)
 
+    @property
+    def dtype(self) -> object:
+        """An input's own, for `to`."""
+        node, parameters = self._node, self._trace.parameters
+        if rounding := roundings.rounding_of(node):
+            return replace(rounding, saturate=None)
+        if not isinstance(node, Operand) or node not in parameters.inputs:
+            _refuse("only an input, or the result of to(), has a dtype of its own")
+        return parameters.storage.get(node.name, Rounding(None))
+
+    def to(self, dtype: object, saturate: bool | None = None) -> "Value":
+        """Rounds here. An output has the dtype of its last `to`."""
+        if saturate not in (None, False, True):
+            _refuse("saturate must be True, False or None")
+        rounding = replace(
+            roundings.parse_storage(dtype, self._trace.location()), saturate=saturate
+        )
+        if rounding == Rounding(BOOL):
+            return self if self._node.is_bool else self != 0
+        return apply(roundings.primitive_for(rounding), self)
+
+    def _reduce(
+        self, name: str, *others: "Value | float", group: int | None = None, axis: int = -1
+    ) -> "Value":
+        _require_rows(f"{name}()")
+        if type(axis) is not int or axis not in (
+            (-1, 0) if name == "sum" and group is None else (-1,)
+        ):
+            _refuse(f"{name} goes along a row; only sum(axis=0), with no group, goes over all rows")
+        size = None if group is None else group_of(group).group
+        return apply(reducers.reducer(name, size, axis == 0), self, *others)
+
+    def sum(self, axis: int = -1, *, group: int | None = None) -> "Value":
+        """Along the row, over each group of it, or with axis=0 over all rows."""
+        if axis == -1 and group is None and (value := _below_peak(self._node)):
+            return Value(self._trace, value)._reduce("exp_sum")
+        return self._reduce("sum", group=group, axis=axis)
+
+    def mean(self, axis: int = -1, *, group: int | None = None) -> "Value":
+        return self._reduce("mean", group=group, axis=axis)
+
+    def max(self, axis: int = -1, *, group: int | None = None) -> "Value":
+        return self._reduce("max", group=group, axis=axis)
+
+    def min(self, axis: int = -1, *, group: int | None = None) -> "Value":
+        return self._reduce("min", group=group, axis=axis)
+
+    def var(self, axis: int = -1) -> "Value":
+        """The mean squared distance from the row's mean."""
+        return self._reduce("var", axis=axis)
+
+    def logsumexp(self, axis: int = -1) -> "Value":
+        peak = self.max(axis)
+        total = peak + apply(primitives.LOG, self._reduce("exp_sum"))
+        return apply(primitives.WHERE, abs(peak) == math.inf, peak, total)
+
+    def rms_normalized(self, eps: "Value | float" = 0.0) -> "Value":
+        """x / sqrt(mean(x * x) + eps), even where the squares would overflow or vanish."""
+        return self._reduce("rms_normalized", eps)
+
+    def standardized(self, eps: "Value | float" = 0.0) -> "Value":
+        """(x - mean) / sqrt(var + eps), even where the squares would overflow or vanish."""
+        return self._reduce("standardized", eps)
+
+    def at(self, index: "Value | int") -> "Value":
+        """The element at a position that is given for each row. One out of range gives NaN."""
+        _require_rows("at()")
+        trace = self._trace
+        place = Value(trace, trace.node_of(index))
+        if trace.extent_of(place._node).varies_in_a_row or place._node.is_bool:
+            _refuse("the index of at() must be one number for each row, such as a PerRow input")
+        if not trace.extent_of(self._node).varies_in_a_row:
+            _refuse("at() picks among a row's elements, and this has one value for the whole row")
+        return trace.at(self._node, place)
+
     def __bool__(self) -> NoReturn:
         _refuse(
             "Python's if, and, or, not, min and max cannot decide on a traced value; "
@@ -172,23 +322,44 @@ class Value:
     __int__ = __index__ = __trunc__ = __floor__ = __ceil__ = __round__ = __float__
 
 
+def _by_name(returned: object, names: Mapping[Node, str], location: Location) -> dict[str, object]:
+    if isinstance(returned, dict):
+        for name in returned:
+            require_usable(str(name), "output", location)
+        return {str(name): value for name, value in returned.items()}
+    if not isinstance(returned, tuple | list):
+        return {"out": returned}
+    named: dict[str, object] = {}
+    for position, value in enumerate(returned):
+        node = value._node if isinstance(value, Value) else None
+        if isinstance(node, Call) and node not in names and roundings.rounding_of(node):
+            node = node.operands[0]
+        name = names.get(node, "") if node else ""
+        named[name if is_usable(name) and name not in named else f"out{position}"] = value
+    return named
+
+
 def trace(
-    function: Callable[..., Any],
-    inputs: Sequence[Operand],
-    scalars: Sequence[Operand],
-    location: Location,
-) -> Expression:
-    current = _Trace(function)
-    current.nodes.update({operand: operand for operand in (*inputs, *scalars)})
+    function: Callable[..., Any], parameters: Parameters, location: Location
+) -> tuple[Expression, dict[str, Node]]:
+    """The formula, and its results by name."""
+    current = _Trace(function, parameters)
+    operands = (*parameters.inputs, *parameters.scalars, *filter(None, [parameters.position]))
+    current.nodes.update({operand: operand for operand in operands})
     _traces.append(current)
     try:
-        result = function(
-            *(Value(current, operand) for operand in inputs),
-            **{operand.name: Value(current, operand) for operand in scalars},
+        returned = function(
+            *(Value(current, operand) for operand in parameters.inputs),
+            **{operand.name: Value(current, operand) for operand in parameters.scalars},
         )
-        if not isinstance(result, Value | numbers.Real):
-            returned = "nothing" if result is None else type(result).__name__
-            raise InputError(f"a spec must return one value, but this returns {returned}", location)
-        return current.expression(current.node_of(result))
+        values = _by_name(returned, current.expression([]).names, location)
+        for value in values.values() or [None]:
+            if not isinstance(value, Value | numbers.Real):
+                what = "nothing" if value is None else type(value).__name__
+                raise InputError(
+                    f"a spec must return a value, or a tuple or dict of them, not {what}", location
+                )
+        results = {name: current.node_of(value) for name, value in values.items()}
+        return current.expression(results.values()), results
     finally:
         _traces.pop()

@@ -6,7 +6,7 @@ those steps are done in i64, and a conversion stands wherever the two kinds meet
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from codegen.dtypes import I64, DType, Kind
 from codegen.language import primitives
@@ -132,6 +132,11 @@ class _Retyping:
             self.real[node] = self._call(node, primitives.TO_REAL, self.whole[node])
         elif not isinstance(node, Call):
             self.real[node] = self._add(node)
+        elif node.primitive.takes_index:
+            array, index = node.operands
+            self.real[node] = self._call(node, node.primitive, array, self.truncated[index])
+        elif node.primitive is primitives.IS_NAN:
+            self.real[node] = self._rebuilt(node, self.real)
         elif node.is_bool and not node.primitive.bool_operands:
             self.real[node] = self._comparison(node)
         else:
@@ -146,26 +151,42 @@ class _Retyping:
         elif not node.is_bool:
             self.truncated[node] = self._call(node, primitives.TO_INTEGER, self.real[node])
 
+    def result(self, old: Node, output: DType, compute: DType) -> Node:
+        if output is I64 and not old.is_bool:
+            return self.truncated[old]
+        if not self.is_exact(old):
+            return self.real[old]
+        found = self.whole[old]
+        if output.kind is Kind.INTEGER:  # a shorter integer saturates, as it does from a float
+            if compute.size == 8:
+                return self.real[old]
+            for limit, pick in zip(
+                output.limits, (primitives.MAXIMUM, primitives.MINIMUM), strict=True
+            ):
+                end = self._add(Constant(limit, old.location))
+                found = self._call(old, pick, found, end)
+                self.whole |= {end: end, found: found}
+        return found
+
 
 def keep_whole(
-    expression: Expression, inputs: Mapping[Node, DType], compute: DType, output: DType
-) -> Expression:
+    expression: Expression,
+    inputs: Mapping[Node, DType],
+    compute: DType,
+    outputs: Sequence[tuple[Node, DType]],
+) -> tuple[Expression, list[Node]]:
+    """Also gives what each output became."""
     ranges, largest = _ranges(expression, inputs), 2 ** (compute.layout.mantissa_bits + 1)
     inexact = {x for x in expression.nodes if max(map(abs, ranges.get(x, (0,)))) > largest}
     retyping = _Retyping(inputs, ranges, inexact)
     for node in expression.nodes:
         retyping.take(node)
-    old = expression.result
-    gives_whole = output is I64 and not old.is_bool
-    if not inexact & retyping.from_input and not (gives_whole and inexact):
-        return expression
-    if gives_whole:
-        result = retyping.truncated[old]
-    elif retyping.is_exact(old) and output.kind is not Kind.INTEGER:
-        result = retyping.whole[old]
-    else:  # a shorter integer is reached through a float, and so saturates
-        result = retyping.real[old]
-    nodes = feeding(result, retyping.nodes)
+    gives_whole = any(dtype is I64 and not node.is_bool for node, dtype in outputs)
+    has_index = any(call.primitive.takes_index for call in expression.calls)
+    if not (inexact & retyping.from_input or (gives_whole and inexact) or has_index):
+        return expression, [node for node, _ in outputs]
+    results = [retyping.result(node, dtype, compute) for node, dtype in outputs]
+    nodes = feeding(results, retyping.nodes)
     whole = {*retyping.whole.values(), *retyping.truncated.values()}
     names = {
         forms[node]: name
@@ -173,4 +194,4 @@ def keep_whole(
         for forms in [retyping.whole if retyping.is_exact(node) else retyping.real]
         if node in forms
     }
-    return Expression(nodes, names, frozenset(whole.intersection(nodes)))
+    return Expression(nodes, names, frozenset(whole.intersection(nodes))), results

@@ -48,7 +48,7 @@ class Binding:
             if x.role is Role.SCALAR:
                 values[x.name] = scalar_argument(op.name, x, values[x.name])
             elif x.role is Role.DEVICE_SCALAR and not (x.is_optional and values[x.name] is None):
-                values[x.name] = device_scalar(op, self.library, x.name, values[x.name])
+                values[x.name] = device_scalar(op, self.library, x, values[x.name])
             elif x.role in (Role.OUTPUT, Role.WORKSPACE) and x.name not in values:
                 values[x.name] = self._made(x, sizes)
         if any(values[x.name].count for x in self.kernel.with_role(Role.OUTPUT)):

@@ -12,9 +12,10 @@ from typing import Any, cast
 import numpy as np
 
 from codegen import dtypes
-from codegen.dtypes import F32, DType, Specials
+from codegen.dtypes import DType, Specials
 from codegen.errors import InputError
 from codegen.kernel.record import Kernel, Parameter, Role
+from codegen.kernel.sizes import Known
 from codegen.runtime.device import Argument, Device
 from codegen.runtime.tensors import (
     Library,
@@ -92,9 +93,7 @@ class Op:
             )
         return found
 
-    def grid(self, kernel: Kernel, arguments: Sequence[Argument]) -> int:
-        pairs = zip(kernel.parameters, arguments, strict=True)
-        counts = {x.name: int(value) for x, value in pairs if x.role is Role.COUNT}
+    def grid(self, kernel: Kernel, counts: Known) -> int:
         return kernel.grid(counts)
 
     def launch(
@@ -110,8 +109,11 @@ class Op:
             )
         passed = [x.address if isinstance(x, Tensor) else 0 if x is None else x for x in arguments]
         if passed[0]:
-            grid, block = (self.grid(kernel, passed), 1, 1), (kernel.launch.block, 1, 1)
-            self.device.launch(kernel, grid, block, passed, library.stream)
+            pairs = zip(kernel.parameters, passed, strict=True)
+            counts = {x.name: int(value) for x, value in pairs if x.role is Role.COUNT}
+            grid, block = (self.grid(kernel, counts), 1, 1), (kernel.launch.block, 1, 1)
+            cluster = kernel.cluster(counts)
+            self.device.launch(kernel, grid, block, passed, library.stream, cluster=cluster)
 
     def output(self, library: Library, out: Any, shape: Shape, dtype: DType) -> Tensor:
         if out is None:
@@ -165,14 +167,24 @@ def scalar_argument(op: str, parameter: Parameter, value: Any) -> np.generic:
     return converted
 
 
-def device_scalar(op: Op, library: Library, name: str, value: Any) -> Tensor:
-    """One f32 in device memory, from a number or from an array that is there already."""
-    if not is_device_array(value):
-        number = scalar_argument(op.name, Parameter(name, Role.SCALAR, F32), value)
-        return library.constant(np.array(number))
+def device_scalar(op: Op, library: Library, parameter: Parameter, value: Any) -> Tensor:
+    """One number in device memory, from a number or from an array that is there already."""
+    is_array = is_device_array(value) or isinstance(value, Tensor)
+    if not is_array:
+        return library.constant(np.array(scalar_argument(op.name, parameter, value)))
     tensor = library.view(value)
-    if tensor.dtype is not F32 or tensor.count != 1:
+    if tensor.dtype is not parameter.dtype or tensor.count != 1:
         raise InputError(
-            f"{op.name}: {name} must be one f32, not {tensor.dtype} of shape {tensor.shape}"
+            f"{op.name}: {parameter.spec_name} must be one {parameter.dtype}, "
+            f"not {tensor.dtype} of shape {tensor.shape}"
         )
     return tensor
+
+
+def apart_from(output: Tensor, tensor: Tensor, library: Library) -> Tensor:
+    """The input, or a copy if the kernel might overwrite elements that it has yet to read."""
+    same_start = (tensor.address, tensor.dtype.size) == (output.address, output.dtype.size)
+    in_place = same_start and tensor.strides_in(output.shape) == output.strides_in(output.shape)
+    if in_place or not tensor.overlaps(output):
+        return tensor
+    return library.view(library.dense_copy(tensor.array))

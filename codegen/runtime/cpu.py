@@ -57,6 +57,7 @@ class CpuDevice:
         arguments: Sequence[Argument],
         stream: int = 0,
         shared_bytes: int = 0,
+        cluster: int = 1,
     ) -> None:
         self.prepare(kernel.file)
         thread = self._libraries[kernel.file][THUNK_PREFIX + kernel.name]

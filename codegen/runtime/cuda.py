@@ -14,6 +14,7 @@ from codegen.dtypes import Array
 from codegen.errors import LaunchError, MachineError
 from codegen.kernel.record import Kernel
 from codegen.runtime.device import Argument, DeviceOptions, PackedArguments, Shape3
+from codegen.runtime.driver import launch_clusters
 from codegen.toolchain import toolkits
 from codegen.toolchain.compiler import FAST_MATH, Build, compile_source
 from codegen.toolchain.prebuilt import Prebuilt
@@ -134,6 +135,7 @@ class CudaDevice:
         arguments: Sequence[Argument],
         stream: int = 0,
         shared_bytes: int = 0,
+        cluster: int = 1,
     ) -> None:
         cuda = self._cupy.cuda
         key = (cuda.runtime.getDevice(), kernel.name)
@@ -141,6 +143,13 @@ class CudaDevice:
         with _reporting(kernel.name):
             if key not in self._functions:
                 self._functions[key] = self._module(kernel.file).get_function(kernel.name)
+            if (
+                cluster > 1
+                and int(cuda.Device().compute_capability) >= FEATURES["clusters"].since[0].sm
+            ):
+                function = self._functions[key].ptr
+                launch_clusters(function, grid[0], cluster, block[0], stream, packed.pointers)
+                return
             parameters = ctypes.addressof(packed.pointers)
             cuda.driver.launchKernel(
                 self._functions[key].ptr, *grid, *block, shared_bytes, stream, parameters, 0

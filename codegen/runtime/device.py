@@ -57,7 +57,9 @@ class Device(Protocol):
         arguments: Sequence[Argument],
         stream: int = 0,
         shared_bytes: int = 0,
-    ) -> None: ...
+        cluster: int = 1,
+    ) -> None:
+        """The grid counts clusters of this many blocks; without clusters, each is one block."""
 
     def upload(self, data: Array, fenced: bool = False) -> Buffer:
         """A copy of these bytes, aligned to 256. A fenced one ends where its allocation does."""

@@ -73,7 +73,11 @@ class Kernels:
         if name not in self._ops:
             raise UnknownOpError(unknown("op", name, self._ops).message)
         op = self._ops[name]
-        return _checked(name, functools.partial(families.lookup("calls", op.kernels[0]), op))
+        call = families.lookup("calls", op.kernels[0])
+        function: Any = functools.partial(call, op)
+        if hasattr(call, "signature"):  # its parameters are a spec's own
+            function.__signature__ = call.signature(op)
+        return _checked(name, function)
 
     def __dir__(self) -> list[str]:
         return sorted(self._ops)

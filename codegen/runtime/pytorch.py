@@ -10,7 +10,7 @@ import torch
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import CuspecError, InputError
-from codegen.runtime.context import on_gpu
+from codegen.runtime.driver import on_gpu
 from codegen.runtime.tensors import Library, Shape, Tensor
 
 
@@ -64,6 +64,9 @@ class PyTorchLibrary(Library):
 
     def dense_copy(self, array: Any) -> Any:
         return array.detach().clone(memory_format=torch.contiguous_format)
+
+    def broadcast(self, array: Any, shape: Shape) -> Any:
+        return array.expand(shape)
 
     @staticmethod
     def _tensor(array: Any, dtype: DType) -> Tensor:

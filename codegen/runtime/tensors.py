@@ -14,8 +14,8 @@ from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import InputError
 from codegen.kernel.sizes import Shape as Shape
-from codegen.runtime.context import on_gpu
 from codegen.runtime.cuda import require_cupy
+from codegen.runtime.driver import on_gpu
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class Library(ABC):
     """The arrays of one call. `dtype=` makes plain bytes read as a format the library lacks."""
 
     stream = 0
+    uploads = False  # whether the caller's arrays lie on the host, and the kernels' on a GPU
 
     def __init__(self, read_bytes_as: DType | None) -> None:
         self._read_bytes_as = read_bytes_as
@@ -126,6 +127,9 @@ class Library(ABC):
 
     def dense_copy(self, array: Any) -> Any:
         return array.copy(order="C")
+
+    def broadcast(self, array: Any, shape: Shape) -> Any:
+        return np.broadcast_to(array, shape)
 
     def indices(self, op: str, array: Any) -> Tensor:
         """Dense and i64, as the kernels take them, from any integer type."""
@@ -219,8 +223,16 @@ class CuPyLibrary(Library):
     def to_host(self, tensor: Tensor) -> dtypes.Array:
         return np.asarray(tensor.array.get()).view(tensor.dtype.numpy)
 
+    def result(self, tensor: Tensor, out: Any = None) -> Any:
+        if out is None or out is tensor.array:
+            return tensor.array
+        out.view(tensor.dtype.unsigned)[...] = tensor.array.view(tensor.dtype.unsigned)
+        return out
+
 
 class _NumPyOnGpu(CuPyLibrary):
+    uploads = True
+
     def view(self, array: Any) -> Tensor:
         host = _host_array(array)
         return self._upload(host, self._dtype_of(host))

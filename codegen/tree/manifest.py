@@ -12,7 +12,7 @@ from codegen.kernel.stored import kernel_from_json, kernel_to_json, positive, re
 from codegen.textfile import display, read_text
 
 FILE_NAME = "manifest.json"
-FORMAT = 1
+FORMAT = 2  # 1 had no extents; the family of row kernels supplies those of its four ops
 BUILTIN_PREFIX = "builtin:"
 
 

@@ -3,7 +3,7 @@
 from codegen import dtypes as formats
 from codegen.config import Config
 from codegen.errors import InputError, unknown
-from codegen.language.declaration import Declaration
+from codegen.language.declaration import Declaration, RowSpec
 from codegen.language.kinds import AnyInstance, instances
 from codegen.language.loading import (
     SpecFile,
@@ -18,9 +18,13 @@ from codegen.language.tensor import TensorOp
 def _declared(config: Config) -> list[tuple[SpecFile, Declaration]]:
     paths = dict.fromkeys(file.resolve() for path in config.specs for file in spec_paths(path))
     declared = [(file, spec) for file in map(load_file, paths) for spec in file.specs]
-    # Releases add tensor ops, and one must not take a name that a user's op already has.
+    # Releases add such ops, and one must not take a name that a user's op already has.
     own = {spec.name for file, spec in declared if not file.is_builtin}
-    declared = [(f, x) for f, x in declared if not (isinstance(x, TensorOp) and x.name in own)]
+    declared = [
+        (f, x)
+        for f, x in declared
+        if not (f.is_builtin and isinstance(x, TensorOp | RowSpec) and x.name in own)
+    ]
     require_distinct(spec for _, spec in declared)
     return declared
 

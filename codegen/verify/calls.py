@@ -1,6 +1,7 @@
 """Verifies a kernel through the function that users call."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -57,9 +58,18 @@ def _check(
         if (first is None, second is None) != (case.is_out_of_range,) * 2:
             report.problems.append(f"with {case}: the check of the indices gave the wrong answer")
         return
-    expected = expect(case)
+    if case.follows_alignment and any(
+        a.tobytes() != b.tobytes() for a, b in zip(first, second, strict=True)
+    ):
+        # The fence has moved the arrays, and with them the order of a sum.
+        for right, result in zip(expect(replace(case, written=tuple(second))), second, strict=True):
+            report.add_failures(
+                right.judge(right.unpack(result).reshape(-1)), lambda _: f"with {case}"
+            )
+        second = _run(op, kernel, case, replace(_RUNS[1], fenced=False), report) or []
+    expected = expect(replace(case, written=tuple(first)))
     for right, result, repeated in zip(expected, first, second, strict=True):
-        _judge(kernel, case, right, result, repeated, report)
+        _judge(case, right, right.unpack(result), right.unpack(repeated), report)
 
 
 def first_few(array: Array) -> str:
@@ -69,7 +79,6 @@ def first_few(array: Array) -> str:
 
 
 def _judge(
-    kernel: Kernel,
     case: Case,
     right: Expectation,
     first: Array,

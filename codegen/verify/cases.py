@@ -8,8 +8,8 @@ import numpy as np
 
 from codegen.dtypes import Array, DType
 from codegen.kernel.record import Kernel
+from codegen.language.rounding import round_to
 from codegen.verify.inputs import edges, random_bits
-from codegen.verify.rounding import round_to
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,16 @@ class Case:
     is_exact: bool = False  # no sum has to round, so no error is allowed
     # For a message: what the result at a place was made from.
     sources_of: Callable[[tuple[int, ...]], str] | None = None
+    follows_alignment: bool = False  # the last bits may depend on where the arrays start
+    written: tuple[Array, ...] = ()  # the kernel's results, on which its others may depend
 
     def __str__(self) -> str:
         shapes = [f"{x.shape} by {x.strides} bytes" for x in self.arrays if x is not None]
-        return ", ".join([*shapes, *(f"{key}={value}" for key, value in self.settings.items())])
+        settings = (
+            f"{key}={[*value] if isinstance(value, dict) else value}"
+            for key, value in self.settings.items()
+        )
+        return ", ".join([*shapes, *settings])
 
 
 @dataclass(frozen=True)

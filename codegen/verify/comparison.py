@@ -6,7 +6,7 @@ import numpy as np
 
 from codegen.dtypes import Array, DType, Kind, Specials
 from codegen.language.instance import Promise
-from codegen.verify.rounding import as_float64
+from codegen.language.rounding import as_float64
 
 
 @dataclass(frozen=True)

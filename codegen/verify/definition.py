@@ -8,10 +8,10 @@ import numpy as np
 from codegen import dtypes
 from codegen.dtypes import F64, DType
 from codegen.language.instance import Promise
+from codegen.language.rounding import as_float64
 from codegen.language.tensor import TensorInstance
 from codegen.verify.cases import Case
 from codegen.verify.folding import unit_roundoff
-from codegen.verify.rounding import as_float64
 from codegen.verify.verdict import Expectation
 
 

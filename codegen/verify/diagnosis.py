@@ -1,7 +1,8 @@
 """Finds the line at which a formula loses accuracy: it overflows, underflows or cancels."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,12 @@ from codegen.dtypes import Array
 from codegen.language import primitives
 from codegen.language.evaluation import node_values
 from codegen.language.expression import Call, Expression, Node
-from codegen.language.instance import Instance
+from codegen.language.instance import Instance, Typed
 
 _NOTABLE_BITS = 2
 _MOST_VALUES = 1 << 22  # of all nodes together, which bounds the memory that a long formula takes
 
+Values = Mapping[Node, Array]
 Faults = dict[str, Array]  # for each step that leaves its range, in words, where it does
 
 
@@ -23,37 +25,47 @@ def batches(instance: Instance, count: int) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, max(count, 1), size))
 
 
-def _reaching_result(expression: Expression, values: dict[Node, Array]) -> dict[Node, Any]:
+def _reaching(expression: Expression, values: Values, result: Node) -> dict[Node, Any]:
     """Where each node counts, which in a branch that `where` drops it does not."""
-    counts: dict[Node, Any] = dict.fromkeys(expression.nodes, False) | {expression.result: True}
+    counts: dict[Node, Any] = dict.fromkeys(expression.nodes, False) | {result: True}
     for call in reversed(expression.calls):
         taken: Sequence[Any] = [True] * len(call.operands)
         if call.primitive is primitives.WHERE:
             taken = [True, values[call.operands[0]], ~values[call.operands[0]]]
+        own = np.any(counts[call]) if call.primitive.reducer else counts[call]
         for operand, where in zip(call.operands, taken, strict=True):
-            counts[operand] = counts[operand] | (counts[call] & where)
+            counts[operand] = counts[operand] | (own & where)
     return counts
 
 
-def range_faults(instance: Instance, operands: Sequence[Any], is_last: bool = True) -> Faults:
+def steps_out_of_range(
+    typed: Typed, values: Values, result: Node, is_last: bool = True
+) -> Iterator[tuple[Call, str, Array]]:
     """The last step of all may overflow or vanish, as its exact result then does too."""
-    expression = instance.expression
-    if not instance.compute.is_float or instance.only_moves:
-        return {}
-    values, layout = node_values(instance, operands), instance.compute.layout
-    counts = _reaching_result(expression, values)
-    faults: Faults = {}
-    for call in filter(instance.rounds, expression.calls):
-        if call is expression.result and is_last:
+    layout, counts = typed.compute.layout, _reaching(typed.expression, values, result)
+    for call in filter(typed.rounds, typed.expression.calls):
+        if call is result and is_last:
             continue
-        ordinary = np.all(
-            [np.isfinite(values[x]) & (values[x] != 0) for x in call.operands], axis=0
-        )
+        operands = () if call.primitive.reducer else call.operands
+        ordinary = (np.isfinite(values[x]) & (values[x] != 0) for x in operands)
+        matters = functools.reduce(np.logical_and, ordinary, counts[call])
         size = np.abs(values[call])
+        huge = (size > layout.largest) & (bool(operands) | np.isfinite(size))
         tiny = (size < layout.smallest_normal) & ((size > 0) | call.primitive.can_underflow)
-        for verb, where in (("overflows", size > layout.largest), ("underflows", tiny)):
-            words = f"{call.location}: {call.primitive.name} {verb} {instance.compute}"
-            faults[words] = faults.get(words, False) | (ordinary & where & counts[call])
+        for verb, where in (("overflows", huge), ("underflows", tiny)):
+            yield (
+                call,
+                f"{call.location}: {call.primitive.name} {verb} {typed.compute}",
+                matters & where,
+            )
+
+
+def range_faults(instance: Instance, operands: Sequence[Any], is_last: bool = True) -> Faults:
+    faults: Faults = {}
+    if instance.compute.is_float and not instance.only_moves:
+        values, result = node_values(instance, operands), instance.expression.result
+        for _, words, where in steps_out_of_range(instance, values, result, is_last):
+            faults[words] = faults.get(words, False) | where
     return faults
 
 
@@ -69,15 +81,19 @@ def _lost_bits(call: Call, operands: list[Array], position: int, unit: float) ->
 
 
 def magnification(instance: Instance, operands: Sequence[Any]) -> str | None:
-    """The step that most magnifies an earlier rounding, for operands of one element."""
     if not instance.compute.is_float or instance.only_moves:
         return None
+    return magnifying_step(instance, node_values(instance, operands), instance.expression.result)
+
+
+def magnifying_step(instance: Typed, values: Values, result: Node) -> str | None:
+    """The step that most magnifies an earlier rounding, for values of one element."""
     expression, bits = instance.expression, instance.compute.layout.mantissa_bits
-    values = node_values(instance, operands)
-    counts, inexact = _reaching_result(expression, values), set[Node]()
+    counts, inexact = _reaching(expression, values, result), set[Node]()
     worst, most = None, float(_NOTABLE_BITS)
     for call in expression.calls:
-        for position, node in enumerate(call.operands):
+        is_pointwise = not (call.primitive.reducer or call.primitive.takes_index)
+        for position, node in enumerate(call.operands if is_pointwise else ()):
             if node in inexact and np.any(counts[call]):
                 with np.errstate(all="ignore"):
                     lost = _lost_bits(

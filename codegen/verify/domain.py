@@ -3,8 +3,8 @@
 import numpy as np
 
 from codegen.dtypes import Array, DType
+from codegen.language.rounding import round_to
 from codegen.verify.report import UnverifiableError
-from codegen.verify.rounding import round_to
 
 Ends = tuple[float, float]
 _DRAWN = 1 << 14

@@ -1,6 +1,6 @@
 """Carries through a formula the values that its operations may give, each within its own bound."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from codegen.dtypes import I64, Array, DType, Kind
 from codegen.language import primitives
 from codegen.language.evaluation import finer_than
 from codegen.language.expression import Call, Constant, Expression, Node, Operand
-from codegen.language.instance import Instance
+from codegen.language.instance import Instance, Typed
 from codegen.language.primitives import Primitive
 from codegen.verify.intervals import Interval, image
 
@@ -32,6 +32,11 @@ class Step:
             return self.rounded
         return self.unrounded or self.rounded.astype(finer_than(compute))
 
+    def rearranged(self, move: Callable[[Array], Array]) -> "Step":
+        return Step(
+            self.rounded.rearranged(move), self.unrounded and self.unrounded.rearranged(move)
+        )
+
 
 def _passes_on(call: Call) -> bool:
     """Whether a compiler can fold it away, and fuse what comes before it with what comes after."""
@@ -40,8 +45,8 @@ def _passes_on(call: Call) -> bool:
     return call.primitive in _SIGN_OR_CHOICE or (is_scaling and by_one)
 
 
-def _fusable(expression: Expression, is_summed: bool) -> set[Node]:
-    found = {expression.result} if is_summed else set()
+def fusable_nodes(expression: Expression, summed: Iterable[Node] = ()) -> set[Node]:
+    found = set(summed)
     for call in reversed(expression.calls):
         if call.primitive.absorbs_product or (call in found and _passes_on(call)):
             found.update(call.operands)
@@ -100,12 +105,12 @@ def function_bounds(
     return found.astype(compute.numpy)
 
 
-def _of_function(instance: Instance, call: Call, steps: Sequence[Step], may_fuse: bool) -> Step:
+def _of_function(instance: Typed, call: Call, steps: Sequence[Step], may_fuse: bool) -> Step:
     """One that is not correctly rounded."""
     primitive, compute = call.primitive, instance.compute
     operands = [x if primitive.absorbs_product else Step(x.rounded) for x in steps]
     exact = exact_image(primitive, [x.loosely(compute) for x in operands])
-    rounded = function_bounds(primitive, exact, compute, instance.has_short_result)
+    rounded = function_bounds(primitive, exact, compute, instance.is_short(call))
     if not may_fuse:
         return Step(rounded)
     # Its last step may be a product, which unrounded does not overflow.
@@ -115,7 +120,7 @@ def _of_function(instance: Instance, call: Call, steps: Sequence[Step], may_fuse
     return Step(rounded, wide.hull(wide.replaced(overflows, finite.low, finite.high)))
 
 
-def _of_arithmetic(instance: Instance, call: Call, steps: Sequence[Step], may_fuse: bool) -> Step:
+def _of_arithmetic(instance: Typed, call: Call, steps: Sequence[Step], may_fuse: bool) -> Step:
     """Exact or correctly rounded, which NumPy's own is too."""
     primitive, compute = call.primitive, instance.compute
     dtype = instance.dtype_of(call)
@@ -133,12 +138,21 @@ def _of_arithmetic(instance: Instance, call: Call, steps: Sequence[Step], may_fu
     return Step(rounded, exact.hull(rounded.astype(finer_than(compute))))
 
 
+def step_of(instance: Typed, call: Call, steps: Sequence[Step], may_fuse: bool) -> Step:
+    """The operands have one shape."""
+    dtype = instance.dtype_of(call)
+    if dtype.kind is Kind.INTEGER:
+        return Step(_on_integers(call, [x.rounded for x in steps], dtype))
+    is_function = call.primitive.ulps > primitives.ROUNDED
+    return (_of_function if is_function else _of_arithmetic)(instance, call, steps, may_fuse)
+
+
 def carry(instance: Instance, operands: Sequence[Interval], is_summed: bool = False) -> Step:
     """The operands are the inputs and then the scalars, and broadcast."""
     spec, expression = instance.spec, instance.expression
     given = dict(zip((*spec.inputs, *spec.scalars), operands, strict=True))
     shape = np.broadcast_shapes(*(x.low.shape for x in operands), (1,))
-    fusable = _fusable(expression, is_summed)
+    fusable = fusable_nodes(expression, [expression.result] * is_summed)
 
     def leaf(node: Operand | Constant) -> Step:
         dtype = instance.dtype_of(node)
@@ -149,13 +163,7 @@ def carry(instance: Instance, operands: Sequence[Interval], is_summed: bool = Fa
         return Step(values.rearranged(lambda x: np.broadcast_to(x, shape)))
 
     def apply(call: Call, steps: list[Step]) -> Step:
-        dtype = instance.dtype_of(call)
-        if dtype.kind is Kind.INTEGER:
-            return Step(_on_integers(call, [x.rounded for x in steps], dtype))
-        is_function = call.primitive.ulps > primitives.ROUNDED
-        return (_of_function if is_function else _of_arithmetic)(
-            instance, call, steps, call in fusable
-        )
+        return step_of(instance, call, steps, call in fusable)
 
     with np.errstate(all="ignore"):
         return expression.evaluate(leaf, apply)[expression.result]

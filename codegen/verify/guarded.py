@@ -11,8 +11,9 @@ from codegen import dtypes
 from codegen.dtypes import Array, DType
 from codegen.errors import LaunchError
 from codegen.kernel.record import Kernel
+from codegen.kernel.sizes import Known
 from codegen.runtime.call import Op
-from codegen.runtime.device import Argument, Buffer, Device
+from codegen.runtime.device import Buffer, Device
 from codegen.runtime.tensors import Library, Shape, Tensor, row_major
 from codegen.verify.harness import GUARD_BYTES, guard_pattern
 
@@ -146,9 +147,9 @@ class GuardedOp(Op):
         self.libraries.append(GuardedLibrary(self.device, self.conditions))
         return self.libraries[-1]
 
-    def grid(self, kernel: Kernel, arguments: Sequence[Argument]) -> int:
+    def grid(self, kernel: Kernel, counts: Known) -> int:
         self.launched.append(kernel.name)
-        return self.conditions.grid or super().grid(kernel, arguments)
+        return self.conditions.grid or super().grid(kernel, counts)
 
     def require_intact(self) -> None:
         for library in self.libraries:

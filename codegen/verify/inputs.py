@@ -9,9 +9,9 @@ import numpy as np
 from codegen.dtypes import F32, F64, Array, DType, Kind
 from codegen.language.evaluation import evaluate
 from codegen.language.expression import Constant
-from codegen.language.instance import Instance
+from codegen.language.instance import Instance, Typed
+from codegen.language.rounding import as_float64, round_to
 from codegen.verify import domain
-from codegen.verify.rounding import as_float64, round_to
 
 _MOST_EXHAUSTIVE = 1 << 17
 _SEEDED = 1 << 15
@@ -185,19 +185,24 @@ def arrays_for(instance: Instance, rng: np.random.Generator) -> list[Array]:
 
 def scalars_for(instance: Instance) -> list[tuple[np.generic, ...]]:
     """Sets of scalar arguments, the most ordinary first."""
+    if instance.target and instance.spec.scalars:
+        return [(instance.compute.numpy.type(scale),) for scale in _SCALES]
+    if instance.spec.inputs:
+        return scalar_sets(instance)
+    # The scalars are then the only inputs there are.
+    return scalar_sets(
+        instance, [x.item() for x in round_to(edges(instance.output), instance.compute)]
+    )
+
+
+def scalar_sets(instance: Typed, further: Sequence[float] = ()) -> list[tuple[np.generic, ...]]:
     spec, number = instance.spec, instance.compute.numpy.type
     if not spec.scalars:
         return [()]
-    if instance.target:
-        return [(number(scale),) for scale in _SCALES]
-    pool: Sequence[float]
+    pool: Sequence[float] = (*_FLOAT_SCALARS, *further)
     if instance.compute.kind is Kind.INTEGER:
         limits = np.iinfo(instance.compute.numpy)
-        pool = (3, 100, 0, limits.max, limits.min, 1)
-    else:
-        pool = _FLOAT_SCALARS
-    if not spec.inputs:  # the scalars are then the only inputs there are
-        pool = (*pool, *(x.item() for x in round_to(edges(instance.output), instance.compute)))
+        pool = (3, 100, 0, limits.max, limits.min, 1, *further)
     width, endless = len(spec.scalars), itertools.cycle(pool)
     sets = [tuple(itertools.islice(endless, width)) for _ in range(-(-len(pool) // width))]
     sets.insert(1, sets[0][::-1] if width > 1 else (-pool[0] if pool[0] % 1 else 7,))

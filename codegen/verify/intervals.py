@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen.dtypes import Array, DType
 from codegen.language.primitives import Turns
-from codegen.verify.rounding import as_float64, round_to
+from codegen.language.rounding import as_float64, round_to
 
 _MEANINGFUL_BITS = 6  # an interval whose ends differ by more than 1 in 64 could hide a fault
 

@@ -9,8 +9,8 @@ from codegen.errors import InputError
 from codegen.language.evaluation import evaluate
 from codegen.language.expression import Operand
 from codegen.language.instance import Instance
+from codegen.language.rounding import as_float64, round_to
 from codegen.verify import precise
-from codegen.verify.rounding import as_float64, round_to
 
 _FLOAT64_ERROR = 2.0**-40  # relative; generous, as exp magnifies the error of its argument
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from codegen.verify.rounding import as_float64
+from codegen.language.rounding import as_float64
 from codegen.verify.verdict import Verdict
 
 _EXAMPLES = 3

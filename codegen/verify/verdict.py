@@ -8,10 +8,10 @@ import numpy as np
 
 from codegen.dtypes import Array, DType
 from codegen.language.instance import Promise
+from codegen.language.rounding import as_float64, round_to
 from codegen.verify.comparison import Comparison, compare, compare_bits, show
 from codegen.verify.diagnosis import Faults
 from codegen.verify.intervals import Interval
-from codegen.verify.rounding import as_float64, round_to
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,7 @@ class Expectation:
     slack: Array | None = None  # how far from exact the number that was rounded may lie
     faithful: Interval | None = None  # None if there is no formula, or the promise is tighter
     keeps_bits: bool = False  # even those of a NaN
+    unpack: Callable[[Array], Array] = lambda stored: stored  # to one element for each result
     faults_at: Callable[[Array], Faults] = lambda indices: {}
     magnification_at: Callable[[int], str | None] = lambda index: None
 

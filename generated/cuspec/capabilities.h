@@ -27,6 +27,7 @@ enum class Feature {
   mma_bf16,  // tensor cores for bf16, and twice the depth for f16
   async_copy,  // copies into shared memory that run in the background
   warpgroup_mma,  // tensor cores that run in the background; large static shared memory
+  clusters,  // blocks that can write to one another's shared memory
 };
 
 enum class DType {
@@ -79,6 +80,8 @@ constexpr bool is_native(Feature feature, Target target) {
       return target.sm >= 80;
     case Feature::warpgroup_mma:
       return target.sm == 90 && target.toolkit >= 1300 && target.arch_specific;
+    case Feature::clusters:
+      return target.sm >= 90 && target.toolkit >= 1200;
   }
   return false;
 }

@@ -42,6 +42,8 @@ pub enum Feature {
     AsyncCopy,
     /// tensor cores that run in the background; large static shared memory
     WarpgroupMma,
+    /// blocks that can write to one another's shared memory
+    Clusters,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +99,8 @@ impl Feature {
                 target.sm >= 80,
             Self::WarpgroupMma =>
                 target.sm == 90 && target.toolkit >= 1300 && target.arch_specific,
+            Self::Clusters =>
+                target.sm >= 90 && target.toolkit >= 1200,
         }
     }
 }

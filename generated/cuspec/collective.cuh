@@ -42,6 +42,9 @@ __device__ __forceinline__ unsigned int power_of_two(size_t count, unsigned int 
 template <class Wide, int Lanes>
 struct Values {
   Wide of[Lanes];
+
+  __device__ __forceinline__ Wide& operator[](int lane) { return of[lane]; }
+  __device__ __forceinline__ Wide operator[](int lane) const { return of[lane]; }
 };
 
 template <class Wide, class T, int Lanes>

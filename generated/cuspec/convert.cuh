@@ -139,4 +139,10 @@ __device__ __forceinline__ To cast(From x) {
   }
 }
 
+// x as a T would hold it, in its own type again.
+template <class T, Overflow rule = Overflow::standard, class Wide>
+__device__ __forceinline__ Wide round_to(Wide x) {
+  return cast<Wide>(cast<T, rule>(x));
+}
+
 }  // namespace cuspec

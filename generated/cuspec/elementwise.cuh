@@ -7,32 +7,37 @@
 
 #include "formula.cuh"
 #include "grid.cuh"
+#include "prefetch.cuh"
+#include "shifted.cuh"
 
 namespace cuspec {
 
-// Starts bringing a thread's next pack into the L2 cache, which unlike a load takes no registers.
-// For sm_120 and later, ptxas 12.8 and 12.9 crash on it in some loops, so there it does nothing.
-__device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
-#if defined(__CUDA_ARCH__) && \
-    (__CUDA_ARCH__ < 1200 || __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1300)
-  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
-#endif
-}
-
-// The tail goes element by element, as does everything if a pointer is not aligned to its pack.
+// The middle goes in packs that are aligned in the output, and the two ends element by element.
 template <class Out, class Body, class... In>
 __device__ __forceinline__ void for_each_pack(size_t n, Out* out, Body body, const In*... in) {
   constexpr int lanes = lanes_for<Out, In...>();
-  const bool aligned = (is_aligned<lanes>(out) && ... && is_aligned<lanes>(in));
-  const size_t packed = aligned ? n - n % lanes : 0;
   const size_t step = threads_in_grid() * lanes;
+  size_t head = 0, packed = n - n % lanes;
+  if ((is_aligned<lanes>(out) && ... && is_aligned<lanes>(in))) {
 #pragma unroll 1
-  for (size_t i = thread_in_grid() * lanes; i < packed; i += step) {
-    if (i + step < packed) (prefetch(in + i + step), ...);
-    store(out + i, body.template apply<lanes>(load<lanes>(in + i)...));
+    for (size_t i = thread_in_grid() * lanes; i < packed; i += step) {
+      if (i + step < packed) (prefetch(in + i + step), ...);
+      store(out + i, body.template apply<lanes>(load<lanes>(in + i)...));
+    }
+  } else {
+    // The head is long enough to leave a margin, and to start each warp's stores on a whole line.
+    constexpr int line = 8 * lanes;
+    head = shift_margin + line - misalignment<line>(out + shift_margin);
+    packed = n > head + shift_margin ? (n - head - shift_margin) / lanes * lanes : 0;
+#pragma unroll 1
+    for (size_t i = head + thread_in_grid() * lanes; i < head + packed; i += step) {
+      if (i + step < packed) (prefetch(in + i + step), ...);
+      store(out + i, body.template apply<lanes>(load_shifted<lanes>(in + i)...));
+    }
   }
 #pragma unroll 1
-  for (size_t i = packed + thread_in_grid(); i < n; i += threads_in_grid()) {
+  for (size_t rest = thread_in_grid(); rest < n - packed; rest += threads_in_grid()) {
+    const size_t i = rest < head ? rest : rest + packed;
     store(out + i, body.template apply<1>(load<1>(in + i)...));
   }
 }

@@ -13,6 +13,7 @@
 #include "launch/cast.h"
 #include "launch/compare.h"
 #include "launch/fused.h"
+#include "launch/fused_rows.h"
 #include "launch/image.h"
 #include "launch/indexing.h"
 #include "launch/matmul.h"

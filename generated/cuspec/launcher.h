@@ -19,18 +19,18 @@ struct Layout;
 // How many blocks a launch is fastest with. Any other number is right too.
 namespace grid {
 
-inline size_t divide_up(size_t count, size_t step) { return (count + step - 1) / step; }
+inline size_t divide_up(size_t count, size_t step) { return step ? (count + step - 1) / step : 0; }
 inline size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 inline size_t larger(size_t a, size_t b) { return a < b ? b : a; }
+inline size_t power_of_two(size_t count, size_t most) {
+  size_t power = 1;
+  while (power < count && power < most) power *= 2;
+  return power;
+}
 
 // A short array is spread more thinly, to fill the GPU.
 inline size_t spread(size_t n, size_t elements_per_block, size_t fewest_per_block) {
   return larger(divide_up(n, elements_per_block), smaller(divide_up(n, fewest_per_block), 1024));
-}
-
-// For n rows, of which each needs at most one block.
-inline size_t whole_rows(size_t n, size_t length, size_t elements_per_block) {
-  return divide_up(n * smaller(length, elements_per_block), elements_per_block);
 }
 
 // For n rows that blocks can share.
@@ -42,6 +42,31 @@ inline size_t split_rows(size_t n, size_t length, size_t elements_per_block, siz
 inline size_t tiles(
     size_t n, size_t columns, size_t height, size_t width, size_t repeats, size_t groups) {
   return (divide_up(n, height) + groups) * divide_up(columns, width) * repeats;
+}
+
+// For n rows that each have a team of threads. Few rows get larger teams.
+inline size_t teams(size_t n, size_t length, size_t lanes, size_t elements_per_block) {
+  return divide_up(n * power_of_two(larger(divide_up(length * 256, elements_per_block),
+      smaller(divide_up(length, lanes), larger(divide_up(65536, n), 8))), 256), 256);
+}
+
+// The same where a long row goes in pieces.
+inline size_t teams_for_pieces(size_t n, size_t length, size_t lanes, size_t elements_per_block) {
+  return divide_up(n * larger(divide_up(length, elements_per_block), 1) *
+      power_of_two(larger(divide_up(length * 256, elements_per_block), smaller(divide_up(length,
+      lanes), larger(divide_up(65536, n * larger(divide_up(length, elements_per_block), 1)), 8))),
+      256), 256);
+}
+
+// Each row has one.
+inline size_t clusters(size_t n) {
+  return n;
+}
+
+// As many blocks as can keep a row in shared memory, or for few rows more.
+inline size_t cluster_size(size_t n, size_t length, size_t elements_per_block) {
+  return smaller(larger(larger(divide_up(length, elements_per_block), smaller(divide_up(length,
+      elements_per_block / 8), divide_up(128, n))), 1), 8);
 }
 
 }  // namespace grid
@@ -99,6 +124,25 @@ cudaError_t start(
   void* addresses[] = {&n, &arguments...};
   const void* entry_point = reinterpret_cast<const void*>(kernel);
   return cudaLaunchKernel(entry_point, shape, dim3(threads), addresses, 0, stream);
+}
+
+// On a GPU without clusters, each is one block.
+template <class Kernel, class... Argument>
+cudaError_t start_clusters(
+    Kernel* kernel, size_t clusters, size_t size, unsigned int threads, cudaStream_t stream,
+    size_t n, Argument... arguments) {
+  if (n == 0) return cudaSuccess;
+  int device = 0, has_clusters = 0;
+  if (const cudaError_t error = cudaGetDevice(&device)) return error;
+  cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, device);
+  if (!has_clusters) return start(kernel, clusters, threads, stream, n, arguments...);
+  cudaLaunchAttribute cluster{};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {static_cast<unsigned int>(size), 1, 1};
+  const auto blocks = static_cast<unsigned int>(grid::smaller(clusters, 0x7fffffff / size) * size);
+  const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, stream, &cluster, 1};
+  void* addresses[] = {&n, &arguments...};
+  return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses);
 }
 
 }  // namespace detail

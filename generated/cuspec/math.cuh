@@ -18,6 +18,11 @@ __device__ __forceinline__ T quiet_nan() {
   return from_bits<float>(0x7fc00000u);
 }
 
+template <class T>
+__device__ __forceinline__ bool is_nan(T x) {
+  return x != x;
+}
+
 // NaN passes on, and -0 is below +0.
 template <class T>
 __device__ __forceinline__ T minimum(T a, T b) {

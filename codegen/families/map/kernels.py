@@ -26,12 +26,16 @@ def _stem(instance: Instance) -> str:
 
 def _parameters(instance: Instance) -> tuple[Parameter, ...]:
     spec = instance.spec
-    scalar_role = Role.DEVICE_SCALAR if instance.target else Role.SCALAR
+    roles = {
+        x: Role.DEVICE_SCALAR if x.name in spec.on_device else Role.SCALAR for x in spec.scalars
+    }
     return (
         Parameter("n", Role.COUNT),
         *(Parameter(x.name, Role.INPUT, instance.operand_dtypes[x]) for x in spec.inputs),
         *(
-            Parameter(scalar.name, scalar_role, instance.compute, spec.defaults.get(scalar.name))
+            Parameter(
+                scalar.name, roles[scalar], instance.scalar_dtype, spec.defaults.get(scalar.name)
+            )
             for scalar in spec.scalars
         ),
         Parameter("out", Role.OUTPUT, instance.output),
@@ -121,7 +125,10 @@ def _contiguous(instance: Instance, stem: str, prefix: str) -> Definition:
     if _is_identity(instance):
         formula_type = f"cuspec::Identity<{instance.input_dtypes[0].cuda}>"
     names = parameter_names(instance, Scope())
-    scalars = ", ".join(("*" if instance.target else "") + names[x] for x in spec.scalars)
+    narrowed = "{}" if instance.scalar_dtype is instance.compute else "static_cast<float>({})"
+    scalars = ", ".join(
+        narrowed.format("*" * (x.name in spec.on_device) + names[x]) for x in spec.scalars
+    )
     loop, header = _loop(instance)
     return Definition(
         kernel=_completed(kernel),

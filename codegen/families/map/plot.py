@@ -10,12 +10,12 @@ from codegen.errors import InputError
 from codegen.families.map import walks
 from codegen.kernel.record import Kernel, Role
 from codegen.language.instance import Instance
+from codegen.language.rounding import as_float64
 from codegen.pictures import COLOURS, figure, require_drawable
 from codegen.runtime.backends import open_device
 from codegen.runtime.device import Device, DeviceOptions
 from codegen.tree.folder import Folder
 from codegen.verify import inputs
-from codegen.verify.rounding import as_float64
 from codegen.verify.trial import Trial
 
 _MOST_PLOTS = 12

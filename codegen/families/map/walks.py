@@ -22,9 +22,13 @@ _COUNT_WITHOUT_INPUTS = 67
 
 def _scalar_arguments(kernel: Kernel, trial: Trial) -> list[Argument | Region]:
     parameters = kernel.with_role(Role.SCALAR, Role.DEVICE_SCALAR)
+    values = (
+        np.array([y], x.dtype.numpy if x.dtype else None)
+        for x, y in zip(parameters, trial.scalars, strict=True)
+    )
     return [
-        value if parameter.role is Role.SCALAR else Region(parameter.name, np.array([value]))
-        for parameter, value in zip(parameters, trial.scalars, strict=True)
+        value if parameter.role is Role.SCALAR else Region(parameter.name, value)
+        for parameter, value in zip(parameters, values, strict=True)
     ]
 
 

@@ -11,10 +11,10 @@ from codegen.families.map import peers
 from codegen.families.map.layouts import call_instance
 from codegen.kernel.record import Kernel
 from codegen.language.instance import Instance
+from codegen.language.rounding import as_float64, round_to
 from codegen.runtime.call import Op
 from codegen.runtime.tensors import Tensor
 from codegen.verify import inputs, reference
-from codegen.verify.rounding import as_float64, round_to
 from codegen.verify.trial import Trial
 
 _CHECKED = 509  # elements, spread from the first to the last

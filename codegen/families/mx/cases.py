@@ -6,9 +6,9 @@ import numpy as np
 
 from codegen.dtypes import BY_NAME, Array, DType
 from codegen.kernel.constants import block_size
+from codegen.language.rounding import as_float64
 from codegen.verify.calls import through_calls
 from codegen.verify.cases import Case, Data, shifted
-from codegen.verify.rounding import as_float64
 
 SCALE = BY_NAME["f8e8m0"].numpy
 

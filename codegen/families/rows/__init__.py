@@ -1,1 +1,1 @@
-"""Softmax and the norms."""
+"""Row specs, and elementwise specs with several outputs, generated from their formulas."""

@@ -1,58 +1,228 @@
-"""The calls on which softmax and the norms are tried."""
+"""The calls on which a row spec's kernels are tried. Each kernel is made to take all of its own."""
 
-from collections.abc import Iterator
-from functools import partial
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from codegen.dtypes import Specials
-from codegen.families.rows.kernels import batch_of_block
+from codegen.dtypes import I64, Array, DType, Kind, Specials
+from codegen.families.rows import shapes
+from codegen.families.rows.reference import expect, stored_shape
 from codegen.kernel import constants
+from codegen.kernel.record import Kernel
+from codegen.language.extents import ELEMENT
+from codegen.language.passes import Program
+from codegen.language.rows import RowArray, RowInstance
+from codegen.runtime.call import Op
+from codegen.verify import domain, inputs
 from codegen.verify.calls import through_calls
 from codegen.verify.cases import Case, Data, extreme_rows, shifted
+from codegen.verify.comparison import show
+from codegen.verify.report import KernelReport
+
+Shape = tuple[int, ...]
 
 
-def _row_shapes(data: Data) -> Iterator[tuple[int, int]]:
-    lanes = constants.access_bytes // data.dtype.size
-    batch = batch_of_block(data.dtype)
-    yield from ((70, width) for width in (1, 2, 5, lanes, 4 * lanes, 5 * lanes))
-    yield from ((3, width) for width in (129, 1023, 1025, batch // 8, batch // 8 + lanes))
-    yield from ((2, width) for width in (batch - lanes, batch, batch + lanes, 100_001, 131_072))
-    yield from ((0, 4), (3, 0))
+def _apart(array: Array, gap: int, start: int) -> Array:
+    """The same values, in rows of a wider array."""
+    width = array.shape[-1]
+    wider = np.zeros((*array.shape[:-1], width + gap), array.dtype)
+    wider[..., start : start + width] = array
+    return wider[..., start : start + width]
 
 
-def _softmaxes(data: Data) -> Iterator[Case]:
-    for shape in _row_shapes(data):
-        yield Case((data.normal(*shape, scale=4),))
-    yield from (Case((x,)) for x in extreme_rows(data))
-    lowest = (
-        -np.inf
-        if data.dtype.layout.specials is Specials.INFINITY_AND_NAN
-        else -data.dtype.layout.largest
-    )
-    for width in (9, 512, 20_000):
-        seen = np.arange(width) >= np.array([[0], [width // 2], [width - 1], [width]])
-        yield Case((data.of(np.where(seen, data.rng.normal(size=seen.shape), lowest)),))
-    yield Case((data.normal(4, 5, 6),), {"axis": 1})
+def _with_one_shifted(moved: RowArray, array: RowArray, values: Array) -> Array:
+    return shifted(values) if array is moved else values
 
 
-def _norms(factors: int, data: Data) -> Iterator[Case]:
-    for rows, width in _row_shapes(data):
-        yield Case(
-            (data.normal(rows, width, mean=1), *(data.normal(width) for _ in range(factors)))
+def _with_rows_apart(gap: int, array: RowArray, values: Array) -> Array:
+    return _apart(values, gap, gap) if array.extent == ELEMENT else values
+
+
+@dataclass(frozen=True)
+class Maker:
+    """Cases for one instance."""
+
+    instance: RowInstance
+    data: Data
+
+    @cached_property
+    def lead(self) -> RowArray:
+        """The input that gets the telling values."""
+        needed = (x for x in self.instance.inputs if x.name not in self.instance.spec.defaults)
+        return next(x for x in needed if x.extent == ELEMENT)
+
+    @cached_property
+    def scalar_sets(self) -> list[dict[str, Any]]:
+        """The first is the defaults, as far as there are any."""
+        instance, spec, found = self.instance, self.instance.spec, []
+        for turn, values in enumerate(inputs.scalar_sets(instance)):
+            found.append({x.name: y.item() for x, y in zip(spec.scalars, values, strict=True)})
+            for x in (x for x in spec.scalars if instance.scalar_dtype(x) is I64):
+                whole = np.array([(3, 0, -1, 1, 2**40)[turn % 5]])
+                found[-1][x.name] = self.confined(whole, x.name, I64).item()
+        return [{name: spec.defaults.get(name, x) for name, x in found[0].items()}, *found]
+
+    def confined(self, values: Array, name: str, dtype: DType) -> Array:
+        ends = self.instance.spec.domain.get(name)
+        return domain.confined(values, name, dtype, ends, self.data.rng)
+
+    def ordinary(self, array: RowArray, shape: Shape) -> Array:
+        data, own = self.data.in_dtype(array.dtype), stored_shape(array.extent, shape)
+        if array.dtype.kind is not Kind.INTEGER or array.extent == ELEMENT:
+            return data.normal(*own, scale=3, mean=1) if array is self.lead else data.normal(*own)
+        # These may be positions in the row, or labels that a scalar singles out.
+        marked = [x for x in self.scalar_sets[0].values() if isinstance(x, int)]
+        odd = data.rng.choice([-1, 0, shape[-1] - 1, shape[-1], 2**32, *marked], own)
+        return data.of(
+            np.where(data.rng.random(own) < 0.25, odd, data.rng.integers(0, shape[-1] or 1, own))
         )
-    for x in extreme_rows(data):
-        yield Case((x,))
-    tiny = data.dtype.layout.smallest_normal
-    yield Case((data.normal(3, 64, scale=8 * tiny),), {"eps": 0.0})
-    yield Case((data.normal(20, 64, scale=tiny / 64),), {"eps": 1e-12})
-    yield Case((data.normal(3, 256, mean=min(1e4, data.dtype.layout.largest / 2)),), {"eps": 0.25})
-    yield Case((data.normal(2, 3, 32), *[None] * (factors - 1), shifted(data.normal(32))))
+
+    def case(
+        self,
+        shape: Shape,
+        make: Callable[[RowArray, Shape], Array | None] | None = None,
+        place: Callable[[RowArray, Array], Array] = lambda array, values: values,
+        scalars: dict[str, Any] | None = None,
+    ) -> Case:
+        if any(x.is_packed for x in (*self.instance.inputs, *self.instance.outputs)):
+            shape = (*shape[:-1], shape[-1] + shape[-1] % 2)
+        values = {x: (make or self.ordinary)(x, shape) for x in self.instance.inputs}
+        given = {x: self.confined(y, x.name, x.dtype) for x, y in values.items() if y is not None}
+
+        def stored(x: RowArray) -> Array:
+            codes = given[x].view(np.uint8) if x.is_packed else None
+            return place(x, given[x] if codes is None else codes[..., ::2] | codes[..., 1::2] << 4)
+
+        def sources_of(spot: Shape) -> str:
+            """Only of an output with an entry for each element can it be sure."""
+            if len(spot) < len(shape) or any(x.extent.group for x in self.instance.outputs):
+                return f"rows of {shape[-1]}"
+            elements = ((x, y[spot[:-1]]) for x, y in given.items() if x.extent == ELEMENT)
+            return ", ".join(f"{x.name} = {show(y, spot[-1], x.dtype)}" for x, y in elements)
+
+        arrays = tuple(stored(x) if x in given else None for x in self.instance.inputs)
+        return Case(
+            arrays,
+            dict(scalars or self.scalar_sets[0]),
+            sources_of=sources_of,
+            follows_alignment=True,
+        )
+
+    def led_by(
+        self, values: Array, alone: bool = False, scalars: dict[str, Any] | None = None
+    ) -> Case:
+        """If `alone`, optional inputs are left out, and the other elements are zeros."""
+
+        def make(array: RowArray, shape: Shape) -> Array | None:
+            if array is self.lead:
+                return values if values.shape == shape else np.resize(values, shape)
+            if alone and array.name in self.instance.spec.defaults:
+                return None
+            found = self.ordinary(array, shape)
+            return np.zeros_like(found) if alone and array.extent == ELEMENT else found
+
+        return self.case(values.shape, make, scalars=scalars)
+
+    def written_to(self, case: Case, gap: int) -> Case:
+        """Into rows that lie apart, or with a gap of 0 over the inputs."""
+        out, spare = {}, dict(zip(self.instance.inputs, case.arrays, strict=True))
+        for output, right in zip(self.instance.outputs, expect(self.instance, case), strict=True):
+            kind = (output.extent, output.dtype, output.is_packed)
+            same = next((x for x in spare if (x.extent, x.dtype, x.is_packed) == kind), None)
+            if gap and output.extent == ELEMENT:
+                blank = np.zeros(right.exact.shape, output.dtype.numpy)
+                blank = blank[..., ::2].view(np.uint8) if output.is_packed else blank
+                out[output.name] = _apart(blank, gap, gap // 2)
+            elif same and not gap:
+                out[output.name] = spare.pop(same)
+        return replace(case, settings=case.settings | {"out": out})
 
 
-CHECKS = {
-    "softmax": through_calls(_softmaxes),
-    "log_softmax": through_calls(_softmaxes),
-    "rms_norm": through_calls(partial(_norms, 1)),
-    "layer_norm": through_calls(partial(_norms, 2)),
-}
+def _values(maker: Maker) -> Iterator[Case]:
+    data = maker.data.in_dtype(maker.lead.dtype)
+    dtype, rng = data.dtype, data.rng
+    for kind in range(3):
+
+        def seeded(array: RowArray, shape: Shape, kind: int = kind) -> Array:
+            own = stored_shape(array.extent, shape)
+            return inputs.seeded(array.dtype, int(np.prod(own)), rng)[kind].reshape(own)
+
+        yield maker.case((512, 6), seeded)
+    yield maker.case(
+        (256, 4), lambda x, shape: data.in_dtype(x.dtype).edgy(*stored_shape(x.extent, shape))
+    )
+    if dtype.bits <= 16:
+        yield maker.led_by(np.resize(inputs.every_value(dtype), (max(2**dtype.bits // 16, 1), 16)))
+    yield from (maker.case((5, 40), scalars=scalars) for scalars in maker.scalar_sets[1:])
+    if not dtype.is_float:
+        return
+    layout = dtype.layout
+    yield from (maker.led_by(x, alone=True) for x in extreme_rows(data))
+    lowest = -np.inf if layout.specials is Specials.INFINITY_AND_NAN else -layout.largest
+    for width in (9, 512, 20_000):  # masks
+        seen = np.arange(width) >= np.array([[0], [width // 2], [width - 1], [width]])
+        yield maker.led_by(data.of(np.where(seen, rng.normal(size=seen.shape), lowest)))
+    yield maker.led_by(data.normal(3, 256, mean=min(1e4, layout.largest / 2)))
+    for small in (0.0, 1e-12):  # as an eps may be
+        scalars = {
+            name: maker.confined(
+                np.array([small], maker.instance.compute.numpy), name, maker.instance.compute
+            ).item()
+            if isinstance(x, float)
+            else x
+            for name, x in maker.scalar_sets[0].items()
+        }
+        for scale in (8, 1 / 64):
+            yield maker.led_by(
+                data.normal(20, 64, scale=layout.smallest_normal * scale), True, scalars
+            )
+
+
+def _layouts(maker: Maker, kernel: Kernel) -> Iterator[Case]:
+    """Widths on both sides of each point at which the loop changes its ways."""
+    lanes, kept = (
+        Program(maker.instance).lanes(constants.access_bytes),
+        kernel.launch.elements_per_block,
+    )
+    sizes: list[Shape]
+    if kernel.pattern == shapes.WIDE:
+        sizes = [(3, 5), (2, 4096), (2, kept + lanes), (3, 2 * kept + 5), (1, 8 * kept + 1024)]
+    else:
+        sizes = [(70, x) for x in (1, 2, 5, lanes, 5 * lanes, 197)]
+        sizes += [(3, 1023), (3, 1024), (2, kept), (3, kept + lanes), (3, 2 * kept + 5)]
+        sizes += [(9000, 3), (2, 3, 256)]
+    if maker.data.is_roomy:  # rows so many that each gets its smallest team
+        sizes += [(140, kept + 1)] if kernel.pattern == shapes.WIDE else [(4100, 136), (530, 1025)]
+    yield from (maker.case(shape) for shape in (*sizes, (0, 4), (3, 0)))
+    for width, moved in itertools.product((64, 1030), maker.instance.inputs):
+        yield maker.case((3, width), place=partial(_with_one_shifted, moved))
+    for shape in ((5, 131), (2, kept + 3 * lanes)):
+        yield maker.written_to(maker.case(shape), gap=0)
+    if kernel.pattern in shapes.WITH_STRIDES:
+        for width, gap in ((256, 256), (1000, 7), (5, 1)):
+            case = maker.case((4, width), place=partial(_with_rows_apart, gap))
+            yield from (case, maker.written_to(case, gap + 2))
+
+
+def _cases(instance: RowInstance, kernel: Kernel, data: Data) -> Iterator[Case]:
+    maker = Maker(instance, data)
+    if kernel.pattern in (shapes.DENSE, shapes.FLAT):
+        yield from _values(maker)
+    elif maker.lead.dtype.is_float:
+        extremes = extreme_rows(data.in_dtype(maker.lead.dtype))
+        yield from (maker.led_by(x, alone=True) for x in extremes)
+    yield from _layouts(maker, kernel)
+
+
+def _check(op: Op, kernel: Kernel, instance: RowInstance, report: KernelReport) -> None:
+    own = op.kernels_for(kernel.dtype)
+    first = own[0] if kernel.pattern == shapes.TOTALS else kernel
+    alone = replace(op, kernels=[first, *(x for x in own if x.pattern == shapes.TOTALS)])
+    through_calls(partial(_cases, instance, first), expect)(alone, kernel, instance, report)
+
+
+CHECKS = {"rows": _check}

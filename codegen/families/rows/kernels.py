@@ -1,48 +1,193 @@
-"""Softmax and the norms take dense rows, and a team of threads for each."""
+"""`<op>_<dtype>(n, columns, inputs..., scalars..., outputs...)` for dense rows.
 
+`_strided` and `_wide` also take the distance between the rows of each array that has an entry for
+each element. `_wide` shares a row among a cluster of blocks, and `_totals` ends sums over all rows.
+"""
+
+import math
 from collections.abc import Iterator
-from functools import partial
+from dataclasses import replace
 
-from codegen.dtypes import F32, F64, DType
-from codegen.families.skeleton import Skeleton, hand_written
+from codegen.dtypes import BY_NAME
+from codegen.families.rows import shapes, spelling
+from codegen.families.rows.spelling import Handle, Names
+from codegen.families.skeleton import Family
 from codegen.kernel import constants
-from codegen.kernel.parameters import (
-    count,
-    counts,
-    read,
-    written,
-)
-from codegen.kernel.record import Launch, Parameter, Role
-from codegen.kernel.sizes import Axes, Axis
+from codegen.kernel.definition import Definition
+from codegen.kernel.names import camel_case
+from codegen.kernel.record import Kernel, Launch, Parameter, Role
+from codegen.language.extents import COLUMN, ELEMENT
+from codegen.language.passes import Program
+from codegen.language.rows import RowArray, RowInstance
 
-_ROWS, _COLUMNS = Axes("rows"), Axis("columns")
-
-
-def batch_of_block(dtype: DType) -> int:
-    """The elements that a block keeps in registers."""
-    lanes = constants.access_bytes // dtype.size
-    return constants.block_threads * min(constants.batch_packs * lanes, constants.batch_elements)
+_REDUCER_HEADERS = {
+    **dict.fromkeys(("sum", "max", "min"), "reducers.cuh"),
+    **dict.fromkeys(("var", "rms_normalized", "standardized"), "moments.cuh"),
+    "exp_sum": "exp_sum.cuh",
+}
 
 
-def _along_rows(header: str, body: str, factors: str, dtype: DType) -> Iterator[Skeleton]:
-    compute, shape = F64 if dtype is F64 else F32, (_ROWS, _COLUMNS)
-    parameters = (
-        count("n", _ROWS),
-        *counts(_COLUMNS),
-        read("x", dtype, shape),
-        *(read(name, dtype, (_COLUMNS,), is_optional=True) for name in factors.split()),
-        *([Parameter("eps", Role.SCALAR, compute)] if factors else []),
-        written("out", dtype, shape),
+def _array(role: Role, name: str, array: RowArray, default: float | None = None) -> Parameter:
+    dtype, extent = (
+        (BY_NAME["u8"], shapes.PAIR) if array.is_packed else (array.dtype, str(array.extent))
     )
-    launch = Launch(constants.block_threads, batch_of_block(dtype), row_length="columns")
-    yield Skeleton(header, body, parameters, launch, resident_blocks=4 if compute is F32 else None)
+    keyword = None if name == array.name else array.name
+    return Parameter(name, role, dtype, default, extent=extent, keyword=keyword)
 
 
-FAMILY = hand_written(
-    {
-        "softmax": partial(_along_rows, "softmax.cuh", "softmax", ""),
-        "log_softmax": partial(_along_rows, "softmax.cuh", "log_softmax", ""),
-        "rms_norm": partial(_along_rows, "norm.cuh", "rms_norm", "weight"),
-        "layer_norm": partial(_along_rows, "norm.cuh", "layer_norm", "weight bias"),
-    }
-)
+def _parameters(program: Program, names: Names, pattern: str) -> Iterator[Parameter]:
+    instance, spec = program.instance, program.instance.spec
+    counts = (
+        ["n"] if pattern == shapes.FLAT else ["n", "rows" if program.finishes_totals else "columns"]
+    )
+    yield from (Parameter(name, Role.COUNT) for name in counts)
+    for x in program.inputs if program.finishes_totals else instance.inputs:
+        yield _array(Role.INPUT, names.of[x.node], x, spec.defaults.get(x.name))
+    for scalar in program.scalars if program.finishes_totals else spec.scalars:
+        role = Role.DEVICE_SCALAR if scalar.name in spec.on_device else Role.SCALAR
+        name, default = names.of[scalar], spec.defaults.get(scalar.name)
+        keyword = None if name == scalar.name else scalar.name
+        yield Parameter(name, role, instance.scalar_dtype(scalar), default, keyword=keyword)
+    for x in program.outputs if program.finishes_totals else instance.outputs:
+        yield _array(Role.OUTPUT, names.outputs[x.name], x)
+    if instance.totals:
+        yield Parameter(
+            "workspace",
+            Role.WORKSPACE,
+            instance.compute,
+            extent=f"{len(instance.totals)} {shapes.TOTALS}",
+        )
+    if pattern in shapes.WITH_STRIDES:
+        yield from (
+            Parameter(stride, Role.COUNT, extent=shapes.STRIDE + name)
+            for name, stride in names.strides.items()
+        )
+
+
+def _walk(program: Program, pattern: str) -> str:
+    if pattern == shapes.WIDE:
+        return "by_clusters"
+    return (
+        "by_pieces"
+        if program.can_go_in_pieces
+        else "by_workers"
+        if program.partial_sums
+        else "by_rows"
+    )
+
+
+def _launch(program: Program, pattern: str) -> Launch:
+    """As `slots_for` in rows.cuh has it."""
+    lanes, block, walk = (
+        program.lanes(constants.access_bytes),
+        constants.block_threads,
+        _walk(program, pattern),
+    )
+    staged = sum(
+        x.dtype.size * lanes for x in program.inputs if x.extent == ELEMENT and not x.is_packed
+    )
+    space, most = {
+        "by_clusters": (constants.wide_stage_bytes, 2 * constants.most_slots),
+        "by_pieces": (constants.stage_bytes, constants.piece_slots),
+    }.get(walk, (constants.stage_bytes, constants.most_slots))
+    each = block * lanes * max(1, min(most, space // block // staged) if staged else 1)
+    if pattern in (shapes.FLAT, shapes.TOTALS):
+        return Launch(block, each)
+    if pattern == shapes.WIDE:
+        return Launch(block, each, "columns", in_clusters=True)
+    return Launch(block, each, "columns", splits_rows=program.can_go_in_pieces, lanes=lanes)
+
+
+def _fallback(value: float, real: str) -> str:
+    if math.isfinite(value):
+        return f"{float(value)!r}{'f' * (real == 'float')}"
+    special = "quiet_nan" if math.isnan(value) else "infinity"
+    return f"{'-' * (value < 0)}cuspec::math::{special}<{real}>()"
+
+
+def _argument(program: Program, names: Names, pattern: str, struct: str, handle: Handle) -> str:
+    instance, array = program.instance, handle.array
+    if array is None:
+        number = [names.of[x] for x in instance.totals].index(handle.name)
+        given = [
+            "workspace",
+            str(number),
+            *(("rows", "n") if program.finishes_totals else ("n", "columns")),
+        ]
+    elif array.extent == ELEMENT and pattern in shapes.WITH_STRIDES:
+        given = [handle.name, names.strides[handle.name]]
+    elif array.extent == ELEMENT or (array in program.outputs and array.extent == COLUMN):
+        width = "n" if pattern in (shapes.FLAT, shapes.TOTALS) else "columns"
+        given = [handle.name, width + " / 2" * array.is_packed]
+    else:
+        given = [handle.name]
+    if array and array in instance.inputs and array.name in instance.spec.defaults:
+        given.append(_fallback(instance.spec.defaults[array.name], instance.compute.cuda))
+    scope = "" if handle.type.startswith("cuspec::") else f"{struct}::"
+    return f"{scope}{handle.type}({', '.join(given)})"
+
+
+def _headers(program: Program, handles: list[Handle]) -> set[str]:
+    headers = {"rows.cuh", "exported.cuh", *(x.header for x in handles)}
+    headers |= {_REDUCER_HEADERS[x.kind] for x in program.gatherers.values()}
+    headers |= {"row_entries.cuh"} if program.has_index else set()
+    defaults = program.instance.spec.defaults.values()
+    return headers if all(map(math.isfinite, defaults)) else headers | {"math.cuh"}
+
+
+def _definition(program: Program, pattern: str, stem: str, prefix: str) -> Definition:
+    instance, spec = program.instance, program.instance.spec
+    names, title = Names(instance), f"{prefix}{spec.op}_{instance.dtype.name}"
+    suffix = shapes.SUFFIXES[pattern]
+    kernel = Kernel(
+        name=title + suffix,
+        file=f"{stem}_{instance.dtype.name}.cu",
+        op=spec.op,
+        spec=spec.name,
+        pattern=pattern,
+        dtype=instance.dtype,
+        target=None,
+        saturate=instance.saturate,
+        parameters=tuple(_parameters(program, names, pattern)),
+        launch=_launch(program, pattern),
+    )
+    struct = camel_case(
+        f"{prefix}{spec.op}{suffix * program.finishes_totals}_{instance.dtype.name}"
+    )
+    scalars = ("*" * (x.name in spec.on_device) + names.of[x] for x in program.scalars)
+    handles, walk = list(spelling.arrays(program)), _walk(program, pattern)
+    loop = (
+        "for_each_row_by_workers"
+        if walk == "by_workers"
+        else f"for_each_row<cuspec::rows::Walk::{walk}>"
+    )
+    return Definition(
+        kernel=shapes.completed(kernel) or kernel,
+        summary="" if suffix else spec.summary,
+        names=tuple(x.name for x in kernel.parameters),
+        loop=f"cuspec::rows::{loop}",
+        arguments=(
+            *(("1", "n") if pattern in (shapes.FLAT, shapes.TOTALS) else ("n", "columns")),
+            f"{struct}{{{', '.join(['{}', *scalars])}}}",
+            *(_argument(program, names, pattern, struct, x) for x in handles),
+        ),
+        own_headers=frozenset(_headers(program, handles)),
+        formula=(struct, program) if program.finishes_totals or not suffix else None,
+        attributes=f"__launch_bounds__({constants.block_threads}) ",
+        usage=shapes.USAGE.get(pattern, ""),
+    )
+
+
+def _define(instance: RowInstance, stem: str, prefix: str) -> list[Definition]:
+    program = Program(instance)
+    patterns = [shapes.FLAT if instance.spec.is_elementwise else shapes.DENSE, shapes.STRIDED]
+    patterns += [shapes.WIDE] if program.passes and not instance.totals else []
+    found = [_definition(program, pattern, stem, prefix) for pattern in patterns]
+    if instance.totals:
+        found.append(
+            _definition(replace(program, finishes_totals=True), shapes.TOTALS, stem, prefix)
+        )
+    return found
+
+
+FAMILY = Family(("rows",), _define, shapes.completed)

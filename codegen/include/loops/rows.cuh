@@ -1,172 +1,155 @@
-// The loop over n dense rows of any width. It works in place too.
-//
-// One pass gathers a row's statistics and a second writes it. Each thread keeps its first
-// batch of packs in registers in between, and reads any others again.
+// The loop over n rows of any width and alignment. It gives each row, or each piece of one, to a
+// team of threads, and hands a formula the row and its arrays. An output may be one of the inputs.
 #pragma once
 
-#include "cache_hints.cuh"
-#include "collective.cuh"
+#include "row_arrays.cuh"
 
-namespace cuspec {
+namespace cuspec::rows {
 
-// Accesses that the cache need not keep, which leaves it to the rows that await their second pass.
-template <class T>
-__device__ __forceinline__ auto load_for_the_last_time(const T* address) {
-  return reinterpret<Pack<T, lanes_for<T>()>>(
-      load_streaming(reinterpret_cast<const uint4*>(address)));
-}
+// The shared memory in which a block stages its inputs. Six such blocks fit a multiprocessor of
+// Hopper, or five of the wide kind.
+constexpr int stage_bytes = 32768;
+constexpr int wide_stage_bytes = 45056;
+constexpr int most_slots = 8;      // packs for each thread, in the first
+constexpr int piece_slots = 4;     // the same where a row can go in pieces
+constexpr int fewest_members = 8;  // of a team, whose accesses would otherwise scatter
+constexpr unsigned int filling_threads = 65536;  // with fewer in all, teams grow
 
-template <class T>
-__device__ __forceinline__ void store_past_cache(T* address, Pack<T, lanes_for<T>()> pack) {
-  store_streaming(reinterpret_cast<uint4*>(address), reinterpret<uint4>(pack));
-}
-
-// The most that one thread's batch holds.
-constexpr int batch_packs = 4;
-constexpr int batch_elements = 32;
-
-// The threads that share a row, and one thread's place among them.
-template <class T>
-struct Team {
-  static constexpr int lanes = lanes_for<T>();
-  static constexpr int depth = lesser(int{batch_packs}, batch_elements / lanes);
-
-  unsigned int size, member;
-  size_t columns;
-  const T* x;
-  T* out;
-  bool is_spare;  // past the last row: it reads that row again, and writes nothing
-
-  // Teams that share a warp, or a barrier, must go the same way.
-  __device__ __forceinline__ bool any(bool holds) const {
-    return size <= 32 ? __any_sync(0xffffffffu, holds) : __syncthreads_or(holds);
-  }
+// What a formula derives from. Real is the type that it computes in, and Group its largest group.
+template <class Real, int Count, int Group = 0>
+struct Formula {
+  static constexpr int lanes = Count;
+  static constexpr bool has_groups = Group != 0;
+  static constexpr int group = has_groups ? Group : Count;
+  using Row = rows::Row<Count, group>;
+  using Place = rows::Place<Count>;
+  template <class T = Real>
+  using Lanes = Values<T, Count>;
+  template <class T>
+  using Input = rows::Input<Real, Count, T>;
+  template <class T>
+  using PerColumn = rows::PerColumn<Real, Count, T>;
+  template <class T, Overflow rule = Overflow::standard>
+  using Output = rows::Output<Count, T, rule>;
 };
 
-// Returns false, having written nothing, if a row's statistics are out of range.
-template <Overflow rule, class Op, class T>
-__device__ __forceinline__ bool row_in_packs(const Team<T>& team, const Op& op) {
-  using Real = Accumulator<T>;
-  constexpr int lanes = Team<T>::lanes, depth = Team<T>::depth;
-  // Only a team of the whole block has more than one batch.
-  constexpr unsigned int batch = block_threads * lanes * depth;
-  const auto columns = static_cast<unsigned int>(team.columns);
-  const unsigned int spacing = team.size * lanes, own = team.member * lanes;
-  const unsigned int last_batch = (columns - 1) / batch * batch;
-  // Loading a pack that is not needed, rather than branching, lets all loads start together.
-  const auto within_row = [&](unsigned int column) { return lesser(column, columns - lanes); };
+enum class Walk {
+  by_rows,
+  by_clusters,  // as by_rows, but the blocks of a cluster share each row
+  by_pieces,    // for a formula that needs nothing of the whole row
+  by_workers,   // a fixed number of teams, each of which takes its rows in turn
+};
 
-  Pack<T, lanes> packs[depth];
-  typename Op::State state = Op::start();
-  // Backwards, so that the second pass starts in registers and goes on in the cache.
-#pragma unroll 1
-  for (unsigned int first = last_batch + own;; first -= batch) {
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      packs[i] = load<lanes>(team.x + within_row(first + i * spacing));
-    }
-    auto tally = Op::open(cast<Real>(packs[0][0]));
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      if (first + i * spacing < columns) Op::add(tally, widen_lanes<Real>(packs[i]));
-    }
-    if (first < columns) state = Op::merge(state, Op::close(tally));
-    if (first == own) break;
-  }
-  state = merge_threads<Op>(state, 1, team.size);
-  if constexpr (Op::may_overflow) {
-    if (team.any(op.rescaling(state) != 1)) return false;
-  }
-
-  const auto summary = op.summarize(state, team.columns, 1);
-#pragma unroll 1
-  for (unsigned int first = own;;) {
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      Values<Real, lanes> values = widen_lanes<Real>(packs[i]);
-      op.apply(values, summary, within_row(first + i * spacing));
-      packs[i] = narrow_lanes<T, rule>(values);
-    }
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      const unsigned int column = first + i * spacing;
-      if (column < columns && !team.is_spare) store_past_cache(team.out + column, packs[i]);
-    }
-    first += batch;
-    if (first >= columns) return true;
-#pragma unroll
-    for (int i = 0; i < depth; ++i) {
-      packs[i] = load_for_the_last_time(team.x + within_row(first + i * spacing));
-    }
-  }
+template <Walk kind>
+__device__ constexpr unsigned int slots_for(int staged_bytes) {
+  const int bytes = kind == Walk::by_clusters ? wide_stage_bytes : stage_bytes;
+  const int most = kind == Walk::by_clusters ? 2 * most_slots
+      : kind == Walk::by_pieces              ? piece_slots
+                                             : most_slots;
+  return staged_bytes ? lesser(most, bytes / static_cast<int>(block_threads) / staged_bytes) : 1;
 }
 
-// A row's statistics. If rescale(factor) says that some row needs another scale, they are gathered
-// a second time.
-template <class Op, class Gather, class Rescale>
-__device__ __forceinline__ auto gather_in_range(const Op& op, Gather gather, Rescale rescale) {
-  typename Op::State state;
-#pragma unroll 1
-  for (bool is_retry = false;; is_retry = true) {
-    state = gather();
-    if constexpr (Op::may_overflow) {
-      if (is_retry) break;
-      if (rescale(op.rescaling(state))) continue;
-    }
-    break;
-  }
-  return state;
+// As small as lets each thread stage all its packs; the launchers' `teams` follows this.
+__device__ __forceinline__ unsigned int team_size(size_t packs, unsigned int slots, size_t count) {
+  const unsigned int share =
+      count < filling_threads ? filling_threads >> (31 - __clz(static_cast<int>(count))) : 1;
+  const size_t wanted = lesser(packs, size_t{share > fewest_members ? share : fewest_members});
+  const size_t needed = divide_up(packs, slots ? slots : 1);
+  return power_of_two(needed > wanted ? needed : wanted, block_threads);
 }
 
-// For any width and alignment, and for values whose squares leave the range.
-template <Overflow rule, class Op, class T>
-__device__ __forceinline__ void row_in_elements(const Team<T>& team, const Op& op) {
-  using Real = Accumulator<T>;
-  Real scale = 1;
-  const auto scaled = [&](size_t i) { return Values<Real, 1>{{cast<Real>(team.x[i]) * scale}}; };
+// By how many elements the row's first pack starts ahead of it.
+template <class... Arrays>
+__device__ __forceinline__ unsigned int lead_of(size_t row, const Arrays&... arrays) {
+  constexpr int highest = ((Arrays::rank == 2) || ...) ? 2 : 1;
+  unsigned int lead = 0;
+  static_cast<void>(((Arrays::rank == highest && (lead = arrays.lead(row), true)) || ...));
+  return lead;
+}
 
-  const auto gather = [&] {
-    typename Op::State state = Op::start();
-#pragma unroll 4
-    for (size_t i = team.member; i < team.columns; i += team.size) {
-      const Values<Real, 1> value = scaled(i);
-      auto tally = Op::open(value.of[0]);
-      Op::add(tally, value);
-      state = Op::merge(state, Op::close(tally));
-    }
-    return merge_threads<Op>(state, 1, team.size);
+template <class Formula, class... Arrays>
+__device__ __forceinline__ void run_row(
+    typename Formula::Row row, Formula formula, Arrays... arrays) {
+  (arrays.open(row), ...);
+  (arrays.finish_opening(row), ...);
+  await_staging();
+  formula(row, arrays...);
+}
+
+template <Walk kind, bool Plain, class Formula, class... Arrays>
+__device__ __forceinline__ void walk_staged(
+    unsigned char* stage, size_t n, size_t columns, size_t workers, Formula formula,
+    Arrays... arrays) {
+  using Row = typename Formula::Row;
+  constexpr unsigned int slots = slots_for<kind>((0 + ... + Arrays::staged_bytes));
+  constexpr unsigned int piece = block_threads * (slots ? slots : 1);
+  constexpr bool may_lead = !Plain && !Formula::has_groups && ((Arrays::rank >= 0) && ...);
+  const auto packs_for = [](size_t width) {
+    return divide_up(width, Formula::group) * Row::group_threads;
   };
-  const auto state = gather_in_range(op, gather, [&](Real wanted) {
-    // Lanes merge in different orders, so they take the answer of their team's first.
-    scale = __shfl_sync(0xffffffffu, wanted, 0, lesser(team.size, 32u));
-    return team.any(scale != 1);
-  });
 
-  const auto summary = op.summarize(state, team.columns, scale);
+  const size_t most_packs = packs_for(columns + (may_lead ? Formula::lanes - 1 : 0));
+  const size_t pieces = kind == Walk::by_pieces ? divide_up(most_packs, piece) : 1;
+  const size_t count = workers * pieces;
+  RowTeam team{block_threads, 1, 0};
+  if constexpr (kind == Walk::by_clusters) {
+    team.blocks = blocks_in_cluster();
+    team.rank = blockIdx.x % team.blocks;
+  } else {
+    team.size = team_size(most_packs, slots, count);
+    if (team.size < Row::group_threads) team.size = Row::group_threads;
+  }
+
+  const auto run = [&](size_t worker, size_t index, size_t first_pack, bool is_spare) {
+    const unsigned int lead = may_lead ? lead_of(index, arrays...) : 0;
+    const size_t all = packs_for(columns + lead);
+    size_t packs = is_spare || all < first_pack ? 0 : all - first_pack;
+    if (kind == Walk::by_pieces) packs = lesser(packs, size_t{piece});
+    const auto origin = static_cast<long long>(first_pack / Row::group_threads * Formula::group);
+    const bool is_inner = index > 0 && index + 1 < n,
+               is_among_few = count < filling_threads / block_threads;
+    run_row(
+        Row{team, index, columns, origin - lead, static_cast<unsigned int>(packs), slots, stage,
+            worker, is_spare, Plain, is_inner, is_among_few},
+        formula, arrays...);
+  };
+
+  const unsigned int size_bits = 31 - __clz(static_cast<int>(team.size));
+  const size_t teams = block_threads >> size_bits, step = gridDim.x / team.blocks * teams;
 #pragma unroll 1
-  for (size_t i = team.member; i < team.columns && !team.is_spare; i += team.size) {
-    Values<Real, 1> value = scaled(i);
-    op.apply(value, summary, i);
-    team.out[i] = cast<T, rule>(value.of[0]);
+  for (size_t top = blockIdx.x / team.blocks * teams; top < count; top += step) {
+    const size_t own = top + (threadIdx.x >> size_bits), item = lesser(own, count - 1);
+    if constexpr (kind == Walk::by_workers) {
+#pragma unroll 1
+      for (size_t done = 0; done < n; done += workers) {
+        run(item, lesser(done + item, n - 1), 0, own >= count || done + item >= n);
+      }
+    } else {
+      const size_t index = pieces == 1 ? item : n == 1 ? 0 : item / pieces;
+      run(0, index, (item - index * pieces) * piece, own >= count);
+    }
   }
 }
 
-template <Overflow rule, class Op, class T>
-__device__ __forceinline__ void for_each_row(size_t n, size_t columns, const T* x, T* out, Op op) {
-  constexpr int lanes = Team<T>::lanes;
-  if (columns == 0) return;
-  const bool in_packs = columns % lanes == 0 && columns <= 0x7fffffff && is_aligned<lanes>(x) &&
-      is_aligned<lanes>(out) && op.template keeps_aligned<lanes>();
-  const unsigned int size = power_of_two(divide_up(columns, lanes * Team<T>::depth), block_threads);
-  const unsigned int size_bits = 31 - __clz(static_cast<int>(size));
-  const size_t rows_per_block = block_threads >> size_bits;
-
-#pragma unroll 1
-  for (size_t top = blockIdx.x * rows_per_block; top < n; top += gridDim.x * rows_per_block) {
-    const size_t row = top + (threadIdx.x >> size_bits), start = lesser(row, n - 1) * columns;
-    const Team<T> team{size, threadIdx.x & (size - 1), columns, x + start, out + start, row >= n};
-    if (!in_packs || !row_in_packs<rule>(team, op)) row_in_elements<rule>(team, op);
+template <Walk kind, class Formula, class... Arrays>
+__device__ __forceinline__ void walk(
+    size_t n, size_t columns, size_t workers, Formula formula, Arrays... arrays) {
+  constexpr int staged_bytes = (0 + ... + Arrays::staged_bytes);
+  __shared__ Pack<unsigned int, 32>
+      memory[slots_for<kind>(staged_bytes) * block_threads * staged_bytes / 128 + 1];
+  auto* stage = reinterpret_cast<unsigned char*>(memory);
+  if (!Formula::Row::has_idle_lanes && columns % Formula::group == 0 &&
+      (arrays.is_plain(n) && ...)) {
+    walk_staged<kind, true>(stage, n, columns, workers, formula, arrays...);
+  } else {
+    walk_staged<kind, false>(stage, n, columns, workers, formula, arrays...);
   }
 }
 
-}  // namespace cuspec
+template <Walk kind, class Formula, class... Arrays>
+__device__ __forceinline__ void for_each_row(
+    size_t n, size_t columns, Formula formula, Arrays... arrays) {
+  walk<kind>(n, columns, n, formula, arrays...);
+}
+
+}  // namespace cuspec::rows

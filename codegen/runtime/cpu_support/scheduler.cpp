@@ -27,11 +27,11 @@ struct Fiber {
   bool is_waiting;
 };
 
+// Parts of a warp may meet apart from one another, each under its own mask.
 struct Warp {
   unsigned int arrived, live;
-  unsigned long long round;
-  unsigned long long values[2]
-                           [warp_size];  // by round, so a fast lane cannot overwrite a slow one's
+  unsigned int masks[warp_size], sources[warp_size];
+  unsigned long long values[warp_size], results[warp_size];
 };
 
 Fiber fibers[most_threads];
@@ -44,7 +44,7 @@ void** arguments;
 
 unsigned int current_fiber, current_thread, next_thread, thread_count, live_threads, at_barrier;
 unsigned long long barrier_round, progress;
-bool votes[2];  // by round, as a warp's values are
+bool votes[2];  // by round, so a fast thread cannot overwrite a slow one's
 
 void become(unsigned int thread) {
   const Index size = position.block_size;
@@ -120,6 +120,20 @@ void run_block() {
   }
 }
 
+bool complete_exchange(Warp& warp, unsigned int mask) {
+  const unsigned int members = mask & warp.live;
+  if (members & ~warp.arrived) return false;
+  for (unsigned int lane = 0; lane < warp_size; ++lane) {
+    if (members >> lane & 1 && warp.masks[lane] != mask) return false;
+  }
+  for (unsigned int lane = 0; lane < warp_size; ++lane) {
+    if (members >> lane & 1) warp.results[lane] = warp.values[warp.sources[lane]];
+  }
+  warp.arrived &= ~members;
+  ++progress;
+  return true;
+}
+
 void on_signal(int signal) {
   fault(signal == SIGFPE ? "integer division fault" : "illegal memory access");
 }
@@ -147,16 +161,15 @@ bool sync_block(bool vote) {
 unsigned long long exchange(unsigned int mask, unsigned long long value, unsigned int source_lane) {
   Warp& warp = warps[current_thread / warp_size];
   const unsigned int lane = current_thread % warp_size;
-  const unsigned long long round = warp.round;
-  warp.values[round % 2][lane] = value;
+  warp.masks[lane] = mask;
+  warp.sources[lane] = source_lane % warp_size;
+  warp.values[lane] = value;
   warp.arrived |= 1u << lane;
   ++progress;
-  while (warp.round == round && (mask & warp.live & ~warp.arrived)) wait();
-  if (warp.round == round) {
-    ++warp.round;
-    warp.arrived = 0;
+  while (warp.arrived >> lane & 1) {
+    if (!complete_exchange(warp, mask)) wait();
   }
-  return warp.values[round % 2][source_lane % warp_size];
+  return warp.results[lane];
 }
 
 }  // namespace cuspec_cpu

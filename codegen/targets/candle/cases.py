@@ -8,11 +8,14 @@ import numpy as np
 
 from codegen.dtypes import Array, DType
 from codegen.families.reduce import reference
+from codegen.families.rows import reference as rows_reference
 from codegen.kernel.record import Kernel
 from codegen.language.evaluation import evaluate
 from codegen.language.instance import Promise
 from codegen.language.kinds import AnyInstance
 from codegen.language.reduction import ReductionInstance
+from codegen.language.rounding import as_float64, round_to
+from codegen.language.rows import RowInstance
 from codegen.language.tensor import TensorInstance
 from codegen.targets.candle import launches
 from codegen.targets.candle.elementwise import WIDE
@@ -20,7 +23,6 @@ from codegen.targets.candle.launches import Call
 from codegen.targets.candle.running import View
 from codegen.verify.cases import Case, Data, extreme_rows, shifted
 from codegen.verify.definition import expect
-from codegen.verify.rounding import as_float64, round_to
 from codegen.verify.verdict import Expectation
 
 Cases = Iterator[tuple[Call, Expectation]]
@@ -31,9 +33,11 @@ def _exactly(values: Array, dtype: DType) -> Expectation:
 
 
 def _by_spec(instance: AnyInstance, *arrays: Any, **settings: Any) -> Expectation:
-    assert isinstance(instance, TensorInstance | ReductionInstance)
+    if isinstance(instance, RowInstance):
+        return rows_reference.expect(instance, Case(arrays, settings))[0]
     if isinstance(instance, ReductionInstance):
         return reference.expect(instance, Case(arrays, settings))[0]
+    assert isinstance(instance, TensorInstance)
     return expect(instance, Case(arrays, settings))[0]
 
 

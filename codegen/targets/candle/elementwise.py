@@ -10,13 +10,13 @@ from codegen.dtypes import BOOL, Array
 from codegen.families.map.walks import check_values
 from codegen.kernel.record import Kernel
 from codegen.language.instance import Instance
+from codegen.language.rounding import round_to
 from codegen.runtime.device import Device
 from codegen.targets.candle import launches
 from codegen.targets.candle.launches import Call
 from codegen.targets.candle.running import View, run
 from codegen.verify import inputs
 from codegen.verify.report import KernelReport
-from codegen.verify.rounding import round_to
 from codegen.verify.trial import Trial
 
 WIDE = 1 << 19  # the fewest elements at which the kernels take packs

@@ -14,6 +14,7 @@ from codegen.language.instance import Instance
 from codegen.language.kinds import AnyInstance, instantiate
 from codegen.language.loading import builtin_files, load_file, spec_paths
 from codegen.language.reduction import ReductionInstance
+from codegen.language.rows import RowInstance
 from codegen.targets.candle.symbols import INDEX_DTYPES, SYMBOLS, Symbol, is_result
 
 IS_LOADABLE = False  # candle calls them itself
@@ -59,7 +60,7 @@ class Form:
         if isinstance(plain, Instance):
             saturates = plain.output.is_fp8 and not plain.is_copy
         else:
-            saturates = self.dtype.is_fp8 and not plain.is_exact
+            saturates = self.dtype.is_fp8 and (isinstance(plain, RowInstance) or not plain.is_exact)
         return instantiate(spec, self.dtype, self.target, saturates)
 
     def _parameter(self, text: str) -> Parameter:

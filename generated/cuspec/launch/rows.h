@@ -21,43 +21,143 @@ struct f8e4m3fnuz;  // one byte
 extern "C" __global__ void layer_norm_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*);
+extern "C" __global__ void layer_norm_bf16_strided(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*, size_t, size_t);
+extern "C" __global__ void layer_norm_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void layer_norm_f16(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*);
+extern "C" __global__ void layer_norm_f16_strided(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*, size_t, size_t);
+extern "C" __global__ void layer_norm_f16_wide(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*, size_t, size_t);
 extern "C" __global__ void layer_norm_f32(
     size_t, size_t, const float*, const float*, const float*, float, float*);
+extern "C" __global__ void layer_norm_f32_strided(
+    size_t, size_t, const float*, const float*, const float*, float, float*, size_t, size_t);
+extern "C" __global__ void layer_norm_f32_wide(
+    size_t, size_t, const float*, const float*, const float*, float, float*, size_t, size_t);
 extern "C" __global__ void layer_norm_f64(
     size_t, size_t, const double*, const double*, const double*, double, double*);
+extern "C" __global__ void layer_norm_f64_strided(
+    size_t, size_t, const double*, const double*, const double*, double, double*, size_t, size_t);
+extern "C" __global__ void layer_norm_f64_wide(
+    size_t, size_t, const double*, const double*, const double*, double, double*, size_t, size_t);
 extern "C" __global__ void layer_norm_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
     __nv_fp8_e4m3*);
+extern "C" __global__ void layer_norm_f8e4m3_strided(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
+    __nv_fp8_e4m3*, size_t, size_t);
+extern "C" __global__ void layer_norm_f8e4m3_wide(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
+    __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void layer_norm_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
     float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void layer_norm_f8e4m3fnuz_strided(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    float, cuspec::f8e4m3fnuz*, size_t, size_t);
+extern "C" __global__ void layer_norm_f8e4m3fnuz_wide(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    float, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void layer_norm_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
     __nv_fp8_e5m2*);
+extern "C" __global__ void layer_norm_f8e5m2_strided(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
+    __nv_fp8_e5m2*, size_t, size_t);
+extern "C" __global__ void layer_norm_f8e5m2_wide(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
+    __nv_fp8_e5m2*, size_t, size_t);
 extern "C" __global__ void log_softmax_bf16(size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log_softmax_bf16_strided(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
+extern "C" __global__ void log_softmax_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void log_softmax_f16(size_t, size_t, const __half*, __half*);
+extern "C" __global__ void log_softmax_f16_strided(
+    size_t, size_t, const __half*, __half*, size_t, size_t);
+extern "C" __global__ void log_softmax_f16_wide(
+    size_t, size_t, const __half*, __half*, size_t, size_t);
 extern "C" __global__ void log_softmax_f32(size_t, size_t, const float*, float*);
+extern "C" __global__ void log_softmax_f32_strided(
+    size_t, size_t, const float*, float*, size_t, size_t);
+extern "C" __global__ void log_softmax_f32_wide(
+    size_t, size_t, const float*, float*, size_t, size_t);
 extern "C" __global__ void log_softmax_f64(size_t, size_t, const double*, double*);
+extern "C" __global__ void log_softmax_f64_strided(
+    size_t, size_t, const double*, double*, size_t, size_t);
+extern "C" __global__ void log_softmax_f64_wide(
+    size_t, size_t, const double*, double*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log_softmax_f8e4m3_strided(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
+extern "C" __global__ void log_softmax_f8e4m3_wide(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void log_softmax_f8e4m3fnuz_strided(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
+extern "C" __global__ void log_softmax_f8e4m3fnuz_wide(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void log_softmax_f8e5m2_strided(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
+extern "C" __global__ void log_softmax_f8e5m2_wide(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
 extern "C" __global__ void rms_norm_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*);
+extern "C" __global__ void rms_norm_bf16_strided(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, size_t,
+    size_t);
+extern "C" __global__ void rms_norm_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, size_t,
+    size_t);
 extern "C" __global__ void rms_norm_f16(
     size_t, size_t, const __half*, const __half*, float, __half*);
+extern "C" __global__ void rms_norm_f16_strided(
+    size_t, size_t, const __half*, const __half*, float, __half*, size_t, size_t);
+extern "C" __global__ void rms_norm_f16_wide(
+    size_t, size_t, const __half*, const __half*, float, __half*, size_t, size_t);
 extern "C" __global__ void rms_norm_f32(size_t, size_t, const float*, const float*, float, float*);
+extern "C" __global__ void rms_norm_f32_strided(
+    size_t, size_t, const float*, const float*, float, float*, size_t, size_t);
+extern "C" __global__ void rms_norm_f32_wide(
+    size_t, size_t, const float*, const float*, float, float*, size_t, size_t);
 extern "C" __global__ void rms_norm_f64(
     size_t, size_t, const double*, const double*, double, double*);
+extern "C" __global__ void rms_norm_f64_strided(
+    size_t, size_t, const double*, const double*, double, double*, size_t, size_t);
+extern "C" __global__ void rms_norm_f64_wide(
+    size_t, size_t, const double*, const double*, double, double*, size_t, size_t);
 extern "C" __global__ void rms_norm_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
+extern "C" __global__ void rms_norm_f8e4m3_strided(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, size_t,
+    size_t);
+extern "C" __global__ void rms_norm_f8e4m3_wide(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, size_t,
+    size_t);
 extern "C" __global__ void rms_norm_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
     cuspec::f8e4m3fnuz*);
+extern "C" __global__ void rms_norm_f8e4m3fnuz_strided(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
+    cuspec::f8e4m3fnuz*, size_t, size_t);
+extern "C" __global__ void rms_norm_f8e4m3fnuz_wide(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
+    cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void rms_norm_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
+extern "C" __global__ void rms_norm_f8e5m2_strided(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, size_t,
+    size_t);
+extern "C" __global__ void rms_norm_f8e5m2_wide(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, size_t,
+    size_t);
 extern "C" __global__ void rope_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     __nv_bfloat16*, cuspec::kernels::Layout<2>);
@@ -127,59 +227,178 @@ extern "C" __global__ void rope_interleaved_f8e5m2_f32_tables(
     size_t, size_t, const __nv_fp8_e5m2*, const float*, const float*, __nv_fp8_e5m2*,
     cuspec::kernels::Layout<2>);
 extern "C" __global__ void softmax_bf16(size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void softmax_bf16_strided(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
+extern "C" __global__ void softmax_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void softmax_f16(size_t, size_t, const __half*, __half*);
+extern "C" __global__ void softmax_f16_strided(
+    size_t, size_t, const __half*, __half*, size_t, size_t);
+extern "C" __global__ void softmax_f16_wide(size_t, size_t, const __half*, __half*, size_t, size_t);
 extern "C" __global__ void softmax_f32(size_t, size_t, const float*, float*);
+extern "C" __global__ void softmax_f32_strided(
+    size_t, size_t, const float*, float*, size_t, size_t);
+extern "C" __global__ void softmax_f32_wide(size_t, size_t, const float*, float*, size_t, size_t);
 extern "C" __global__ void softmax_f64(size_t, size_t, const double*, double*);
+extern "C" __global__ void softmax_f64_strided(
+    size_t, size_t, const double*, double*, size_t, size_t);
+extern "C" __global__ void softmax_f64_wide(size_t, size_t, const double*, double*, size_t, size_t);
 extern "C" __global__ void softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void softmax_f8e4m3_strided(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
+extern "C" __global__ void softmax_f8e4m3_wide(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void softmax_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void softmax_f8e4m3fnuz_strided(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
+extern "C" __global__ void softmax_f8e4m3fnuz_wide(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void softmax_f8e5m2_strided(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
+extern "C" __global__ void softmax_f8e5m2_wide(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
 #if defined(__GNUC__)
 #pragma GCC visibility pop
 #endif
 
 namespace cuspec::launch {
 
-// Shapes: x (rows..., columns), weight (columns) or null, bias (columns) or null, out (rows...,
-// columns); n = rows....
+// Shapes: x (row_axes..., columns), weight (columns) or null, bias (columns) or null, out
+// (row_axes..., columns); n = row_axes....
 inline cudaError_t layer_norm_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* out) {
   return kernels::detail::start(
-      ::layer_norm_bf16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::layer_norm_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_bf16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_bf16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_bf16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
 }
 
 inline cudaError_t layer_norm_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* out) {
   return kernels::detail::start(
-      ::layer_norm_f16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::layer_norm_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight,
+    const __half* bias, float eps, __half* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_f16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight,
+    const __half* bias, float eps, __half* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_f16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
 }
 
 inline cudaError_t layer_norm_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight,
     const float* bias, float eps, float* out) {
   return kernels::detail::start(
-      ::layer_norm_f32, kernels::grid::whole_rows(n, columns, 4096), 256, stream, n, columns, x,
+      ::layer_norm_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f32_strided(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight,
+    const float* bias, float eps, float* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_f32_strided, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns,
+      x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight,
+    const float* bias, float eps, float* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_f32_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
 }
 
 inline cudaError_t layer_norm_f64(
     cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
     const double* bias, double eps, double* out) {
   return kernels::detail::start(
-      ::layer_norm_f64, kernels::grid::whole_rows(n, columns, 2048), 256, stream, n, columns, x,
+      ::layer_norm_f64, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f64_strided(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    const double* bias, double eps, double* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_f64_strided, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns,
+      x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_f64_wide(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    const double* bias, double eps, double* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_f64_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 5632), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
 }
 
 inline cudaError_t layer_norm_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
     const __nv_fp8_e4m3* weight, const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out) {
   return kernels::detail::start(
-      ::layer_norm_f8e4m3, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::layer_norm_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f8e4m3_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_f8e4m3_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_f8e4m3_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_f8e4m3_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
 }
 
 inline cudaError_t layer_norm_f8e4m3fnuz(
@@ -187,124 +406,425 @@ inline cudaError_t layer_norm_f8e4m3fnuz(
     const cuspec::f8e4m3fnuz* weight, const cuspec::f8e4m3fnuz* bias, float eps,
     cuspec::f8e4m3fnuz* out) {
   return kernels::detail::start(
-      ::layer_norm_f8e4m3fnuz, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns,
+      ::layer_norm_f8e4m3fnuz, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
       x, weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, const cuspec::f8e4m3fnuz* bias, float eps,
+    cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_f8e4m3fnuz_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_f8e4m3fnuz_wide(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, const cuspec::f8e4m3fnuz* bias, float eps,
+    cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_f8e4m3fnuz_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
 }
 
 inline cudaError_t layer_norm_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
     const __nv_fp8_e5m2* weight, const __nv_fp8_e5m2* bias, float eps, __nv_fp8_e5m2* out) {
   return kernels::detail::start(
-      ::layer_norm_f8e5m2, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::layer_norm_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
 }
 
-// Shapes: x (rows..., columns), out (rows..., columns); n = rows....
+inline cudaError_t layer_norm_f8e5m2_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, const __nv_fp8_e5m2* bias, float eps, __nv_fp8_e5m2* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::layer_norm_f8e5m2_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_f8e5m2_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, const __nv_fp8_e5m2* bias, float eps, __nv_fp8_e5m2* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_f8e5m2_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, bias, eps,
+      out, x_stride, out_stride);
+}
+
+// Shapes: x (row_axes..., columns), out (row_axes..., columns); n = row_axes....
 inline cudaError_t log_softmax_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out) {
   return kernels::detail::start(
-      ::log_softmax_bf16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::log_softmax_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_bf16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_bf16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_bf16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t log_softmax_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out) {
   return kernels::detail::start(
-      ::log_softmax_f16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::log_softmax_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_f16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_f16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t log_softmax_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, float* out) {
   return kernels::detail::start(
-      ::log_softmax_f32, kernels::grid::whole_rows(n, columns, 4096), 256, stream, n, columns, x,
+      ::log_softmax_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f32_strided(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_f32_strided, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns,
+      x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_f32_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t log_softmax_f64(
     cudaStream_t stream, size_t n, size_t columns, const double* x, double* out) {
   return kernels::detail::start(
-      ::log_softmax_f64, kernels::grid::whole_rows(n, columns, 2048), 256, stream, n, columns, x,
+      ::log_softmax_f64, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f64_strided(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_f64_strided, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns,
+      x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_f64_wide(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_f64_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 5632), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t log_softmax_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   return kernels::detail::start(
-      ::log_softmax_f8e4m3, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::log_softmax_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f8e4m3_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_f8e4m3_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_f8e4m3_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_f8e4m3_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t log_softmax_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     cuspec::f8e4m3fnuz* out) {
   return kernels::detail::start(
-      ::log_softmax_f8e4m3fnuz, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n,
-      columns, x, out);
+      ::log_softmax_f8e4m3fnuz, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, out);
+}
+
+inline cudaError_t log_softmax_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_f8e4m3fnuz_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_f8e4m3fnuz_wide(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_f8e4m3fnuz_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t log_softmax_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   return kernels::detail::start(
-      ::log_softmax_f8e5m2, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::log_softmax_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
 }
 
-// Shapes: x (rows..., columns), weight (columns) or null, out (rows..., columns); n = rows....
+inline cudaError_t log_softmax_f8e5m2_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::log_softmax_f8e5m2_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t log_softmax_f8e5m2_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::log_softmax_f8e5m2_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
+}
+
+// Shapes: x (row_axes..., columns), weight (columns) or null, out (row_axes..., columns); n =
+// row_axes....
 inline cudaError_t rms_norm_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* out) {
   return kernels::detail::start(
-      ::rms_norm_bf16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::rms_norm_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, eps, out);
+}
+
+inline cudaError_t rms_norm_bf16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_bf16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_bf16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 inline cudaError_t rms_norm_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight, float eps,
     __half* out) {
   return kernels::detail::start(
-      ::rms_norm_f16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::rms_norm_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, eps, out);
+}
+
+inline cudaError_t rms_norm_f16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight, float eps,
+    __half* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_f16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight, float eps,
+    __half* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_f16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 inline cudaError_t rms_norm_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight, float eps,
     float* out) {
   return kernels::detail::start(
-      ::rms_norm_f32, kernels::grid::whole_rows(n, columns, 4096), 256, stream, n, columns, x,
-      weight, eps, out);
+      ::rms_norm_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x, weight,
+      eps, out);
+}
+
+inline cudaError_t rms_norm_f32_strided(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight, float eps,
+    float* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_f32_strided, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x,
+      weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight, float eps,
+    float* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_f32_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 inline cudaError_t rms_norm_f64(
     cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
     double eps, double* out) {
   return kernels::detail::start(
-      ::rms_norm_f64, kernels::grid::whole_rows(n, columns, 2048), 256, stream, n, columns, x,
-      weight, eps, out);
+      ::rms_norm_f64, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x, weight,
+      eps, out);
+}
+
+inline cudaError_t rms_norm_f64_strided(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    double eps, double* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_f64_strided, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x,
+      weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_f64_wide(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    double eps, double* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_f64_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 5632), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 inline cudaError_t rms_norm_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
     const __nv_fp8_e4m3* weight, float eps, __nv_fp8_e4m3* out) {
   return kernels::detail::start(
-      ::rms_norm_f8e4m3, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::rms_norm_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, eps, out);
+}
+
+inline cudaError_t rms_norm_f8e4m3_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, float eps, __nv_fp8_e4m3* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_f8e4m3_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_f8e4m3_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, float eps, __nv_fp8_e4m3* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_f8e4m3_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 inline cudaError_t rms_norm_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     const cuspec::f8e4m3fnuz* weight, float eps, cuspec::f8e4m3fnuz* out) {
   return kernels::detail::start(
-      ::rms_norm_f8e4m3fnuz, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns,
-      x, weight, eps, out);
+      ::rms_norm_f8e4m3fnuz, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
+      weight, eps, out);
+}
+
+inline cudaError_t rms_norm_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, float eps, cuspec::f8e4m3fnuz* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_f8e4m3fnuz_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_f8e4m3fnuz_wide(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, float eps, cuspec::f8e4m3fnuz* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_f8e4m3fnuz_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 inline cudaError_t rms_norm_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
     const __nv_fp8_e5m2* weight, float eps, __nv_fp8_e5m2* out) {
   return kernels::detail::start(
-      ::rms_norm_f8e5m2, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::rms_norm_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, eps, out);
+}
+
+inline cudaError_t rms_norm_f8e5m2_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, float eps, __nv_fp8_e5m2* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::rms_norm_f8e5m2_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_f8e5m2_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, float eps, __nv_fp8_e5m2* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_f8e5m2_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, eps, out,
+      x_stride, out_stride);
 }
 
 // Shapes: x (rows..., 2 * half), cos (angles..., half), sin (angles..., half), out (rows..., 2 *
@@ -505,51 +1025,176 @@ inline cudaError_t rope_interleaved_f8e5m2_f32_tables(
       half, x, cos, sin, out, layout);
 }
 
-// Shapes: x (rows..., columns), out (rows..., columns); n = rows....
+// Shapes: x (row_axes..., columns), out (row_axes..., columns); n = row_axes....
 inline cudaError_t softmax_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out) {
   return kernels::detail::start(
-      ::softmax_bf16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x, out);
+      ::softmax_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_bf16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_bf16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_bf16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t softmax_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out) {
   return kernels::detail::start(
-      ::softmax_f16, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x, out);
+      ::softmax_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f16_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_f16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
+      out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_f16_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t softmax_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, float* out) {
   return kernels::detail::start(
-      ::softmax_f32, kernels::grid::whole_rows(n, columns, 4096), 256, stream, n, columns, x, out);
+      ::softmax_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f32_strided(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_f32_strided, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x,
+      out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_f32_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t softmax_f64(
     cudaStream_t stream, size_t n, size_t columns, const double* x, double* out) {
   return kernels::detail::start(
-      ::softmax_f64, kernels::grid::whole_rows(n, columns, 2048), 256, stream, n, columns, x, out);
+      ::softmax_f64, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f64_strided(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_f64_strided, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x,
+      out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_f64_wide(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out, size_t x_stride,
+    size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_f64_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 5632),
+      256, stream, n, columns, x, out, x_stride, out_stride);
 }
 
 inline cudaError_t softmax_f8e4m3(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out) {
   return kernels::detail::start(
-      ::softmax_f8e4m3, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::softmax_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t softmax_f8e4m3_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_f8e4m3_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_f8e4m3_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_f8e4m3_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t softmax_f8e4m3fnuz(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     cuspec::f8e4m3fnuz* out) {
   return kernels::detail::start(
-      ::softmax_f8e4m3fnuz, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::softmax_f8e4m3fnuz, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t softmax_f8e4m3fnuz_strided(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_f8e4m3fnuz_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_f8e4m3fnuz_wide(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_f8e4m3fnuz_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 inline cudaError_t softmax_f8e5m2(
     cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out) {
   return kernels::detail::start(
-      ::softmax_f8e5m2, kernels::grid::whole_rows(n, columns, 8192), 256, stream, n, columns, x,
+      ::softmax_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t softmax_f8e5m2_strided(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start(
+      ::softmax_f8e5m2_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, out, x_stride, out_stride);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t softmax_f8e5m2_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    size_t x_stride, size_t out_stride) {
+  return kernels::detail::start_clusters(
+      ::softmax_f8e5m2_wide, kernels::grid::clusters(n),
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      out_stride);
 }
 
 }  // namespace cuspec::launch

@@ -12,4 +12,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 43763d7d117bf21535787532df1e6ea5
+// Of all that this includes, so that any change rebuilds it: 4421bcec9cf1985f6ae8c9004cf732c0

@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: f6e867757e469693808da0f9c25e650b
+// Of all that this includes, so that any change rebuilds it: b150b23ec4b3ba672e580506bd0cbf1a

@@ -12,4 +12,4 @@
 #include "cuspec/conv/u32.cuh"
 #include "cuspec/conv/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 804abb33c32e62317b74e06cacb7ec18
+// Of all that this includes, so that any change rebuilds it: e14fabc6c062bb53d0f6e79bbcb77da0

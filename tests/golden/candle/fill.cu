@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 50e62437817f4dca8c583257eb1b3787
+// Of all that this includes, so that any change rebuilds it: 874e04faa2c084f838adcb581dca6ffc

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 149157fba5c8de2886e7ea7f24045ed2
+// Of all that this includes, so that any change rebuilds it: 398cd21a0222a1373de08786f6d6921b

@@ -12,4 +12,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 9d44c0f0d45af41dcff2d907e5fc4aec
+// Of all that this includes, so that any change rebuilds it: 179633af2015cec2cf286de9fb512b5f

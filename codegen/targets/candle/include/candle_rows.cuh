@@ -2,9 +2,9 @@
 #pragma once
 
 #include "candle_grid.cuh"
-#include "norm.cuh"
+#include "exp_sum.cuh"
+#include "moments.cuh"
 #include "rotation.cuh"
-#include "softmax.cuh"
 
 namespace cuspec::candle {
 
@@ -25,47 +25,113 @@ __device__ __forceinline__ void for_each_batch(
   }
 }
 
+// Here every pack lies wholly in its row.
+template <int Lanes>
+struct WholePack {
+  static constexpr int first = 0, past = Lanes;
+  __device__ __forceinline__ bool is_whole() const { return true; }
+  __device__ __forceinline__ bool has(int) const { return true; }
+  template <class Real>
+  __device__ __forceinline__ Values<Real, Lanes> masked(Values<Real, Lanes> x, Real) const {
+    return x;
+  }
+};
+
+template <class T>
+struct Softmax : reducers::ExpSum<Accumulator<T>> {
+  using Real = Accumulator<T>;
+  Real inverse = 0;
+
+  template <int Lanes>
+  __device__ __forceinline__ bool keeps_aligned() const {
+    return true;
+  }
+  __device__ __forceinline__ void finish(size_t) { inverse = 1 / this->sum(); }
+
+  template <int Lanes>
+  __device__ __forceinline__ void apply(Values<Real, Lanes>& x, size_t) const {
+#pragma unroll
+    for (Real& value : x.of) {
+      if constexpr (sizeof(T) <= 2) {
+        value = approx::exp(value - this->peak()) * inverse;
+      } else {
+        value = exp(value - this->peak()) * inverse;
+      }
+    }
+  }
+};
+
+template <class T, bool Centered>
+struct Norm : reducers::Moments<Accumulator<T>, Centered, sizeof(T) <= 2> {
+  using Real = Accumulator<T>;
+  const T* weight;  // either may be null
+  const T* bias;
+
+  __device__ __forceinline__ Norm(const T* weights, const T* biases, float epsilon)
+      : weight(weights), bias(biases) {
+    this->eps = epsilon;
+    // The mean of a row of tiny values would otherwise round as a subnormal, at every merge.
+    this->scale = 256;
+  }
+
+  template <int Lanes>
+  __device__ __forceinline__ bool keeps_aligned() const {
+    return is_aligned<Lanes>(weight) && is_aligned<Lanes>(bias);
+  }
+
+  template <int Lanes>
+  static __device__ __forceinline__ auto load_or(const T* row, size_t column, float otherwise) {
+    Pack<T, Lanes> pack{};
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) pack.set(lane, cast<T>(otherwise));
+    return widen_lanes<Real>(row ? load<Lanes>(row + column) : pack);
+  }
+
+  template <int Lanes>
+  __device__ __forceinline__ void apply(Values<Real, Lanes>& x, size_t column) const {
+    const auto weights = load_or<Lanes>(weight, column, 1.0f);
+    const auto biases = load_or<Lanes>(bias, column, -0.0f);
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const Real normed = this->normalized(x[lane]);
+      x[lane] = Centered ? fma(normed, weights[lane], biases[lane]) : normed * weights[lane];
+    }
+  }
+};
+
 template <int Lanes, int Depth, class Op, class T>
 __device__ __forceinline__ void transform_row(
-    const Team& team, unsigned int columns, const T* x, T* out, const Op& op) {
+    const Team& team, unsigned int columns, const T* x, T* out, Op op) {
   using Real = Accumulator<T>;
   using Batch = const Pack<T, Lanes>*;
-  // The mean of a row of tiny values would otherwise round as a subnormal, at every merge.
-  Real scale = Op::may_overflow ? 256 : 1;
-  const auto scaled = [&](Pack<T, Lanes> pack) {
-    Values<Real, Lanes> values = widen_lanes<Real>(pack);
-#pragma unroll
-    for (Real& value : values.of) value *= scale;
-    return values;
-  };
-
-  typename Op::State state;
   const auto gather = [&](Batch packs, unsigned int first, unsigned int spacing) {
-    auto tally = Op::open(scaled(packs[0]).of[0]);
 #pragma unroll
     for (int i = 0; i < Depth; ++i) {
-      if (first + i * spacing < columns) Op::add(tally, scaled(packs[i]));
+      if (first + i * spacing < columns) op.add(widen_lanes<Real>(packs[i]), WholePack<Lanes>{});
     }
-    state = Op::merge(state, Op::close(tally));
   };
-  const auto gather_row = [&] {
-    state = Op::start();
+#pragma unroll 1
+  for (bool is_retry = false;; is_retry = true) {
+    op.state = Op::start();
     for_each_batch<Lanes, Depth>(team, columns, x, gather);
-    return team.merge<Op>(state);
-  };
-  state = gather_in_range(op, gather_row, [&](Real wanted) {
-    const Real other = __shfl_sync(team.lanes(), wanted, 0, lesser(team.size, 32u));
-    if (other != 1) scale = other;
-    return __syncthreads_or(other != 1);
-  });
+    op.state = team.merge<Op>(op.state);
+    if constexpr (Op::may_rescale) {
+      if (is_retry) break;
+      // Lanes merge in different orders, so they take the scale of their team's first.
+      const bool is_needed = op.rescale();
+      op.scale = __shfl_sync(team.lanes(), op.scale, 0, lesser(team.size, 32u));
+      if (__syncthreads_or(is_needed)) continue;
+    }
+    break;
+  }
 
   if (team.is_spare || team.member * Lanes >= columns) return;
-  const auto summary = op.summarize(state, columns, scale);
+  op.finish(columns);
   const auto write = [&](Batch packs, unsigned int first, unsigned int spacing) {
 #pragma unroll
     for (int i = 0; i < Depth && first + i * spacing < columns; ++i) {
-      Values<Real, Lanes> values = scaled(packs[i]);
-      op.apply(values, summary, first + i * spacing);
+      Values<Real, Lanes> values = widen_lanes<Real>(packs[i]);
+      op.apply(values, first + i * spacing);
       store(out + first + i * spacing, narrow_lanes<T, rule_for<T>>(values));
     }
   };
@@ -89,7 +155,7 @@ __device__ __forceinline__ void transform_rows(const T* x, T* out, int width, co
 
 template <class T>
 __device__ __forceinline__ void softmax(const T* x, T* out, int columns) {
-  transform_rows<4>(x, out, columns, Softmax<T, false>{});
+  transform_rows<4>(x, out, columns, Softmax<T>{});
 }
 
 template <class T>

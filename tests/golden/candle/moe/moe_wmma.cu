@@ -42,4 +42,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: c552dfa96941eab496a6009882f75fea
+// Of all that this includes, so that any change rebuilds it: 855e818184e369cf4cfe72488f7c4870

@@ -1,7 +1,8 @@
-"""Makes one GPU current for a call, on any thread, and touches no other GPU."""
+"""The calls of the CUDA driver that CuPy does not offer."""
 
 import ctypes
 import functools
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,9 +29,21 @@ def _primary_context(index: int) -> ctypes.c_void_p:
 
 @contextmanager
 def on_gpu(index: int) -> Iterator[None]:
-    """The runtime's own way, setting the device and setting it back, makes a context on both."""
+    """Makes one GPU current, on any thread. Setting the device and back would touch both."""
     _call("cuCtxPushCurrent_v2", _primary_context(index))
     try:
         yield
     finally:
         _call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+
+
+_CLUSTER_DIMENSION = 4
+
+
+def launch_clusters(
+    function: int, clusters: int, size: int, threads: int, stream: int, arguments: object
+) -> None:
+    attribute = ctypes.create_string_buffer(struct.pack("I4x3I52x", _CLUSTER_DIMENSION, size, 1, 1))
+    shape = (clusters * size, 1, 1, threads, 1, 1, 0)
+    config = struct.pack("7IPPI4x", *shape, stream, ctypes.addressof(attribute), 1)
+    _call("cuLaunchKernelEx", config, ctypes.c_void_p(function), arguments, None)

@@ -1,0 +1,14 @@
+// A hint that an address will soon be read.
+#pragma once
+
+namespace cuspec {
+
+// Starts bringing a thread's next pack into the L2 cache, which unlike a load takes no registers.
+// For sm_120 and later, ptxas 12.8 and 12.9 crash on it in some loops, so there it does nothing.
+__device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
+#if CUSPEC_FREE_OF(prefetch_crash)
+  asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
+#endif
+}
+
+}  // namespace cuspec

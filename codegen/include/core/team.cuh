@@ -1,0 +1,104 @@
+// The threads that share a row: part of a warp, some warps of a block, or a cluster of blocks.
+#pragma once
+
+#include "collective.cuh"
+
+namespace cuspec {
+
+constexpr unsigned int largest_cluster = 8;  // the most that every GPU with clusters allows
+
+// 1 unless the launch asked for clusters and this code was built for them.
+__device__ __forceinline__ unsigned int blocks_in_cluster() {
+  unsigned int count = 1;
+#if CUSPEC_HAS(clusters)
+  asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(count));
+#endif
+  return count;
+}
+
+template <class State>
+__device__ __forceinline__ State shuffled(State state, unsigned int flip, unsigned int mask = ~0u) {
+  Words<State> words = Words<State>::from(state);
+#pragma unroll
+  for (unsigned int& word : words.of) word = __shfl_xor_sync(mask, word, flip);
+  return words.state();
+}
+
+// Merges the states of each `count` neighbouring lanes, and gives all of them the same bits.
+template <class Reducer, class State>
+__device__ __forceinline__ State merge_lanes(State state, unsigned int count) {
+#pragma unroll
+  for (unsigned int step = 1; step < 32; step *= 2) {
+    if (step < count) state = Reducer::merge(state, shuffled(state, step));
+  }
+  if constexpr (Reducer::is_commutative) return state;
+  Words<State> words = Words<State>::from(state);
+#pragma unroll
+  for (unsigned int& word : words.of) word = __shfl_sync(~0u, word, 0, count);
+  return words.state();
+}
+
+// All threads of a block, and of its cluster, must call these functions together.
+struct RowTeam {
+  unsigned int size;    // in one block; a power of two
+  unsigned int blocks;  // if more than 1, each is all of one team
+  unsigned int rank;    // of this block
+
+  __device__ __forceinline__ unsigned int threads() const { return size * blocks; }
+  __device__ __forceinline__ unsigned int member() const {
+    return rank * size + (threadIdx.x & (size - 1));
+  }
+
+  // Of something that holds for a whole team. Teams that share a warp or a barrier go one way.
+  __device__ __forceinline__ bool any(bool holds) const {
+    if (size == block_threads) return holds;
+    return size <= 32 ? __any_sync(~0u, holds) : __syncthreads_or(holds);
+  }
+
+  // Keeps the reads before it apart from the writes after it.
+  __device__ __forceinline__ void sync() const {
+    if (blocks > 1) {
+#if CUSPEC_HAS(clusters)
+      asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+#endif
+    } else if (size > 32) {
+      __syncthreads();
+    } else {
+      __syncwarp();
+    }
+  }
+
+  // The order is fixed, and every member gets the same bits.
+  template <class Reducer, class State>
+  __device__ __forceinline__ State merge(State state) const {
+    state = merge_lanes<Reducer>(state, lesser(size, 32u));
+    if (size > 32) {
+      __shared__ State of_warps[block_threads / 32];
+      const unsigned int warp = threadIdx.x / 32, warps = size / 32;
+      if (threadIdx.x % 32 == 0) of_warps[warp] = state;
+      __syncthreads();
+      state = of_warps[(warp & ~(warps - 1)) + (threadIdx.x & (warps - 1))];
+      __syncthreads();
+      state = merge_lanes<Reducer>(state, warps);
+    }
+#if CUSPEC_HAS(clusters)
+    if (blocks > 1) {
+      __shared__ State of_blocks[largest_cluster];
+      // The others must have started, and have read what the last merge left there.
+      asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+      if (threadIdx.x < blocks) {
+        State* remote;
+        asm("mapa.u64 %0, %1, %2;" : "=l"(remote) : "l"(of_blocks + rank), "r"(threadIdx.x));
+        *remote = state;
+      }
+      sync();
+      const unsigned int other = threadIdx.x % largest_cluster;
+      state = merge_lanes<Reducer>(
+          other < blocks ? of_blocks[other] : Reducer::start(), largest_cluster);
+    }
+#endif
+    return state;
+  }
+};
+
+}  // namespace cuspec

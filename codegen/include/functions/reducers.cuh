@@ -1,0 +1,71 @@
+// What a pass over a row gathers. A reducer adds each pack of a thread to its state, and the
+// threads' states are then merged. `at` says which of a pack's lanes count.
+#pragma once
+
+#include "collective.cuh"
+#include "math.cuh"
+
+namespace cuspec::reducers {
+
+// For those that need no second try, and nothing done at the end.
+struct Plain {
+  static constexpr bool may_rescale = false;
+  static constexpr bool is_commutative = true;  // whether merge(a, b) has the bits of merge(b, a)
+
+  __device__ __forceinline__ bool rescale() { return false; }
+  __device__ __forceinline__ void finish(size_t) {}
+};
+
+template <class Real, class Operation>
+struct Fold : Plain {
+  Real state = start();
+
+  static __device__ __forceinline__ Real start() { return Operation::template identity<Real>(); }
+  static __device__ __forceinline__ Real merge(Real a, Real b) { return Operation::apply(a, b); }
+
+  // As a tree, whose steps do not wait for one another.
+  template <int Lanes, class Place>
+  __device__ __forceinline__ void add(Values<Real, Lanes> x, const Place& at) {
+    x = at.masked(x, start());
+#pragma unroll
+    for (int half = Lanes / 2; half > 0; half /= 2) {
+#pragma unroll
+      for (int lane = 0; lane < Lanes / 2; ++lane) {
+        if (lane < half) x[lane] = merge(x[lane], x[lane + half]);
+      }
+    }
+    state = merge(state, x[0]);
+  }
+};
+
+struct Addition {
+  template <class Real>
+  static __device__ __forceinline__ Real identity() {
+    return 0;
+  }
+  template <class Real>
+  static __device__ __forceinline__ Real apply(Real a, Real b) {
+    return a + b;
+  }
+};
+
+template <bool Largest>
+struct Extremum {
+  template <class Real>
+  static __device__ __forceinline__ Real identity() {
+    return Largest ? -math::infinity<Real>() : math::infinity<Real>();
+  }
+  template <class Real>
+  static __device__ __forceinline__ Real apply(Real a, Real b) {
+    return Largest ? math::maximum(a, b) : math::minimum(a, b);
+  }
+};
+
+template <class Real>
+using Sum = Fold<Real, Addition>;
+template <class Real>
+using Max = Fold<Real, Extremum<true>>;
+template <class Real>
+using Min = Fold<Real, Extremum<false>>;
+
+}  // namespace cuspec::reducers

@@ -1,0 +1,82 @@
+// The arrays of a row kernel that it reads or writes one entry at a time. All are dense.
+#pragma once
+
+#include "math.cuh"
+#include "row_arrays.cuh"
+
+namespace cuspec::rows {
+
+// With a Group of 0, one entry for each row.
+template <class T, int Group>
+struct Entries : Array {
+  T* address;
+  bool exists = true, is_writer = false;
+
+  __device__ __forceinline__ Entries(T* first) : address(first) {}
+
+  template <class Row>
+  __device__ __forceinline__ void open(Row& row) {
+    is_writer = row.team.member() == 0 && !row.is_spare;
+    if (exists) address += row.index * (Group ? divide_up(row.columns, Group ? Group : 1) : 1);
+  }
+};
+
+template <class Real, class T, int Group = 0>
+struct EntryInput : Entries<const T, Group> {
+  T otherwise{};
+
+  using Entries<const T, Group>::Entries;
+  __device__ __forceinline__ EntryInput(const T* first, Real fallback)
+      : Entries<const T, Group>(first), otherwise(cast<T>(fallback)) {
+    this->exists = first;
+  }
+
+  template <class Wide = Real>
+  __device__ __forceinline__ Wide load(size_t entry = 0) const {
+    return cast<Wide>(this->exists ? cuspec::load<1>(this->address + entry)[0] : otherwise);
+  }
+
+  template <class Wide = Real, int Lanes>
+  __device__ __forceinline__ Wide load(Place<Lanes> at) const {
+    return at.has(0) ? load<Wide>(static_cast<size_t>(at.column) / Group) : Wide{};
+  }
+};
+
+template <class T, int Group = 0, Overflow rule = Overflow::standard>
+struct EntryOutput : Entries<T, Group> {
+  using Entries<T, Group>::Entries;
+
+  template <class Wide>
+  __device__ __forceinline__ void store(Wide value) const {
+    if (this->is_writer) *this->address = cast<T, rule>(value);
+  }
+
+  template <class Wide, int Lanes>
+  __device__ __forceinline__ void store(Wide value, Place<Lanes> at) const {
+    if (at.has(0) && threadIdx.x % threads_for_group(Group, Lanes) == 0) {
+      this->address[static_cast<size_t>(at.column) / Group] = cast<T, rule>(value);
+    }
+  }
+};
+
+// The threads of a group must all have read its entries before the first overwrites one.
+template <class Row>
+__device__ __forceinline__ void sync_group(const Row&) {
+  constexpr unsigned int threads = Row::group_threads;
+  shuffled(0, 0, ~0u >> (32 - threads) << (threadIdx.x % 32 / threads * threads));
+}
+
+// An element of the row, or NaN if there is none at that position.
+template <class Real, class Row, class Source>
+__device__ __forceinline__ Real element_at(const Row& row, const Source& x, long long column) {
+  if (static_cast<size_t>(column) >= row.columns) return math::quiet_nan<Real>();
+  return cast<Real>(x.exists ? load<1>(x.address + (column - row.origin))[0] : x.otherwise);
+}
+
+template <class Real, class Row>
+__device__ __forceinline__ Real column_at(const Row& row, long long column) {
+  const bool exists = static_cast<size_t>(column) < row.columns;
+  return exists ? static_cast<Real>(column) : math::quiet_nan<Real>();
+}
+
+}  // namespace cuspec::rows

@@ -1,0 +1,73 @@
+// Sums over all rows. The rows are dealt out to workers, each of which adds its own to a row of the
+// workspace. A second kernel adds those up, so the order does not depend on the grid.
+#pragma once
+
+#include "rows.cuh"
+
+namespace cuspec::rows {
+
+constexpr size_t most_workers = 512;
+constexpr size_t most_partial_sums = 4194304;  // for each total, unless one row is wider
+
+__device__ __forceinline__ size_t workers_for(size_t n, size_t columns) {
+  const size_t fitting =
+      columns < most_partial_sums ? most_partial_sums / (columns ? columns : 1) : 1;
+  return lesser(n, lesser(fitting, size_t{most_workers}));
+}
+
+template <class Real, int Lanes>
+struct PartialSums : Output<Lanes, Real, Overflow::standard> {
+  static constexpr int rank = -1;
+  bool is_first = true;
+
+  // Of the formula's total with this number.
+  __device__ __forceinline__ PartialSums(Real* workspace, int total, size_t n, size_t columns)
+      : Output<Lanes, Real, Overflow::standard>(
+            workspace + total * workers_for(n, columns) * columns, columns) {}
+
+  template <class Row>
+  __device__ __forceinline__ void open(Row& row) {
+    this->address += row.worker * this->stride;
+    is_first = row.index == row.worker;
+  }
+
+  __device__ __forceinline__ void add(Values<Real, Lanes> terms, Place<Lanes> at) const {
+    if (!is_first) {
+      const auto sums = fetch<Lanes, Real>(this->address + at.offset, at, false);
+#pragma unroll
+      for (int lane = 0; lane < Lanes; ++lane) terms[lane] += sums[lane];
+    }
+    this->store(terms, at);
+  }
+};
+
+// The second kernel sees the workspace as one row of totals.
+template <class Real>
+struct Total : Array {
+  const Real* address;
+  size_t workers, columns;
+
+  __device__ __forceinline__ Total(const Real* workspace, int total, size_t n, size_t width)
+      : address(workspace), workers(workers_for(n, width)), columns(width) {
+    address += total * workers * columns;
+  }
+
+  template <class Row>
+  __device__ __forceinline__ void open(Row&) {}
+
+  __device__ __forceinline__ Values<Real, 1> load(Place<1> at) const {
+    Real sum = 0;
+#pragma unroll 16
+    for (size_t worker = 0; worker < workers; ++worker)
+      sum += address[worker * columns + at.column];
+    return {{sum}};
+  }
+};
+
+template <class Formula, class... Arrays>
+__device__ __forceinline__ void for_each_row_by_workers(
+    size_t n, size_t columns, Formula formula, Arrays... arrays) {
+  walk<Walk::by_workers>(n, columns, workers_for(n, columns), formula, arrays...);
+}
+
+}  // namespace cuspec::rows
