@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,8 +50,8 @@ def _first_line(error: Exception) -> str:
     return (str(error) or type(error).__name__).splitlines()[0]
 
 
-def _as_launch(form: Peer, arguments: Sequence[Any]) -> Callable[[int], object]:
-    return lambda stream: form(*arguments)  # PyTorch knows its current stream
+def _as_launch(form: Peer, turns: Sequence[Sequence[Any]]) -> Callable[[int], object]:
+    return lambda stream: [form(*x) for x in turns]  # PyTorch knows its current stream
 
 
 class _NotYetError(Exception):
@@ -141,11 +142,12 @@ class Contest:
         """`launch` takes the current stream."""
         if work.turns:
             return queued_seconds(lambda: launch(0)) / work.turns
-        if self._setting.elements >= _BRIEF:
+        if self._setting.elements >= _BRIEF and not work.copies:
             return median_seconds(lambda: launch(0))
-        if self._torch:
-            return replayed_torch_seconds(self._torch, launch, _REPLAYS)
-        return replayed_seconds(launch, _REPLAYS)
+        replay = partial(replayed_torch_seconds, self._torch) if self._torch else replayed_seconds
+        if work.copies:
+            return replay(launch, 1, True) / (1 + len(work.copies))
+        return replay(launch, _REPLAYS, False)
 
     def _time(self, kernel: Kernel, work: Workload) -> Timing:
         folder = self._setting.folder
@@ -158,15 +160,20 @@ class Contest:
         if not work.is_right(result):
             timing.problem = "not timed: its results are wrong; run `cuspec verify`"
             return timing
+        for copy in work.copies:
+            copy.call(op)
         timing.seconds[OURS] = self._seconds(work, op.replay)
-        eager, arguments = self._peer(work) if self._torch else (None, [])
-        forms = {"eager": eager, "compile": self._compiled.pop((kernel.name, work.case), None)}
+        if not self._torch:
+            return timing
+        turns = [[as_torch(self._torch, x) for x in y.inputs] for y in (work, *work.copies)]
+        compiled = self._compiled.pop((kernel.name, work.case), None)
+        forms = {"eager": self._peer(work)[0], "compile": compiled, **work.libraries}
         for peer in self._setting.peers:
             try:
-                if isinstance(form := forms[peer], Exception):
+                if isinstance(form := forms.get(peer), Exception):
                     raise form
                 if form:
-                    timing.seconds[peer] = self._seconds(work, _as_launch(form, arguments))
+                    timing.seconds[peer] = self._seconds(work, _as_launch(form, turns))
             except Exception as error:
                 timing.notes.append(f"{peer}: {_first_line(error)}")
         return timing

@@ -4,6 +4,7 @@ Compiling takes far longer than timing, so several processes may compile at once
 turns on the GPU, while the others wait.
 """
 
+import importlib.util
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,11 +15,13 @@ from dataclasses import replace
 from codegen.bench.contest import Contest, Setting, import_torch
 from codegen.bench.results import Benchmark, Timing
 from codegen.bench.timing import copy_ceiling
+from codegen.errors import MachineError
 from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
 from codegen.tree.folder import Folder
 
-PEERS = ("eager", "compile")
+PEERS = ("eager", "compile", "liger", "flashinfer")
+_PACKAGES = {"liger": "liger_kernel", "flashinfer": "flashinfer"}
 
 _contest: Contest  # of a worker process
 
@@ -54,6 +57,11 @@ def _in_turns(setting: Setting, names: Sequence[str], jobs: int) -> Iterator[Tim
 
 
 def run(setting: Setting, kernels: Sequence[Kernel], advance: Callable[[int], None]) -> Benchmark:
+    for peer, package in _PACKAGES.items():
+        if peer in setting.peers and not importlib.util.find_spec(package):
+            raise MachineError(
+                f"the peer {peer} needs the package {package}, which is not installed"
+            )
     device = open_device(setting.folder.path, setting.folder.manifest, setting.options)
     # Dealt out in this order, each process gets a like share of the work.
     alike = sorted(kernels, key=lambda x: (x.pattern, x.dtype.name, str(x.target)))

@@ -11,20 +11,27 @@ from codegen.runtime.cuda import require_cupy
 _WARM_UPS = 3
 _REPEATS = 15
 _COPY_BYTES = 1 << 30
+_CACHE_FILLER = 1 << 28
 _ROUNDS = 3  # between two events, whose own time would show in one
 _REST_SECONDS = 0.2  # or the clocks would still be low from the last large product
 _FASTEST_MEMORY = 8e12  # bytes a second
 
 
 def median_seconds(
-    work: Callable[[], object], warm_ups: int = _WARM_UPS, repeats: int = _REPEATS
+    work: Callable[[], object],
+    warm_ups: int = _WARM_UPS,
+    repeats: int = _REPEATS,
+    is_cold: bool = False,
 ) -> float:
     """Everything is queued before anything is awaited, so the host's time stays out."""
     cuda = require_cupy().cuda
     for _ in range(warm_ups):
         work()
     events = [(cuda.Event(), cuda.Event()) for _ in range(repeats)]
+    filler = require_cupy().empty(_CACHE_FILLER * is_cold, "uint8").data
     for start, stop in events:
+        if is_cold:
+            filler.memset_async(0, _CACHE_FILLER)
         start.record()
         work()
         stop.record()
@@ -56,7 +63,7 @@ def queued_seconds(work: Callable[[], object]) -> float:
     return float(statistics.median(times)) / 1000
 
 
-def replayed_seconds(launch: Callable[[int], object], count: int) -> float:
+def replayed_seconds(launch: Callable[[int], object], count: int, is_cold: bool = False) -> float:
     """Of one launch, on the stream that it is given, from a graph of `count` of them."""
     cuda = require_cupy().cuda
     cuda.runtime.deviceSynchronize()
@@ -65,10 +72,12 @@ def replayed_seconds(launch: Callable[[int], object], count: int) -> float:
         for _ in range(count):
             launch(stream.ptr)
         graph = stream.end_capture()
-        return median_seconds(graph.launch, 1 if count == 1 else _WARM_UPS, 5) / count
+        return median_seconds(graph.launch, 1 if count == 1 else _WARM_UPS, 5, is_cold) / count
 
 
-def replayed_torch_seconds(torch: Any, launch: Callable[[int], object], count: int) -> float:
+def replayed_torch_seconds(
+    torch: Any, launch: Callable[[int], object], count: int, is_cold: bool = False
+) -> float:
     """The same in one of PyTorch's graphs, which alone can capture its allocations."""
     graph = torch.cuda.CUDAGraph()
     launch(0)  # nothing can load or tune itself while a graph is being captured
@@ -81,7 +90,7 @@ def replayed_torch_seconds(torch: Any, launch: Callable[[int], object], count: i
                 launch(stream.cuda_stream)
         finally:
             graph.capture_end()
-    return median_seconds(graph.replay, _WARM_UPS, 5) / count
+    return median_seconds(graph.replay, _WARM_UPS, 5, is_cold) / count
 
 
 def copy_ceiling() -> float:

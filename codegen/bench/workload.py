@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -33,6 +33,8 @@ class Workload:
     bytes_read: int | None = None  # where that is not all of the inputs
     # If not 0, the call and its peer each make this many brief launches, on different weights.
     turns: int = 0
+    copies: Sequence["Workload"] = ()  # of a brief call, on other arrays; a graph replays them all
+    libraries: Mapping[str, Peer] = field(default_factory=dict)  # further peers, by name
 
 
 class _TensorLibrary(CuPyLibrary):
@@ -101,6 +103,11 @@ def restrided(tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
     return replace(tensor, shape=shape, strides=strides)
 
 
+def view_of(space: Tensor, shape: Shape, strides: Shape, start: int = 0) -> Tensor:
+    """Within a dense tensor, from its element `start`."""
+    return restrided(wrap(space.array.reshape(-1)[start:], space.dtype), shape, strides)
+
+
 def stored_bytes(tensor: Tensor) -> int:
     """Without the repeats of a broadcast."""
     pairs = zip(tensor.shape, tensor.strides, strict=True)
@@ -111,6 +118,12 @@ def elements_at(tensor: Tensor, *coordinates: Array) -> Array:
     offsets = sum(x * stride for x, stride in zip(coordinates, tensor.strides, strict=True))
     bits = tensor.array.reshape(-1)[require_cupy().asarray(offsets)]
     return np.asarray(bits.get()).view(tensor.dtype.numpy)
+
+
+def whole(tensor: Tensor, first_row: int = 0) -> Array:
+    """A tensor with any strides, from that row on, on the host."""
+    coordinates = np.ix_(np.arange(first_row, tensor.shape[0]), *map(np.arange, tensor.shape[1:]))
+    return elements_at(tensor, *coordinates)
 
 
 def part_of(tensor: Tensor, index: Any = ...) -> Array:

@@ -54,7 +54,7 @@ def bench(
     specs: options.Specs = None,
     elements: Annotated[int, typer.Option(min=1, help="The size of each array.")] = 1 << 28,
     peers: Annotated[
-        str, typer.Option(help="PyTorch's forms to time too, or none.")
+        str, typer.Option(help="What to time too: eager, compile, liger, flashinfer, or none.")
     ] = "eager,compile",
     against: Annotated[
         Path | None,

@@ -1,45 +1,23 @@
 """An elementwise instance as a PyTorch user would write it."""
 
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from codegen.bench.formula import step_in_torch, straight_line, torch_function
+from codegen.bench.workload import Peer
 from codegen.language import loading
-from codegen.language.expression import Constant, Operand
 from codegen.language.instance import Instance
 
 
-def _function(torch: Any, name: str) -> Any:
-    functional = torch.nn.functional
-    renamed = {
-        "gelu_tanh": functools.partial(functional.gelu, approximate="tanh"),
-        "rint": torch.round,
-        "round": lambda x: torch.trunc(x + 0.5 * torch.sign(x)),
-        "copy": lambda x: x.clone(memory_format=torch.contiguous_format),
-    }
-    return renamed.get(name) or getattr(torch, name, None) or getattr(functional, name, None)
-
-
-def _from_formula(torch: Any, instance: Instance, scalars: Sequence[float]) -> Callable[..., Any]:
-    """The spec step by step, as straight-line Python, which torch.compile traces whole."""
-    spec, nodes = instance.spec, instance.spec.expression.nodes
-    names = {node: f"v{i}" for i, node in enumerate(dict.fromkeys((*spec.inputs, *nodes)))}
-    scalar_values = dict(zip(spec.scalars, scalars, strict=True))
-    scope: dict[str, Any] = {}
-    lines = [f"def formula({', '.join(names[node] for node in spec.inputs)}):"]
-    for node in nodes:
-        if isinstance(node, Constant):
-            scope[names[node]] = torch.tensor(instance.constant(node))
-        elif isinstance(node, Operand):
-            if node in scalar_values:
-                scope[names[node]] = torch.tensor(scalar_values[node])
-        else:
-            name = node.primitive.name
-            scope[name] = _function(torch, name)
-            lines.append(f" {names[node]} = {name}({', '.join(names[x] for x in node.operands)})")
-    exec("\n".join([*lines, f" return {names[nodes[-1]]}"]), scope)
-    formula: Callable[..., Any] = scope["formula"]
-    return formula
+def _from_formula(torch: Any, instance: Instance, scalars: Sequence[float]) -> Peer | None:
+    known: dict[Any, Any] = dict(
+        zip(instance.spec.scalars, map(torch.tensor, scalars), strict=True)
+    )
+    steps = functools.partial(step_in_torch, torch)
+    formula = straight_line(torch, instance, known, [instance.expression.result], steps)
+    return formula and (lambda *x: formula(*x)[0])
 
 
 def torch_form(
@@ -56,10 +34,12 @@ def torch_form(
         return lambda a, b: torch.div(a, b, rounding_mode="trunc")
     if instance.target and not spec.scalars:
         return lambda x: x.to(output, copy=True)
-    native = _function(torch, spec.name) if is_builtin else None
-    formula: Callable[..., Any] = (
+    native = torch_function(torch, spec.name) if is_builtin else None
+    formula = (
         (lambda *x: native(*x, *scalars)) if native else _from_formula(torch, instance, scalars)
     )
+    if not formula:
+        return None
     # PyTorch has no fp8 arithmetic: cast, compute, cast.
     if instance.dtype.is_minifloat and not instance.only_moves:
         widened = torch.float32 if instance.target else torch.float16
@@ -67,3 +47,24 @@ def torch_form(
             output
         )
     return lambda *x: formula(*x).to(output)
+
+
+def _flashinfer_gated(name: str, gate: Any, up: Any) -> Any:
+    """It takes both halves as one array."""
+    both = gate.as_strided((len(gate), 2 * gate.shape[1]), gate.stride())
+    return getattr(importlib.import_module("flashinfer.activation"), name)(both)
+
+
+def _liger_swiglu(gate: Any, up: Any) -> Any:
+    both = gate.as_strided((len(gate), 2 * gate.shape[1]), gate.stride())
+    return importlib.import_module("liger_kernel.ops.swiglu").swiglu_fused_gate_up_forward(both)
+
+
+# By built-in op, on the two halves of one array.
+ON_HALVES: dict[str, dict[str, Peer]] = {
+    "silu_mul": {
+        "liger": _liger_swiglu,
+        "flashinfer": functools.partial(_flashinfer_gated, "silu_and_mul"),
+    },
+    "gelu_mul": {"flashinfer": functools.partial(_flashinfer_gated, "gelu_and_mul")},
+}

@@ -3,13 +3,15 @@
 import functools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from codegen.bench.workload import Workload, elements_at, random_tensor, restrided
+from codegen.bench.workload import Workload, elements_at, random_tensor, restrided, view_of
 from codegen.families.map import peers
 from codegen.families.map.layouts import call_instance
 from codegen.kernel.record import Kernel
+from codegen.language import loading
 from codegen.language.instance import Instance
 from codegen.language.rounding import as_float64, round_to
 from codegen.runtime.call import Op
@@ -19,6 +21,7 @@ from codegen.verify.trial import Trial
 
 _CHECKED = 509  # elements, spread from the first to the last
 _COLUMNS = 4096
+_HALF = 14_336  # of the 28,672 columns that a feed-forward layer of Llama 3 8B gives
 
 
 def _workload(
@@ -63,6 +66,17 @@ def _input(instance: Instance, position: int, *shape: int) -> Tensor:
 def _contiguous(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
     tensors = [_input(instance, i, count) for i in range(len(instance.input_dtypes))]
     yield _workload("", kernel, instance, tensors, (count,))
+    if tensors and instance.dtype.size == 2 and not instance.target and count > 1:
+        views = [view_of(x, (count - 1,), (1,), 1) for x in tensors]
+        yield _workload("from element 1", kernel, instance, views, (count - 1,))
+
+
+def _halves(kernel: Kernel, instance: Instance, count: int) -> Workload:
+    shape = (max(2, count // _HALF), _HALF)
+    both = _input(instance, 0, shape[0], 2 * _HALF)
+    halves = [view_of(both, shape, (2 * _HALF, 1), start) for start in (0, _HALF)]
+    work = _workload("two halves", kernel, instance, halves, shape)
+    return replace(work, libraries=peers.ON_HALVES[kernel.spec])
 
 
 def _strided(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
@@ -72,6 +86,8 @@ def _strided(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workloa
         bias = restrided(_input(instance, arity - 1, columns), shape, (0, 1))
         dense = [_input(instance, i, *shape) for i in range(arity - 1)]
         yield _workload("last input a row", kernel, instance, [*dense, bias], shape)
+        if kernel.spec in peers.ON_HALVES and loading.is_builtin(instance.spec):
+            yield _halves(kernel, instance, count)
     elif kernel.op == "copy":
         side = math.isqrt(count)
         transposed = restrided(_input(instance, 0, side, side), (side, side), (1, side))

@@ -42,6 +42,17 @@ def _with_rows_apart(gap: int, array: RowArray, values: Array) -> Array:
     return _apart(values, gap, gap) if array.extent == ELEMENT else values
 
 
+def scalar_sets(instance: RowInstance, rng: np.random.Generator) -> list[dict[str, Any]]:
+    """The first is the defaults, as far as there are any."""
+    spec, found = instance.spec, []
+    for turn, values in enumerate(inputs.scalar_sets(instance)):
+        found.append({x.name: y.item() for x, y in zip(spec.scalars, values, strict=True)})
+        for name in (x.name for x in spec.scalars if instance.scalar_dtype(x) is I64):
+            whole = np.array([(3, 0, -1, 1, 2**40)[turn % 5]])
+            found[-1][name] = domain.confined(whole, name, I64, spec.domain.get(name), rng).item()
+    return [{name: spec.defaults.get(name, x) for name, x in found[0].items()}, *found]
+
+
 @dataclass(frozen=True)
 class Maker:
     """Cases for one instance."""
@@ -57,14 +68,7 @@ class Maker:
 
     @cached_property
     def scalar_sets(self) -> list[dict[str, Any]]:
-        """The first is the defaults, as far as there are any."""
-        instance, spec, found = self.instance, self.instance.spec, []
-        for turn, values in enumerate(inputs.scalar_sets(instance)):
-            found.append({x.name: y.item() for x, y in zip(spec.scalars, values, strict=True)})
-            for x in (x for x in spec.scalars if instance.scalar_dtype(x) is I64):
-                whole = np.array([(3, 0, -1, 1, 2**40)[turn % 5]])
-                found[-1][x.name] = self.confined(whole, x.name, I64).item()
-        return [{name: spec.defaults.get(name, x) for name, x in found[0].items()}, *found]
+        return scalar_sets(self.instance, self.data.rng)
 
     def confined(self, values: Array, name: str, dtype: DType) -> Array:
         ends = self.instance.spec.domain.get(name)

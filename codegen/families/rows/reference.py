@@ -172,7 +172,7 @@ class _Rows:
         return instance.expression.evaluate(lambda x: Step(Interval.around(self._leaf(x))), apply)
 
     def _arguments(self, flat: bool) -> tuple[list[Array], dict[str, Any]]:
-        """For a function on NumPy arrays: with two axes each if `flat`, else as the call has them."""
+        """For a function on NumPy arrays: with two axes each if `flat`, else as in the call."""
         wide = finer_than(self.instance.compute) if flat else np.float64
         arrays = [
             (

@@ -1,38 +1,101 @@
-"""The workloads of softmax and the norms."""
+"""The workloads of row specs. Each is a whole call, which picks its kernel as it does for users."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from codegen.bench.sampled import ALL, LAST, WIDTHS, data, sampled
-from codegen.bench.workload import Peer, Workload
-from codegen.kernel.record import Kernel, Role
-from codegen.language.tensor import TensorInstance
+import numpy as np
+
+from codegen.bench.sampled import WIDTHS
+from codegen.bench.workload import Workload, random_tensor, view_of, whole, wrap
+from codegen.dtypes import BY_NAME, Kind
+from codegen.families.rows import peers, shapes
+from codegen.families.rows.calls import CALLS
+from codegen.families.rows.cases import scalar_sets
+from codegen.families.rows.reference import expect, stored_shape
+from codegen.kernel.record import Kernel
+from codegen.language.extents import COLUMN, ELEMENT
+from codegen.language.rows import RowArray, RowInstance
+from codegen.runtime.cuda import require_cupy
+from codegen.runtime.tensors import Tensor, row_major
+from codegen.verify.cases import Case
+
+# For 16-bit dtypes: the hidden sizes of models, odd widths, and vocabularies.
+_MODEL_WIDTHS = (2048, 2880, 5120, 7168, 8192, 16_384, 197, 4097, 50_257, 65_536, 262_144)
+_FEW_ROWS = ((1, 4096), (16, 4096), (32, 4096), (1, 128_256), (16, 128_256), (32, 128_256))
+_COPIES = 32  # of a few rows, so that none is in the cache when its turn comes
 
 
-def _workloads(
-    peer: Peer, kernel: Kernel, instance: TensorInstance, count: int
-) -> Iterator[Workload]:
-    for width in WIDTHS:
-        factors = [data(kernel, width, seed=i) for i in range(1, len(kernel.with_role(Role.INPUT)))]
-        inputs, parts = (
-            [data(kernel, count // width, width), *factors],
-            [LAST, *[ALL] * len(factors), LAST],
+def _input(array: RowArray, shape: tuple[int, int], seed: int, start: int, gap: int) -> Tensor:
+    """If it has an entry for each element, it starts `start` of them in, with `gap` after a row."""
+    own = stored_shape(array.extent, shape)
+    if array.dtype.kind is Kind.INTEGER and array.extent != ELEMENT:  # perhaps positions
+        places = np.random.default_rng(seed).integers(0, shape[1], own)
+        return wrap(require_cupy().asarray(places.astype(array.dtype.unsigned)), array.dtype)
+    if array.extent != ELEMENT:
+        return random_tensor(array.dtype, own, seed)
+    dtype, width = (BY_NAME["u8"], own[1] // 2) if array.is_packed else (array.dtype, own[1])
+    space = random_tensor(dtype, (start + own[0] * (width + gap),), seed)
+    return view_of(space, (own[0], width), row_major((own[0], width + gap)), start)
+
+
+def _workload(
+    instance: RowInstance, case: str, shape: tuple[int, int], start: int = 0, gap: int = 0
+) -> Workload:
+    inputs = [_input(x, shape, seed, start, gap) for seed, x in enumerate(instance.inputs)]
+    scalars = scalar_sets(instance, np.random.default_rng(0))[0]
+
+    def is_right(result: Any) -> bool:
+        """By the last row. Sums over all rows are left to `verify`."""
+
+        def last(array: RowArray, tensor: Tensor) -> Any:
+            return whole(tensor, 0 if array.extent == COLUMN else shape[0] - 1)
+
+        written = tuple(
+            map(last, instance.outputs, result if isinstance(result, tuple) else [result])
         )
-        yield sampled(
-            kernel,
-            instance,
-            f"{width} columns",
-            inputs,
-            parts,
-            lambda torch: partial(peer, torch.nn.functional),
+        sample = Case(tuple(map(last, instance.inputs, inputs)), scalars, written=written)
+        found = zip(instance.outputs, expect(instance, sample), written, strict=True)
+        verdicts = (
+            (x, y.judge(y.unpack(z).reshape(-1))) for x, y, z in found if x.extent != COLUMN
         )
+        # These inputs may lie outside the domain, where no accuracy is promised.
+        is_loose = instance.spec.domain and not instance.spec.bound
+        return not any((y.unfaithful if is_loose else y.wrong).any() for _, y in verdicts)
+
+    return Workload(
+        case,
+        inputs,
+        lambda op: CALLS["rows"](op, *inputs, **scalars),
+        is_right,
+        partial(peers.torch_form, instance, scalars, shape),
+        libraries=peers.libraries_for(instance),
+    )
 
 
-WORKLOADS = {
-    "softmax": partial(_workloads, lambda f, x: f.softmax(x, -1)),
-    "log_softmax": partial(_workloads, lambda f, x: f.log_softmax(x, -1)),
-    "rms_norm": partial(_workloads, lambda f, x, weight: f.rms_norm(x, weight.shape, weight, 1e-5)),
-    "layer_norm": partial(
-        _workloads, lambda f, x, weight, bias: f.layer_norm(x, weight.shape, weight, bias)
-    ),
-}
+def _workloads(kernel: Kernel, instance: RowInstance, count: int) -> Iterator[Workload]:
+    is_packed = any(x.is_packed for x in (*instance.inputs, *instance.outputs))
+
+    def filled(width: int, remark: str = "", **place: int) -> Workload:
+        shape = (max(count // width, 1), width + (is_packed and width % 2))
+        return _workload(instance, f"{shape[1]} columns{remark}", shape, **place)
+
+    if kernel.pattern in shapes.WITH_STRIDES:
+        width = WIDTHS[-1] if kernel.pattern == shapes.WIDE else 4096
+        yield filled(width, ", rows apart", gap=width)
+    elif kernel.pattern != shapes.DENSE:
+        yield filled(4096)
+    elif kernel.dtype.size != 2:
+        yield from map(filled, WIDTHS)
+    else:
+        yield from map(filled, sorted((*WIDTHS, *_MODEL_WIDTHS)))
+        yield filled(4096, ", from element 1", start=1)
+        for shape in _FEW_ROWS:
+            first, *copies = (
+                _workload(instance, "{} x {}".format(*shape), shape) for _ in range(_COPIES)
+            )
+            yield replace(first, copies=copies)
+
+
+WORKLOADS = {"rows": _workloads}
