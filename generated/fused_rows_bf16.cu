@@ -26,8 +26,8 @@ struct AddRmsNormBf16 : cuspec::rows::Formula<float, 8> {
       Lanes<float> total_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float add_result = x_lanes[i] + residual_lanes[i];
-        total_lanes[i] = cuspec::round_to<__nv_bfloat16>(add_result);
+        const float x_plus_residual = x_lanes[i] + residual_lanes[i];
+        total_lanes[i] = cuspec::round_to<__nv_bfloat16>(x_plus_residual);
       }
       total_squares.add(total_lanes, at);
     }, total_squares);
@@ -39,10 +39,10 @@ struct AddRmsNormBf16 : cuspec::rows::Formula<float, 8> {
       Lanes<float> total_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float add_result = x_lanes[i] + residual_lanes[i];
-        const float total_2 = cuspec::round_to<__nv_bfloat16>(add_result);
-        y_lanes[i] = total_squares.normalized(total_2) * weight_lanes[i];
-        total_lanes[i] = add_result;
+        const float x_plus_residual = x_lanes[i] + residual_lanes[i];
+        const float total_value = cuspec::round_to<__nv_bfloat16>(x_plus_residual);
+        y_lanes[i] = total_squares.normalized(total_value) * weight_lanes[i];
+        total_lanes[i] = x_plus_residual;
       }
       y.store(y_lanes, at);
       total.store(total_lanes, at);
@@ -91,17 +91,17 @@ struct QuantizeFp8RowsBf16 : cuspec::rows::Formula<float, 8> {
       const Row& row, Input<__nv_bfloat16> x,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales) const {
-    cuspec::reducers::Max<float> max_2;
+    cuspec::reducers::Max<float> abs_x_max;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
-      Lanes<float> term_lanes;
+      Lanes<float> abs_x_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        term_lanes[i] = fabsf(x_lanes[i]);
+        abs_x_lanes[i] = fabsf(x_lanes[i]);
       }
-      max_2.add(term_lanes, at);
-    }, max_2);
-    const float scale = cuspec::math::maximum(max_2.state / 448.0f, 4.359654e-06f);
+      abs_x_max.add(abs_x_lanes, at);
+    }, abs_x_max);
+    const float scale = cuspec::math::maximum(abs_x_max.state / 448.0f, 4.359654e-06f);
     scales.store(scale);
     row.for_each([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -149,14 +149,14 @@ struct QuantizeFp8GroupsBf16 : cuspec::rows::Formula<float, 8, 128> {
       cuspec::rows::EntryOutput<float, 128> scales) const {
     row.for_each([&](Place at) {
       const auto x_lanes = x.load(at);
-      Lanes<float> term_lanes;
+      Lanes<float> abs_x_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        term_lanes[i] = fabsf(x_lanes[i]);
+        abs_x_lanes[i] = fabsf(x_lanes[i]);
       }
-      const float group_max = row.of_group<cuspec::reducers::Max<float>, 128>(term_lanes, at);
-      const float maximum_result = cuspec::math::maximum(group_max, 1e-10f);
-      const float scale = maximum_result / 448.0f;
+      const float group_max = row.of_group<cuspec::reducers::Max<float>, 128>(abs_x_lanes, at);
+      const float amax = cuspec::math::maximum(group_max, 1e-10f);
+      const float scale = amax / 448.0f;
       Lanes<float> codes_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
@@ -201,27 +201,27 @@ struct AddRmsNormFp8Bf16 : cuspec::rows::Formula<float, 8> {
       Lanes<float> total_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float add_result = x_lanes[i] + residual_lanes[i];
-        total_lanes[i] = cuspec::round_to<__nv_bfloat16>(add_result);
+        const float x_plus_residual = x_lanes[i] + residual_lanes[i];
+        total_lanes[i] = cuspec::round_to<__nv_bfloat16>(x_plus_residual);
       }
       total_squares.add(total_lanes, at);
     }, total_squares);
-    cuspec::reducers::Max<float> max_2;
+    cuspec::reducers::Max<float> abs_y_max;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
       const auto residual_lanes = residual.load(at);
       const auto weight_lanes = weight.load(at);
-      Lanes<float> term_lanes;
+      Lanes<float> abs_y_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float add_result = x_lanes[i] + residual_lanes[i];
-        const float total_2 = cuspec::round_to<__nv_bfloat16>(add_result);
-        const float y = total_squares.normalized(total_2) * weight_lanes[i];
-        term_lanes[i] = fabsf(y);
+        const float x_plus_residual = x_lanes[i] + residual_lanes[i];
+        const float total_value = cuspec::round_to<__nv_bfloat16>(x_plus_residual);
+        const float y = total_squares.normalized(total_value) * weight_lanes[i];
+        abs_y_lanes[i] = fabsf(y);
       }
-      max_2.add(term_lanes, at);
-    }, max_2);
-    const float scale = cuspec::math::maximum(max_2.state / 448.0f, 4.359654e-06f);
+      abs_y_max.add(abs_y_lanes, at);
+    }, abs_y_max);
+    const float scale = cuspec::math::maximum(abs_y_max.state / 448.0f, 4.359654e-06f);
     scales.store(scale);
     row.for_each([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -231,11 +231,11 @@ struct AddRmsNormFp8Bf16 : cuspec::rows::Formula<float, 8> {
       Lanes<float> total_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float add_result = x_lanes[i] + residual_lanes[i];
-        const float total_2 = cuspec::round_to<__nv_bfloat16>(add_result);
-        const float y = total_squares.normalized(total_2) * weight_lanes[i];
+        const float x_plus_residual = x_lanes[i] + residual_lanes[i];
+        const float total_value = cuspec::round_to<__nv_bfloat16>(x_plus_residual);
+        const float y = total_squares.normalized(total_value) * weight_lanes[i];
         codes_lanes[i] = cuspec::ties::unscaled(y, scale);
-        total_lanes[i] = add_result;
+        total_lanes[i] = x_plus_residual;
       }
       codes.store(codes_lanes, at);
       total.store(total_lanes, at);
@@ -293,17 +293,17 @@ struct SiluMulFp8Bf16 : cuspec::rows::Formula<float, 8, 128> {
     row.for_each([&](Place at) {
       const auto gate_lanes = gate.load(at);
       const auto up_lanes = up.load(at);
-      Lanes<float> term_lanes;
+      Lanes<float> abs_gated_lanes;
       Lanes<float> gated_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
         const float gated = cuspec::approx::silu(gate_lanes[i]) * up_lanes[i];
-        term_lanes[i] = fabsf(gated);
+        abs_gated_lanes[i] = fabsf(gated);
         gated_lanes[i] = gated;
       }
-      const float group_max = row.of_group<cuspec::reducers::Max<float>, 128>(term_lanes, at);
-      const float maximum_result = cuspec::math::maximum(group_max, 1e-10f);
-      const float scale = maximum_result / 448.0f;
+      const float group_max = row.of_group<cuspec::reducers::Max<float>, 128>(abs_gated_lanes, at);
+      const float amax = cuspec::math::maximum(group_max, 1e-10f);
+      const float scale = amax / 448.0f;
       Lanes<float> codes_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {

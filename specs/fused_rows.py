@@ -28,7 +28,8 @@ def quantize_fp8_rows(x: Value) -> Any:
 @rowwise(dtypes="f32 f16 bf16")
 def quantize_fp8_groups(x: Value) -> Any:
     """Codes, and a scale for each group of 128 that takes its largest magnitude to 448."""
-    scale = maximum(abs(x).max(group=128), 1e-10) / LARGEST_CODE
+    amax = maximum(abs(x).max(group=128), 1e-10)
+    scale = amax / LARGEST_CODE
     return _quantized(x, scale)
 
 

@@ -12,29 +12,29 @@ from codegen.verify.report import EXAMPLE_MARK, KernelReport, Status
 
 _NOTES_FOR_AN_OP = 3
 _WIDTH = 100
+_FORMS = ("strided", "wide", "totals")
 
 
 def _say(text: str, indent: str = "") -> None:
     print(textwrap.fill(text, _WIDTH, initial_indent=indent, subsequent_indent=indent + "  "))
 
 
-def _row(report: KernelReport, strided: KernelReport | None) -> list[object]:
-    twin = "passed too" if strided else ""
+def _row(report: KernelReport, forms: Sequence[str]) -> list[object]:
     if not report.launches:
-        return [report.name, report.status, twin, *"----"]
+        return [report.name, report.status, "", *"----"]
     results = f"{report.inputs:,}{' (all)' if report.exhaustive else ''}"
     numbers = (results, f"{report.unverified_inputs:,}", f"{report.worst_ulps:,}")
-    return [report.name, report.status, twin, *numbers, report.promise]
+    return [report.name, report.status, " ".join(forms), *numbers, report.promise]
 
 
 def _print_table(reports: Sequence[KernelReport]) -> None:
-    """A strided form that passes with its contiguous one shares its row."""
-    passed = {x.name: x for x in reports if x.status is Status.PASSED}
-    twins = {name: passed[twin] for name in passed if (twin := f"{name}_strided") in passed}
-    folded = {twin.name for twin in twins.values()}
+    """A further form of a kernel that passes with it shares its row."""
+    passed = {x.name for x in reports if x.status is Status.PASSED}
+    forms = {name: [x for x in _FORMS if f"{name}_{x}" in passed] for name in passed}
+    folded = {f"{name}_{x}" for name, found in forms.items() for x in found}
     print_table(
-        ["kernel", "status", "strided", "results", "unverified", "worst ulps", "promise"],
-        (_row(x, twins.get(x.name)) for x in reports if x.name not in folded),
+        ["kernel", "status", "also passed", "results", "unverified", "worst ulps", "promise"],
+        (_row(x, forms.get(x.name, [])) for x in reports if x.name not in folded),
     )
     print()
     _say("worst ulps: the farthest result from the exact one, in steps of the output's dtype.")

@@ -21,6 +21,9 @@ _WISHES = {
 }
 
 
+_SPOKEN = {"add": "plus", "sub": "minus", "mul": "times", "div": "over"}
+
+
 class _RowWriter(TermWriter):
     def __init__(self, program: Program) -> None:
         self.program, self.instance = program, program.instance
@@ -29,6 +32,7 @@ class _RowWriter(TermWriter):
         self.real, self.extents = self.instance.compute.cuda, self.instance.extents
         self.gatherers: dict[Gatherer, str] = {}
         self.lines: list[str] = []
+        self.shifted = {x.operands[0] for x in program.gatherers.values() if x.kind == "exp_sum"}
         self.uses.update(x.node for x in program.outputs)
 
     def _say(self, *lines: str) -> None:
@@ -63,7 +67,29 @@ class _RowWriter(TermWriter):
         )
         if call.primitive is primitives.DIV and by_lanes == [True, False] and is_code:
             return UNSCALED
+        if call.primitive is primitives.MUL and call in self.shifted and self.typed.rounds(call):
+            # Fused into x - max, the product would lie beside its own maximum, by any amount.
+            return f"__{'f' if self.suffix else 'd'}mul_rn({{0}}, {{1}})"
         return super().form(call)
+
+    def _title(self, node: Node) -> str | None:
+        """The spec's own name for a value, or one made from those of its operands."""
+        own = self.expression.names.get(node) or self.names.of.get(node)
+        if own or not isinstance(node, Call):
+            return own
+        first, *others = (
+            self.expression.names.get(x) or self.names.of.get(x) for x in node.operands
+        )
+        name = node.primitive.name
+        if first and not others:
+            return f"{'rounded' if node.primitive.rounding else name}_{first}"
+        if first and name in _SPOKEN and others[0]:
+            return f"{first}_{_SPOKEN[name]}_{others[0]}"
+        return None
+
+    def wish_for(self, call: Call) -> str:
+        wish = self._title(call) or super().wish_for(call)
+        return f"{wish}_value" if wish in self.names.outputs.values() else wish
 
     def _is_by_lanes(self, node: Node) -> bool:
         return self.extents[node].varies_in_a_row and not self.extents[node].group
@@ -74,8 +100,8 @@ class _RowWriter(TermWriter):
 
     def _declare(self, gatherer: Gatherer) -> None:
         value, *eps = gatherer.operands
-        kind, subject = gatherer.kind, self.expression.names.get(value) or self.names.of.get(value)
-        name = self.scope.claim("_".join(filter(None, (subject, _WISHES.get(kind, kind)))))
+        kind = gatherer.kind
+        name = self.scope.claim(f"{self._title(value) or 'row'}_{_WISHES.get(kind, kind)}")
         self.gatherers[gatherer] = name
         if kind in _FOLDS:
             self._say(f"cuspec::reducers::{_FOLDS[kind]}<{self.real}> {name};")
@@ -223,7 +249,10 @@ class _RowWriter(TermWriter):
                 if self._is_by_lanes(x) or call in by_groups
             ]
             ready = [x for x in (*later, *wanted) if stages.get(x, 0) == stage and x not in arrays]
-            kept = {x: self.expression.names.get(x) or wanted.get(x, "term") for x in ready}
+            kept = {
+                x: self.expression.names.get(x) or wanted.get(x) or self._title(x) or "term"
+                for x in ready
+            }
             if kept:
                 self._by_lanes([x for x in own if self._is_by_lanes(x)], kept, arrays)
         return arrays
@@ -233,7 +262,7 @@ class _RowWriter(TermWriter):
             self._declare(gatherer)
         names = [self.gatherers[x] for x in gatherers]
         with self._inside("row.gather([&](Place at) {", f"}}, {', '.join(names)});"):
-            arrays = self._pack({x.operands[0]: "term" for x in gatherers})
+            arrays = self._pack({x.operands[0]: "" for x in gatherers})
             for gatherer, name in zip(gatherers, names, strict=True):
                 self._say(f"{name}.add({arrays[gatherer.operands[0]]}, at);")
 
@@ -256,7 +285,7 @@ class _RowWriter(TermWriter):
             )
         if len(by_rows) == len(program.outputs) and not program.partial_sums:
             return
-        wanted = {x.operands[0]: "term" for x in program.partial_sums} | {
+        wanted = {x.operands[0]: "" for x in program.partial_sums} | {
             x.node: x.name for x in by_lanes
         }
         with self._inside("row.for_each([&](Place at) {", "});"):

@@ -67,6 +67,15 @@ def test_from_init_to_a_reviewed_change(project, source, tmp_path):
     )
     run("cuspec", "verify", "--kernels", "fused_bf16")
 
+    spec, call = re.findall(r"```python\n(.*?)```", (ROOT / "docs/rows.md").read_text(), re.DOTALL)[
+        :2
+    ]
+    (project / "my_ops.py").write_text(spec)
+    run("cuspec", "generate")
+    arrays = "x, residual = numpy.ones((2, 3, 64), 'f2'); weight = numpy.ones(64, 'f2')"
+    script = f"import codegen, numpy; k = codegen.load(); {arrays}\n{call}print(codes.max(), residual.max())"
+    assert run("python", "-c", script).split() == ["448", "2.0"]
+
 
 def test_init_overwrites_nothing(project):
     write_spec("", "my_ops.py")

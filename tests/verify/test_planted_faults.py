@@ -16,8 +16,8 @@ LOOP, STRIDED = "cuspec/elementwise.cuh", "cuspec/strided.cuh"
 FAULTS = {
     "swapped lanes": ("add_f8e4m3", "binary_f8e4m3.cu", "__hadd2(a, b)", "__lowhigh2highlow(__hadd2(a, b))", "expected"),
     "wrong operator": ("add_f8e4m3", "binary_f8e4m3.cu", "__hadd2", "__hsub2", "expected"),
-    "dropped tail": ("add_f8e4m3", LOOP, "i < n; i +=", "i < packed; i +=", "with n = 1,"),
-    "write past the end": ("add_f8e4m3", LOOP, "i < n; i +=", "i <= n; i +=", "past the end of out"),
+    "dropped tail": ("add_f8e4m3", LOOP, "rest < n - packed; rest +=", "rest + 1 < n - packed; rest +=", "with n = 1,"),
+    "write past the end": ("add_f8e4m3", LOOP, "rest < n - packed; rest +=", "rest <= n - packed; rest +=", "past the end of out"),
     "one NaN": ("exp_bf16", "unary_bf16.cu", "bounds::exp(x)", "bounds::exp(x == 1.5f ? cuspec::math::quiet_nan<float>() : x)", "x = 1.5 (0x3fc0): expected 4.46875 (0x408f), actual nan"),
     "saturation for NaN": ("mul_f8e4m3", "binary_f8e4m3.cu", "cuspec::map(", "cuspec::map<cuspec::Overflow::saturate>(", "expected nan"),
     "two ulps": ("elu_bf16", "activation_bf16.cu", "alpha * cuspec", "1.008f * alpha * cuspec", "expected"),
@@ -32,7 +32,7 @@ FAULTS = {
 }  # fmt: skip
 # These would stop a GPU for the rest of the process.
 CPU_FAULTS = {
-    "misaligned access": ("neg_f32", LOOP, "aligned ? n -", "aligned || n ? n -", "misaligned address"),
+    "misaligned access": ("neg_f32", LOOP, "if ((is_aligned<lanes>(out) &&", "if (n || (is_aligned<lanes>(out) &&", "misaligned address"),
     "read past the end": ("neg_f32", "unary_f32.cu", "  cuspec::map(n, out,", "  n += 0 * static_cast<const volatile int*>(static_cast<const void*>(x))[n];\n  cuspec::map(n, out,", "illegal memory access"),
     "missing barrier": ("exp_f8e4m3", "cuspec/table.cuh", "  __syncthreads();\n", "", "expected"),
     "missing kernel": ("neg_f32", "unary_f32.cu", "void neg_f32(", "void other(", "does not compile"),
@@ -97,9 +97,14 @@ def test_what_one_ulp_allows(actual, exact, is_wrong):
 TENSOR_FAULTS = {
     "a lost split": ("sum", "cuspec/reduce.cuh", "if (first + i * workers < splits)", "if (first + i * workers + 1 < splits)"),
     "the last of equals": ("argmax", "cuspec/reduce.cuh", "a.position < b.position", "a.position > b.position"),
-    "a row's lost end": ("softmax", "cuspec/rows.cuh", "if (first >= columns) return", "if (first + lanes >= columns) return"),
-    "overflowing squares": ("rms_norm", "cuspec/norm.cuh", "return 1 / large;", "return 1;"),
-    "the sample variance": ("layer_norm", "cuspec/norm.cuh", "static_cast<Real>(columns)", "(columns - Real{0.5})"),
+    "a row's lost end": ("softmax", "cuspec/rows.cuh", "packs_for(columns + lead)", "packs_for(columns)"),
+    "an unmasked end": ("softmax", "cuspec/exp_sum.cuh", "x = at.masked(x, -math::infinity<Real>());", ""),
+    "an unrounded total": ("add_rms_norm", "fused_rows_bf16.cu", "cuspec::round_to<__nv_bfloat16>(", "("),
+    "a reciprocal for a quotient": ("quantize_fp8_groups", "cuspec/ties.cuh", "fmaf(-excess, inverse, quotient)", "quotient"),
+    "half a group": ("quantize_fp8_groups", "cuspec/row.cuh", "step < threads; step", "2 * step < threads; step"),
+    "the next label": ("cross_entropy", "cuspec/row_entries.cuh", "(column - row.origin)", "(column / 2 * 2 - row.origin)"),
+    "overflowing squares": ("rms_norm", "cuspec/moments.cuh", "scale = 1 / large;", "scale = 1;"),
+    "the sample variance": ("layer_norm", "cuspec/moments.cuh", "static_cast<Real>(columns)", "(columns - Real{0.5})"),
     "an unchecked index": ("gather", "cuspec/indexing.cuh", "  *error = 1;\n", ""),
     "a changed bit": ("scatter", "cuspec/place.cuh", "{ return to_bits(x); }\n  static __device__ __forceinline__ T", "{ return to_bits(x) ^ 1; }\n  static __device__ __forceinline__ T"),
     "a list that overflows": ("index_add", "cuspec/index_add.cuh", "lesser(stretch(), picks - begin)", "Hits::capacity"),
@@ -113,9 +118,10 @@ TENSOR_FAULTS = {
 def test_a_fault_in_a_tensor_kernel_is_caught(project, fault):
     op, file, old, new = TENSOR_FAULTS[fault]
     cuspec("generate", "--ops", op, "--dtypes", "bf16")
-    cuspec("verify")
+    options = ("verify", "--kernels", f"{op}_bf16")
+    cuspec(*options)
     edit(Path("generated", file), old, new)
-    report = cuspec("verify", expect=1).out
+    report = cuspec(*options, expect=1).out
     assert re.search(rf"{op}_bf16 +failed", report) and "does not compile" not in report
 
 
