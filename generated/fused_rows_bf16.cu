@@ -16,7 +16,7 @@
 // Adds the residual, rounds that total, and takes its RMS norm.
 struct AddRmsNormBf16 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> x, Input<__nv_bfloat16> residual,
       PerColumn<__nv_bfloat16> weight, Output<__nv_bfloat16> y, Output<__nv_bfloat16> total) const {
     cuspec::reducers::Moments<float, false, true> total_squares{eps};
@@ -87,7 +87,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_bf16_wide(
 
 // Codes, and a scale for each row that takes its largest magnitude to 448.
 struct QuantizeFp8RowsBf16 : cuspec::rows::Formula<float, 8> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> x,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales) const {
@@ -143,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_bf16_wide(
 
 // Codes, and a scale for each group of 128 that takes its largest magnitude to 448.
 struct QuantizeFp8GroupsBf16 : cuspec::rows::Formula<float, 8, 128> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> x,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float, 128> scales) const {
@@ -190,7 +190,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_bf16_strid
 // add_rms_norm and then quantize_fp8_rows, with no rounding between.
 struct AddRmsNormFp8Bf16 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> x, Input<__nv_bfloat16> residual,
       PerColumn<__nv_bfloat16> weight, Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales, Output<__nv_bfloat16> total) const {
@@ -286,7 +286,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_bf16_wide(
 
 // silu_mul and then quantize_fp8_groups, with no rounding between.
 struct SiluMulFp8Bf16 : cuspec::rows::Formula<float, 8, 128> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> gate, Input<__nv_bfloat16> up,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float, 128> scales) const {
@@ -339,7 +339,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_bf16_strided(
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 struct CrossEntropyBf16 : cuspec::rows::Formula<float, 8> {
   long long ignore_index;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> logits,
       cuspec::rows::EntryInput<float, long long> labels,
       cuspec::rows::EntryOutput<float> out) const {
@@ -361,7 +361,7 @@ struct CrossEntropyBf16 : cuspec::rows::Formula<float, 8> {
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16(
     size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, float* out) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_rows>(
+  cuspec::rows::for_each_row<cuspec::rows::Walk::by_streams>(
       n, columns, CrossEntropyBf16{{}, ignore_index},
       CrossEntropyBf16::Input<__nv_bfloat16>(logits, columns),
       cuspec::rows::EntryInput<float, long long>(labels), cuspec::rows::EntryOutput<float>(out));
@@ -370,7 +370,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_strided(
     size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, float* out, size_t logits_stride) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_rows>(
+  cuspec::rows::for_each_row<cuspec::rows::Walk::by_streams>(
       n, columns, CrossEntropyBf16{{}, ignore_index},
       CrossEntropyBf16::Input<__nv_bfloat16>(logits, logits_stride),
       cuspec::rows::EntryInput<float, long long>(labels), cuspec::rows::EntryOutput<float>(out));

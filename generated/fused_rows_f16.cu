@@ -16,7 +16,7 @@
 // Adds the residual, rounds that total, and takes its RMS norm.
 struct AddRmsNormF16 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> x, Input<__half> residual, PerColumn<__half> weight,
       Output<__half> y, Output<__half> total) const {
     cuspec::reducers::Moments<float, false, true> total_squares{eps};
@@ -84,7 +84,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f16_wide(
 
 // Codes, and a scale for each row that takes its largest magnitude to 448.
 struct QuantizeFp8RowsF16 : cuspec::rows::Formula<float, 8> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> x, Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales) const {
     cuspec::reducers::Max<float> abs_x_max;
@@ -139,7 +139,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f16_wide(
 
 // Codes, and a scale for each group of 128 that takes its largest magnitude to 448.
 struct QuantizeFp8GroupsF16 : cuspec::rows::Formula<float, 8, 128> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> x, Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float, 128> scales) const {
     row.for_each([&](Place at) {
@@ -183,7 +183,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f16_stride
 // add_rms_norm and then quantize_fp8_rows, with no rounding between.
 struct AddRmsNormFp8F16 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> x, Input<__half> residual, PerColumn<__half> weight,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales, Output<__half> total) const {
@@ -275,7 +275,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f16_wide(
 
 // silu_mul and then quantize_fp8_groups, with no rounding between.
 struct SiluMulFp8F16 : cuspec::rows::Formula<float, 8, 128> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> gate, Input<__half> up,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float, 128> scales) const {
@@ -327,7 +327,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f16_strided(
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 struct CrossEntropyF16 : cuspec::rows::Formula<float, 8> {
   long long ignore_index;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> logits, cuspec::rows::EntryInput<float, long long> labels,
       cuspec::rows::EntryOutput<float> out) const {
     const long long labels_here = labels.load<long long>();
@@ -348,7 +348,7 @@ struct CrossEntropyF16 : cuspec::rows::Formula<float, 8> {
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16(
     size_t n, size_t columns, const __half* logits, const long long* labels, long long ignore_index,
     float* out) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_rows>(
+  cuspec::rows::for_each_row<cuspec::rows::Walk::by_streams>(
       n, columns, CrossEntropyF16{{}, ignore_index},
       CrossEntropyF16::Input<__half>(logits, columns),
       cuspec::rows::EntryInput<float, long long>(labels), cuspec::rows::EntryOutput<float>(out));
@@ -357,7 +357,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16_strided(
     size_t n, size_t columns, const __half* logits, const long long* labels, long long ignore_index,
     float* out, size_t logits_stride) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_rows>(
+  cuspec::rows::for_each_row<cuspec::rows::Walk::by_streams>(
       n, columns, CrossEntropyF16{{}, ignore_index},
       CrossEntropyF16::Input<__half>(logits, logits_stride),
       cuspec::rows::EntryInput<float, long long>(labels), cuspec::rows::EntryOutput<float>(out));

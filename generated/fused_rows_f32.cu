@@ -15,7 +15,7 @@
 // Adds the residual, rounds that total, and takes its RMS norm.
 struct AddRmsNormF32 : cuspec::rows::Formula<float, 4> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> x, Input<float> residual, PerColumn<float> weight,
       Output<float> y, Output<float> total) const {
     cuspec::reducers::Moments<float, false, false> total_squares{eps};
@@ -82,7 +82,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f32_wide(
 
 // Codes, and a scale for each row that takes its largest magnitude to 448.
 struct QuantizeFp8RowsF32 : cuspec::rows::Formula<float, 4> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> x, Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales) const {
     cuspec::reducers::Max<float> abs_x_max;
@@ -137,7 +137,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f32_wide(
 
 // Codes, and a scale for each group of 128 that takes its largest magnitude to 448.
 struct QuantizeFp8GroupsF32 : cuspec::rows::Formula<float, 4, 128> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> x, Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float, 128> scales) const {
     row.for_each([&](Place at) {
@@ -181,7 +181,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f32_stride
 // add_rms_norm and then quantize_fp8_rows, with no rounding between.
 struct AddRmsNormFp8F32 : cuspec::rows::Formula<float, 4> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> x, Input<float> residual, PerColumn<float> weight,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float> scales, Output<float> total) const {
@@ -273,7 +273,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f32_wide(
 
 // silu_mul and then quantize_fp8_groups, with no rounding between.
 struct SiluMulFp8F32 : cuspec::rows::Formula<float, 4, 128> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> gate, Input<float> up,
       Output<__nv_fp8_e4m3, cuspec::Overflow::saturate> codes,
       cuspec::rows::EntryOutput<float, 128> scales) const {
@@ -325,7 +325,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f32_strided(
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 struct CrossEntropyF32 : cuspec::rows::Formula<float, 4> {
   long long ignore_index;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> logits, cuspec::rows::EntryInput<float, long long> labels,
       cuspec::rows::EntryOutput<float> out) const {
     const long long labels_here = labels.load<long long>();
@@ -346,7 +346,7 @@ struct CrossEntropyF32 : cuspec::rows::Formula<float, 4> {
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32(
     size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
     float* out) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_rows>(
+  cuspec::rows::for_each_row<cuspec::rows::Walk::by_streams>(
       n, columns, CrossEntropyF32{{}, ignore_index}, CrossEntropyF32::Input<float>(logits, columns),
       cuspec::rows::EntryInput<float, long long>(labels), cuspec::rows::EntryOutput<float>(out));
 }
@@ -354,7 +354,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_strided(
     size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
     float* out, size_t logits_stride) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_rows>(
+  cuspec::rows::for_each_row<cuspec::rows::Walk::by_streams>(
       n, columns, CrossEntropyF32{{}, ignore_index},
       CrossEntropyF32::Input<float>(logits, logits_stride),
       cuspec::rows::EntryInput<float, long long>(labels), cuspec::rows::EntryOutput<float>(out));

@@ -12,7 +12,8 @@
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 struct SoftmaxF16 : cuspec::rows::Formula<float, 8> {
-  __device__ void operator()(const Row& row, Input<__half> x, Output<__half> out) const {
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<__half> x, Output<__half> out) const {
     cuspec::reducers::ExpSum<float> x_exp_sum;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -55,7 +56,8 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f16_wide(
 
 // The logarithm of the softmax.
 struct LogSoftmaxF16 : cuspec::rows::Formula<float, 8> {
-  __device__ void operator()(const Row& row, Input<__half> x, Output<__half> out) const {
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<__half> x, Output<__half> out) const {
     cuspec::reducers::ExpSum<float> x_exp_sum;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -99,7 +101,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f16_wide(
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
 struct RmsNormF16 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> x, PerColumn<__half> weight, Output<__half> out) const {
     cuspec::reducers::Moments<float, false, true> x_squares{eps};
     row.gather([&](Place at) {
@@ -145,7 +147,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f16_wide(
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
 struct LayerNormF16 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> x, PerColumn<__half> weight, PerColumn<__half> bias,
       Output<__half> out) const {
     cuspec::reducers::Moments<float, true, true> x_moments{eps};

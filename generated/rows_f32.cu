@@ -10,7 +10,8 @@
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 struct SoftmaxF32 : cuspec::rows::Formula<float, 4> {
-  __device__ void operator()(const Row& row, Input<float> x, Output<float> out) const {
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<float> x, Output<float> out) const {
     cuspec::reducers::ExpSum<float> x_exp_sum;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -53,7 +54,8 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f32_wide(
 
 // The logarithm of the softmax.
 struct LogSoftmaxF32 : cuspec::rows::Formula<float, 4> {
-  __device__ void operator()(const Row& row, Input<float> x, Output<float> out) const {
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<float> x, Output<float> out) const {
     cuspec::reducers::ExpSum<float> x_exp_sum;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -97,7 +99,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f32_wide(
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
 struct RmsNormF32 : cuspec::rows::Formula<float, 4> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> x, PerColumn<float> weight, Output<float> out) const {
     cuspec::reducers::Moments<float, false, false> x_squares{eps};
     row.gather([&](Place at) {
@@ -143,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f32_wide(
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
 struct LayerNormF32 : cuspec::rows::Formula<float, 4> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<float> x, PerColumn<float> weight, PerColumn<float> bias,
       Output<float> out) const {
     cuspec::reducers::Moments<float, true, false> x_moments{eps};

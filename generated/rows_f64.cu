@@ -10,7 +10,8 @@
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 struct SoftmaxF64 : cuspec::rows::Formula<double, 2> {
-  __device__ void operator()(const Row& row, Input<double> x, Output<double> out) const {
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<double> x, Output<double> out) const {
     cuspec::reducers::ExpSum<double> x_exp_sum;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -53,7 +54,8 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f64_wide(
 
 // The logarithm of the softmax.
 struct LogSoftmaxF64 : cuspec::rows::Formula<double, 2> {
-  __device__ void operator()(const Row& row, Input<double> x, Output<double> out) const {
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<double> x, Output<double> out) const {
     cuspec::reducers::ExpSum<double> x_exp_sum;
     row.gather([&](Place at) {
       const auto x_lanes = x.load(at);
@@ -97,7 +99,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f64_wide(
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
 struct RmsNormF64 : cuspec::rows::Formula<double, 2> {
   double eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<double> x, PerColumn<double> weight, Output<double> out) const {
     cuspec::reducers::Moments<double, false, false> x_squares{eps};
     row.gather([&](Place at) {
@@ -143,7 +145,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f64_wide(
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
 struct LayerNormF64 : cuspec::rows::Formula<double, 2> {
   double eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<double> x, PerColumn<double> weight, PerColumn<double> bias,
       Output<double> out) const {
     cuspec::reducers::Moments<double, true, false> x_moments{eps};

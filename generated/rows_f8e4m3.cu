@@ -12,7 +12,7 @@
 
 // exp(x) over its row's sum. -inf gives 0; a row of nothing else, or with NaN or inf, NaN.
 struct SoftmaxF8e4m3 : cuspec::rows::Formula<float, 8> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_fp8_e4m3> x, Output<__nv_fp8_e4m3> out) const {
     cuspec::reducers::ExpSum<float> x_exp_sum;
     row.gather([&](Place at) {
@@ -58,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3_wide(
 
 // The logarithm of the softmax.
 struct LogSoftmaxF8e4m3 : cuspec::rows::Formula<float, 8> {
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_fp8_e4m3> x, Output<__nv_fp8_e4m3> out) const {
     cuspec::reducers::ExpSum<float> x_exp_sum;
     row.gather([&](Place at) {
@@ -105,7 +105,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3_wide(
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
 struct RmsNormF8e4m3 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_fp8_e4m3> x, PerColumn<__nv_fp8_e4m3> weight,
       Output<__nv_fp8_e4m3> out) const {
     cuspec::reducers::Moments<float, false, true> x_squares{eps};
@@ -156,7 +156,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3_wide(
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
 struct LayerNormF8e4m3 : cuspec::rows::Formula<float, 8> {
   float eps;
-  __device__ void operator()(
+  __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_fp8_e4m3> x, PerColumn<__nv_fp8_e4m3> weight,
       PerColumn<__nv_fp8_e4m3> bias, Output<__nv_fp8_e4m3> out) const {
     cuspec::reducers::Moments<float, true, true> x_moments{eps};

@@ -176,4 +176,6 @@ class Contest:
                     timing.seconds[peer] = self._seconds(work, _as_launch(form, turns))
             except Exception as error:
                 timing.notes.append(f"{peer}: {_first_line(error)}")
+                with suppress(RuntimeError):  # a refused launch is reported again by the next one
+                    self._torch.ones(1, device="cuda")
         return timing

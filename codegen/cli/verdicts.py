@@ -57,7 +57,7 @@ def _print_failures(reports: Sequence[KernelReport]) -> None:
 
 def _in_short(note: str) -> str:
     """Without bits, layouts and the digits that only a test needs."""
-    plain = re.sub(r" \(0x\w+\)|, at \(.*axis=\(.*?\)", "", note)
+    plain = re.sub(r" \(0x\w+\)|, at \(.*axis=\(.*?\)|, at \([\d, ]*\) with .* bytes", "", note)
     return re.sub(r"(?<= )-?\d[\d.]{8,}(e.\d+)?", lambda x: f"{float(x[0]):.7g}", plain)
 
 

@@ -315,5 +315,6 @@ def write_rows(program: Program, name: str) -> Formula:
     writer, instance = _RowWriter(program), program.instance
     members = (f"{instance.scalar_dtype(x).cuda} {writer.names.of[x]}" for x in program.scalars)
     arrays = (f"{x.type} {x.name}" for x in spelling.arrays(program))
-    method = Method("operator()", "void", ("const Row& row", *arrays), writer.body())
+    inlined = "__device__ __forceinline__"  # so that each path of the loop gets its own version
+    method = Method("operator()", "void", ("const Row& row", *arrays), writer.body(), inlined)
     return Formula(name, tuple(members), (method,), spelling.base(program))

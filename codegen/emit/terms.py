@@ -40,6 +40,7 @@ class Method:
     result: str
     parameters: tuple[str, ...]
     statements: tuple[str, ...]
+    specifiers: str = "__device__"
 
 
 @dataclass(frozen=True)

@@ -33,16 +33,18 @@ def teams(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
     """For n rows that each have a team of threads. Few rows get larger teams."""
     block = constants.block_threads
     share = larger(divide_up(constants.filling_threads, n), constants.fewest_members)
-    needed = divide_up(length * block, elements_per_block)
-    size = power_of_two(larger(needed, smaller(divide_up(length, lanes), share)), block)
+    needed = divide_up(length // lanes, elements_per_block // (block * lanes))
+    size = power_of_two(larger(needed, smaller(length // lanes, share)), block)
     return divide_up(n * size, block)
 
 
 def teams_for_pieces(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
-    """The same where a long row goes in pieces."""
-    return teams(
-        n * larger(divide_up(length, elements_per_block), 1), length, lanes, elements_per_block
-    )
+    """The same where a long row goes in pieces. Few rows go in smaller ones."""
+    block = constants.block_threads
+    pieces = larger(divide_up(length // lanes * lanes, elements_per_block), 1)
+    small = n * divide_up(length, lanes * block * constants.brief_slots)
+    usual = teams(n * pieces, length, lanes, elements_per_block)
+    return larger(usual, smaller(small, constants.filling_threads // block))
 
 
 def clusters(n: Any) -> Any:
@@ -52,7 +54,7 @@ def clusters(n: Any) -> Any:
 
 def cluster_size(n: Any, length: Any, elements_per_block: Any) -> Any:
     """As many blocks as can keep a row in shared memory, or for few rows more."""
-    spread = smaller(divide_up(length, elements_per_block // 8), divide_up(128, n))
+    spread = smaller(divide_up(length, elements_per_block // 8), divide_up(512, n))
     wanted = larger(larger(divide_up(length, elements_per_block), spread), 1)
     return smaller(wanted, constants.largest_cluster)
 

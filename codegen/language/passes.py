@@ -103,6 +103,11 @@ class Program:
         has_row_output = any(x.extent == ROW for x in self.outputs)
         return not (self.passes or self.partial_sums or self.has_index or has_row_output)
 
+    @property
+    def reads_once(self) -> bool:
+        last_pass_is_idle = all(x.extent == ROW for x in self.outputs) and not self.partial_sums
+        return len(self.passes) == 1 and last_pass_is_idle
+
     def lanes(self, access_bytes: int) -> int:
         """As many as move the widest array in one access. A group spans 1 to 32 threads."""
         if self.finishes_totals:

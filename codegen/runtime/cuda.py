@@ -14,7 +14,7 @@ from codegen.dtypes import Array
 from codegen.errors import LaunchError, MachineError
 from codegen.kernel.record import Kernel
 from codegen.runtime.device import Argument, DeviceOptions, PackedArguments, Shape3
-from codegen.runtime.driver import launch_clusters
+from codegen.runtime.driver import largest_cluster, launch_clusters
 from codegen.toolchain import toolkits
 from codegen.toolchain.compiler import FAST_MATH, Build, compile_source
 from codegen.toolchain.prebuilt import Prebuilt
@@ -148,7 +148,8 @@ class CudaDevice:
                 and int(cuda.Device().compute_capability) >= FEATURES["clusters"].since[0].sm
             ):
                 function = self._functions[key].ptr
-                launch_clusters(function, grid[0], cluster, block[0], stream, packed.pointers)
+                size = min(cluster, largest_cluster(function, block[0]))
+                launch_clusters(function, grid[0], size, block[0], stream, packed.pointers)
                 return
             parameters = ctypes.addressof(packed.pointers)
             cuda.driver.launchKernel(

@@ -37,7 +37,17 @@ def on_gpu(index: int) -> Iterator[None]:
         _call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
 
 
-_CLUSTER_DIMENSION = 4
+_CLUSTER_DIMENSION, _NON_PORTABLE_CLUSTERS = 4, 14
+_LAUNCH_CONFIG = struct.Struct("7IPPI4x")
+
+
+def largest_cluster(function: int, threads: int) -> int:
+    """On the current GPU. This also allows the function those above the portable size."""
+    handle, size = ctypes.c_void_p(function), ctypes.c_int()
+    _call("cuFuncSetAttribute", handle, _NON_PORTABLE_CLUSTERS, 1)
+    config = _LAUNCH_CONFIG.pack(1, 1, 1, threads, 1, 1, 0, 0, 0, 0)
+    _call("cuOccupancyMaxPotentialClusterSize", ctypes.byref(size), handle, config)
+    return size.value
 
 
 def launch_clusters(
@@ -45,5 +55,5 @@ def launch_clusters(
 ) -> None:
     attribute = ctypes.create_string_buffer(struct.pack("I4x3I52x", _CLUSTER_DIMENSION, size, 1, 1))
     shape = (clusters * size, 1, 1, threads, 1, 1, 0)
-    config = struct.pack("7IPPI4x", *shape, stream, ctypes.addressof(attribute), 1)
+    config = _LAUNCH_CONFIG.pack(*shape, stream, ctypes.addressof(attribute), 1)
     _call("cuLaunchKernelEx", config, ctypes.c_void_p(function), arguments, None)

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "convert.cuh"
-#include "grid.cuh"
 
 namespace cuspec {
 

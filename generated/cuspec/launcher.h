@@ -46,16 +46,17 @@ inline size_t tiles(
 
 // For n rows that each have a team of threads. Few rows get larger teams.
 inline size_t teams(size_t n, size_t length, size_t lanes, size_t elements_per_block) {
-  return divide_up(n * power_of_two(larger(divide_up(length * 256, elements_per_block),
-      smaller(divide_up(length, lanes), larger(divide_up(65536, n), 8))), 256), 256);
+  return divide_up(n * power_of_two(larger(divide_up(length / lanes, elements_per_block / (256 *
+      lanes)), smaller(length / lanes, larger(divide_up(65536, n), 8))), 256), 256);
 }
 
-// The same where a long row goes in pieces.
+// The same where a long row goes in pieces. Few rows go in smaller ones.
 inline size_t teams_for_pieces(size_t n, size_t length, size_t lanes, size_t elements_per_block) {
-  return divide_up(n * larger(divide_up(length, elements_per_block), 1) *
-      power_of_two(larger(divide_up(length * 256, elements_per_block), smaller(divide_up(length,
-      lanes), larger(divide_up(65536, n * larger(divide_up(length, elements_per_block), 1)), 8))),
-      256), 256);
+  return larger(divide_up(n * larger(divide_up(length / lanes * lanes, elements_per_block), 1) *
+      power_of_two(larger(divide_up(length / lanes, elements_per_block / (256 * lanes)),
+      smaller(length / lanes, larger(divide_up(65536, n * larger(divide_up(length / lanes * lanes,
+      elements_per_block), 1)), 8))), 256), 256), smaller(n * divide_up(length, lanes * 256 * 2),
+      256));
 }
 
 // Each row has one.
@@ -66,7 +67,7 @@ inline size_t clusters(size_t n) {
 // As many blocks as can keep a row in shared memory, or for few rows more.
 inline size_t cluster_size(size_t n, size_t length, size_t elements_per_block) {
   return smaller(larger(larger(divide_up(length, elements_per_block), smaller(divide_up(length,
-      elements_per_block / 8), divide_up(128, n))), 1), 8);
+      elements_per_block / 8), divide_up(512, n))), 1), 16);
 }
 
 }  // namespace grid
@@ -136,13 +137,21 @@ cudaError_t start_clusters(
   if (const cudaError_t error = cudaGetDevice(&device)) return error;
   cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, device);
   if (!has_clusters) return start(kernel, clusters, threads, stream, n, arguments...);
+  const void* entry_point = reinterpret_cast<const void*>(kernel);
+  if (size > 8) {  // which not every GPU allows
+    const cudaLaunchConfig_t one_block{dim3(1), dim3(threads), 0, stream, nullptr, 0};
+    int largest = 8;
+    cudaFuncSetAttribute(entry_point, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+    cudaOccupancyMaxPotentialClusterSize(&largest, entry_point, &one_block);
+    size = grid::smaller(size, static_cast<size_t>(largest));
+  }
   cudaLaunchAttribute cluster{};
   cluster.id = cudaLaunchAttributeClusterDimension;
   cluster.val.clusterDim = {static_cast<unsigned int>(size), 1, 1};
   const auto blocks = static_cast<unsigned int>(grid::smaller(clusters, 0x7fffffff / size) * size);
   const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, stream, &cluster, 1};
   void* addresses[] = {&n, &arguments...};
-  return cudaLaunchKernelExC(&config, reinterpret_cast<const void*>(kernel), addresses);
+  return cudaLaunchKernelExC(&config, entry_point, addresses);
 }
 
 }  // namespace detail

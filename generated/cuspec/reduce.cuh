@@ -11,6 +11,7 @@
 #pragma once
 
 #include "collective.cuh"
+#include "grid.cuh"
 #include "locate.cuh"
 #include "tickets.cuh"
 

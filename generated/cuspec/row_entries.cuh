@@ -26,7 +26,7 @@ struct Entries : Array {
 
 template <class Real, class T, int Group = 0>
 struct EntryInput : Entries<const T, Group> {
-  T otherwise{};
+  T otherwise{}, of_row{};
 
   using Entries<const T, Group>::Entries;
   __device__ __forceinline__ EntryInput(const T* first, Real fallback)
@@ -34,14 +34,24 @@ struct EntryInput : Entries<const T, Group> {
     this->exists = first;
   }
 
+  __device__ __forceinline__ T entry(size_t place) const {
+    return this->exists ? cuspec::load<1>(this->address + place)[0] : otherwise;
+  }
+
+  template <class Row>
+  __device__ __forceinline__ void open(Row& row) {
+    Entries<const T, Group>::open(row);
+    if constexpr (Group == 0) of_row = entry(0);
+  }
+
   template <class Wide = Real>
-  __device__ __forceinline__ Wide load(size_t entry = 0) const {
-    return cast<Wide>(this->exists ? cuspec::load<1>(this->address + entry)[0] : otherwise);
+  __device__ __forceinline__ Wide load() const {
+    return cast<Wide>(of_row);
   }
 
   template <class Wide = Real, int Lanes>
   __device__ __forceinline__ Wide load(Place<Lanes> at) const {
-    return at.has(0) ? load<Wide>(static_cast<size_t>(at.column) / Group) : Wide{};
+    return at.has(0) ? cast<Wide>(entry(static_cast<size_t>(at.column) / Group)) : Wide{};
   }
 };
 
@@ -73,7 +83,7 @@ __device__ __forceinline__ void sync_group(const Row&) {
 template <class Real, class Row, class Source>
 __device__ __forceinline__ Real element_at(const Row& row, const Source& x, long long column) {
   if (static_cast<size_t>(column) >= row.columns) return math::quiet_nan<Real>();
-  return cast<Real>(x.exists ? load<1>(x.address + (column - row.origin))[0] : x.otherwise);
+  return cast<Real>(x.exists ? load<1>(x.address + column)[0] : x.otherwise);
 }
 
 template <class Real, class Row>

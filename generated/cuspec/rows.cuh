@@ -10,13 +10,14 @@
 namespace cuspec::rows {
 
 // The shared memory in which a block stages its inputs. Six such blocks fit a multiprocessor of
-// Hopper, or five of the wide kind.
+// Hopper.
 constexpr int stage_bytes = 32768;
-constexpr int wide_stage_bytes = 45056;
-constexpr int most_slots = 8;      // packs for each thread, in the first
-constexpr int piece_slots = 4;     // the same where a row can go in pieces
+constexpr int most_slots = 8;      // packs for each thread
+constexpr int streamed_share = 4;  // times as many, where none need be kept
 constexpr int fewest_members = 8;  // of a team, whose accesses would otherwise scatter
 constexpr unsigned int filling_threads = 65536;  // with fewer in all, teams grow
+constexpr size_t few_rows = filling_threads / block_threads;
+constexpr unsigned int brief_packs = brief_slots * block_threads;
 
 // What a formula derives from. Real is the type that it computes in, and Group its largest group.
 template <class Real, int Count, int Group = 0>
@@ -38,18 +39,16 @@ struct Formula {
 
 enum class Walk {
   by_rows,
+  by_streams,   // as by_rows, for a formula that reads each element once
   by_clusters,  // as by_rows, but the blocks of a cluster share each row
   by_pieces,    // for a formula that needs nothing of the whole row
   by_workers,   // a fixed number of teams, each of which takes its rows in turn
 };
 
-template <Walk kind>
 __device__ constexpr unsigned int slots_for(int staged_bytes) {
-  const int bytes = kind == Walk::by_clusters ? wide_stage_bytes : stage_bytes;
-  const int most = kind == Walk::by_clusters ? 2 * most_slots
-      : kind == Walk::by_pieces              ? piece_slots
-                                             : most_slots;
-  return staged_bytes ? lesser(most, bytes / static_cast<int>(block_threads) / staged_bytes) : 1;
+  const int fitting =
+      stage_bytes / static_cast<int>(block_threads) / (staged_bytes ? staged_bytes : 1);
+  return lesser(most_slots, fitting);
 }
 
 // As small as lets each thread stage all its packs; the launchers' `teams` follows this.
@@ -61,7 +60,7 @@ __device__ __forceinline__ unsigned int team_size(size_t packs, unsigned int slo
   return power_of_two(needed > wanted ? needed : wanted, block_threads);
 }
 
-// By how many elements the row's first pack starts ahead of it.
+// By how many elements the row starts past a pack's alignment.
 template <class... Arrays>
 __device__ __forceinline__ unsigned int lead_of(size_t row, const Arrays&... arrays) {
   constexpr int highest = ((Arrays::rank == 2) || ...) ? 2 : 1;
@@ -75,46 +74,66 @@ __device__ __forceinline__ void run_row(
     typename Formula::Row row, Formula formula, Arrays... arrays) {
   (arrays.open(row), ...);
   (arrays.finish_opening(row), ...);
-  await_staging();
+  if (row.path != Path::brief) await_staging();
   formula(row, arrays...);
 }
 
-template <Walk kind, bool Plain, class Formula, class... Arrays>
+template <class Formula, class... Arrays>
+__device__ __forceinline__ void walk_briefly(
+    unsigned int n, size_t columns, unsigned int pieces, Formula formula, Arrays... arrays) {
+#pragma unroll 1
+  for (unsigned int item = blockIdx.x; item < n * pieces; item += gridDim.x) {
+    const unsigned int start = item % pieces * brief_packs * Formula::lanes;
+    typename Formula::Row row{Path::brief, {block_threads, 1, 0}, item / pieces, columns, start};
+    row.packs = (static_cast<unsigned int>(columns) - start) / Formula::lanes;
+    row.is_among_few = true;
+    run_row(row, formula, arrays...);
+  }
+}
+
+template <Walk kind, Path path, class Formula, class... Arrays>
 __device__ __forceinline__ void walk_staged(
     unsigned char* stage, size_t n, size_t columns, size_t workers, Formula formula,
     Arrays... arrays) {
   using Row = typename Formula::Row;
-  constexpr unsigned int slots = slots_for<kind>((0 + ... + Arrays::staged_bytes));
+  constexpr unsigned int slots = slots_for((0 + ... + Arrays::staged_bytes));
   constexpr unsigned int piece = block_threads * (slots ? slots : 1);
-  constexpr bool may_lead = !Plain && !Formula::has_groups && ((Arrays::rank >= 0) && ...);
-  const auto packs_for = [](size_t width) {
-    return divide_up(width, Formula::group) * Row::group_threads;
-  };
+  constexpr bool is_general = path == Path::general;
+  constexpr bool is_peeled = is_general && !Formula::has_groups && ((Arrays::rank >= 0) && ...);
 
-  const size_t most_packs = packs_for(columns + (may_lead ? Formula::lanes - 1 : 0));
-  const size_t pieces = kind == Walk::by_pieces ? divide_up(most_packs, piece) : 1;
+  const size_t most_packs = columns / Formula::group * Row::group_threads;
+  const size_t pieces = kind == Walk::by_pieces && most_packs ? divide_up(most_packs, piece) : 1;
   const size_t count = workers * pieces;
   RowTeam team{block_threads, 1, 0};
   if constexpr (kind == Walk::by_clusters) {
     team.blocks = blocks_in_cluster();
     team.rank = blockIdx.x % team.blocks;
   } else {
-    team.size = team_size(most_packs, slots, count);
+    team.size =
+        team_size(most_packs, kind == Walk::by_streams ? streamed_share * slots : slots, count);
     if (team.size < Row::group_threads) team.size = Row::group_threads;
   }
 
   const auto run = [&](size_t worker, size_t index, size_t first_pack, bool is_spare) {
-    const unsigned int lead = may_lead ? lead_of(index, arrays...) : 0;
-    const size_t all = packs_for(columns + lead);
-    size_t packs = is_spare || all < first_pack ? 0 : all - first_pack;
-    if (kind == Walk::by_pieces) packs = lesser(packs, size_t{piece});
-    const auto origin = static_cast<long long>(first_pack / Row::group_threads * Formula::group);
-    const bool is_inner = index > 0 && index + 1 < n,
-               is_among_few = count < filling_threads / block_threads;
-    run_row(
-        Row{team, index, columns, origin - lead, static_cast<unsigned int>(packs), slots, stage,
-            worker, is_spare, Plain, is_inner, is_among_few},
-        formula, arrays...);
+    const size_t to_aligned = is_peeled ? -lead_of(index, arrays...) % Formula::lanes : 0;
+    const size_t head = lesser(to_aligned, columns);
+    const size_t packs = (columns - head) / Formula::group * Row::group_threads - first_pack;
+    Row row{path, team, index, columns, head + first_pack / Row::group_threads * Formula::group};
+    if (!is_spare) {
+      row.packs =
+          static_cast<unsigned int>(kind == Walk::by_pieces ? lesser(packs, size_t{piece}) : packs);
+      if (is_general && first_pack == 0) {
+        row.head = static_cast<unsigned int>(head);
+        row.tail = static_cast<unsigned int>((columns - head) % Formula::group);
+      }
+    }
+    row.is_peeled = is_peeled;
+    row.slots = slots;
+    row.stage = stage;
+    row.worker = worker;
+    row.is_spare = is_spare;
+    row.is_among_few = count <= few_rows;
+    run_row(row, formula, arrays...);
   };
 
   const unsigned int size_bits = 31 - __clz(static_cast<int>(team.size));
@@ -138,14 +157,29 @@ template <Walk kind, class Formula, class... Arrays>
 __device__ __forceinline__ void walk(
     size_t n, size_t columns, size_t workers, Formula formula, Arrays... arrays) {
   constexpr int staged_bytes = (0 + ... + Arrays::staged_bytes);
-  __shared__ Pack<unsigned int, 32>
-      memory[slots_for<kind>(staged_bytes) * block_threads * staged_bytes / 128 + 1];
+  constexpr unsigned int slots = slots_for(staged_bytes);
+  __shared__ Pack<unsigned int, 32> memory[slots * block_threads * staged_bytes / 128 + 1];
   auto* stage = reinterpret_cast<unsigned char*>(memory);
-  if (!Formula::Row::has_idle_lanes && columns % Formula::group == 0 &&
-      (arrays.is_plain(n) && ...)) {
-    walk_staged<kind, true>(stage, n, columns, workers, formula, arrays...);
+  const size_t packs = columns / Formula::lanes;
+  const size_t threads = kind == Walk::by_clusters ? block_threads * blocks_in_cluster()
+      : kind == Walk::by_streams                   ? team_size(packs, streamed_share * slots, n)
+                                                   : block_threads;
+  const bool is_plain =
+      !Formula::Row::has_idle_lanes && columns % Formula::group == 0 && (arrays.is_plain(n) && ...);
+  const size_t brief_pieces = divide_up(packs, brief_packs);
+  const bool is_brief = is_plain && packs > block_threads / 2 &&
+      (kind == Walk::by_pieces ? n * brief_pieces <= few_rows
+                               : (kind == Walk::by_rows || kind == Walk::by_streams) &&
+               n <= few_rows && packs <= brief_packs);
+  if (is_brief) {
+    const size_t pieces = kind == Walk::by_pieces ? brief_pieces : 1;
+    walk_briefly(
+        static_cast<unsigned int>(n), columns, static_cast<unsigned int>(pieces), formula,
+        arrays...);
+  } else if (is_plain && slots != 0 && (kind == Walk::by_pieces || packs <= slots * threads)) {
+    walk_staged<kind, Path::plain>(stage, n, columns, workers, formula, arrays...);
   } else {
-    walk_staged<kind, false>(stage, n, columns, workers, formula, arrays...);
+    walk_staged<kind, Path::general>(stage, n, columns, workers, formula, arrays...);
   }
 }
 

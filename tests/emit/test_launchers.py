@@ -35,7 +35,7 @@ def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
     rules = {
         kernel.op: kernel
         for kernel in manifest.read(project / "generated").kernels
-        if kernel.pattern != "strided"
+        if kernel.name == f"{kernel.op}_f32"
     }
     sizes = list(
         itertools.product(

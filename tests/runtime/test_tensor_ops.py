@@ -217,7 +217,7 @@ X = np.zeros((2, 4), np.float32)
             lambda k: k.rms_norm(X, X[0, :3]),
             r"weight must have shape \(columns\), here \(4,\), not \(3,\)",
         ),
-        (lambda k: k.layer_norm(X, None, X[0].astype(np.float16)), "x is f32, but bias is f16"),
+        (lambda k: k.layer_norm(X, None, X[0].astype(np.float16)), "x is f32, bias is f16"),
         (lambda k: k.rope(X, X, X), r"here \(2, 8\), not \(2, 4\); cos is \(2, 4\)"),
         (lambda k: k.rope(X, X.T, X.T), r"broadcast to \(2, 2\); theirs is \(4, 2\)"),
         (

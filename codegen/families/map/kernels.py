@@ -57,7 +57,7 @@ def _loop(instance: Instance) -> tuple[str, str]:
 
 
 def _passes(instance: Instance, strided: bool) -> int:
-    """Packs for each thread, as timed on an H200.
+    """Packs for each thread, as timed on an H100 and an H200.
 
     More of them spread the cost of starting, and let loads overlap arithmetic. But memory alone is
     fastest with few.
@@ -74,6 +74,8 @@ def _passes(instance: Instance, strided: bool) -> int:
         or instance.settled
         or any(x.ulps > ROUNDED or x is DIV for x in used)
     )
+    if strided and len(sizes) > 1 and min(sizes) > 1:
+        return 2
     if strided:
         keeps_size = sizes in ([], [output.size])
         return 8 if is_heavy else 2 if keeps_size else 6

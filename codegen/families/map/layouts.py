@@ -64,6 +64,10 @@ def _cases(kernel: Kernel) -> Iterator[_Case]:
     yield _Case("a broadcast column", (27, 5, 32), broadcast=(2,), conditions=Conditions(grid=1))
     yield _Case("rows longer than the grid", (2, 4112), _within(16), conditions=Conditions(grid=1))
     yield _Case("rows that lose alignment", (4, 32), _within(1))
+    yield _Case("odd rows", (5, 259), _within(5, start=2), conditions=Conditions(fenced=True))
+    yield _Case(
+        "odd rows and a broadcast row", (2, 3, 257), broadcast=(1,), conditions=Conditions(grid=1)
+    )
     yield _Case("an input at an odd offset", (3, 32), _within(16, start=1))
     yield _Case("an output at an odd offset", (3, 32), out=_within(16, start=3))
     yield _Case("steps of -2 and 3", (3, 1, 16), _within(0, step=-2), _within(0, step=3))

@@ -21,6 +21,7 @@ from codegen.verify.trial import Trial
 
 _CHECKED = 509  # elements, spread from the first to the last
 _COLUMNS = 4096
+_ODD_WIDTHS = (197, 4097, 50_257)
 _HALF = 14_336  # of the 28,672 columns that a feed-forward layer of Llama 3 8B gives
 
 
@@ -71,6 +72,14 @@ def _contiguous(kernel: Kernel, instance: Instance, count: int) -> Iterator[Work
         yield _workload("from element 1", kernel, instance, views, (count - 1,))
 
 
+def _with_a_row(case: str, kernel: Kernel, instance: Instance, shape: tuple[int, int]) -> Workload:
+    last = len(instance.input_dtypes) - 1
+    row = restrided(_input(instance, last, shape[1]), shape, (0, 1))
+    return _workload(
+        case, kernel, instance, [*(_input(instance, i, *shape) for i in range(last)), row], shape
+    )
+
+
 def _halves(kernel: Kernel, instance: Instance, count: int) -> Workload:
     shape = (max(2, count // _HALF), _HALF)
     both = _input(instance, 0, shape[0], 2 * _HALF)
@@ -83,9 +92,11 @@ def _strided(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workloa
     arity, columns = len(instance.input_dtypes), min(_COLUMNS, max(1, count // 16))
     shape = (max(2, count // columns), columns)
     if arity > 1:
-        bias = restrided(_input(instance, arity - 1, columns), shape, (0, 1))
-        dense = [_input(instance, i, *shape) for i in range(arity - 1)]
-        yield _workload("last input a row", kernel, instance, [*dense, bias], shape)
+        yield _with_a_row("last input a row", kernel, instance, shape)
+        for width in _ODD_WIDTHS if instance.dtype.size == 2 and kernel.op == "add" else ():
+            yield _with_a_row(
+                f"last input a row of {width}", kernel, instance, (max(2, count // width), width)
+            )
         if kernel.spec in peers.ON_HALVES and loading.is_builtin(instance.spec):
             yield _halves(kernel, instance, count)
     elif kernel.op == "copy":

@@ -135,11 +135,25 @@ class _Call:
             view = replace(view, shape=shape, strides=view.strides_in(shape))
         return view if self._fits(parameter, view) else library.contiguous(array)
 
-    def _output(self, parameter: Parameter, out: Any) -> Tensor:
-        shape, dtype = self._shape_of(parameter), parameter.dtype
-        assert dtype
-        tensor = self.op.output(self.library, out, shape, dtype)
-        return tensor if self._fits(parameter, tensor) else self.library.empty(shape, dtype)
+    def _outputs(self, outs: Sequence[Any]) -> dict[Parameter, Tensor]:
+        """One that a kernel cannot write where it lies goes through a new array."""
+        op, library, wanted = self.op, self.library, self.first.with_role(Role.OUTPUT)
+        found = [
+            (x, out, op.output(library, out, self._shape_of(x), dtype))
+            for x, out, dtype in zip(wanted, outs, self.first.dtypes(Role.OUTPUT), strict=True)
+        ]
+        for (x, one, a), (y, other, b) in itertools.combinations(found, 2):
+            if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+                is_shared = np.shares_memory(one, other)
+            elif self._fits(x, a) and self._fits(y, b):
+                is_shared = _share_memory(a, b)
+            else:
+                is_shared = a.count > 0 and a.address == b.address
+            if is_shared:
+                raise InputError(
+                    f"{op.name}: the outputs {x.spec_name} and {y.spec_name} share memory"
+                )
+        return {x: y if self._fits(x, y) else library.empty(y.shape, y.dtype) for x, _, y in found}
 
     def _apart(self, x: Parameter, tensor: Tensor, outputs: Mapping[Parameter, Tensor]) -> Tensor:
         """The input, or a copy if the kernel might overwrite what it has yet to read."""
@@ -178,14 +192,7 @@ class _Call:
             return bind(op, library, kernel, self.sizes, **lined)
 
         bound(first)  # which checks the inputs, ahead of out=
-        outputs = {
-            x: self._output(x, y) for x, y in zip(first.with_role(Role.OUTPUT), outs, strict=True)
-        }
-        for (x, a), (y, b) in itertools.combinations(outputs.items(), 2):
-            if _share_memory(a, b):
-                raise InputError(
-                    f"{op.name}: the outputs {x.spec_name} and {y.spec_name} share memory"
-                )
+        outputs = self._outputs(outs)
         inputs = {x: y and self._apart(x, y, outputs) for x, y in inputs.items()}
         tensors = {x.name: y for x, y in (inputs | outputs).items()}
         kernel = self._kernel(all(x.is_contiguous for x in tensors.values() if x))

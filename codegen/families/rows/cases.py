@@ -194,10 +194,24 @@ def _layouts(maker: Maker, kernel: Kernel) -> Iterator[Case]:
     )
     sizes: list[Shape]
     if kernel.pattern == shapes.WIDE:
-        sizes = [(3, 5), (2, 4096), (2, kept + lanes), (3, 2 * kept + 5), (1, 8 * kept + 1024)]
+        sizes = [
+            (3, 5),
+            (2, 4096),
+            (2, kept + lanes),
+            (3, 2 * kept + 5),
+            (1, constants.largest_cluster * kept + 1024),
+        ]
     else:
         sizes = [(70, x) for x in (1, 2, 5, lanes, 5 * lanes, 197)]
-        sizes += [(3, 1023), (3, 1024), (2, kept), (3, kept + lanes), (3, 2 * kept + 5)]
+        sizes += [
+            (3, 1023),
+            (3, 1024),
+            (3, 2048),
+            (5, 3072),
+            (2, kept),
+            (3, kept + lanes),
+            (3, 2 * kept + 5),
+        ]
         sizes += [(9000, 3), (2, 3, 256)]
     if maker.data.is_roomy:  # rows so many that each gets its smallest team
         sizes += [(140, kept + 1)] if kernel.pattern == shapes.WIDE else [(4100, 136), (530, 1025)]

@@ -67,32 +67,30 @@ def _parameters(program: Program, names: Names, pattern: str) -> Iterator[Parame
 def _walk(program: Program, pattern: str) -> str:
     if pattern == shapes.WIDE:
         return "by_clusters"
-    return (
-        "by_pieces"
-        if program.can_go_in_pieces
-        else "by_workers"
-        if program.partial_sums
-        else "by_rows"
-    )
+    if program.partial_sums:
+        return "by_workers"
+    if program.can_go_in_pieces:
+        return "by_pieces"
+    return "by_streams" if program.reads_once else "by_rows"
 
 
 def _launch(program: Program, pattern: str) -> Launch:
     """As `slots_for` in rows.cuh has it."""
-    lanes, block, walk = (
-        program.lanes(constants.access_bytes),
-        constants.block_threads,
-        _walk(program, pattern),
-    )
+    lanes, block = program.lanes(constants.access_bytes), constants.block_threads
     staged = sum(
         x.dtype.size * lanes for x in program.inputs if x.extent == ELEMENT and not x.is_packed
     )
-    space, most = {
-        "by_clusters": (constants.wide_stage_bytes, 2 * constants.most_slots),
-        "by_pieces": (constants.stage_bytes, constants.piece_slots),
-    }.get(walk, (constants.stage_bytes, constants.most_slots))
-    each = block * lanes * max(1, min(most, space // block // staged) if staged else 1)
+    each = (
+        block
+        * lanes
+        * max(1, min(constants.most_slots, constants.stage_bytes // block // max(staged, 1)))
+    )
+    if program.reads_once:
+        each *= constants.streamed_share
     if pattern in (shapes.FLAT, shapes.TOTALS):
-        return Launch(block, each)
+        return Launch(
+            block, each, fewest_per_block=min(each, block * lanes * constants.brief_slots)
+        )
     if pattern == shapes.WIDE:
         return Launch(block, each, "columns", in_clusters=True)
     return Launch(block, each, "columns", splits_rows=program.can_go_in_pieces, lanes=lanes)

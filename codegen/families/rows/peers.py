@@ -89,7 +89,7 @@ def torch_form(
         return 1 if extent == COLUMN else rows, 1 if extent == ROW else columns // group, inner
 
     known: dict[Node, Any] = {x: torch.tensor(scalars[x.name]) for x in spec.scalars}
-    if position := spec.parameters.position:
+    if (position := spec.parameters.position) and position in instance.expression.nodes:
         known[position] = torch.arange(columns, device="cuda").view(axes_of(COLUMN))
     results = [x.node for x in instance.outputs]
     formula = straight_line(torch, instance, known, results, lambda call: _step(torch, call))

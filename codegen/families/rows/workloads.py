@@ -70,7 +70,7 @@ def _workload(
         lambda op: CALLS["rows"](op, *inputs, **scalars),
         is_right,
         partial(peers.torch_form, instance, scalars, shape),
-        libraries=peers.libraries_for(instance),
+        libraries={} if start else peers.libraries_for(instance),  # they would fault
     )
 
 

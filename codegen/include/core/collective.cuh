@@ -2,7 +2,6 @@
 #pragma once
 
 #include "convert.cuh"
-#include "grid.cuh"
 
 namespace cuspec {
 

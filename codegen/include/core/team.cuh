@@ -5,7 +5,8 @@
 
 namespace cuspec {
 
-constexpr unsigned int largest_cluster = 8;  // the most that every GPU with clusters allows
+constexpr unsigned int largest_cluster = 16;
+constexpr unsigned int portable_cluster = 8;  // the most that every GPU with clusters allows
 
 // 1 unless the launch asked for clusters and this code was built for them.
 __device__ __forceinline__ unsigned int blocks_in_cluster() {
@@ -27,15 +28,19 @@ __device__ __forceinline__ State shuffled(State state, unsigned int flip, unsign
 // Merges the states of each `count` neighbouring lanes, and gives all of them the same bits.
 template <class Reducer, class State>
 __device__ __forceinline__ State merge_lanes(State state, unsigned int count) {
+  if constexpr (Reducer::merges_lanes) {
+    return Reducer::merge_lanes(state, count);
+  } else {
 #pragma unroll
-  for (unsigned int step = 1; step < 32; step *= 2) {
-    if (step < count) state = Reducer::merge(state, shuffled(state, step));
+    for (unsigned int step = 1; step < 32; step *= 2) {
+      if (step < count) state = Reducer::merge(state, shuffled(state, step));
+    }
+    if constexpr (Reducer::is_commutative) return state;
+    Words<State> words = Words<State>::from(state);
+#pragma unroll
+    for (unsigned int& word : words.of) word = __shfl_sync(~0u, word, 0, count);
+    return words.state();
   }
-  if constexpr (Reducer::is_commutative) return state;
-  Words<State> words = Words<State>::from(state);
-#pragma unroll
-  for (unsigned int& word : words.of) word = __shfl_sync(~0u, word, 0, count);
-  return words.state();
 }
 
 // All threads of a block, and of its cluster, must call these functions together.
@@ -71,7 +76,7 @@ struct RowTeam {
   // The order is fixed, and every member gets the same bits.
   template <class Reducer, class State>
   __device__ __forceinline__ State merge(State state) const {
-    state = merge_lanes<Reducer>(state, lesser(size, 32u));
+    state = size >= 32 ? merge_lanes<Reducer>(state, 32) : merge_lanes<Reducer>(state, size);
     if (size > 32) {
       __shared__ State of_warps[block_threads / 32];
       const unsigned int warp = threadIdx.x / 32, warps = size / 32;

@@ -3,6 +3,7 @@
 
 #include "approx.cuh"
 #include "reducers.cuh"
+#include "team.cuh"
 
 namespace cuspec::reducers {
 
@@ -12,6 +13,7 @@ struct ExpSum : Plain {
     Real peak, sum;
   };
 
+  static constexpr bool merges_lanes = true;
   State state = start();
 
   // For a term of a sum that is at least 1, to which subnormals add nothing.
@@ -32,20 +34,29 @@ struct ExpSum : Plain {
 
   template <int Lanes, class Place>
   __device__ __forceinline__ void add(Values<Real, Lanes> x, const Place& at) {
-    x = at.masked(x, -math::infinity<Real>());
     Real peak = state.peak;
 #pragma unroll
-    for (const Real value : x.of) peak = math::maximum(peak, value);
+    for (int lane = 0; lane < Lanes; ++lane) {
+      if (at.has(lane)) peak = math::maximum(peak, x[lane]);
+    }
     const Real shift = base(peak);
     state = {peak, state.sum * summand(state.peak - shift)};
 #pragma unroll
-    for (const Real value : x.of) state.sum += summand(value - shift);
+    for (int lane = 0; lane < Lanes; ++lane) {
+      if (at.has(lane)) state.sum += summand(x[lane] - shift);
+    }
   }
 
   static __device__ __forceinline__ State merge(State a, State b) {
     const State high = a.peak > b.peak ? a : b, low = a.peak > b.peak ? b : a;
     const Real sum = fma(low.sum, summand(low.peak - base(high.peak)), high.sum);
     return {math::maximum(a.peak, b.peak), sum};
+  }
+
+  // With the maximum known first, each lane rescales its sum once.
+  static __device__ __forceinline__ State merge_lanes(State own, unsigned int count) {
+    const Real peak = cuspec::merge_lanes<Max<Real>>(own.peak, count);
+    return {peak, cuspec::merge_lanes<Sum<Real>>(own.sum * summand(own.peak - base(peak)), count)};
   }
 
   __device__ __forceinline__ Real peak() const { return state.peak; }

@@ -1,6 +1,7 @@
 // index_add, with the conventions of indexing.cuh. Long lines go warp by warp, in registers.
 #pragma once
 
+#include "grid.cuh"
 #include "place.cuh"
 
 namespace cuspec {

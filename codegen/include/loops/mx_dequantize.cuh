@@ -1,6 +1,7 @@
 // From the OCP microscaling formats, with the conventions of mx.cuh.
 #pragma once
 
+#include "grid.cuh"
 #include "mx.cuh"
 
 namespace cuspec::mx {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "f8e5m2.cuh"
+#include "grid.cuh"
 #include "mx.cuh"
 
 namespace cuspec::mx {

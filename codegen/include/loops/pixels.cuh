@@ -3,6 +3,7 @@
 #pragma once
 
 #include "collective.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 

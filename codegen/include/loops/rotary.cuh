@@ -5,6 +5,7 @@
 // dense along a row.
 #pragma once
 
+#include "grid.cuh"
 #include "locate.cuh"
 #include "rotation.cuh"
 

@@ -6,27 +6,27 @@
 
 namespace cuspec::rows {
 
+// The loop has one version of a formula for each of these.
+enum class Path {
+  brief,    // a few short rows, whose packs a block keeps in registers
+  plain,    // rows of whole packs, aligned in every array, that fit in shared memory
+  general,  // any rows
+};
+constexpr int brief_slots = 2;
+
 // One pack of a row.
 template <int Lanes>
 struct Place {
-  size_t offset;      // in elements, from the row's origin
-  long long column;   // of lane 0; negative in a first pack that starts ahead of the row
+  long long column;   // of lane 0
+  int count;          // of the lanes that lie in the row
   unsigned int slot;  // how many of the thread's packs come before it
-  int first, past;    // the lanes that lie in the row
-  bool is_plain;      // known to be whole, and aligned in every array
-  bool has_margin;    // the row goes on far enough on both sides for load_shifted
+  bool is_kept;       // whether the thread has a copy of the inputs here
+  Path path;
+  bool is_peeled = false;  // one element of a row's ends
+  unsigned int ahead = 0;  // the columns to the pack that the thread takes after the next, if any
 
-  __device__ __forceinline__ bool is_whole() const { return past - first == Lanes; }
-  __device__ __forceinline__ bool has(int lane) const { return first <= lane && lane < past; }
-
-  template <class Real>
-  __device__ __forceinline__ Values<Real, Lanes> masked(Values<Real, Lanes> x, Real outside) const {
-    if (!is_whole()) {
-#pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) x[lane] = has(lane) ? x[lane] : outside;
-    }
-    return x;
-  }
+  __device__ __forceinline__ bool is_whole() const { return count == Lanes; }
+  __device__ __forceinline__ bool has(int lane) const { return lane < count; }
 };
 
 // The threads that share a group. One whose size is no power of two leaves some lanes idle.
@@ -36,51 +36,79 @@ __host__ __device__ constexpr unsigned int threads_for_group(int group, int lane
   return threads;
 }
 
-// Group is the formula's largest, or Lanes if it has none.
+// A row has a middle of whole packs, or of whole groups, and its ends. Group is the formula's
+// largest, or Lanes if it has none.
 template <int Lanes, int Group>
 struct Row {
   static constexpr unsigned int group_threads = threads_for_group(Group, Lanes);
   static constexpr bool has_idle_lanes = group_threads * Lanes != Group;
 
+  Path path;
   RowTeam team;
   size_t index, columns;
-  long long origin;      // the column of pack 0
-  unsigned int packs;    // none for a team that has no row, and only keeps the others company
-  unsigned int slots;    // how many packs of each input a thread keeps in shared memory
-  unsigned char* stage;  // what is left of that memory
-  size_t worker;         // which share of the sums over all rows this row adds to
-  bool is_spare;         // past the last row
-  bool is_plain;         // as for a Place
-  bool is_inner;         // rows lie before it and after it
-  bool is_among_few;     // too few to keep the GPU busy, so that waiting counts
+  size_t start = 0;        // the column of pack 0
+  unsigned int packs = 0;  // none for a team that has no row, and only keeps the others company
+  unsigned int head = 0, tail = 0;  // the elements before and after the middle
+  bool is_peeled = false;          // whether those go one to a thread, or the tail as a short group
+  unsigned int slots = 0;          // how many packs of each input a thread keeps
+  unsigned char* stage = nullptr;  // what is left of the shared memory for those
+  size_t worker = 0;               // which share of the sums over all rows this row adds to
+  bool is_spare = false;           // past the last row
+  bool is_among_few = false;       // too few to keep the GPU busy, so that waiting counts
 
   __device__ __forceinline__ Place<Lanes> place(unsigned int pack, unsigned int slot) const {
     size_t offset = size_t{pack} * Lanes;
-    if (is_plain) {
-      return {offset, origin + static_cast<long long>(offset), slot, 0, Lanes, true, false};
-    }
-    long long room = Lanes;
+    int count = Lanes;
     if constexpr (has_idle_lanes) {
       const int in_group = pack % group_threads * Lanes;
       offset = size_t{pack / group_threads} * Group + in_group;
-      room = lesser(Group - in_group, Lanes);
+      count = lesser(Group - in_group, Lanes);
     }
-    const long long column = origin + static_cast<long long>(offset);
-    const long long left = static_cast<long long>(columns) - column;
-    const int first = column < 0 ? static_cast<int>(-column) : 0;
-    const int past = static_cast<int>(lesser(left, room));
-    const bool has_margin = column >= 2 * shift_margin && left >= Lanes + 2 * shift_margin;
-    return {offset, column, slot, first, past < first ? first : past, false, has_margin};
+    const bool is_kept = path != Path::general || (slot < slots && !has_idle_lanes);
+    Place<Lanes> at{static_cast<long long>(start + offset), count, slot, is_kept, path};
+    const unsigned int steps = 2 * team.threads();
+    if (!has_idle_lanes && pack + steps < packs) at.ahead = steps * Lanes;
+    return at;
   }
 
-  // Visits the thread's packs, or the first few of them.
   template <class Visit>
-  __device__ __forceinline__ void for_each(Visit visit, unsigned int most = ~0u) const {
+  __device__ __forceinline__ void for_each_in_middle(Visit visit) const {
+    if (path == Path::brief) {
+#pragma unroll
+      for (unsigned int slot = 0; slot < brief_slots; ++slot) {
+        const unsigned int pack = threadIdx.x + slot * block_threads;
+        if (pack < packs) visit(place(pack, slot));
+      }
+      return;
+    }
     unsigned int slot = 0;
 #pragma unroll 1
-    for (unsigned int pack = team.member(); pack < packs && slot < most; pack += team.threads()) {
+    for (unsigned int pack = team.member(); pack < packs; pack += team.threads()) {
       visit(place(pack, slot++));
     }
+  }
+
+  // The ends go to the last members, which have the fewest packs.
+  template <class Visit>
+  __device__ __forceinline__ void for_each_in_ends(Visit visit) const {
+    const unsigned int from_last = team.threads() - 1 - team.member();
+    if (is_peeled) {
+#pragma unroll 1
+      for (unsigned int i = from_last; i < head + tail; i += team.threads()) {
+        const size_t column = i < head ? i : columns - 1 - (i - head);
+        visit(Place<Lanes>{static_cast<long long>(column), 1, 0, i == from_last, path, true});
+      }
+    } else if (tail != 0 && from_last < group_threads) {
+      const int offset = (group_threads - 1 - from_last) * Lanes;
+      const int count = lesser(static_cast<int>(tail) - offset, Lanes);
+      visit(Place<Lanes>{static_cast<long long>(columns - tail + offset), count, 0, false, path});
+    }
+  }
+
+  template <class Visit>
+  __device__ __forceinline__ void for_each(Visit visit) const {
+    for_each_in_middle(visit);
+    for_each_in_ends(visit);
   }
 
   // A pass that adds to some reducers, and leaves the whole row's result in each. It is made again

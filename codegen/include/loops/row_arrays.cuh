@@ -1,7 +1,7 @@
 // The arrays of a row kernel that have an entry for each element or for each column.
 //
-// The loop calls `open` and then `finish_opening` on each array for each row. A null input reads as its
-// default. Elements are converted to and from Real unless the formula names another type.
+// The loop calls `open` and then `finish_opening` on each array for each row. A null input reads as
+// its default. Elements are converted to and from Real unless the formula names another type.
 #pragma once
 
 #include "prefetch.cuh"
@@ -66,12 +66,14 @@ struct Strided : Array {
   }
 };
 
-// If `is_roomy`, all around the row is memory of the same array.
+// From a row that starts at this address.
 template <int Lanes, class T>
-__device__ __forceinline__ Pack<T, Lanes> fetch(const T* source, Place<Lanes> at, bool is_roomy) {
-  if (at.is_plain) return load<Lanes>(source);
-  if (is_aligned<Lanes>(source) && (at.is_whole() || is_roomy)) return load<Lanes>(source);
-  if (at.has_margin || is_roomy) return load_shifted<Lanes>(source);
+__device__ __forceinline__ Pack<T, Lanes> fetch(const T* row, Place<Lanes> at) {
+  const T* source = row + at.column;
+  if (at.path != Path::general) return load<Lanes>(source);
+  if (at.is_whole()) {
+    return is_aligned<Lanes>(source) ? load<Lanes>(source) : load_shifted<Lanes>(source);
+  }
   Pack<T, Lanes> pack{};
 #pragma unroll
   for (int lane = 0; lane < Lanes; ++lane) {
@@ -96,8 +98,8 @@ struct Input : Strided<const T, Lanes> {
   static constexpr int staged_bytes = sizeof(Pack<T, Lanes>), rank = 1;
 
   Pack<T, Lanes>* staged = nullptr;
-  unsigned int slots = 0;
-  bool is_roomy = false, exists;
+  Pack<T, Lanes> held[brief_slots] = {};  // on the brief path, or the thread's first peeled element
+  bool exists;
   T otherwise;
 
   __device__ __forceinline__ Input(const T* first, size_t step)
@@ -105,46 +107,58 @@ struct Input : Strided<const T, Lanes> {
   __device__ __forceinline__ Input(const T* first, size_t step, Real fallback)
       : Strided<const T, Lanes>(first, step), exists(first), otherwise(cast<T>(fallback)) {}
 
-  __device__ __forceinline__ bool is_copied_whole(Place<Lanes> at, const T* source) const {
-    return at.is_plain || (is_aligned<Lanes>(source) && (at.is_whole() || is_roomy));
+  template <class Row>
+  __device__ __forceinline__ bool is_lined_up(const Row& row) const {
+    return row.path != Path::general || is_aligned<Lanes>(address + row.start);
   }
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
     staged = reinterpret_cast<Pack<T, Lanes>*>(row.stage) + threadIdx.x;
-    slots = row.slots;
-    row.stage += slots * block_threads * staged_bytes;
+    row.stage += row.slots * block_threads * staged_bytes;
     if (!exists) return;
-    address += row.index * this->stride + row.origin;
-    is_roomy =
-        row.is_inner && this->stride >= Row::group_threads * Lanes + 2 * Lanes + shift_margin;
-    row.for_each(
-        [&](Place<Lanes> at) {
-          if (is_copied_whole(at, address + at.offset)) {
-            start_staging(staged + at.slot * block_threads, address + at.offset);
-          } else if (at.has(0)) {
-            prefetch(address + at.offset);
-          }
-        },
-        slots);
+    address += row.index * this->stride;
+    row.for_each([&](Place<Lanes> at) {
+      if (row.path == Path::brief || at.is_peeled) {
+        if (at.is_kept) held[at.slot] = fetch(address, at);
+      } else if (at.is_kept && is_lined_up(row)) {
+        start_staging(staged + at.slot * block_threads, address + at.column);
+      } else if (at.has(0) && at.slot < row.slots) {
+        prefetch(address + at.column);
+      }
+    });
   }
 
   template <class Row>
   __device__ __forceinline__ void finish_opening(const Row& row) {
-    if (row.is_plain || !exists) return;
-    if (is_roomy && !Row::has_idle_lanes && is_aligned<Lanes>(address)) return;
-    row.for_each(
-        [&](Place<Lanes> at) {
-          if (is_copied_whole(at, address + at.offset)) return;
-          staged[at.slot * block_threads] = fetch(address + at.offset, at, is_roomy);
-        },
-        slots);
+    if (!exists || Row::has_idle_lanes || is_lined_up(row)) return;
+    constexpr unsigned int together = 2;  // whose loads overlap
+    const unsigned int step = row.team.threads();
+#pragma unroll 1
+    for (unsigned int slot = 0; slot < row.slots; slot += together) {
+      const unsigned int first = row.team.member() + slot * step;
+      if (first >= row.packs) break;
+      Pack<T, Lanes> read[together];
+#pragma unroll
+      for (unsigned int i = 0; i < together; ++i) {
+        const size_t pack = lesser(first + i * step, row.packs - 1);
+        read[i] = load_shifted<Lanes>(address + row.start + pack * Lanes);
+      }
+#pragma unroll
+      for (unsigned int i = 0; i < together; ++i) {
+        if (slot + i < row.slots) staged[(slot + i) * block_threads] = read[i];
+      }
+    }
   }
 
   __device__ __forceinline__ Pack<T, Lanes> pack(Place<Lanes> at) const {
     if (!exists) return repeated<Lanes>(otherwise);
-    if (at.slot < slots) return staged[at.slot * block_threads];
-    return fetch(address + at.offset, at, is_roomy);
+    if (at.is_kept) {
+      return at.path == Path::brief || at.is_peeled ? held[at.slot]
+                                                    : staged[at.slot * block_threads];
+    }
+    if (at.ahead) prefetch(address + at.column + at.ahead);
+    return fetch(address, at);
   }
 
   template <class Wide = Real>
@@ -156,6 +170,7 @@ struct Input : Strided<const T, Lanes> {
 template <class Real, int Lanes, class T>
 struct PerColumn : Array {
   const T* address;
+  Pack<T, Lanes> held[brief_slots] = {};
   bool exists;
   T otherwise;
 
@@ -168,18 +183,20 @@ struct PerColumn : Array {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
-    if (!exists) return;
-    address += row.origin;
-    if (!row.is_among_few) return;
-    row.for_each([&](Place<Lanes> at) {
-      if (at.has(0)) prefetch(address + at.offset);
+    if (!exists || !row.is_among_few) return;
+    row.for_each_in_middle([&](Place<Lanes> at) {
+      if (row.path == Path::brief) {
+        held[at.slot] = fetch(address, at);
+      } else if (at.has(0)) {
+        prefetch(address + at.column);
+      }
     });
   }
 
   template <class Wide = Real>
   __device__ __forceinline__ Values<Wide, Lanes> load(Place<Lanes> at) const {
-    return widen_lanes<Wide>(
-        exists ? fetch(address + at.offset, at, false) : repeated<Lanes>(otherwise));
+    if (!exists) return widen_lanes<Wide>(repeated<Lanes>(otherwise));
+    return widen_lanes<Wide>(at.path == Path::brief ? held[at.slot] : fetch(address, at));
   }
 };
 
@@ -190,12 +207,12 @@ struct Output : Strided<T, Lanes> {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
-    this->address += row.index * this->stride + row.origin;
+    this->address += row.index * this->stride;
   }
 
   __device__ __forceinline__ void put(Pack<T, Lanes> pack, Place<Lanes> at) const {
-    T* target = this->address + at.offset;
-    if (at.is_plain || (at.is_whole() && is_aligned<Lanes>(target))) {
+    T* target = this->address + at.column;
+    if (at.path != Path::general || (at.is_whole() && is_aligned<Lanes>(target))) {
       return cuspec::store(target, pack);
     }
 #pragma unroll

@@ -8,7 +8,7 @@ namespace cuspec::rows {
 
 template <int Lanes>
 __device__ __forceinline__ Place<Lanes / 2> in_bytes(Place<Lanes> at) {
-  return {at.offset / 2, at.column / 2, at.slot, 0, at.past / 2, at.is_plain, at.has_margin};
+  return {at.column / 2, at.count / 2, at.slot, false, at.path};
 }
 
 template <class Real, int Lanes>
@@ -18,11 +18,11 @@ struct NibbleInput : Strided<const unsigned char, Lanes / 2> {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
-    this->address += row.index * this->stride + row.origin / 2;
+    this->address += row.index * this->stride;
   }
 
   __device__ __forceinline__ Values<Real, Lanes> load(Place<Lanes> at) const {
-    const auto bytes = fetch(this->address + at.offset / 2, in_bytes(at), false);
+    const auto bytes = fetch(this->address, in_bytes(at));
     Pack<f4e2m1, Lanes> codes{};
 #pragma unroll
     for (int i = 0; i < Lanes / 2; ++i) {
@@ -36,11 +36,6 @@ template <int Lanes>
 struct NibbleOutput : Output<Lanes / 2, unsigned char, Overflow::standard> {
   using Output<Lanes / 2, unsigned char, Overflow::standard>::Output;
   static constexpr int rank = -1;
-
-  template <class Row>
-  __device__ __forceinline__ void open(Row& row) {
-    this->address += row.index * this->stride + row.origin / 2;
-  }
 
   template <class Wide>
   __device__ __forceinline__ void store(Values<Wide, Lanes> values, Place<Lanes> at) const {

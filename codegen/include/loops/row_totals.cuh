@@ -33,7 +33,7 @@ struct PartialSums : Output<Lanes, Real, Overflow::standard> {
 
   __device__ __forceinline__ void add(Values<Real, Lanes> terms, Place<Lanes> at) const {
     if (!is_first) {
-      const auto sums = fetch<Lanes, Real>(this->address + at.offset, at, false);
+      const auto sums = fetch<Lanes, Real>(this->address, at);
 #pragma unroll
       for (int lane = 0; lane < Lanes; ++lane) terms[lane] += sums[lane];
     }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "collective.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 

@@ -121,7 +121,6 @@ inline __half2 __hfma2(__half2 a, __half2 b, __half2 c) {
 }
 
 inline float __fmul_rn(float a, float b) { return a * b; }
-inline double __dmul_rn(double a, double b) { return a * b; }
 inline float __fmul_ru(float a, float b) { return cuspec_cpu::round_up(double{a} * b); }
 inline float __fmaf_ru(float a, float b, float c) { return cuspec_cpu::round_up(fmal(a, b, c)); }
 inline float __fmaf_rz(float a, float b, float c) {

@@ -441,7 +441,7 @@ inline cudaError_t add_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::add_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f16(
@@ -454,7 +454,7 @@ inline cudaError_t add_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::add_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f32(
@@ -467,7 +467,7 @@ inline cudaError_t add_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::add_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f4e2m1(
@@ -495,7 +495,7 @@ inline cudaError_t add_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
+      ::add_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_f6e2m3(
@@ -584,7 +584,7 @@ inline cudaError_t add_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::add_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_i32(
@@ -598,7 +598,7 @@ inline cudaError_t add_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::add_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -616,7 +616,7 @@ inline cudaError_t add_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
+      ::add_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 add_i64_strided(exact::add_i64_strided);
@@ -645,7 +645,7 @@ inline cudaError_t add_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::add_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::add_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t add_u8(
@@ -673,7 +673,7 @@ inline cudaError_t div_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
+      ::div_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f16(
@@ -686,7 +686,7 @@ inline cudaError_t div_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
+      ::div_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f32(
@@ -699,7 +699,7 @@ inline cudaError_t div_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
+      ::div_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f4e2m1(
@@ -727,7 +727,7 @@ inline cudaError_t div_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_f64_strided, kernels::grid::spread(n, 4096, 512), 256, stream, n, a, b, out, layout);
+      ::div_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f6e2m3(
@@ -816,7 +816,7 @@ inline cudaError_t div_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_i16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
+      ::div_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i32(
@@ -830,7 +830,7 @@ inline cudaError_t div_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_i32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
+      ::div_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -848,7 +848,7 @@ inline cudaError_t div_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_i64_strided, kernels::grid::spread(n, 4096, 512), 256, stream, n, a, b, out, layout);
+      ::div_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 div_i64_strided(exact::div_i64_strided);
@@ -877,7 +877,7 @@ inline cudaError_t div_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_u32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
+      ::div_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_u8(
@@ -905,7 +905,7 @@ inline cudaError_t maximum_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out,
+      ::maximum_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -919,7 +919,7 @@ inline cudaError_t maximum_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out,
+      ::maximum_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -933,7 +933,7 @@ inline cudaError_t maximum_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out,
+      ::maximum_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -962,7 +962,7 @@ inline cudaError_t maximum_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out,
+      ::maximum_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1052,7 +1052,7 @@ inline cudaError_t maximum_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out,
+      ::maximum_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1067,7 +1067,7 @@ inline cudaError_t maximum_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out,
+      ::maximum_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1086,7 +1086,7 @@ inline cudaError_t maximum_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out,
+      ::maximum_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out,
       layout);
 }
 }  // namespace exact
@@ -1117,7 +1117,7 @@ inline cudaError_t maximum_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::maximum_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out,
+      ::maximum_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1147,7 +1147,7 @@ inline cudaError_t minimum_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out,
+      ::minimum_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1161,7 +1161,7 @@ inline cudaError_t minimum_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out,
+      ::minimum_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1175,7 +1175,7 @@ inline cudaError_t minimum_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out,
+      ::minimum_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1204,7 +1204,7 @@ inline cudaError_t minimum_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out,
+      ::minimum_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1294,7 +1294,7 @@ inline cudaError_t minimum_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out,
+      ::minimum_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1309,7 +1309,7 @@ inline cudaError_t minimum_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out,
+      ::minimum_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1328,7 +1328,7 @@ inline cudaError_t minimum_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out,
+      ::minimum_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out,
       layout);
 }
 }  // namespace exact
@@ -1359,7 +1359,7 @@ inline cudaError_t minimum_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::minimum_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out,
+      ::minimum_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out,
       layout);
 }
 
@@ -1389,7 +1389,7 @@ inline cudaError_t mul_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::mul_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f16(
@@ -1402,7 +1402,7 @@ inline cudaError_t mul_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::mul_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f32(
@@ -1415,7 +1415,7 @@ inline cudaError_t mul_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::mul_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f4e2m1(
@@ -1443,7 +1443,7 @@ inline cudaError_t mul_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
+      ::mul_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_f6e2m3(
@@ -1532,7 +1532,7 @@ inline cudaError_t mul_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::mul_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_i32(
@@ -1546,7 +1546,7 @@ inline cudaError_t mul_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::mul_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -1564,7 +1564,7 @@ inline cudaError_t mul_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
+      ::mul_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 mul_i64_strided(exact::mul_i64_strided);
@@ -1593,7 +1593,7 @@ inline cudaError_t mul_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::mul_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::mul_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t mul_u8(
@@ -1621,7 +1621,7 @@ inline cudaError_t pow_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
+      ::pow_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f16(
@@ -1634,7 +1634,7 @@ inline cudaError_t pow_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
+      ::pow_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f32(
@@ -1647,7 +1647,7 @@ inline cudaError_t pow_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
+      ::pow_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f4e2m1(
@@ -1675,7 +1675,7 @@ inline cudaError_t pow_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_f64_strided, kernels::grid::spread(n, 4096, 512), 256, stream, n, a, b, out, layout);
+      ::pow_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f6e2m3(
@@ -1764,7 +1764,7 @@ inline cudaError_t sub_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::sub_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f16(
@@ -1777,7 +1777,7 @@ inline cudaError_t sub_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::sub_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f32(
@@ -1790,7 +1790,7 @@ inline cudaError_t sub_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::sub_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f4e2m1(
@@ -1818,7 +1818,7 @@ inline cudaError_t sub_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
+      ::sub_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_f6e2m3(
@@ -1907,7 +1907,7 @@ inline cudaError_t sub_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
+      ::sub_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_i32(
@@ -1921,7 +1921,7 @@ inline cudaError_t sub_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::sub_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -1939,7 +1939,7 @@ inline cudaError_t sub_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
+      ::sub_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 sub_i64_strided(exact::sub_i64_strided);
@@ -1968,7 +1968,7 @@ inline cudaError_t sub_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::sub_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
+      ::sub_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t sub_u8(

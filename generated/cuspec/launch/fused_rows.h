@@ -162,7 +162,7 @@ inline cudaError_t add_rms_norm_bf16_wide(
     size_t total_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 10240), 256, stream, n, columns, x, residual, weight,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, residual, weight,
       eps, y, total, x_stride, residual_stride, y_stride, total_stride);
 }
 
@@ -191,7 +191,7 @@ inline cudaError_t add_rms_norm_f16_wide(
     size_t residual_stride, size_t y_stride, size_t total_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 10240), 256, stream, n, columns, x, residual, weight,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, residual, weight,
       eps, y, total, x_stride, residual_stride, y_stride, total_stride);
 }
 
@@ -220,7 +220,7 @@ inline cudaError_t add_rms_norm_f32_wide(
     size_t y_stride, size_t total_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 5120), 256, stream, n, columns, x, residual, weight,
+      kernels::grid::cluster_size(n, columns, 4096), 256, stream, n, columns, x, residual, weight,
       eps, y, total, x_stride, residual_stride, y_stride, total_stride);
 }
 
@@ -255,7 +255,7 @@ inline cudaError_t add_rms_norm_fp8_bf16_wide(
     size_t codes_stride, size_t total_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_fp8_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 10240), 256, stream, n, columns, x, residual, weight,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, residual, weight,
       eps, codes, scales, total, x_stride, residual_stride, codes_stride, total_stride);
 }
 
@@ -284,7 +284,7 @@ inline cudaError_t add_rms_norm_fp8_f16_wide(
     size_t x_stride, size_t residual_stride, size_t codes_stride, size_t total_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_fp8_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 10240), 256, stream, n, columns, x, residual, weight,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, residual, weight,
       eps, codes, scales, total, x_stride, residual_stride, codes_stride, total_stride);
 }
 
@@ -313,7 +313,7 @@ inline cudaError_t add_rms_norm_fp8_f32_wide(
     size_t x_stride, size_t residual_stride, size_t codes_stride, size_t total_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_fp8_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 5120), 256, stream, n, columns, x, residual, weight,
+      kernels::grid::cluster_size(n, columns, 4096), 256, stream, n, columns, x, residual, weight,
       eps, codes, scales, total, x_stride, residual_stride, codes_stride, total_stride);
 }
 
@@ -323,7 +323,7 @@ inline cudaError_t cross_entropy_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* logits,
     const std::int64_t* labels, std::int64_t ignore_index, float* out) {
   return kernels::detail::start(
-      ::cross_entropy_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      ::cross_entropy_bf16, kernels::grid::teams(n, columns, 8, 65536), 256, stream, n, columns,
       logits, labels, ignore_index, out);
 }
 }  // namespace exact
@@ -334,7 +334,7 @@ inline cudaError_t cross_entropy_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* logits,
     const std::int64_t* labels, std::int64_t ignore_index, float* out, size_t logits_stride) {
   return kernels::detail::start(
-      ::cross_entropy_bf16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      ::cross_entropy_bf16_strided, kernels::grid::teams(n, columns, 8, 65536), 256, stream, n,
       columns, logits, labels, ignore_index, out, logits_stride);
 }
 }  // namespace exact
@@ -348,7 +348,7 @@ inline cudaError_t cross_entropy_bf16_wide(
     const std::int64_t* labels, std::int64_t ignore_index, float* out, size_t logits_stride) {
   return kernels::detail::start_clusters(
       ::cross_entropy_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, logits, labels,
+      kernels::grid::cluster_size(n, columns, 65536), 256, stream, n, columns, logits, labels,
       ignore_index, out, logits_stride);
 }
 }  // namespace exact
@@ -359,7 +359,7 @@ inline cudaError_t cross_entropy_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* logits, const std::int64_t* labels,
     std::int64_t ignore_index, float* out) {
   return kernels::detail::start(
-      ::cross_entropy_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      ::cross_entropy_f16, kernels::grid::teams(n, columns, 8, 65536), 256, stream, n, columns,
       logits, labels, ignore_index, out);
 }
 }  // namespace exact
@@ -370,7 +370,7 @@ inline cudaError_t cross_entropy_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* logits, const std::int64_t* labels,
     std::int64_t ignore_index, float* out, size_t logits_stride) {
   return kernels::detail::start(
-      ::cross_entropy_f16_strided, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      ::cross_entropy_f16_strided, kernels::grid::teams(n, columns, 8, 65536), 256, stream, n,
       columns, logits, labels, ignore_index, out, logits_stride);
 }
 }  // namespace exact
@@ -384,7 +384,7 @@ inline cudaError_t cross_entropy_f16_wide(
     std::int64_t ignore_index, float* out, size_t logits_stride) {
   return kernels::detail::start_clusters(
       ::cross_entropy_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, logits, labels,
+      kernels::grid::cluster_size(n, columns, 65536), 256, stream, n, columns, logits, labels,
       ignore_index, out, logits_stride);
 }
 }  // namespace exact
@@ -395,7 +395,7 @@ inline cudaError_t cross_entropy_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* logits, const std::int64_t* labels,
     std::int64_t ignore_index, float* out) {
   return kernels::detail::start(
-      ::cross_entropy_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns,
+      ::cross_entropy_f32, kernels::grid::teams(n, columns, 4, 32768), 256, stream, n, columns,
       logits, labels, ignore_index, out);
 }
 }  // namespace exact
@@ -406,7 +406,7 @@ inline cudaError_t cross_entropy_f32_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* logits, const std::int64_t* labels,
     std::int64_t ignore_index, float* out, size_t logits_stride) {
   return kernels::detail::start(
-      ::cross_entropy_f32_strided, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
+      ::cross_entropy_f32_strided, kernels::grid::teams(n, columns, 4, 32768), 256, stream, n,
       columns, logits, labels, ignore_index, out, logits_stride);
 }
 }  // namespace exact
@@ -420,7 +420,7 @@ inline cudaError_t cross_entropy_f32_wide(
     std::int64_t ignore_index, float* out, size_t logits_stride) {
   return kernels::detail::start_clusters(
       ::cross_entropy_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, logits, labels,
+      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, logits, labels,
       ignore_index, out, logits_stride);
 }
 }  // namespace exact
@@ -432,23 +432,23 @@ inline cudaError_t quantize_fp8_groups_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes,
     float* scales) {
   return kernels::detail::start(
-      ::quantize_fp8_groups_bf16, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256, stream,
-      n, columns, x, codes, scales);
+      ::quantize_fp8_groups_bf16, kernels::grid::teams_for_pieces(n, columns, 8, 16384), 256,
+      stream, n, columns, x, codes, scales);
 }
 
 inline cudaError_t quantize_fp8_groups_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes,
     float* scales, size_t x_stride, size_t codes_stride) {
   return kernels::detail::start(
-      ::quantize_fp8_groups_bf16_strided, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256,
-      stream, n, columns, x, codes, scales, x_stride, codes_stride);
+      ::quantize_fp8_groups_bf16_strided, kernels::grid::teams_for_pieces(n, columns, 8, 16384),
+      256, stream, n, columns, x, codes, scales, x_stride, codes_stride);
 }
 
 inline cudaError_t quantize_fp8_groups_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes,
     float* scales) {
   return kernels::detail::start(
-      ::quantize_fp8_groups_f16, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256, stream,
+      ::quantize_fp8_groups_f16, kernels::grid::teams_for_pieces(n, columns, 8, 16384), 256, stream,
       n, columns, x, codes, scales);
 }
 
@@ -456,7 +456,7 @@ inline cudaError_t quantize_fp8_groups_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes,
     float* scales, size_t x_stride, size_t codes_stride) {
   return kernels::detail::start(
-      ::quantize_fp8_groups_f16_strided, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256,
+      ::quantize_fp8_groups_f16_strided, kernels::grid::teams_for_pieces(n, columns, 8, 16384), 256,
       stream, n, columns, x, codes, scales, x_stride, codes_stride);
 }
 
@@ -464,7 +464,7 @@ inline cudaError_t quantize_fp8_groups_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes,
     float* scales) {
   return kernels::detail::start(
-      ::quantize_fp8_groups_f32, kernels::grid::teams_for_pieces(n, columns, 4, 4096), 256, stream,
+      ::quantize_fp8_groups_f32, kernels::grid::teams_for_pieces(n, columns, 4, 8192), 256, stream,
       n, columns, x, codes, scales);
 }
 
@@ -472,7 +472,7 @@ inline cudaError_t quantize_fp8_groups_f32_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes,
     float* scales, size_t x_stride, size_t codes_stride) {
   return kernels::detail::start(
-      ::quantize_fp8_groups_f32_strided, kernels::grid::teams_for_pieces(n, columns, 4, 4096), 256,
+      ::quantize_fp8_groups_f32_strided, kernels::grid::teams_for_pieces(n, columns, 4, 8192), 256,
       stream, n, columns, x, codes, scales, x_stride, codes_stride);
 }
 
@@ -500,7 +500,7 @@ inline cudaError_t quantize_fp8_rows_bf16_wide(
     float* scales, size_t x_stride, size_t codes_stride) {
   return kernels::detail::start_clusters(
       ::quantize_fp8_rows_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, codes, scales,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, codes, scales,
       x_stride, codes_stride);
 }
 
@@ -526,7 +526,7 @@ inline cudaError_t quantize_fp8_rows_f16_wide(
     float* scales, size_t x_stride, size_t codes_stride) {
   return kernels::detail::start_clusters(
       ::quantize_fp8_rows_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, codes, scales,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, codes, scales,
       x_stride, codes_stride);
 }
 
@@ -552,7 +552,7 @@ inline cudaError_t quantize_fp8_rows_f32_wide(
     float* scales, size_t x_stride, size_t codes_stride) {
   return kernels::detail::start_clusters(
       ::quantize_fp8_rows_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, codes, scales,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, codes, scales,
       x_stride, codes_stride);
 }
 

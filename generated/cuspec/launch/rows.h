@@ -291,7 +291,7 @@ inline cudaError_t layer_norm_bf16_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -317,7 +317,7 @@ inline cudaError_t layer_norm_f16_wide(
     const __half* bias, float eps, __half* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -343,7 +343,7 @@ inline cudaError_t layer_norm_f32_wide(
     const float* bias, float eps, float* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -369,7 +369,7 @@ inline cudaError_t layer_norm_f64_wide(
     const double* bias, double eps, double* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_f64_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 5632), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 4096), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -397,7 +397,7 @@ inline cudaError_t layer_norm_f8e4m3_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_f8e4m3_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -426,7 +426,7 @@ inline cudaError_t layer_norm_f8e4m3fnuz_wide(
     cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_f8e4m3fnuz_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -454,7 +454,7 @@ inline cudaError_t layer_norm_f8e5m2_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_f8e5m2_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, bias, eps,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, bias, eps,
       out, x_stride, out_stride);
 }
 
@@ -480,7 +480,7 @@ inline cudaError_t log_softmax_bf16_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -505,7 +505,7 @@ inline cudaError_t log_softmax_f16_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -530,7 +530,7 @@ inline cudaError_t log_softmax_f32_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -555,7 +555,7 @@ inline cudaError_t log_softmax_f64_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_f64_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 5632), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 4096), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -580,7 +580,7 @@ inline cudaError_t log_softmax_f8e4m3_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_f8e4m3_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -606,7 +606,7 @@ inline cudaError_t log_softmax_f8e4m3fnuz_wide(
     cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_f8e4m3fnuz_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -631,7 +631,7 @@ inline cudaError_t log_softmax_f8e5m2_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::log_softmax_f8e5m2_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -661,7 +661,7 @@ inline cudaError_t rms_norm_bf16_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -687,7 +687,7 @@ inline cudaError_t rms_norm_f16_wide(
     __half* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -713,7 +713,7 @@ inline cudaError_t rms_norm_f32_wide(
     float* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 8192), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -739,7 +739,7 @@ inline cudaError_t rms_norm_f64_wide(
     double eps, double* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_f64_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 5632), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 4096), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -767,7 +767,7 @@ inline cudaError_t rms_norm_f8e4m3_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_f8e4m3_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -795,7 +795,7 @@ inline cudaError_t rms_norm_f8e4m3fnuz_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_f8e4m3fnuz_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -823,7 +823,7 @@ inline cudaError_t rms_norm_f8e5m2_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::rms_norm_f8e5m2_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, weight, eps, out,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, weight, eps, out,
       x_stride, out_stride);
 }
 
@@ -1046,7 +1046,7 @@ inline cudaError_t softmax_bf16_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::softmax_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -1070,7 +1070,7 @@ inline cudaError_t softmax_f16_wide(
     size_t out_stride) {
   return kernels::detail::start_clusters(
       ::softmax_f16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 22528), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -1093,9 +1093,8 @@ inline cudaError_t softmax_f32_wide(
     cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
     size_t out_stride) {
   return kernels::detail::start_clusters(
-      ::softmax_f32_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 11264), 256, stream, n, columns, x, out, x_stride,
-      out_stride);
+      ::softmax_f32_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 8192),
+      256, stream, n, columns, x, out, x_stride, out_stride);
 }
 
 inline cudaError_t softmax_f64(
@@ -1117,7 +1116,7 @@ inline cudaError_t softmax_f64_wide(
     cudaStream_t stream, size_t n, size_t columns, const double* x, double* out, size_t x_stride,
     size_t out_stride) {
   return kernels::detail::start_clusters(
-      ::softmax_f64_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 5632),
+      ::softmax_f64_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 4096),
       256, stream, n, columns, x, out, x_stride, out_stride);
 }
 
@@ -1142,7 +1141,7 @@ inline cudaError_t softmax_f8e4m3_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::softmax_f8e4m3_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -1168,7 +1167,7 @@ inline cudaError_t softmax_f8e4m3fnuz_wide(
     cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::softmax_f8e4m3fnuz_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 
@@ -1193,7 +1192,7 @@ inline cudaError_t softmax_f8e5m2_wide(
     size_t x_stride, size_t out_stride) {
   return kernels::detail::start_clusters(
       ::softmax_f8e5m2_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 32768), 256, stream, n, columns, x, out, x_stride,
+      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, x, out, x_stride,
       out_stride);
 }
 

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 398cd21a0222a1373de08786f6d6921b
+// Of all that this includes, so that any change rebuilds it: 51ee81cc42c5ce1744884d17eddcd96d

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "candle_grid.cuh"
+#include "grid.cuh"
 #include "place.cuh"
 
 namespace cuspec::candle {

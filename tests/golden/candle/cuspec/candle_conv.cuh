@@ -5,6 +5,7 @@
 #pragma once
 
 #include "candle_grid.cuh"
+#include "grid.cuh"
 #include "integer.cuh"
 #include "window.cuh"
 

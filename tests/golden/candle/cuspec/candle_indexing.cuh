@@ -6,6 +6,7 @@
 #pragma once
 
 #include "candle_grid.cuh"
+#include "grid.cuh"
 #include "place.cuh"
 
 namespace cuspec::candle {

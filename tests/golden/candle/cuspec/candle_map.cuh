@@ -6,6 +6,7 @@
 #pragma once
 
 #include "candle_grid.cuh"
+#include "grid.cuh"
 #include "table.cuh"
 
 namespace cuspec::candle {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "candle_map.cuh"
+#include "grid.cuh"
 #include "reduce.cuh"
 
 namespace cuspec::candle {

@@ -6,6 +6,7 @@
 
 #include "candle_grid.cuh"
 #include "exp_sum.cuh"
+#include "grid.cuh"
 #include "moments.cuh"
 #include "rotation.cuh"
 
@@ -31,13 +32,9 @@ __device__ __forceinline__ void for_each_batch(
 // Here every pack lies wholly in its row.
 template <int Lanes>
 struct WholePack {
-  static constexpr int first = 0, past = Lanes;
+  static constexpr int count = Lanes;
   __device__ __forceinline__ bool is_whole() const { return true; }
   __device__ __forceinline__ bool has(int) const { return true; }
-  template <class Real>
-  __device__ __forceinline__ Values<Real, Lanes> masked(Values<Real, Lanes> x, Real) const {
-    return x;
-  }
 };
 
 template <class T>

@@ -25,10 +25,9 @@ __device__ __forceinline__ void for_each_pack(size_t n, Out* out, Body body, con
       store(out + i, body.template apply<lanes>(load<lanes>(in + i)...));
     }
   } else {
-    // The head is long enough to leave a margin, and to start each warp's stores on a whole line.
-    constexpr int line = 8 * lanes;
-    head = shift_margin + line - misalignment<line>(out + shift_margin);
-    packed = n > head + shift_margin ? (n - head - shift_margin) / lanes * lanes : 0;
+    constexpr int line = 8 * lanes;  // each warp's stores start on a whole one
+    head = (line - misalignment<line>(out)) % line;
+    packed = n > head ? (n - head) / lanes * lanes : 0;
 #pragma unroll 1
     for (size_t i = head + thread_in_grid() * lanes; i < head + packed; i += step) {
       if (i + step < packed) (prefetch(in + i + step), ...);

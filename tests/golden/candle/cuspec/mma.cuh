@@ -8,6 +8,7 @@
 
 #include "collective.cuh"
 #include "f16.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "approx.cuh"
-#include "reducers.cuh"
+#include "collective.cuh"
 
 namespace cuspec::reducers {
 
@@ -21,7 +21,7 @@ struct MomentsState<Real, false> {
 
 template <class Real, bool Centered, bool Short>
 struct Moments {
-  static constexpr bool may_rescale = true, is_commutative = !Centered;
+  static constexpr bool may_rescale = true, is_commutative = !Centered, merges_lanes = false;
   using State = MomentsState<Real, Centered>;
 
   static constexpr Real large = static_cast<Real>(sizeof(Real) == 4 ? 0x1p90 : 0x1p600);
@@ -45,24 +45,19 @@ struct Moments {
   // exact mean.
   template <int Lanes, class Place>
   __device__ __forceinline__ void add(Values<Real, Lanes> x, const Place& at) {
-    Real origin = Centered ? x[0] : Real{0}, sum = 0, squares = 0;
-    if (Centered && !at.is_whole()) {
-      origin = 0;
+    if (!at.has(0)) return;
+    const Real origin = Centered ? x[0] * scale : Real{0};
+    Real sum = 0, squares = 0;
 #pragma unroll
-      for (int lane = Lanes - 1; lane >= 0; --lane) origin = at.has(lane) ? x[lane] : origin;
-    }
-    x = at.masked(x, origin);
-    origin *= scale;
-#pragma unroll
-    for (const Real value : x.of) {
-      const Real distance = Centered ? fma(value, scale, -origin) : value * scale;
+    for (int lane = 0; lane < Lanes; ++lane) {
+      if (!at.has(lane)) continue;
+      const Real distance = Centered ? fma(x[lane], scale, -origin) : x[lane] * scale;
       sum += distance;
       squares = fma(distance, distance, squares);
     }
     if constexpr (Centered) {
-      const auto count = static_cast<Real>(at.past - at.first);
-      const Real offset =
-          at.is_whole() ? sum * (Real{1} / Lanes) : share(sum, fmax(count, Real{1}));
+      const auto count = static_cast<Real>(at.count);
+      const Real offset = at.is_whole() ? sum * (Real{1} / Lanes) : share(sum, count);
       state = merge(state, {fma(-offset, sum, squares), count, origin + offset});
     } else {
       state.squares += squares;
@@ -98,7 +93,7 @@ struct Moments {
       scale = 1 / large;
     } else if (Centered && !Short && is_faint && eps >= 1 / large && eps < 1) {
       scale = Real{0x1p60};
-    } else if (state.squares + eps < 1 / large && fabs(mean()) < 1) {
+    } else if (state.squares + fabs(eps) < 1 / large && fabs(mean()) < 1) {
       scale = large;
     } else {
       return false;

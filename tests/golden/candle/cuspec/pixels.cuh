@@ -6,6 +6,7 @@
 #pragma once
 
 #include "collective.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 

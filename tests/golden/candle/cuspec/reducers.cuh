@@ -14,6 +14,7 @@ namespace cuspec::reducers {
 struct Plain {
   static constexpr bool may_rescale = false;
   static constexpr bool is_commutative = true;  // whether merge(a, b) has the bits of merge(b, a)
+  static constexpr bool merges_lanes = false;   // whether it has a faster way than pair by pair
 
   __device__ __forceinline__ bool rescale() { return false; }
   __device__ __forceinline__ void finish(size_t) {}
@@ -29,15 +30,14 @@ struct Fold : Plain {
   // As a tree, whose steps do not wait for one another.
   template <int Lanes, class Place>
   __device__ __forceinline__ void add(Values<Real, Lanes> x, const Place& at) {
-    x = at.masked(x, start());
 #pragma unroll
-    for (int half = Lanes / 2; half > 0; half /= 2) {
+    for (int step = 1; step < Lanes; step *= 2) {
 #pragma unroll
-      for (int lane = 0; lane < Lanes / 2; ++lane) {
-        if (lane < half) x[lane] = merge(x[lane], x[lane + half]);
+      for (int lane = 0; lane < Lanes; lane += 2 * step) {
+        if (at.has(lane + step)) x[lane] = merge(x[lane], x[lane + step]);
       }
     }
-    state = merge(state, x[0]);
+    if (at.has(0)) state = merge(state, x[0]);
   }
 };
 

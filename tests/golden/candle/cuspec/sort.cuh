@@ -8,6 +8,7 @@
 #pragma once
 
 #include "collective.cuh"
+#include "grid.cuh"
 
 namespace cuspec {
 

@@ -10,9 +10,9 @@
 namespace cuspec {
 
 // A dense run if the stride is 1, or one element in every lane if it is 0.
-template <int Lanes, class T>
+template <int Lanes, bool Aligned = true, class T>
 __device__ __forceinline__ Pack<T, Lanes> load_run(const T* address, long long stride) {
-  if (stride != 0) return load<Lanes>(address);
+  if (stride != 0) return Aligned ? load<Lanes>(address) : load_shifted<Lanes>(address);
   using Word = typename Pack<T, Lanes>::Word;
   constexpr Word one_in_each_lane = static_cast<Word>(~Word{0}) / static_cast<Bits<T>>(~0ull);
   const Word repeated = static_cast<Word>(load<1>(address).words[0] * one_in_each_lane);
@@ -51,23 +51,56 @@ struct Slab {
   }
 };
 
+// For layouts whose runs are not aligned. Where the output is dense and the inputs' rows are, the
+// packs that lie within one row stay wide. All else goes element by element.
+template <int... Position, int Operands, class Out, class Body, class... In>
+__device__ __forceinline__ void for_each_unaligned(
+    Positions<Position...>, size_t n, const Layout<Operands>& layout, Out* out, Body body,
+    const In*... in) {
+  constexpr int lanes = lanes_for<Out, In...>();
+  constexpr int output = Operands - 1;
+  const auto& inner = layout.axes[0];
+  bool has_packs = inner.size >= lanes * lanes &&
+      (is_aligned<lanes>(out) && ... && (static_cast<size_t>(inner.strides[Position]) <= 1));
+  long long dense = 1;
+#pragma unroll 1
+  for (int axis = 0; axis < layout.rank; dense *= layout.axes[axis++].size) {
+    has_packs &= layout.axes[axis].strides[output] == dense;
+  }
+  const size_t items = has_packs ? n / lanes + 1 + lanes : n;
+#pragma unroll 1
+  for (size_t item = thread_in_grid(); item < items; item += threads_in_grid()) {
+    size_t i = item;
+    if (has_packs) {
+      const size_t first = item * lanes;
+      const size_t row_start = (__umul64hi(first, inner.multiplier) >> inner.shift) * inner.size;
+      if (first < n && first + lanes <= row_start + inner.size) {
+        const Offsets<Operands> at = locate(layout, first);
+        store(
+            out + first,
+            body.template apply<lanes>(
+                load_run<lanes, false>(in + at.of[Position], inner.strides[Position])...));
+      }
+      // A row's first threads each take one element of the pack that it shares with the last row.
+      const size_t lane = (first - row_start) / lanes;
+      i = row_start - row_start % lanes + lane;
+      if (row_start % lanes == 0 || lane >= lanes || i >= n) continue;
+    }
+    const Offsets<Operands> at = locate(layout, i);
+    store(out + at.of[output], body.template apply<1>(load<1>(in + at.of[Position])...));
+  }
+}
+
 template <int... Position, int Operands, class Out, class Body, class... In>
 __device__ __forceinline__ void for_each_run(
-    Positions<Position...>, size_t n, const Layout<Operands>& layout, Out* out, Body body,
+    Positions<Position...> positions, size_t n, const Layout<Operands>& layout, Out* out, Body body,
     const In*... in) {
   constexpr int lanes = lanes_for<Out, In...>();
   constexpr int output = Operands - 1;
   const auto& inner = layout.axes[0];
   const bool in_runs = layout.vector_width >= lanes && inner.strides[output] == 1 &&
       (is_aligned<lanes>(out) && ... && (inner.strides[Position] == 0 || is_aligned<lanes>(in)));
-  if (!in_runs) {
-#pragma unroll 1
-    for (size_t i = thread_in_grid(); i < n; i += threads_in_grid()) {
-      const Offsets<Operands> at = locate(layout, i);
-      store(out + at.of[output], body.template apply<1>(load<1>(in + at.of[Position])...));
-    }
-    return;
-  }
+  if (!in_runs) return for_each_unaligned(positions, n, layout, out, body, in...);
 
   const size_t covered = threads_in_grid() * lanes;
   const Slab<Operands> slab(layout, covered);
