@@ -6,7 +6,6 @@
 #include "cuspec/exported.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/moments.cuh"
-#include "cuspec/reducers.cuh"
 #include "cuspec/rotary.cuh"
 #include "cuspec/rows.cuh"
 

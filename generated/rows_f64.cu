@@ -4,7 +4,6 @@
 #include "cuspec/exp_sum.cuh"
 #include "cuspec/exported.cuh"
 #include "cuspec/moments.cuh"
-#include "cuspec/reducers.cuh"
 #include "cuspec/rotary.cuh"
 #include "cuspec/rows.cuh"
 

@@ -6,7 +6,6 @@
 #include "cuspec/exported.cuh"
 #include "cuspec/f8e4m3fnuz.cuh"
 #include "cuspec/moments.cuh"
-#include "cuspec/reducers.cuh"
 #include "cuspec/rotary.cuh"
 #include "cuspec/rows.cuh"
 

@@ -52,9 +52,12 @@ class Formula:
 
     @property
     def headers(self) -> set[str]:
-        """Each namespace of helpers has a header of its name, as has each dtype it rounds to."""
+        """Each namespace of helpers has a header of its name, as has each dtype it rounds to.
+
+        The reducers have several, among which a row kernel chooses.
+        """
         text = " ".join(line for method in self.methods for line in method.statements)
-        helpers = {f"{x}.cuh" for x in re.findall(r"cuspec::([a-z]\w*)::", text)}
+        helpers = {f"{x}.cuh" for x in re.findall(r"cuspec::(?!reducers)([a-z]\w*)::", text)}
         rounded = re.findall(r"round_to<([^,>]+)", text)
         return helpers | {x.header for x in ALL if x.header and x.cuda in rounded}
 

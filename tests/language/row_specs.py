@@ -74,7 +74,7 @@ def scaled_softmax(x, *, scale=0.3):
 
 @rowwise(
     dtypes="bf16",
-    reference=lambda x: x - np.mean(x, -1, keepdims=True),
+    reference=lambda x: x - np.sum(x, -1, keepdims=True) / x.shape[-1],
     absolute=1e-2,
     domain={"x": (-9, 9)},
 )

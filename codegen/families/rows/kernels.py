@@ -128,6 +128,9 @@ def _argument(program: Program, names: Names, pattern: str, struct: str, handle:
 def _headers(program: Program, handles: list[Handle]) -> set[str]:
     headers = {"rows.cuh", "exported.cuh", *(x.header for x in handles)}
     headers |= {_REDUCER_HEADERS[x.kind] for x in program.gatherers.values()}
+    headers |= {
+        "reducers.cuh" for x in program.calls if x.primitive.reducer and x.primitive.reducer.group
+    }
     headers |= {"row_entries.cuh"} if program.has_index else set()
     defaults = program.instance.spec.defaults.values()
     return headers if all(map(math.isfinite, defaults)) else headers | {"math.cuh"}
