@@ -173,8 +173,10 @@ struct Input : Strided<const T, Lanes> {
 template <class Real, int Lanes, class T>
 struct PerColumn : Array {
   const T* address;
-  Pack<T, Lanes> held[brief_slots] = {};
-  bool exists;
+  mutable Pack<T, Lanes> held[brief_slots] = {};
+  bool exists, reads_ahead = false;
+  unsigned int step = 0;  // the columns to the thread's next pack
+  size_t columns = 0;
   T otherwise;
 
   __device__ __forceinline__ PerColumn(const T* first)
@@ -186,6 +188,9 @@ struct PerColumn : Array {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
+    reads_ahead = row.reads_ahead;
+    step = row.team.threads() * Lanes;
+    columns = row.columns;
     if (!exists || !row.is_among_few) return;
     row.for_each_in_middle([&](Place<Lanes> at) {
       if (row.path == Path::brief) {
@@ -199,6 +204,11 @@ struct PerColumn : Array {
   template <class Wide = Real>
   __device__ __forceinline__ Values<Wide, Lanes> load(Place<Lanes> at) const {
     if (!exists) return widen_lanes<Wide>(repeated<Lanes>(otherwise));
+    if (reads_ahead) {
+      const Pack<T, Lanes> pack = at.slot == 0 ? fetch(address, at) : held[0];
+      if (static_cast<size_t>(at.column) + step < columns) held[0] = fetch(address + step, at);
+      return widen_lanes<Wide>(pack);
+    }
     return widen_lanes<Wide>(at.path == Path::brief ? held[at.slot] : fetch(address, at));
   }
 };

@@ -11,7 +11,7 @@ from codegen.kernel.record import Kernel, Launch, Parameter, Role
 from codegen.kernel.sizes import Axes
 from codegen.kernel.structs import layout_parameter
 from codegen.language.instance import Instance
-from codegen.language.primitives import DIV, ROUNDED
+from codegen.language.primitives import DIV, ROUNDED, SILU
 
 _ELEMENTS = Axes("elements")
 
@@ -75,7 +75,7 @@ def _passes(instance: Instance, strided: bool) -> int:
         or any(x.ulps > ROUNDED or x is DIV for x in used)
     )
     if strided and len(sizes) > 1 and min(sizes) > 1:
-        return 2
+        return 1 if SILU in used else 2  # a gate's inputs are two halves, with no broadcast
     if strided:
         keeps_size = sizes in ([], [output.size])
         return 8 if is_heavy else 2 if keeps_size else 6

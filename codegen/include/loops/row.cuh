@@ -54,6 +54,7 @@ struct Row {
   unsigned char* stage = nullptr;  // what is left of the shared memory for those
   size_t worker = 0;               // which share of the sums over all rows this row adds to
   bool is_spare = false;           // past the last row
+  bool reads_ahead = false;        // in arrays by column, which are too long for the L1 cache
   bool is_among_few = false;       // too few to keep the GPU busy, so that waiting counts
 
   __device__ __forceinline__ Place<Lanes> place(unsigned int pack, unsigned int slot) const {

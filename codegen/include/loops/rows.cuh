@@ -129,6 +129,8 @@ __device__ __forceinline__ void walk_staged(
     row.stage = stage;
     row.worker = worker;
     row.is_spare = is_spare;
+    // With more inputs, there are no registers to spare for it.
+    row.reads_ahead = kind == Walk::by_clusters && !is_general && slots == most_slots;
     row.is_among_few = count <= few_rows;
     run_row(row, formula, arrays...);
   };
