@@ -32,8 +32,9 @@ resources: .venv/base
 bench: .venv/cuda .venv/charts
 	$(CUSPEC) bench $(ARGS)
 
-# Times every memory-bound kernel of 32 bits or fewer.
+# Times the memory-bound kernels of 32 bits or fewer, other than row specs.
 MEMORY_BOUND := !*_f64*,!*_i64*,!conv*,!argsort*,!*matmul*,!mx_linear*
+MEMORY_BOUND := $(MEMORY_BOUND),!*softmax*,!*_norm_*,!*_fp8_*,!cross_entropy*
 record: .venv/cuda
 	$(CUSPEC) bench --kernels '$(MEMORY_BOUND)' --json $(ARGS) > docs/speed.json.new
 	mv docs/speed.json.new docs/speed.json

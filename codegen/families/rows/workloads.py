@@ -24,7 +24,8 @@ from codegen.verify.cases import Case
 # For 16-bit dtypes: the hidden sizes of models, odd widths, and vocabularies.
 _MODEL_WIDTHS = (2048, 2880, 5120, 7168, 8192, 16_384, 197, 4097, 50_257, 65_536, 262_144)
 _FEW_ROWS = ((1, 4096), (16, 4096), (32, 4096), (1, 128_256), (16, 128_256), (32, 128_256))
-_COPIES = 32  # of a few rows, so that none is in the cache when its turn comes
+# Of a few rows, so that none is in the cache when its turn comes, while the code soon is.
+_COPIES = {4096: 256, 128_256: 32}
 
 
 def _input(array: RowArray, shape: tuple[int, int], seed: int, start: int, gap: int) -> Tensor:
@@ -93,7 +94,8 @@ def _workloads(kernel: Kernel, instance: RowInstance, count: int) -> Iterator[Wo
         yield filled(4096, ", from element 1", start=1)
         for shape in _FEW_ROWS:
             first, *copies = (
-                _workload(instance, "{} x {}".format(*shape), shape) for _ in range(_COPIES)
+                _workload(instance, "{} x {}".format(*shape), shape)
+                for _ in range(_COPIES[shape[1]])
             )
             yield replace(first, copies=copies)
 

@@ -170,7 +170,7 @@ __device__ __forceinline__ void walk(
       (kind == Walk::by_pieces ? n * brief_pieces <= few_rows
                                : (kind == Walk::by_rows || kind == Walk::by_streams) &&
                n <= few_rows && packs <= brief_packs);
-  if (is_brief) {
+  if (__builtin_expect(is_brief, true)) {  // puts first the path for which a jump takes long
     const size_t pieces = kind == Walk::by_pieces ? brief_pieces : 1;
     walk_briefly(
         static_cast<unsigned int>(n), columns, static_cast<unsigned int>(pieces), formula,
