@@ -127,7 +127,8 @@ __device__ __forceinline__ void index_add(
     size_t n, size_t size, size_t picks, size_t inner, const T* x, const long long* indices,
     const T* source, T* out, int* error) {
   constexpr int lanes = lanes_for<T>();
-  if (n != 0 && inner >= 128 && inner % lanes == 0 && is_aligned<lanes>(x) &&
+  const bool is_sparse = x == out && has_few_picks(size, picks);
+  if (n != 0 && !is_sparse && inner >= 128 && inner % lanes == 0 && is_aligned<lanes>(x) &&
       is_aligned<lanes>(source) && is_aligned<lanes>(out)) {
     add_to_lines<Add<T, rule>, lanes>(n, size, picks, inner, x, indices, source, out, error);
   } else {

@@ -1,6 +1,7 @@
 // scatter and scatter_add, with the conventions of indexing.cuh.
 #pragma once
 
+#include "grid.cuh"
 #include "indexing.cuh"
 #include "integer.cuh"
 
@@ -67,6 +68,37 @@ __device__ __forceinline__ void for_each_slot(
   __syncthreads();
 }
 
+constexpr size_t sparse_picks = 8;  // in place, the picks are few while picks^2 <= this * size
+
+__device__ __forceinline__ bool has_few_picks(size_t size, size_t picks) {
+  return picks >> 31 == 0 && picks * picks <= sparse_picks * size;
+}
+
+// As `place` below where x is out, but touches only the elements that are picked. The thread of the
+// first pick of an element makes all its updates.
+template <bool PerElement, class Rule, class T>
+__device__ __forceinline__ void place_few(
+    size_t n, size_t size, size_t picks, size_t inner, const long long* indices, const T* source,
+    T* out, int* error) {
+#pragma unroll 1
+  for (size_t at = thread_in_grid(); at < n / size * picks; at += threads_in_grid()) {
+    const size_t line = at / inner, outer = line / picks, own = line - outer * picks;
+    const size_t top = at - own * inner;
+    const auto index_of = [&](size_t j) { return indices[PerElement ? top + j * inner : j]; };
+    const long long index = index_of(own);
+    size_t first = 0;
+    while (index_of(first) != index) ++first;
+    if (!in_range(index, size, error) || first != own) continue;
+    T* target = out + (outer * size + index) * inner + (at - line * inner);
+    typename Rule::Held held = Rule::hold(*target);
+#pragma unroll 1
+    for (size_t j = own; j < picks; ++j) {
+      if (index_of(j) == index) held = Rule::update(held, source[top + j * inner]);
+    }
+    *target = Rule::release(held);
+  }
+}
+
 // out = x, and then out[o, index, i] is updated with source[o, j, i] for each j in rising order.
 // n counts the elements of x, which may be out. Each block holds a tile of out in shared memory and
 // looks through the indices for those that hit it: sums stay wide, and need no atomics on out.
@@ -78,6 +110,9 @@ __device__ __forceinline__ void place(
   __shared__ typename Rule::Held tile[slots];
   __shared__ unsigned int owners[slots];
   if (n == 0) return;
+  if (x == out && has_few_picks(size, picks)) {
+    return place_few<PerElement, Rule>(n, size, picks, inner, indices, source, out, error);
+  }
   for (unsigned int slot = threadIdx.x; slot < slots; slot += block_threads) owners[slot] = ~0u;
 
   // The taller a tile, the fewer blocks go through the same indices.

@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 765ed63cc5f633ad5385ca7ae9492354
+// Of all that this includes, so that any change rebuilds it: ddbbaf219caccf6489c0e4fc535d62c2
