@@ -20,6 +20,7 @@ from codegen.verify.inputs import random_bits
 _PERIOD = (1 << 20) + 1  # the random data repeats after this many elements; the addresses do not
 
 Peer = Callable[..., Any]
+Launch = tuple[Library, Kernel, int, int, Sequence[Argument | Tensor]]
 
 
 @dataclass(frozen=True)
@@ -58,23 +59,26 @@ class _TensorLibrary(CuPyLibrary):
 class RecordingOp(Op):
     """Keeps a call's launches, so that they can be timed without its Python."""
 
-    launches: list[tuple[Library, Kernel, Sequence[Argument | Tensor | None]]] = field(
-        default_factory=list
-    )
+    launches: list[Launch] = field(default_factory=list)
 
     def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
         return _TensorLibrary(None, None)
 
-    def launch(
-        self, library: Library, kernel: Kernel, *arguments: Argument | Tensor | None
+    def start(
+        self,
+        library: Library,
+        kernel: Kernel,
+        blocks: int,
+        cluster: int,
+        arguments: Sequence[Argument | Tensor],
     ) -> None:
-        self.launches.append((library, kernel, arguments))
-        Op.launch(self, library, kernel, *arguments)
+        self.launches.append((library, kernel, blocks, cluster, arguments))
+        super().start(*self.launches[-1])
 
     def replay(self, stream: int) -> None:
-        for library, kernel, arguments in self.launches:
-            library.stream = stream
-            Op.launch(self, library, kernel, *arguments)
+        for launch in self.launches:
+            launch[0].stream = stream
+            super().start(*launch)
 
 
 def wrap(bits: Any, dtype: DType) -> Tensor:

@@ -1,17 +1,17 @@
-"""Each folder here holds all that is particular to one family of kernels, in four modules.
+"""Each folder here holds all that is particular to one family of kernels, in five modules.
 
 | module | gives |
 |---|---|
 | `kernels` | `FAMILY`: the records, and what each entry point hands to which loop |
+| `plans` | `PLANS`: from a call's tensors to its launches, for every host |
 | `calls` | `CALLS`: the Python function, which takes the loaded op and then the user's arguments |
 | `cases` | `CHECKS`: how `verify` tries a kernel |
 | `workloads` | `WORKLOADS`: what `bench` times, and beside which peer |
 
-The three tables have one entry for each of the family's operations.
+The four tables have one entry for each of the family's operations.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from codegen.discovery import folders_of, part_of
@@ -21,7 +21,7 @@ from codegen.kernel.definition import Definition
 from codegen.kernel.record import Kernel
 from codegen.language.kinds import AnyInstance
 
-TABLES = {"calls": "CALLS", "cases": "CHECKS", "workloads": "WORKLOADS"}
+TABLES = {"plans": "PLANS", "calls": "CALLS", "cases": "CHECKS", "workloads": "WORKLOADS"}
 
 
 @functools.cache
@@ -48,7 +48,7 @@ def completed(kernel: Kernel) -> Kernel:
     return next(filter(None, found), kernel)
 
 
-def lookup(part: str, kernel: Kernel) -> Callable[..., Any]:
+def lookup(part: str, kernel: Kernel) -> Any:
     """The kernel's entry in the table of one of its family's modules."""
     if not kernel.operation:
         raise InputError(
@@ -56,5 +56,4 @@ def lookup(part: str, kernel: Kernel) -> Callable[..., Any]:
             "parameters that do not go with it; it is damaged, or from a newer cuspec"
         )
     module = part_of(__name__, _folder_of(kernel.operation), part)
-    entry: Callable[..., Any] = getattr(module, TABLES[part])[kernel.operation]
-    return entry
+    return getattr(module, TABLES[part])[kernel.operation]

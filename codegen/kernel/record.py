@@ -77,6 +77,7 @@ class Tile:
     columns: int
     repeats: Size | int = field(default=1, compare=False)  # blocks for each place in the result
     groups: Size | int = field(default=0, compare=False)  # of rows, each with tiles of its own
+    resident_blocks: int = field(default=1, compare=False)  # on a multiprocessor
 
 
 @dataclass(frozen=True)

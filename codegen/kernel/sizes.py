@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -102,35 +102,6 @@ def value_of(size: Size | int, known: Known) -> int:
     value = known[size.name] if isinstance(size, Axis | Axes) else size
     assert not isinstance(value, Size)
     return math.prod(value) if isinstance(value, tuple) else value
-
-
-def shape_of(shape: SymbolicShape, known: Known) -> Shape:
-    def sizes() -> Iterator[int]:
-        for size in shape:
-            value = known[size.name] if isinstance(size, Axes) else value_of(size, known)
-            yield from value if isinstance(value, tuple) else [value]
-
-    return tuple(sizes())
-
-
-def match(symbolic: SymbolicShape, shape: Shape, known: Known) -> dict[str, int | Shape] | None:
-    """What a shape says of the axes that are not yet known; None if it has another rank."""
-    found: dict[str, int | Shape] = {}
-    open_ones = [x for x in symbolic if isinstance(x, Axes) and x.name not in known]
-    lengths = [
-        0 if x in open_ones else len(shape_of((x,), known)) if isinstance(x, Axes) else 1
-        for x in symbolic
-    ]
-    spare, start = len(shape) - sum(lengths), 0
-    if spare < 0 or (spare and not open_ones):
-        return None
-    for size, length in zip(symbolic, lengths, strict=True):
-        if isinstance(size, Axes) and size in open_ones:
-            found[size.name], length = shape[start : start + spare], spare
-        elif isinstance(size, Axis) and size.name not in known:
-            found.setdefault(size.name, shape[start])
-        start += length
-    return found
 
 
 def shape_text(shape: SymbolicShape) -> str:

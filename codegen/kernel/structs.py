@@ -1,4 +1,4 @@
-"""The structs that kernels take by value, as NumPy sees their bytes."""
+"""The structs that kernels take by value."""
 
 import functools
 from typing import Any
@@ -21,18 +21,8 @@ def layout_parameter(name: str, operands: int) -> Parameter:
     return Parameter(name, Role.STRUCT, struct=struct)
 
 
-SWEEP_TYPE = np.dtype(
-    [(name, "i8") for name in ("size", "out_size", "taps", "stride", "padding", "dilation")]
-)
-
-
 def sweep_parameter(name: str) -> Parameter:
-    return Parameter(
-        name, Role.STRUCT, struct=Struct("cuspec::Sweep", SWEEP_TYPE.itemsize, "sweep.h")
-    )
-
-
-OUTPUT_TYPES = ("as_input", "f32", "f16", "bf16")  # in the order of output_type.h
+    return Parameter(name, Role.STRUCT, struct=Struct("cuspec::Sweep", 6 * 8, "sweep.h"))
 
 
 def output_type_parameter(name: str) -> Parameter:

@@ -4,29 +4,16 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import InputError, unknown
 from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.runtime.call import Op
-from codegen.runtime.tensors import Shape, Tensor
+from codegen.runtime.host import PythonCall
+from codegen.runtime.scalars import is_number
+from codegen.runtime.tensors import is_device_array
 
 _OPTIONS = ("out", "dtype")
-
-
-def is_number(value: object) -> bool:
-    return type(value) in (bool, int, float)  # NumPy's scalars have a dtype of their own
-
-
-def common_shape(op: Op, inputs: Sequence[Tensor]) -> Shape:
-    shapes = [tensor.shape for tensor in inputs]
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        listed = " and ".join(map(str, shapes))
-        raise InputError(f"{op.name}: the shapes {listed} do not broadcast together") from None
 
 
 def _default(parameter: Parameter) -> Any:
@@ -96,3 +83,41 @@ def kernels_for_inputs(
     got = ", ".join(f"{x.spec_name} is {y or 'a number'}" for x, y in present)
     needs = ", ".join(str(x.dtype) for x, _ in present)
     raise InputError(f"{op.name}: the dtypes do not match: {got}; expected {needs}")
+
+
+def call_spec(
+    op: Op,
+    values: Sequence[Any],
+    outs: Sequence[Any],
+    dtype: object,
+    takes_numbers: bool,
+    *settings: Any,
+) -> list[Any]:
+    """With the inputs' values and then the scalars'. The plan's last setting is the op's dtype."""
+    count = len(op.kernels[0].with_role(Role.INPUT))
+    numbers = [takes_numbers and is_number(x) for x in values[:count]]
+    arrays = [None if skips else x for x, skips in zip(values, numbers, strict=False)]
+    with op.arrays([*arrays, *filter(is_device_array, values[count:]), *outs], dtype) as library:
+        views = [None if x is None else library.view(x) for x in arrays]
+        chosen = _dtype_of_numbers(op, values[:count]) if dtype is None else dtype
+        leading = [x for x in op.kernels if x.pattern == op.kernels[0].pattern]
+        (kernel, *_) = kernels_for_inputs(
+            op, leading, [x.dtype if x else None for x in views], chosen
+        )
+        names = (x.name for x in kernel.with_role(Role.INPUT, Role.SCALAR, Role.DEVICE_SCALAR))
+        given = [*(y or x for x, y in zip(values, views, strict=False)), *values[count:]]
+        return PythonCall(op, library).run(
+            kernel,
+            dict(zip(names, given, strict=True)),
+            outs,
+            *settings,
+            kernel.dtype.name,
+            takes_numbers=takes_numbers,
+        )
+
+
+def _dtype_of_numbers(op: Op, values: Sequence[Any]) -> DType | None:
+    """As NumPy has it, for when no array decides."""
+    kinds = {type(value) for value in values if is_number(value)}
+    natural = dtypes.F64 if float in kinds else dtypes.I64 if int in kinds else None
+    return natural if any(kernel.dtype is natural for kernel in op.kernels) else None

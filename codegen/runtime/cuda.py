@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -137,24 +137,27 @@ class CudaDevice:
         shared_bytes: int = 0,
         cluster: int = 1,
     ) -> None:
-        cuda = self._cupy.cuda
-        key = (cuda.runtime.getDevice(), kernel.name)
         packed = PackedArguments(arguments)
         with _reporting(kernel.name):
-            if key not in self._functions:
-                self._functions[key] = self._module(kernel.file).get_function(kernel.name)
-            if (
-                cluster > 1
-                and int(cuda.Device().compute_capability) >= FEATURES["clusters"].since[0].sm
-            ):
-                function = self._functions[key].ptr
-                size = min(cluster, largest_cluster(function, block[0]))
-                launch_clusters(function, grid[0], size, block[0], stream, packed.pointers)
-                return
-            parameters = ctypes.addressof(packed.pointers)
-            cuda.driver.launchKernel(
-                self._functions[key].ptr, *grid, *block, shared_bytes, stream, parameters, 0
-            )
+            start = self.launcher(kernel, grid, block, shared_bytes, cluster)
+            start(stream, ctypes.addressof(packed.pointers), 0)
+
+    def launcher(
+        self, kernel: Kernel, grid: Shape3, block: Shape3, shared_bytes: int, cluster: int
+    ) -> Callable[[int, int, int], None]:
+        """For the current GPU. It takes the last three arguments of cuLaunchKernel."""
+        cuda = self._cupy.cuda
+        key = (cuda.runtime.getDevice(), kernel.name)
+        if key not in self._functions:
+            self._functions[key] = self._module(kernel.file).get_function(kernel.name)
+        function = self._functions[key].ptr
+        if (
+            cluster > 1
+            and int(cuda.Device().compute_capability) >= FEATURES["clusters"].since[0].sm
+        ):
+            size = min(cluster, largest_cluster(function, block[0]))
+            return functools.partial(launch_clusters, function, grid[0], size, block[0])
+        return functools.partial(cuda.driver.launchKernel, function, *grid, *block, shared_bytes)
 
     def upload(self, data: Array, fenced: bool = False) -> _DeviceBuffer:
         cuda = self._cupy.cuda

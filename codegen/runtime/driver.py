@@ -37,6 +37,11 @@ def on_gpu(index: int) -> Iterator[None]:
         _call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
 
 
+def enter_gpu(index: int) -> None:
+    """Leaves it current on this thread, as CUDA's runtime would at its next call."""
+    _call("cuCtxSetCurrent", _primary_context(index))
+
+
 _CLUSTER_DIMENSION, _NON_PORTABLE_CLUSTERS = 4, 14
 _LAUNCH_CONFIG = struct.Struct("7IPPI4x")
 
@@ -51,9 +56,9 @@ def largest_cluster(function: int, threads: int) -> int:
 
 
 def launch_clusters(
-    function: int, clusters: int, size: int, threads: int, stream: int, arguments: object
+    function: int, clusters: int, size: int, threads: int, stream: int, arguments: int, extra: int
 ) -> None:
     attribute = ctypes.create_string_buffer(struct.pack("I4x3I52x", _CLUSTER_DIMENSION, size, 1, 1))
     shape = (clusters * size, 1, 1, threads, 1, 1, 0)
     config = _LAUNCH_CONFIG.pack(*shape, stream, ctypes.addressof(attribute), 1)
-    _call("cuLaunchKernelEx", config, ctypes.c_void_p(function), arguments, None)
+    _call("cuLaunchKernelEx", config, *map(ctypes.c_void_p, (function, arguments, extra)))

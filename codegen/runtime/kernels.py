@@ -1,7 +1,7 @@
 """The object that `codegen.load` returns."""
 
-import functools
 import inspect
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -9,14 +9,20 @@ from typing import Any
 
 from codegen import families, targets
 from codegen.errors import InputError, unknown
-from codegen.kernel.record import Kernel
+from codegen.kernel.record import Kernel, Role
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
+from codegen.runtime.host import result_type
+from codegen.runtime.replay import Replays
 from codegen.textfile import display
+from codegen.toolchain.cache import key_of
 from codegen.tree import journal
 from codegen.tree.folder import Folder
 from codegen.tree.lock import locked
+
+# The ops of the cuda back end, by a key that a compiled graph can hold.
+LOADED: dict[str, tuple[Op, Callable[..., Any]]] = {}
 
 
 class UnknownOpError(InputError, AttributeError):
@@ -27,23 +33,53 @@ class ArgumentsError(InputError, TypeError):
     pass
 
 
-def _checked(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Arguments that do not fit the signature raise our own error, which names the op."""
+def _described(op: Op, call: Any) -> tuple[inspect.Signature, str]:
+    """For `help`."""
+    if hasattr(call, "signature"):  # its parameters are a spec's own
+        signature, remark = call.signature(op), None
+    else:
+        _, *given = inspect.signature(call).parameters.values()
+        signature = inspect.Signature([x.replace(annotation=x.empty) for x in given])
+        remark = inspect.getdoc(call)
+    outputs = ", ".join(x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT))
+    facts = f"Gives: {outputs}\nDtypes: {op.dtype_names}"
+    return signature, "\n\n".join(filter(None, (op.manifest.summaries.get(op.name), remark, facts)))
 
-    @functools.wraps(function)
-    def call(*given: Any, **named: Any) -> Any:
+
+def _function(op: Op, folder_key: str) -> Callable[..., Any]:
+    call = families.lookup("calls", op.kernels[0])
+    signature, docstring = _described(op, call)
+    key, is_on_gpu, replays = (
+        f"{folder_key} {op.name}",
+        op.device.backend == "cuda",
+        Replays(op, call),
+    )
+    outputs = tuple(x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT))
+    gives = result_type(outputs)
+
+    def function(*given: Any, **named: Any) -> Any:
+        if is_on_gpu and (torch := sys.modules.get("torch")):
+            if torch.compiler.is_dynamo_compiling():
+                from codegen.runtime.compiled import traced
+
+                return traced(key, outputs, gives, given, named)
+            if (result := replays.run(torch, given, named)) is not None:
+                return result
         try:
-            return function(*given, **named)
+            return call(op, *given, **named)
         except TypeError:
-            signature = inspect.signature(function)
             try:
                 signature.bind(*given, **named)
             except TypeError as error:
                 takes = ", ".join(signature.parameters)
-                raise ArgumentsError(f"{name}: {error}; it takes ({takes})") from None
+                raise ArgumentsError(f"{op.name}: {error}; it takes ({takes})") from None
             raise
 
-    return call
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__, function.__dict__["__signature__"] = docstring, signature
+    if is_on_gpu:
+        LOADED[key] = (op, function)
+    return function
 
 
 class Kernels:
@@ -66,18 +102,22 @@ class Kernels:
         for kernel in manifest.kernels:
             by_op[kernel.op].append(kernel)
         self._ops = {name: Op(name, group, manifest, device) for name, group in by_op.items()}
+        self._title = f"{len(by_op)} ops from '{display(folder)}', on {backend}"
+        folder_key = key_of(manifest.files)
+        # These are there from the start, since torch.compile could not trace their making.
+        vars(self).update(
+            (x.name, _function(x, folder_key)) for x in self._ops.values() if x.kernels[0].operation
+        )
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
         if name not in self._ops:
             raise UnknownOpError(unknown("op", name, self._ops).message)
-        op = self._ops[name]
-        call = families.lookup("calls", op.kernels[0])
-        function: Any = functools.partial(call, op)
-        if hasattr(call, "signature"):  # its parameters are a spec's own
-            function.__signature__ = call.signature(op)
-        return _checked(name, function)
+        return _function(self._ops[name], "")  # which says why it cannot be called
+
+    def __repr__(self) -> str:
+        return f"<cuspec: {self._title}>"
 
     def __dir__(self) -> list[str]:
         return sorted(self._ops)

@@ -1,6 +1,6 @@
 """PyTorch's tensors as arrays of a call. Imported only once a caller has passed one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -18,6 +18,13 @@ class NoGradientError(CuspecError, RuntimeError):
     pass
 
 
+def no_gradient(op: str) -> NoGradientError:
+    return NoGradientError(
+        f"cuspec's {op} has no gradient; detach its inputs, or call it from a "
+        "torch.autograd.Function of your own"
+    )
+
+
 class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
     """Ties a result to its inputs, or autograd would take it for a constant."""
 
@@ -31,10 +38,16 @@ class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
-        raise NoGradientError(
-            f"cuspec's {context.op} has no gradient; detach its inputs, or call it from a "
-            "torch.autograd.Function of your own"
-        )
+        raise no_gradient(context.op)
+
+
+def map_values(function: Callable[[Any], Any], value: Any) -> Any:
+    """Over the tensors and floats of a call's arguments, in their order."""
+    if isinstance(value, dict):
+        return {key: map_values(function, x) for key, x in value.items()}
+    if isinstance(value, tuple | list):
+        return type(value)(map_values(function, x) for x in value)
+    return function(value) if isinstance(value, torch.Tensor | float) else value
 
 
 def _is_parameter(tensor: Any) -> bool:
@@ -62,11 +75,9 @@ class PyTorchLibrary(Library):
     def activate(self) -> AbstractContextManager[object]:
         return on_gpu(self._device.index)
 
-    def dense_copy(self, array: Any) -> Any:
-        return array.detach().clone(memory_format=torch.contiguous_format)
-
-    def broadcast(self, array: Any, shape: Shape) -> Any:
-        return array.expand(shape)
+    def gathered(self, tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
+        view = tensor.array.detach().as_strided(shape, strides)
+        return self._tensor(view.clone(memory_format=torch.contiguous_format), tensor.dtype)
 
     @staticmethod
     def _tensor(array: Any, dtype: DType) -> Tensor:
@@ -95,7 +106,7 @@ class PyTorchLibrary(Library):
                 return tensor.array
             return _WithoutGradient.apply(None, [tensor.array], self._op, *self._tracked)
         if out is not tensor.array:
-            out.detach().copy_(tensor.array.detach())
+            out.detach().copy_(tensor.array.detach().view(out.dtype))
         # Writing to a parameter is an optimizer's step, which is no part of any graph.
         if self._tracked and not _is_parameter(out):
             return _WithoutGradient.apply(out, [], self._op, *self._tracked)

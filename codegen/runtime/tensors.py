@@ -13,9 +13,12 @@ import numpy as np
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import InputError
+from codegen.kernel.record import Parameter
 from codegen.kernel.sizes import Shape as Shape
+from codegen.plans.arrays import row_major as row_major
 from codegen.runtime.cuda import require_cupy
 from codegen.runtime.driver import on_gpu
+from codegen.runtime.scalars import scalar_argument
 
 
 @dataclass(frozen=True)
@@ -31,33 +34,11 @@ class Tensor:
         return math.prod(self.shape)
 
     @property
-    def is_contiguous(self) -> bool:
-        pairs = zip(self.shape, self.strides, row_major(self.shape), strict=True)
-        return self.count == 0 or all(size == 1 or stride == dense for size, stride, dense in pairs)
-
-    @property
     def span(self) -> tuple[int, int]:
         """From its lowest byte to past its highest, relative to its address."""
         reach = [(size - 1) * stride for size, stride in zip(self.shape, self.strides, strict=True)]
         low, high = sum(x for x in reach if x < 0), sum(x for x in reach if x > 0)
         return low * self.dtype.size, (high + 1) * self.dtype.size
-
-    def overlaps(self, other: "Tensor") -> bool:
-        """Whether their spans do."""
-        gap = other.address - self.address
-        (low, high), (other_low, other_high) = self.span, other.span
-        return (
-            bool(self.count and other.count) and low < gap + other_high and gap + other_low < high
-        )
-
-    def strides_in(self, shape: Shape) -> Shape:
-        """When broadcast to this shape."""
-        own = (0 if size == 1 else x for size, x in zip(self.shape, self.strides, strict=True))
-        return (*[0] * (len(shape) - len(self.shape)), *own)
-
-
-def row_major(shape: Sequence[int]) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 def overlaps_itself(shape: Shape, byte_strides: Shape, size: int) -> bool:
@@ -88,7 +69,7 @@ class Library(ABC):
     """The arrays of one call. `dtype=` makes plain bytes read as a format the library lacks."""
 
     stream = 0
-    uploads = False  # whether the caller's arrays lie on the host, and the kernels' on a GPU
+    wants_only_shapes = False
 
     def __init__(self, read_bytes_as: DType | None) -> None:
         self._read_bytes_as = read_bytes_as
@@ -120,26 +101,19 @@ class Library(ABC):
     @abstractmethod
     def empty(self, shape: Shape, dtype: DType) -> Tensor: ...
 
-    def contiguous(self, array: Any) -> Tensor:
-        """The view of the array or, unless that is dense and row-major, of a copy that is."""
-        tensor = self.view(array)
-        return tensor if tensor.is_contiguous else self.view(self.dense_copy(array))
-
-    def dense_copy(self, array: Any) -> Any:
-        return array.copy(order="C")
-
-    def broadcast(self, array: Any, shape: Shape) -> Any:
-        return np.broadcast_to(array, shape)
+    @abstractmethod
+    def gathered(self, tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
+        """A dense copy of the elements that these strides reach from the tensor's first."""
 
     def indices(self, op: str, array: Any) -> Tensor:
-        """Dense and i64, as the kernels take them, from any integer type."""
+        """In i64, as the kernels take them, from any integer type."""
         array = array if hasattr(array, "dtype") else np.asarray(array)
         name = str(array.dtype).removeprefix("torch.")
         if not name.startswith(("int", "uint")):
             raise InputError(f"{op}: indices must be integers, not {name}")
         if name != "int64":
             array = array.long() if hasattr(array, "long") else array.astype("int64")
-        return self.contiguous(array)
+        return self.view(array)
 
     def scratch(self, count: int, dtype: DType, zeros: int) -> Tensor:
         """For a kernel's own use. Only its first `zeros` elements are set."""
@@ -150,6 +124,13 @@ class Library(ABC):
     @abstractmethod
     def constant(self, value: dtypes.Array) -> Tensor:
         """One element. A copy from the host would wait for the GPU, and break a graph's capture."""
+
+    def scalar(self, op: str, parameter: Parameter, value: Any) -> np.generic:
+        return scalar_argument(op, parameter, value)
+
+    def number(self, op: str, parameter: Parameter, value: Any) -> Tensor:
+        """In device memory."""
+        return self.constant(np.array(scalar_argument(op, parameter, value)))
 
     def to_host(self, tensor: Tensor) -> dtypes.Array:
         return np.asarray(tensor.array)
@@ -174,6 +155,10 @@ def _strided(array: Any, address: int, dtype: DType) -> Tensor:
     return Tensor(array, address, tuple(array.shape), strides, dtype)
 
 
+def _in_bytes(strides: Shape, dtype: DType) -> Shape:
+    return tuple(stride * dtype.size for stride in strides)
+
+
 class _NumPyOnCpu(Library):
     def view(self, array: Any) -> Tensor:
         host = _host_array(array)
@@ -183,13 +168,18 @@ class _NumPyOnCpu(Library):
         host = np.empty(shape, self._storage_name(dtype))
         return _strided(host, host.ctypes.data, dtype)
 
+    def gathered(self, tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
+        bits, steps = tensor.array.view(tensor.dtype.unsigned), _in_bytes(strides, tensor.dtype)
+        copy = np.lib.stride_tricks.as_strided(bits, shape, steps).copy()
+        return _strided(copy, copy.ctypes.data, tensor.dtype)
+
     def constant(self, value: dtypes.Array) -> Tensor:
         return _strided(value, value.ctypes.data, dtypes.parse(value.dtype))
 
     def result(self, tensor: Tensor, out: Any = None) -> Any:
         if out is None or out is tensor.array:
             return tensor.array
-        out[...] = tensor.array
+        out[...] = tensor.array.view(out.dtype) if out.dtype.isnative else tensor.array
         return out
 
 
@@ -211,6 +201,11 @@ class CuPyLibrary(Library):
         array = self._cupy.empty(shape, "uint8" if is_bytes else self._storage_name(dtype))
         return _strided(array, array.data.ptr, dtype)
 
+    def gathered(self, tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
+        dtype, steps = tensor.dtype, _in_bytes(strides, tensor.dtype)
+        copy = self._cupy.ndarray(shape, dtype.unsigned, tensor.array.data, steps).copy()
+        return _strided(copy, copy.data.ptr, dtype)
+
     def _upload(self, host: dtypes.Array, dtype: DType) -> Tensor:
         array = self._cupy.asarray(np.require(host.view(dtype.unsigned), requirements="C"))
         return _strided(array, array.data.ptr, dtype)
@@ -231,8 +226,6 @@ class CuPyLibrary(Library):
 
 
 class _NumPyOnGpu(CuPyLibrary):
-    uploads = True
-
     def view(self, array: Any) -> Tensor:
         host = _host_array(array)
         return self._upload(host, self._dtype_of(host))

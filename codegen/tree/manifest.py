@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from codegen.errors import InputError, Location
@@ -23,6 +23,7 @@ class Manifest:
     specs: tuple[str, ...]  # "builtin:<file>", or a path from the folder
     files: Mapping[str, str]  # path to digest
     kernels: tuple[Kernel, ...]
+    summaries: Mapping[str, str] = field(default_factory=dict)  # by op
 
     @property
     def sources(self) -> list[str]:
@@ -42,6 +43,7 @@ def one_a_line(opening: str, lines: Iterable[str], closing: str) -> str:
 
 def to_text(manifest: Manifest) -> str:
     files = (f'"{path}": "{value}"' for path, value in sorted(manifest.files.items()))
+    summaries = (f'"{op}": {json.dumps(x)}' for op, x in sorted(manifest.summaries.items()))
     kernels = sorted(manifest.kernels, key=lambda kernel: kernel.name)
     fields = {
         "format": str(FORMAT),
@@ -49,6 +51,7 @@ def to_text(manifest: Manifest) -> str:
         "target": json.dumps(manifest.target),
         "overflow": json.dumps(manifest.overflow),
         "specs": one_a_line("[", map(json.dumps, manifest.specs), "]"),
+        "ops": one_a_line("{", summaries, "}"),
         "files": one_a_line("{", files, "}"),
         "kernels": one_a_line("[", (json.dumps(kernel_to_json(kernel)) for kernel in kernels), "]"),
     }
@@ -77,6 +80,7 @@ def parse(text: str, file: str) -> Manifest:
             kernels=tuple(
                 kernel_from_json(kernel, location) for kernel in typed(record["kernels"], list)
             ),
+            summaries={op: typed(x, str) for op, x in record.get("ops", {}).items()},
         )
     except InputError:
         raise

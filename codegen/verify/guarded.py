@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,8 @@ from codegen import dtypes
 from codegen.dtypes import Array, DType
 from codegen.errors import LaunchError
 from codegen.kernel.record import Kernel
-from codegen.kernel.sizes import Known
 from codegen.runtime.call import Op
-from codegen.runtime.device import Buffer, Device
+from codegen.runtime.device import Argument, Buffer, Device
 from codegen.runtime.tensors import Library, Shape, Tensor, row_major
 from codegen.verify.harness import GUARD_BYTES, guard_pattern
 
@@ -88,8 +87,11 @@ class GuardedLibrary(Library):
             )
         return self._tensors[id(array)]
 
-    def contiguous(self, array: Any) -> Tensor:
-        return self.view(array if array.flags.c_contiguous else array.copy(order="C"))
+    def gathered(self, tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
+        values = self.to_host(replace(tensor, shape=shape, strides=strides))
+        return self._place(
+            shape, row_major(shape), tensor.dtype, values.view(tensor.dtype.unsigned)
+        )
 
     def _fresh(self, shape: Shape, dtype: DType, zeros: int) -> Tensor:
         data = np.full(math.prod(shape) * dtype.size, self._conditions.poison, np.uint8)
@@ -147,9 +149,16 @@ class GuardedOp(Op):
         self.libraries.append(GuardedLibrary(self.device, self.conditions))
         return self.libraries[-1]
 
-    def grid(self, kernel: Kernel, counts: Known) -> int:
+    def start(
+        self,
+        library: Library,
+        kernel: Kernel,
+        blocks: int,
+        cluster: int,
+        arguments: Sequence[Argument | Tensor],
+    ) -> None:
         self.launched.append(kernel.name)
-        return self.conditions.grid or super().grid(kernel, counts)
+        super().start(library, kernel, self.conditions.grid or blocks, cluster, arguments)
 
     def require_intact(self) -> None:
         for library in self.libraries:

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
-from codegen.runtime.layout import make_layout
+from codegen.kernel.structs import layout_type
+from codegen.plans.layouts import give_layout
+from codegen.plans.model import Call, RefusalError
 from codegen.runtime.tensors import row_major
 from tests.support import GENERATED, shell
 
@@ -18,6 +20,13 @@ int main() {
   }
 }
 """
+
+
+def make_layout(shape, *strides):
+    call, kind = Call((), ""), layout_type(len(strides))
+    give_layout(call, "layout", tuple(shape), tuple(map(tuple, strides)))
+    words = np.array([x % 2**64 for x in call.words["layout"]], "u8").tobytes()
+    return np.frombuffer(words.ljust(kind.itemsize, b"\0"), kind)[0]
 
 
 def test_cpp_and_python_build_the_same_bytes(tmp_path):
@@ -57,5 +66,5 @@ def test_the_multiplier_divides_exactly_up_to_2_to_the_63(size):
 
 def test_axes_merge_and_the_rest_are_counted():
     assert make_layout((2, 1, 3, 4), (12, 99, 4, 1))["rank"] == 1
-    with pytest.raises(ValueError, match="keeps 9 axes"):
+    with pytest.raises(RefusalError, match="keeps 9 axes"):
         make_layout((2,) * 9, [3**axis for axis in range(9)])

@@ -1,32 +1,58 @@
-"""Calls of the ops that read and write by index. Each waits to learn of an index out of range."""
+"""Calls of the ops that read and write by index."""
 
 from typing import Any
 
-from codegen.runtime.binding import bind
+from codegen.dtypes import BY_NAME
 from codegen.runtime.call import IndexRangeError, Op
+from codegen.runtime.host import PythonCall, outs_of
+from codegen.runtime.scalars import whole_number
 
 
-def _run(op: Op, x: Any, indices: Any, axis: int, dtype: object, **source: Any) -> Any:
-    with op.arrays([x, indices, *source.values()], dtype) as library:
-        base, positions = library.contiguous(x), library.indices(op.name, indices)
-        kernel, axis = op.kernel_for(base.dtype), op.axis(base, axis)
-        size, around = base.shape[axis], {"outer": base.shape[:axis]}
-        used = bind(op, library, kernel, around, x=base, indices=positions, **source).launch()
-        if library.to_host(used["error"])[0] or (positions.count and not size):
+def _run(
+    op: Op, x: Any, indices: Any, axis: int, out: Any, wait: bool, dtype: object, **source: Any
+) -> Any:
+    outs, axis = outs_of(op, out), whole_number(op.name, "axis", axis)
+    with op.arrays([x, indices, *source.values(), *outs], dtype) as library:
+        call, base = PythonCall(op, library), library.view(x)
+        call.give("error", library.scratch(1, BY_NAME["i32"], int(wait)))
+        values = {"x": base, "indices": library.indices(op.name, indices), **source}
+        (result,) = call.run(op.kernels[0], values, outs, axis)
+        if wait and not library.wants_only_shapes and library.to_host(call.source("error"))[0]:
             raise IndexRangeError(
-                f"{op.name}: an index is out of range for axis {axis}, of size {size}"
+                f"{op.name}: an index is out of range for axis {axis}, of size {base.shape[axis]}"
             )
-        return library.result(used["out"])
+        return result
 
 
-def read(op: Op, /, x: Any, indices: Any, axis: int = 0, *, dtype: object = None) -> Any:
-    return _run(op, x, indices, axis, dtype)
+def read(
+    op: Op,
+    /,
+    x: Any,
+    indices: Any,
+    axis: int = 0,
+    *,
+    out: Any = None,
+    wait: bool = True,
+    dtype: object = None,
+) -> Any:
+    """An index out of range raises IndexError or, with wait=False, reads 0."""
+    return _run(op, x, indices, axis, out, bool(wait), dtype)
 
 
 def write(
-    op: Op, /, x: Any, indices: Any, source: Any, axis: int = 0, *, dtype: object = None
+    op: Op,
+    /,
+    x: Any,
+    indices: Any,
+    source: Any,
+    axis: int = 0,
+    *,
+    out: Any = None,
+    wait: bool = True,
+    dtype: object = None,
 ) -> Any:
-    return _run(op, x, indices, axis, dtype, source=source)
+    """An index out of range raises IndexError or, with wait=False, is skipped."""
+    return _run(op, x, indices, axis, out, bool(wait), dtype, source=source)
 
 
 CALLS = {

@@ -1,6 +1,7 @@
 """The calls on which the ops that read and write by index are tried."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from codegen.dtypes import Array
@@ -26,6 +27,9 @@ def _indexings(
         ((2, 4100), 0, 3), ((5, 6, 7), 2, 11), ((4, 3), 0, 0), ((0, 3), 1, 2),
     ):  # fmt: skip
         yield case(shape, axis, picks)
+    for shape, axis, picks in (((40,), 0, 12), ((2, 9, 130), 1, 6), ((3, 5), 0, 40)) * writes:
+        apart = case(shape, axis, picks)
+        yield replace(apart, settings=apart.settings | {"out": apart.arrays[0]})
     if by_slices and adds:  # long lines go another way
         yield from (case((2, 3, 16_400), 1, 5), case((1, 128), 0, 800), case((3, 272), 0, 0))
         yield from (case((2051, 128), 0, 40), case((5, 256), 0, 3, last=5))

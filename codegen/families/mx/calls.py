@@ -5,21 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 from codegen import dtypes
-from codegen.dtypes import BY_NAME, DType
+from codegen.dtypes import BY_NAME
 from codegen.errors import InputError, unknown
 from codegen.families.mx.kernels import BYTE, SCALE
 from codegen.kernel import constants
-from codegen.runtime.binding import bind
 from codegen.runtime.call import Op
+from codegen.runtime.host import PythonCall, call_plan, outs_of
 from codegen.runtime.tensors import Library, Tensor
 
 _FP4 = BY_NAME["f4e2m1"]
 _ROUNDINGS = ("floor", "ceil")
 
 
-def scaled_codes(op: Op, library: Library, codes: Any, scales: Any) -> tuple[Tensor, Tensor, DType]:
-    """Both arrays as the kernels take them, and the format of the codes."""
-    elements, shared = library.contiguous(codes), library.contiguous(scales)
+def scaled_codes(op: Op, library: Library, codes: Any, scales: Any) -> dict[str, Tensor]:
+    """Both arrays as the kernels take them."""
+    elements, shared = library.view(codes), library.view(scales)
     if shared.dtype is not SCALE and not str(getattr(scales, "dtype", "")).endswith("uint8"):
         raise InputError(f"{op.name}: scales must be f8e8m0 or uint8, not {shared.dtype}")
     code, shape, shared = elements.dtype, elements.shape, replace(shared, dtype=SCALE)
@@ -30,29 +30,28 @@ def scaled_codes(op: Op, library: Library, codes: Any, scales: Any) -> tuple[Ten
             "not packed fp4; name their format with dtype="
         )
     if code not in (BYTE, _FP4):
-        return elements, shared, code
+        return {"codes": elements, "scales": shared}
     if not (code is BYTE or str(codes.dtype).endswith("uint8")):
         raise InputError(f"{op.name}: fp4 codes must be packed, two to a uint8")
-    return replace(elements, dtype=BYTE), shared, _FP4
+    return {"codes": replace(elements, dtype=BYTE), "scales": shared}
 
 
 def quantize(
-    op: Op, /, x: Any, to: object, rounding: str = "floor", *, dtype: object = None
+    op: Op, /, x: Any, to: object, rounding: str = "floor", *, out: Any = None, dtype: object = None
 ) -> Any:
     if rounding not in _ROUNDINGS:
         raise unknown("rounding", str(rounding), _ROUNDINGS)
-    with op.arrays([x], dtype) as library:
-        source = library.contiguous(x)
-        (kernel,) = op.kernels_between(source.dtype, dtypes.parse(to))
-        return bind(op, library, kernel, x=source).run(round_up=rounding == "ceil")
+    values = {"x": x, "round_up": rounding == "ceil"}
+    return call_plan(op, values, out, dtype, dtypes.parse(to).name)
 
 
-def dequantize(op: Op, /, codes: Any, scales: Any, to: object, *, dtype: object = None) -> Any:
-    with op.arrays([codes, scales], dtype) as library:
-        elements, shared, code = scaled_codes(op, library, codes, scales)
-        (kernel,) = op.kernels_between(code, dtypes.parse(to))
-        packed = {"columns": 2 * elements.shape[-1]} if code is _FP4 and elements.shape else {}
-        return bind(op, library, kernel, packed, codes=elements, scales=shared).run()
+def dequantize(
+    op: Op, /, codes: Any, scales: Any, to: object, *, out: Any = None, dtype: object = None
+) -> Any:
+    outs = outs_of(op, out)
+    with op.arrays([codes, scales, *outs], dtype) as library:
+        values = scaled_codes(op, library, codes, scales)
+        return PythonCall(op, library).run(op.kernels[0], values, outs, dtypes.parse(to).name)[0]
 
 
 CALLS: dict[str, Callable[..., Any]] = {"mx_quantize": quantize, "mx_dequantize": dequantize}

@@ -21,7 +21,7 @@ from codegen.kernel.sizes import Axes, Axis, Size, divide_up
 from codegen.kernel.structs import layout_parameter, output_type_parameter
 
 # By a tile's rows and columns: its teams along the depth, and the blocks on a multiprocessor.
-TILES = {
+_TILES = {
     (16, 32): (4, 4),
     (32, 128): (1, 3),
     (64, 128): (1, 2),
@@ -32,10 +32,18 @@ _N, _COLUMNS, _DEPTH, _SPLITS = map(Axis, ("n", "columns", "depth", "splits"))
 
 
 def _product(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
-    parts, resident = TILES[tile.rows, tile.columns]
+    parts, resident = _TILES[tile.rows, tile.columns]
     launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
     choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
-    return Skeleton(f"{op}.cuh", op, parameters, launch, choices, tile, resident)
+    return Skeleton(
+        f"{op}.cuh",
+        op,
+        parameters,
+        launch,
+        choices,
+        replace(tile, resident_blocks=resident),
+        resident,
+    )
 
 
 def _dense_tile(dtype: DType) -> Tile:

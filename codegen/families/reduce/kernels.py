@@ -17,10 +17,6 @@ _KEPT, _REDUCED = Axes("kept_axes"), Axes("reduced_axes")
 _PATTERNS = {False: "reduction", True: "nonempty_reduction"}  # by whether it needs an element
 
 
-def needs_elements(kernel: Kernel) -> bool:
-    return kernel.pattern == _PATTERNS[True]
-
-
 def _parameters(dtype: DType, output: DType) -> tuple[Parameter, ...]:
     partials = smaller(constants.most_partials, Axis("n") * Axis("count") // 16)
     return (

@@ -59,8 +59,7 @@ def _parameters(program: Program, names: Names, pattern: str) -> Iterator[Parame
         )
     if pattern in shapes.WITH_STRIDES:
         yield from (
-            Parameter(stride, Role.COUNT, extent=shapes.STRIDE + name)
-            for name, stride in names.strides.items()
+            Parameter(stride, Role.COUNT, extent=name) for name, stride in names.strides.items()
         )
 
 

@@ -1,7 +1,6 @@
 """The shapes of a row kernel's arrays, from the extents that the manifest stores."""
 
 from dataclasses import replace
-from typing import Any
 
 from codegen.kernel import constants
 from codegen.kernel.record import Kernel, Parameter, Role
@@ -15,9 +14,7 @@ USAGE = {
     WIDE: "For rows that are too wide for one block's shared memory, and for a few wide rows.",
     TOTALS: "Follows the op's other kernel, with the same workspace. Here n counts columns.",
 }
-PAIR, STRIDE = "pair", "stride of "  # extents beside those of the language
-
-_FEW_ROWS, _SHARED_FROM = 32, 12_288
+PAIR = "pair"  # an extent beside those of the language
 
 ROWS, COLUMNS = Axes("row_axes"), Axis("columns")
 
@@ -31,13 +28,6 @@ def _from_format_1(parameter: Parameter) -> Parameter:
     is_array = parameter.role in (Role.INPUT, Role.OUTPUT)
     extent = str(ELEMENT if default is None else COLUMN) if is_array else None
     return replace(parameter, default=default, extent=extent)
-
-
-def excess_width(n: Any, columns: Any, elements_per_block: Any) -> Any:
-    """Not 0 where the kernel in clusters is the faster one: a block cannot keep the row, or the
-    rows are too few to fill the GPU."""
-    is_among_few = smaller(_FEW_ROWS // larger(n, 1), 1)
-    return columns // (elements_per_block + 1) + is_among_few * (columns // _SHARED_FROM)
 
 
 def has_elements(parameter: Parameter) -> bool:

@@ -1,28 +1,26 @@
-"""The call of argsort, which merges as often as a row needs."""
+"""The call of argsort."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from codegen.kernel import constants
-from codegen.runtime.binding import bind
 from codegen.runtime.call import Op
-from codegen.runtime.tensors import Library, Tensor
+from codegen.runtime.host import call_plan, outs_of
 
 
 def argsort(
-    op: Op, /, x: Any, axis: int = -1, descending: bool = False, *, dtype: object = None
+    op: Op,
+    /,
+    x: Any,
+    axis: int = -1,
+    descending: bool = False,
+    *,
+    out: Any = None,
+    dtype: object = None,
 ) -> Any:
-    def run(library: Library, source: Tensor) -> Any:
-        kernels = {kernel.pattern: kernel for kernel in op.kernels_for(source.dtype)}
-        order, length = bool(descending), constants.sort_run
-        out = bind(op, library, kernels["argsort"], x=source).launch(descending=order)["out"]
-        spare = library.empty(out.shape, out.dtype) if length < source.shape[-1] else out
-        while length < source.shape[-1]:
-            merge = bind(op, library, kernels["argsort_merge"], x=source, runs=out)
-            merge.launch(run=length, descending=order, out=spare)
-            out, spare, length = spare, out, 2 * length
-        return library.result(out)
+    def run(arrays: Sequence[Any], outs: Sequence[Any]) -> list[Any]:
+        return [call_plan(op, {"x": arrays[0], "descending": bool(descending)}, outs[0], dtype)]
 
-    return op.along(x, axis, dtype, run)
+    return op.along(axis, [x], outs_of(op, out), run)[0]
 
 
 CALLS = {"argsort": argsort}

@@ -18,10 +18,10 @@ from codegen.kernel.sizes import Axis, SymbolicShape, product
 from codegen.kernel.structs import sweep_parameter
 
 _BATCH, _CHANNELS = Axis("batch"), Axis("channels")
-_SIZES, OUT_SIZES = (Axis("height"), Axis("width")), (Axis("out_height"), Axis("out_width"))
-TAPS = (Axis("taps_down"), Axis("taps_across"))
-SWEEPS = ("down", "across")
-_IMAGE, _RESIZED = (_BATCH, _CHANNELS, *_SIZES), (_BATCH, _CHANNELS, *OUT_SIZES)
+_SIZES, _OUT_SIZES = (Axis("height"), Axis("width")), (Axis("out_height"), Axis("out_width"))
+_TAPS = (Axis("taps_down"), Axis("taps_across"))
+_SWEEPS = ("down", "across")
+_IMAGE, _RESIZED = (_BATCH, _CHANNELS, *_SIZES), (_BATCH, _CHANNELS, *_OUT_SIZES)
 
 
 def _per_bundle(passes: int) -> Launch:
@@ -31,14 +31,14 @@ def _per_bundle(passes: int) -> Launch:
 
 def _convolution(axes: int, is_transposed: bool, dtype: DType) -> Iterator[Skeleton]:
     block, channels = constants.block_threads, (Axis("in_channels"), Axis("out_channels"))
-    out = (_BATCH, channels[1], *OUT_SIZES[-axes:])
+    out = (_BATCH, channels[1], *_OUT_SIZES[-axes:])
     parameters = (
         count("n", product(out)),
         *counts(*channels),
         read("x", dtype, (_BATCH, channels[0], *_SIZES[-axes:])),
-        read("weight", dtype, (*(channels if is_transposed else channels[::-1]), *TAPS[-axes:])),
+        read("weight", dtype, (*(channels if is_transposed else channels[::-1]), *_TAPS[-axes:])),
         written("out", dtype, out),
-        *map(sweep_parameter, SWEEPS[-axes:]),
+        *map(sweep_parameter, _SWEEPS[-axes:]),
     )
     launch = Launch(block, block * constants.conv_channels)
     yield Skeleton("convolve.cuh", "convolve", parameters, launch, (str(is_transposed).lower(),))
@@ -46,11 +46,11 @@ def _convolution(axes: int, is_transposed: bool, dtype: DType) -> Iterator[Skele
 
 def _windowed(dtype: DType, out: SymbolicShape) -> tuple[Parameter, ...]:
     arrays = (read("x", dtype, _IMAGE), written("out", dtype, out))
-    return (count("n", product(out)), *arrays, *map(sweep_parameter, SWEEPS))
+    return (count("n", product(out)), *arrays, *map(sweep_parameter, _SWEEPS))
 
 
 def _im2col(dtype: DType) -> Iterator[Skeleton]:
-    out = (_BATCH, product((_CHANNELS, *TAPS)), product(OUT_SIZES))
+    out = (_BATCH, product((_CHANNELS, *_TAPS)), product(_OUT_SIZES))
     yield Skeleton("im2col.cuh", "im2col", _windowed(dtype, out), _per_bundle(8))
 
 
@@ -61,7 +61,7 @@ def _pool(body: str, dtype: DType) -> Iterator[Skeleton]:
 def _resize(body: str, switches: str, dtype: DType) -> Iterator[Skeleton]:
     parameters = (
         count("n", product(_RESIZED)),
-        *counts(*_SIZES, *OUT_SIZES),
+        *counts(*_SIZES, *_OUT_SIZES),
         read("x", dtype, _IMAGE),
         *map(switch, switches.split()),
         written("out", dtype, _RESIZED),

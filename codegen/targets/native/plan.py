@@ -95,5 +95,6 @@ def make_plan(config: Config) -> Plan:
         specs=tuple(sorted(_manifest_path(file, config.out) for file in spec_files)),
         files={},
         kernels=tuple(definition.kernel for definition in kernels),
+        summaries={x.spec.op: x.spec.summary for _, x in reversed(chosen)},
     )
     return plan_of(finished(texts, labels, config), manifest)

@@ -1,0 +1,51 @@
+"""The plans of the ops that read and write by index."""
+
+from codegen.kernel import constants
+from codegen.plans.arrays import checked_axis, divide_up, overlaps
+from codegen.plans.binding import (
+    bind_dense,
+    dense_outputs,
+    kernel_for,
+    launch,
+    launch_at_most,
+    required,
+)
+from codegen.plans.model import Call, Entry, RefusalError, product
+from codegen.plans.signatures import Planner
+
+
+def bind_indexed(call: Call, axis: int, replaces: str) -> Entry:
+    x = required(call, "x")
+    kernel = kernel_for(call, x.dtype, "")
+    call.set_axes("outer", x.shape[: checked_axis(x, axis)])
+    bind_dense(call, kernel)
+    dense_outputs(call, kernel, replaces)
+    error = call.tensor("error")
+    if error.exists and (error.dtype != "i32" or product(error.shape) != 1):
+        raise RefusalError(
+            "dtype", f"error must be one i32, not {error.dtype} of shape {error.shape}"
+        )
+    if call.size("size") == 0 and product(call.tensor("indices").shape) != 0:
+        raise RefusalError("index", f"an index is out of range for axis {axis}, of size 0")
+    return kernel
+
+
+def pick(call: Call, axis: int = 0) -> None:
+    launch(call, bind_indexed(call, axis, ""))
+
+
+def place(call: Call, axis: int = 0) -> None:
+    kernel = bind_indexed(call, axis, "x")
+    picks = call.size("picks")
+    is_few = picks <= constants.sparse_picks * call.size("size") // max(picks, 1)
+    if is_few and overlaps(call.tensor("x"), call.tensor("out")):
+        updates = product(call.tensor("source").shape)
+        launch_at_most(call, kernel, max(divide_up(updates, kernel.threads), 1))
+    else:
+        launch(call, kernel)
+
+
+PLANS = {
+    **dict.fromkeys(("index_select", "gather"), Planner(pick, flag="error")),
+    **dict.fromkeys(("scatter", "scatter_add", "index_add"), Planner(place, flag="error")),
+}

@@ -1,0 +1,163 @@
+"""The plans of the matrix products."""
+
+from codegen.families.mx.plans import format_of_codes
+from codegen.kernel import constants
+from codegen.plans.arrays import broadcast, divide_up, is_dense, strides_in
+from codegen.plans.binding import (
+    bind,
+    bind_dense,
+    dense,
+    dense_output,
+    give_workspace,
+    kernel_for,
+    launch,
+    place_of_output,
+    require_dtypes,
+    required,
+    shape_of,
+)
+from codegen.plans.layouts import give_layout
+from codegen.plans.model import (
+    Call,
+    Entry,
+    RefusalError,
+    ResultType,
+    Shape,
+    Shapes,
+    Tensor,
+    product,
+)
+from codegen.plans.signatures import Planner
+
+MULTIPROCESSORS = 128  # fixed, so that the order of a sum does not depend on the card
+LEAST_DEPTH = 512  # of a split that pays
+
+
+def give_result(call: Call, kernel: Entry, wanted: str, shape: Shape) -> None:
+    dtype = wanted if wanted != "" else call.tensor("out").dtype
+    if dtype == "":
+        dtype = kernel.dtype
+    # As output_type.h numbers them.
+    code = 1 if dtype == "f32" else 2 if dtype == "f16" else 3 if dtype == "bf16" else 0
+    if code == 0 and dtype != kernel.dtype:
+        raise RefusalError(
+            "dtype", f"out_dtype must be that of the first input, f32, f16 or bf16, not {dtype}"
+        )
+    call.add_word("out_type", 0 if dtype == kernel.dtype else code)
+    dense_output(call, kernel, kernel.operands[place_of_output(kernel)], dtype, shape, "")
+    call.outputs_are_known()
+
+
+def give_splits(call: Call, kernel: Entry, batch: int, rows: int, wanted: int) -> None:
+    """How many blocks share each tile's depth. One alone needs no workspace."""
+    if wanted < 0:
+        raise RefusalError("argument", f"splits must be 0, for the default, or more, not {wanted}")
+    depth = call.size("depth")
+    tiles = (
+        batch
+        * divide_up(rows, kernel.tile_rows)
+        * divide_up(call.size("columns"), kernel.tile_columns)
+    )
+    splits = wanted
+    if splits == 0:
+        room = MULTIPROCESSORS * kernel.resident_blocks // max(tiles, 1)
+        splits = min(room, depth // (kernel.threads // kernel.tile_columns * LEAST_DEPTH))
+    splits = min(splits, divide_up(depth, constants.split_depth))
+    is_split = splits > 1 and tiles != 0 and tiles <= constants.ticket_count
+    call.set_axes("splits", (splits if is_split else 1,))
+    if is_split:
+        give_workspace(call, kernel)
+
+
+def has_dense_matrices(tensor: Tensor, is_transposed: bool) -> bool:
+    if len(tensor.shape) < 2:
+        return is_dense(tensor)
+    down = -1 if is_transposed else -2
+    across = -2 if is_transposed else -1
+    shape = (tensor.shape[down], tensor.shape[across])
+    return is_dense(tensor.viewed(shape, (tensor.strides[down], tensor.strides[across])))
+
+
+def right_operand(call: Call, name: str) -> Tensor:
+    """Either order of its matrices needs no copy."""
+    is_transposed = has_dense_matrices(call.tensor(name), True)
+    if not is_transposed and not has_dense_matrices(call.tensor(name), False):
+        call.copy(name)
+    call.add_word("transposed", 1 if is_transposed else 0)
+    return call.tensor(name)
+
+
+def batch_strides(tensor: Tensor, batches: Shape) -> Shape:
+    return strides_in(tensor.viewed(tensor.shape[:-2], tensor.strides[:-2]), batches)
+
+
+def matmul(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
+    a = required(call, "a")
+    b = required(call, "b")
+    kernel = kernel_for(call, a.dtype, "")
+    require_dtypes(call, kernel)
+    if len(a.shape) == 0 or a.shape[-1:] != b.shape[-2:][:1]:
+        raise RefusalError("shape", f"shapes {a.shape} and {b.shape} do not multiply")
+    batches = broadcast(a.shape[:-2], b.shape[:-2])
+    # As in NumPy, a vector's missing axis is missing from the result too.
+    own_rows = a.shape[-2:-1]
+    own_columns = b.shape[-2:][1:]
+    if not has_dense_matrices(a, False):
+        a = dense(call, "a")
+    b = right_operand(call, "b")
+    give_result(call, kernel, out_dtype, (*batches, *own_rows, *own_columns))
+
+    strides: Shapes = (batch_strides(a, batches), batch_strides(b, batches))
+    give_layout(call, "layout", batches, strides)
+    is_tall = is_dense(a) and a.shape[:-2] == batches  # one tall product reads b less often
+    for step in strides[1]:
+        is_tall = is_tall and step == 0
+    batch = 1 if is_tall else product(batches)
+    rows = product(own_rows) * (product(batches) if is_tall else 1)
+    call.set_axes("matrices", (batch,))
+    call.set_axes("n", (rows,))
+    call.set_axes("columns", own_columns)
+    call.set_axes("depth", a.shape[-1:])
+    give_splits(call, kernel, batch, rows, splits)
+    launch(call, kernel)
+
+
+def grouped_matmul(call: Call, out_dtype: ResultType = "") -> None:
+    kernel = kernel_for(call, required(call, "x").dtype, "")
+    bind(call, kernel)
+    weights = call.tensor("weights")
+    if weights.shape[0] > 1 and weights.strides[0] != product(weights.shape[1:]):
+        call.copy("weights")
+    right_operand(call, "weights")
+    dense(call, "x")
+    dense(call, "offsets")
+    if call.tensor("routing").exists:
+        dense(call, "routing")
+    give_result(call, kernel, out_dtype, shape_of(call, kernel.operands[place_of_output(kernel)]))
+    launch(call, kernel)
+
+
+def mx_linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
+    kernel = kernel_for(call, required(call, "x").dtype, format_of_codes(call))
+    bind_dense(call, kernel)
+    give_result(call, kernel, out_dtype, shape_of(call, kernel.operands[place_of_output(kernel)]))
+    # The smallest tile that holds all rows, or else the largest.
+    rows = call.size("rows")
+    for other in call.kernels:
+        is_snugger = other.tile_rows >= rows and other.tile_rows < kernel.tile_rows
+        is_roomier = kernel.tile_rows < rows and other.tile_rows > kernel.tile_rows
+        if (
+            other.dtype == kernel.dtype
+            and other.target == kernel.target
+            and (is_snugger or is_roomier)
+        ):
+            kernel = other
+    give_splits(call, kernel, 1, rows, splits)
+    launch(call, kernel)
+
+
+PLANS = {
+    "matmul": Planner(matmul, hidden=("transposed",)),
+    "grouped_matmul": Planner(grouped_matmul, hidden=("transposed",)),
+    "mx_linear": Planner(mx_linear),
+}

@@ -1,0 +1,51 @@
+"""The plans of rotary embedding."""
+
+from codegen.plans.arrays import row_major, strides_in
+from codegen.plans.binding import bind_dense, dense_outputs, kernel_for, launch, required
+from codegen.plans.layouts import give_layout
+from codegen.plans.model import Call, RefusalError, Shapes
+from codegen.plans.signatures import Planner
+
+
+def rotate(call: Call, is_interleaved: bool) -> None:
+    x = required(call, "x")
+    table = required(call, "cos")
+    kernel = kernel_for(call, x.dtype, "")
+    for other in call.kernels:
+        if other.dtype == x.dtype and other.dtypes[3] == table.dtype:
+            kernel = other
+    if kernel.dtypes[3] != table.dtype:
+        raise RefusalError(
+            "dtype",
+            f"x is {x.dtype}, but cos is {table.dtype}; both tables must have x's dtype or, "
+            "where that is narrower, f32",
+        )
+    bind_dense(call, kernel)
+    pairs = (*x.shape[:-1], table.shape[-1])
+    fits = len(table.shape) <= len(pairs)
+    for place in range(1, len(table.shape) + 1):
+        fits = fits and (table.shape[-place] == 1 or table.shape[-place] == pairs[-place])
+    if not fits:
+        raise RefusalError(
+            "shape",
+            f"x of shape {x.shape} needs cos and sin that broadcast to {pairs}; "
+            f"theirs is {table.shape}",
+        )
+    dense_outputs(call, kernel, "x")
+    strides: Shapes = (
+        row_major(pairs if is_interleaved else x.shape),
+        strides_in(call.tensor("cos"), pairs),
+    )
+    give_layout(call, "layout", pairs, strides)
+    launch(call, kernel)
+
+
+def rope(call: Call) -> None:
+    rotate(call, False)
+
+
+def rope_interleaved(call: Call) -> None:
+    rotate(call, True)
+
+
+PLANS = {"rope": Planner(rope), "rope_interleaved": Planner(rope_interleaved)}

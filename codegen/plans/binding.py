@@ -1,0 +1,234 @@
+"""Finds a call's kernel, holds the tensors to its record, and launches it."""
+
+from codegen.kernel.grids import MOST_BLOCKS
+from codegen.plans.arrays import is_dense, is_in_place, overlaps, overlaps_itself
+from codegen.plans.model import Call, Entry, Operand, RefusalError, Shape, Tensor, product
+
+
+def required(call: Call, name: str) -> Tensor:
+    tensor = call.tensor(name)
+    if not tensor.exists:
+        raise RefusalError("argument", f"it needs '{name}'")
+    return tensor
+
+
+def dense(call: Call, name: str) -> Tensor:
+    if not is_dense(required(call, name)):
+        call.copy(name)
+    return call.tensor(name)
+
+
+def kernel_for(call: Call, dtype: str, target: str) -> Entry:
+    """The first of those with these dtypes."""
+    has_dtype = False
+    for kernel in call.kernels:
+        if kernel.dtype == dtype and kernel.target == target:
+            return kernel
+        has_dtype = has_dtype or kernel.dtype == dtype
+    if has_dtype:
+        raise RefusalError("dtype", f"it does not support {dtype} with {target}")
+    raise RefusalError("dtype", f"it does not support {dtype}; it has {call.dtypes}")
+
+
+def form_of(call: Call, kernel: Entry, pattern: str) -> int:
+    """The place of the kernel's form with this pattern, or -1."""
+    for place in range(len(call.kernels)):
+        other = call.kernels[place]
+        is_alike = other.dtype == kernel.dtype and other.target == kernel.target
+        if (
+            is_alike
+            and other.pattern == pattern
+            and other.spec == kernel.spec
+            and other.saturate == kernel.saturate
+        ):
+            return place
+    return -1
+
+
+def is_of(tensor: Tensor, dtype: str) -> bool:
+    """Scales may come as plain bytes."""
+    return tensor.dtype == dtype or (dtype == "f8e8m0" and tensor.dtype == "u8")
+
+
+def dtype_among(call: Call, kernel: Entry, role: str) -> str:
+    """That of the first tensor in this role whose dtype is the op's own, or ""."""
+    for place in range(len(kernel.operands)):
+        operand = kernel.operands[place]
+        varies = operand.role == role and kernel.dtypes[place] == kernel.dtype
+        for other in call.kernels:
+            if varies and other.pattern == kernel.pattern:
+                varies = other.dtypes[place] == other.dtype
+        if varies and call.tensor(operand.name).exists:
+            return call.tensor(operand.name).dtype
+    return ""
+
+
+def kernel_of_spec(call: Call, dtype: str) -> Entry:
+    """For a formula, some or all of whose arrays may have a fixed dtype."""
+    first = call.kernels[0]
+    own = dtype_among(call, first, "input")
+    if own == "":
+        own = dtype if dtype != "" else dtype_among(call, first, "output")
+    if own == "" and first.dtype != call.kernels[-1].dtype:
+        raise RefusalError("argument", "it needs a dtype for its result")
+    return first if own == "" else kernel_for(call, own, "")
+
+
+def require_dtypes(call: Call, kernel: Entry) -> None:
+    for place in range(len(kernel.operands)):
+        operand = kernel.operands[place]
+        if operand.role != "input" and operand.role != "device_scalar":
+            continue
+        tensor = call.tensor(operand.name)
+        wanted = kernel.dtypes[place]
+        if not tensor.exists:
+            if not operand.is_optional:
+                raise RefusalError("argument", f"it needs '{operand.label}'")
+        elif not is_of(tensor, wanted):
+            raise RefusalError("dtype", f"{operand.label} must be {wanted}, not {tensor.dtype}")
+        elif operand.role == "device_scalar" and product(tensor.shape) != 1:
+            raise RefusalError(
+                "shape", f"{operand.label} must be one {wanted}, not of shape {tensor.shape}"
+            )
+
+
+def shape_of(call: Call, operand: Operand) -> Shape:
+    shape: Shape = ()
+    for dimension in operand.shape:
+        if dimension.is_several:
+            shape = (*shape, *call.axes(dimension.name))
+        else:
+            shape = (*shape, dimension.size(call))
+    return shape
+
+
+def learn_sizes(call: Call, operand: Operand, shape: Shape) -> None:
+    """Takes from a shape the axes that are not yet known."""
+    spare = len(shape)
+    is_open = False
+    for dimension in operand.shape:
+        if dimension.is_several and not call.knows(dimension.name):
+            is_open = True
+        else:
+            spare -= len(call.axes(dimension.name)) if dimension.is_several else 1
+    if spare < 0 or (spare > 0 and not is_open):
+        raise RefusalError(
+            "shape", f"{operand.label} must have shape {operand.shape_text}, not {shape}"
+        )
+    start = 0
+    for dimension in operand.shape:
+        if dimension.name != "" and not call.knows(dimension.name):
+            length = spare if dimension.is_several else 1
+            call.set_axes(dimension.name, shape[start : start + length])
+        start += len(call.axes(dimension.name)) if dimension.is_several else 1
+
+
+def bind(call: Call, kernel: Entry) -> None:
+    """Checks the inputs, and learns the sizes of the call from them."""
+    require_dtypes(call, kernel)
+    for operand in kernel.operands:
+        if operand.role == "input" and call.tensor(operand.name).exists:
+            learn_sizes(call, operand, call.tensor(operand.name).shape)
+    for operand in kernel.operands:
+        if operand.role != "input" or not call.tensor(operand.name).exists:
+            continue
+        shape = call.tensor(operand.name).shape
+        wanted = shape_of(call, operand)
+        if shape != wanted:
+            raise RefusalError(
+                "shape",
+                f"{operand.label} must have shape {operand.shape_text}, here {wanted}, not {shape}",
+            )
+        for dimension in operand.shape:
+            if dimension.multiple_of > 1 and dimension.size(call) % dimension.multiple_of != 0:
+                raise RefusalError(
+                    "shape",
+                    f"{operand.label} has shape {operand.shape_text} = {shape}, and "
+                    f"{dimension.name} must be a multiple of {dimension.multiple_of}",
+                )
+
+
+def bind_dense(call: Call, kernel: Entry) -> None:
+    bind(call, kernel)
+    for operand in kernel.operands:
+        if operand.role == "input" and not is_dense(call.tensor(operand.name)):
+            call.copy(operand.name)
+
+
+def output(call: Call, operand: Operand, dtype: str, shape: Shape) -> Tensor:
+    """The caller's, if it is right, or else a new one."""
+    out = call.tensor(operand.name)
+    if not out.exists:
+        call.allocate(operand.name, dtype, shape)
+    elif not is_of(out, dtype) or out.shape != shape:
+        raise RefusalError(
+            "shape" if is_of(out, dtype) else "dtype",
+            f"{operand.label} is {out.dtype} of shape {out.shape}, "
+            f"but the result is {dtype} of shape {shape}",
+        )
+    elif overlaps_itself(out):
+        raise RefusalError("layout", f"elements of {operand.label} share memory")
+    return call.tensor(operand.name)
+
+
+def dense_output(
+    call: Call, kernel: Entry, operand: Operand, dtype: str, shape: Shape, replaces: str
+) -> None:
+    """It lies apart from the other arrays, but may be the input that it replaces."""
+    out = output(call, operand, dtype, shape)
+    if not out.is_given:
+        return
+    fits = is_dense(out)
+    for other in kernel.operands:
+        tensor = call.tensor(other.name)
+        if other.name == operand.name or other.role == "count" or not overlaps(tensor, out):
+            continue
+        if other.role == "output":
+            raise RefusalError(
+                "layout", f"the outputs {operand.label} and {other.label} share memory"
+            )
+        fits = fits and other.name == replaces and is_in_place(tensor, out)
+    if not fits:
+        call.allocate(operand.name, dtype, shape)
+
+
+def dense_outputs(call: Call, kernel: Entry, replaces: str) -> None:
+    """All of them, as the record has them."""
+    for place in range(len(kernel.operands)):
+        operand = kernel.operands[place]
+        if operand.role == "output":
+            dense_output(
+                call, kernel, operand, kernel.dtypes[place], shape_of(call, operand), replaces
+            )
+    call.outputs_are_known()
+
+
+def place_of_output(kernel: Entry) -> int:
+    """Among the operands of a kernel that has one output."""
+    place = 0
+    while kernel.operands[place].role != "output":
+        place += 1
+    return place
+
+
+def give_workspace(call: Call, kernel: Entry) -> None:
+    for place in range(len(kernel.operands)):
+        operand = kernel.operands[place]
+        if operand.role == "workspace":
+            dtype = kernel.dtypes[place] if kernel.dtypes[place] != "" else "u8"
+            call.scratch(operand.name, dtype, operand.count(call), operand.zeroed)
+
+
+def launch_at_most(call: Call, kernel: Entry, most_blocks: int) -> None:
+    """By the kernel's launch rule, unless it has nothing to write."""
+    has_work = False
+    for operand in kernel.operands:
+        if operand.role == "output":
+            has_work = has_work or product(call.tensor(operand.name).shape) != 0
+    if has_work and kernel.operands[0].count(call) != 0:
+        cluster = kernel.cluster(call)
+        call.start(kernel, min(max(kernel.blocks(call), 1), most_blocks // cluster), cluster)
+
+
+def launch(call: Call, kernel: Entry) -> None:
+    launch_at_most(call, kernel, MOST_BLOCKS)

@@ -1,0 +1,140 @@
+"""What a plan sees of its host. hosts/support/ has the same in C++ and in Rust."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+Shape = tuple[int, ...]
+Shapes = tuple[Shape, ...]
+# Settings that only a host which allocates the outputs needs. The others leave them empty.
+ResultType = Annotated[str, "result"]
+ResultShape = Annotated[Shape, "result"]
+
+
+class RefusalError(Exception):
+    """Of a kind: "dtype", "shape", "layout", "index" or "argument"."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Tensor:
+    exists: bool = False
+    is_given: bool = False  # by the caller, so that it may overlap others
+    source: int = 0  # by which the host knows the memory
+    address: int = 0
+    dtype: str = ""
+    item_bytes: int = 0
+    shape: Shape = ()
+    strides: Shape = ()  # in elements
+
+    def viewed(self, shape: Shape, strides: Shape) -> "Tensor":
+        return replace(self, shape=shape, strides=strides)
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """Of an operand's shape: one named axis, any number of them, or a size made from those."""
+
+    name: str
+    is_several: bool
+    multiple_of: int
+    size: Callable[["Call"], int]
+
+
+@dataclass(frozen=True)
+class Operand:
+    name: str
+    label: str  # what a caller knows it as
+    role: str
+    bytes: int  # in the kernel's list of arguments
+    is_optional: bool
+    zeroed: int
+    extent: str
+    shape: Sequence[Dimension]
+    shape_text: str
+    count: Callable[["Call"], int]  # its value if it is a count, and a workspace's elements
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A kernel's record. A dtype that it lacks is ""."""
+
+    name: str
+    file: str
+    spec: str
+    pattern: str
+    dtype: str
+    target: str
+    saturate: bool
+    operands: Sequence[Operand]
+    dtypes: Sequence[str]  # of the operands
+    threads: int
+    elements_per_block: int
+    tile_rows: int
+    tile_columns: int
+    resident_blocks: int
+    blocks: Callable[["Call"], int]
+    cluster: Callable[["Call"], int]
+
+
+def product(shape: Shape) -> int:
+    return math.prod(shape)
+
+
+def reciprocal(size: int, shift: int) -> int:
+    """The bits of ceil(2^(64 + shift) / size)."""
+    return -(-(1 << (64 + shift)) // size)
+
+
+class Call:
+    """The arguments of one call, by the names of its kernels' operands."""
+
+    def __init__(self, kernels: Sequence[Entry], dtypes: str) -> None:
+        self.kernels, self.dtypes = kernels, dtypes
+        self.tensors: dict[str, Tensor] = {}
+        self.sizes: dict[str, Shape] = {}
+        self.words: dict[str, list[int]] = {}
+
+    def tensor(self, name: str) -> Tensor:
+        return self.tensors.get(name, Tensor())
+
+    def put(self, name: str, tensor: Tensor) -> None:
+        self.tensors[name] = tensor
+
+    def knows(self, name: str) -> bool:
+        return name in self.sizes
+
+    def axes(self, name: str) -> Shape:
+        return self.sizes.get(name, (0,))
+
+    def size(self, name: str) -> int:
+        return product(self.axes(name))
+
+    def set_axes(self, name: str, shape: Shape) -> None:
+        self.sizes[name] = shape
+
+    def add_word(self, name: str, word: int) -> None:
+        """Eight more bytes of an argument that the plan itself makes."""
+        self.words.setdefault(name, []).append(word)
+
+    def copy(self, name: str) -> None:
+        """Replaces an input by a dense copy. A host that cannot allocate refuses."""
+        raise NotImplementedError
+
+    def allocate(self, name: str, dtype: str, shape: Shape) -> None:
+        """A new dense output, to be copied into the caller's if there is one. Likewise."""
+        raise NotImplementedError
+
+    def outputs_are_known(self) -> None:
+        """A host that wants only their shapes ends the plan here."""
+
+    def scratch(self, name: str, dtype: str, count: int, zeroed: int) -> None:
+        """A tensor of one axis in the workspace, whose first elements are zero."""
+        raise NotImplementedError
+
+    def start(self, kernel: Entry, blocks: int, cluster: int) -> None:
+        raise NotImplementedError

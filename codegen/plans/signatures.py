@@ -1,0 +1,97 @@
+"""The arguments of an op's whole call, from its kernels' records and its plan's parameters."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from codegen.dtypes import BOOL
+from codegen.kernel.record import Kernel, Parameter, Role
+from codegen.plans.entries import name_of
+from codegen.plans.model import ResultShape, ResultType, Shape
+
+
+@dataclass(frozen=True)
+class Planner:
+    """The plan's parameters after the first are the call's settings."""
+
+    plan: Callable[..., None]
+    hidden: tuple[str, ...] = ()  # the inputs and scalars that the plan itself supplies
+    flag: str | None = None  # a workspace in which the caller may have an error reported
+
+
+class Kind(Enum):
+    INPUT = auto()
+    OUTPUT = auto()
+    FLAG = auto()
+    REAL = auto()
+    WHOLE = auto()
+    SWITCH = auto()
+    LIST = auto()
+    RESULT_TYPE = auto()
+    RESULT_SHAPE = auto()
+
+
+_SETTINGS = {
+    int: Kind.WHOLE,
+    bool: Kind.SWITCH,
+    Shape: Kind.LIST,
+    ResultType: Kind.RESULT_TYPE,
+    ResultShape: Kind.RESULT_SHAPE,
+}
+REQUIRED = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Argument:
+    name: str  # by which the plan knows it
+    label: str
+    kind: Kind
+    default: Any = REQUIRED  # None for a tensor that may be left out
+    is_setting: bool = False
+
+    @property
+    def is_tensor(self) -> bool:
+        return self.kind in (Kind.INPUT, Kind.OUTPUT, Kind.FLAG)
+
+
+def _scalar(forms: Sequence[Parameter]) -> Argument:
+    first, dtypes = forms[0], [x.dtype for x in forms if x.dtype]
+    if dtypes[0] is BOOL:
+        return Argument(first.name, first.spec_name, Kind.SWITCH, False)
+    kind = Kind.REAL if any(x.is_float for x in dtypes) else Kind.WHOLE
+    return Argument(
+        first.name, first.spec_name, kind, REQUIRED if first.default is None else first.default
+    )
+
+
+def arguments_of(planner: Planner, kernels: Sequence[Kernel]) -> list[Argument]:
+    """The inputs, the settings, the scalars, and then the outputs."""
+    forms: dict[tuple[Role, str], list[Parameter]] = {}
+    for kernel in kernels:
+        for x in kernel.parameters:
+            if x.name not in planner.hidden:
+                forms.setdefault((x.role, x.name), []).append(x)
+    found: list[Argument] = []
+    for (role, _), (x, *others) in forms.items():
+        # A cast's scale is a parameter of only some of its kernels.
+        is_optional = x.is_optional or (role is Role.DEVICE_SCALAR and bool(kernels[0].target))
+        if role in (Role.INPUT, Role.DEVICE_SCALAR):
+            found.append(
+                Argument(name_of(x), x.spec_name, Kind.INPUT, None if is_optional else REQUIRED)
+            )
+        elif role is Role.SCALAR:
+            found.append(_scalar([x, *others]))
+    count = sum(role is Role.INPUT for role, _ in forms)
+    _, *settings = inspect.signature(planner.plan).parameters.values()
+    found[count:count] = [
+        Argument(x.name, x.name, _SETTINGS[x.annotation], x.default, is_setting=True)
+        for x in settings
+    ]
+    found += [
+        Argument(x.name, x.spec_name, Kind.OUTPUT)
+        for (role, _), (x, *_) in forms.items()
+        if role is Role.OUTPUT
+    ]
+    return found + ([Argument(planner.flag, planner.flag, Kind.FLAG, None)] if planner.flag else [])

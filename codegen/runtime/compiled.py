@@ -1,0 +1,179 @@
+"""A loaded folder's ops under torch.compile, which sees each call as one opaque operator.
+
+A recipe is the call as text, with a mark where each tensor and number stood.
+"""
+
+import ast
+import functools
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from codegen import dtypes, families
+from codegen.dtypes import DType
+from codegen.runtime.call import Op
+from codegen.runtime.kernels import LOADED
+from codegen.runtime.pytorch import PyTorchLibrary, no_gradient
+from codegen.runtime.tensors import Library, Shape, Tensor
+
+_TENSOR, _REAL, _WHOLE = "<tensor>", "<float>", "<int>"
+_ARGUMENTS = "str recipe, Tensor[] tensors, float[] reals, SymInt[] wholes"
+
+
+class _ShapeLibrary(PyTorchLibrary):
+    """For fake tensors, which have no memory."""
+
+    wants_only_shapes = True
+
+    def __init__(self, read_bytes_as: DType | None, op: str, arrays: Sequence[Any]) -> None:
+        Library.__init__(self, read_bytes_as)
+        self._op, self._device, self._tracked = op, arrays[0].device, []
+
+    def activate(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    @staticmethod
+    def _tensor(array: Any, dtype: DType) -> Tensor:
+        return Tensor(array, 0, tuple(array.shape), tuple(array.stride()), dtype)
+
+
+@dataclass(frozen=True)
+class _ShapeOp(Op):
+    def open_library(self, arrays: Sequence[Any], dtype: object) -> Library:
+        given = [x for x in arrays if x is not None]
+        return _ShapeLibrary(None if dtype is None else dtypes.parse(dtype), self.name, given)
+
+
+def _marked(value: Any, found: dict[str, list[Any]]) -> str:
+    if isinstance(value, tuple | list):
+        return "(" + "".join([_marked(x, found) + "," for x in value]) + ")"
+    if isinstance(value, dict):
+        return (
+            "{" + "".join([f"'{key}':" + _marked(x, found) + "," for key, x in value.items()]) + "}"
+        )
+    if value is None or isinstance(value, bool | str):
+        return repr(value)
+    for mark, kind in ((_TENSOR, torch.Tensor), (_REAL, float), (_WHOLE, int)):
+        if isinstance(value, kind):
+            found[mark].append(value)
+            return repr(mark)
+    return repr(value.__name__ if isinstance(value, type) else str(value))  # a dtype
+
+
+_parsed = functools.cache(ast.literal_eval)
+
+
+def _filled(recipe: str, *lists: Sequence[Any]) -> Any:
+    """The op's key, and its arguments by position and by name."""
+    remaining = dict(zip((_TENSOR, _REAL, _WHOLE), map(iter, lists), strict=True))
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(fill, value))
+        if isinstance(value, dict):
+            return {key: fill(x) for key, x in value.items()}
+        return next(remaining[value]) if value in remaining else value
+
+    return fill(_parsed(recipe))
+
+
+def _listed(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def _run(recipe: str, *lists: Sequence[Any]) -> list[Any]:
+    key, given, named = _filled(recipe, *lists)
+    with torch.no_grad():
+        return _listed(LOADED[key][1](*given, **named))
+
+
+def _shapes(recipe: str, tensors: list[Any], reals: list[float], wholes: list[int]) -> list[Any]:
+    key, given, named = _filled(recipe, tensors, reals, list(map(int, wholes)))
+    op = LOADED[key][0]
+    call = families.lookup("calls", op.kernels[0])
+    return _listed(call(_ShapeOp(op.name, op.kernels, op.manifest, op.device), *given, **named))
+
+
+def _run_into(
+    recipe: str, tensors: list[Any], reals: list[float], wholes: list[int], outs: list[Any]
+) -> None:
+    key, given, named = _filled(recipe, tensors, reals, wholes)
+    with torch.no_grad():
+        LOADED[key][1](*given, **named, out=tuple(outs))
+
+
+def _remember(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.op = _parsed(inputs[0])[0].rpartition(" ")[2]
+    ctx.kinds = [(x.shape, x.dtype) if x.is_floating_point() else None for x in inputs[1]]
+    ctx.others = [None if x else [] for x in inputs[2:]]
+
+
+def _backward(ctx: Any, gradients: list[Any]) -> Any:
+    """It must fail when it runs, not when it is compiled."""
+    gradient = next(x for x in gradients if x is not None)
+    refusals = [x and torch.ops.cuspec.no_gradient(ctx.op, gradient, *x) for x in ctx.kinds]
+    return None, refusals, *ctx.others
+
+
+def _refuse(op: str, *rest: Any) -> Any:
+    raise no_gradient(op)
+
+
+def _blank(op: str, gradient: Any, shape: Shape, dtype: Any) -> Any:
+    return gradient.new_empty(shape, dtype=dtype)
+
+
+_library = torch.library.Library("cuspec", "FRAGMENT")
+for _name, _schema, _real, _fake in (
+    ("call", f"({_ARGUMENTS}) -> Tensor[]", _run, _shapes),
+    ("outputs", f"({_ARGUMENTS}) -> Tensor[]", _shapes, _shapes),
+    ("call_into", f"({_ARGUMENTS}, Tensor(a!)[] outs) -> ()", _run_into, lambda *_: None),
+    (
+        "no_gradient",
+        "(str op, Tensor gradient, SymInt[] shape, ScalarType dtype) -> Tensor",
+        _refuse,
+        _blank,
+    ),
+):
+    _library.define(_name + _schema, tags=[torch.Tag.needs_exact_strides])
+    _library.impl(_name, _real, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"cuspec::{_name}", _fake, lib=_library)
+torch.library.register_autograd("cuspec::call", _backward, setup_context=_remember, lib=_library)
+
+
+def traced(
+    key: str,
+    names: tuple[str, ...],
+    result_type: Any,
+    given: tuple[Any, ...],
+    named: dict[str, Any],
+) -> Any:
+    """What torch.compile traces in place of a call."""
+    out = named.get("out")
+    found: dict[str, list[Any]] = {_TENSOR: [], _REAL: [], _WHOLE: []}
+    recipe = _marked((key, given, {x: y for x, y in named.items() if x != "out"}), found)
+    arguments = (recipe, *found.values())
+    if isinstance(out, dict):
+        outs = [out.get(name) for name in names]
+    else:
+        outs = (
+            [None] * len(names)
+            if out is None
+            else list(out)
+            if isinstance(out, tuple | list)
+            else [out]
+        )
+    if len(outs) != len(names) or (isinstance(out, dict) and any(x not in names for x in out)):
+        raise ValueError(f"out= does not go with the outputs {names}")
+    is_tracked = torch.is_grad_enabled() and any(x.requires_grad for x in found[_TENSOR])
+    if out is None or is_tracked:
+        made = torch.ops.cuspec.call(*arguments)
+        results = [x if y is None else y.copy_(x) for x, y in zip(made, outs, strict=True)]
+    else:
+        made = torch.ops.cuspec.outputs(*arguments) if any(x is None for x in outs) else outs
+        results = [x if y is None else y for x, y in zip(made, outs, strict=True)]
+        torch.ops.cuspec.call_into(*arguments, results)
+    return results[0] if len(names) == 1 else result_type(*results)
