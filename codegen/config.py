@@ -17,7 +17,8 @@ from codegen.textfile import display, read_text
 
 FILE_NAME = "cuspec.toml"
 BUILTIN = "builtin"  # in `specs`, stands for the built-in ones
-EXTRAS = ("launchers", "operators", "compat", "capabilities")
+USUAL_EXTRAS = ("launchers", "operators", "compat", "capabilities")
+EXTRAS = (*USUAL_EXTRAS, "c", "rust", "torch")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Finds the plain C++ files. A folder gets each as it is, but for its guards."""
+"""Finds the plain C++ and Rust files. A folder gets each as it is, but for its guards."""
 
 import functools
 from pathlib import Path
@@ -9,7 +9,11 @@ _PACKAGE = Path(__file__).parent
 @functools.cache
 def plain_sources() -> dict[str, Path]:
     """By name, which is all that an `#include` gives: in a folder they lie side by side."""
-    paths = [*_PACKAGE.glob("include/*/*"), *_PACKAGE.glob("targets/*/include/*")]
+    paths = [
+        *_PACKAGE.glob("include/*/*"),
+        *_PACKAGE.glob("targets/*/include/*"),
+        *_PACKAGE.glob("hosts/support/*"),
+    ]
     by_name = {path.name: path for path in paths}
     assert len(by_name) == len(paths), "two C++ files have one name"
     return by_name

@@ -15,7 +15,7 @@ from codegen.sources import plain_sources
 from tests.support import ROOT, contents, cuspec, host_compiler, shell
 
 MACHINERY = ("runtime", "verify", "bench", "tree", "toolchain")
-LAYERS = ("core", "formats", "functions", "loops", "products", "extras", "include")
+LAYERS = ("core", "formats", "functions", "loops", "products", "extras", "include", "support")
 HAND_WRITTEN = {x.op for file in builtin_files() for x in file.specs if isinstance(x, TensorOp)}
 
 

@@ -9,7 +9,7 @@ import jinja2
 
 from codegen.capabilities import guard, guard_against
 from codegen.emit.formula import write_formula
-from codegen.emit.text import comment, wrapped
+from codegen.emit.text import comment, folded, wrapped
 from codegen.kernel import constants
 from codegen.kernel.definition import Definition
 from codegen.sources import plain_sources
@@ -29,7 +29,7 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.globals.update(constants=constants, comment=comment, wrapped=wrapped)
+    environment.globals.update(constants=constants, comment=comment, wrapped=wrapped, folded=folded)
     return environment
 
 
@@ -46,10 +46,11 @@ def render(name: str, /, **values: object) -> str:
     return _with_guards(_environment().get_template(f"{name}.j2").render(values))
 
 
-def with_banner(text: str, sources: Sequence[str], licence: str) -> str:
+def with_banner(path: str, text: str, sources: Sequence[str], licence: str) -> str:
     origin = f" from {' and '.join(sources)}" if sources else ""
-    notice = comment(f"{BANNER_MARK}{origin}.\nDo not edit; run `cuspec generate` to update it.")
-    return "\n\n".join([*([comment(licence)] if licence.strip() else []), notice, text])
+    notice = f"{BANNER_MARK}{origin}.\nDo not edit; run `cuspec generate` to update it."
+    mark = "#" if path.endswith((".py", ".toml", ".gitattributes")) else "//"
+    return "\n\n".join([*(comment(x, mark) for x in (licence, notice) if x.strip()), text])
 
 
 def render_kernels(kernels: Sequence[Definition], header_folder: str = HEADER_FOLDER) -> str:

@@ -94,24 +94,31 @@ def _in_cpp(rule: Callable[..., object]) -> dict[str, object]:
     }
 
 
+def render_enqueue(kernels: Sequence[Kernel], own: str) -> dict[str, str]:
+    has_clusters = any(kernel.launch.in_clusters for kernel in kernels)
+    return {"enqueue.h": render("enqueue.h", own=own, has_clusters=has_clusters)}
+
+
 def render_launchers(by_stem: Mapping[str, Sequence[Definition]], own: str) -> dict[str, str]:
     """By path in the header folder. `own` is the namespace of the folder's structs."""
     kernels = [definition.kernel for group in by_stem.values() for definition in group]
     rules = {kernel.grid_rule[0] for kernel in kernels}
-    has_clusters = grids.clusters in rules
-    rules |= {grids.cluster_size} if has_clusters else set()
+    rules |= {grids.cluster_size} if grids.clusters in rules else set()
     texts = {
         f"launch/{stem}.h": _of_spec_file(sorted(group, key=lambda x: x.name), own)
         for stem, group in by_stem.items()
     }
-    return texts | {
-        "launch.h": render("launch.h", headers=sorted(texts), own=own),
-        "launcher.h": render(
-            "launcher.h",
-            own=own,
-            rules=[_in_cpp(rule) for rule in grids.RULES if rule in rules],
-            has_clusters=has_clusters,
-            most_blocks=hex(grids.MOST_BLOCKS),
-            has_int64=any(_points_at_int64(x) for kernel in kernels for x in kernel.parameters),
-        ),
-    }
+    return (
+        texts
+        | render_enqueue(kernels, own)
+        | {
+            "launch.h": render("launch.h", headers=sorted(texts), own=own),
+            "launcher.h": render(
+                "launcher.h",
+                own=own,
+                rules=[_in_cpp(rule) for rule in grids.RULES if rule in rules],
+                most_blocks=hex(grids.MOST_BLOCKS),
+                has_int64=any(_points_at_int64(x) for kernel in kernels for x in kernel.parameters),
+            ),
+        }
+    )

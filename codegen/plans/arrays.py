@@ -2,6 +2,8 @@
 
 from codegen.plans.model import RefusalError, Shape, Tensor, product
 
+LARGEST_COUNT = 2**52  # of elements, so that no sum of spans overflows
+
 
 def divide_up(count: int, step: int) -> int:
     return (count + step - 1) // step if step != 0 else 0
@@ -90,3 +92,21 @@ def overlaps_itself(tensor: Tensor) -> bool:
 def is_in_place(tensor: Tensor, out: Tensor) -> bool:
     starts_alike = tensor.address == out.address and tensor.item_bytes == out.item_bytes
     return starts_alike and strides_in(tensor, out.shape) == strides_in(out, out.shape)
+
+
+def require_measurable(name: str, shape: Shape) -> None:
+    count = 1
+    for size in shape:
+        if size < 0 or size > LARGEST_COUNT // count:
+            raise RefusalError("shape", f"{name} cannot have the shape {shape}")
+        count *= max(size, 1)
+
+
+def require_reachable(name: str, tensor: Tensor) -> None:
+    """For a host whose callers describe their own memory."""
+    for axis in range(len(tensor.shape)):
+        longest = LARGEST_COUNT // max(tensor.shape[axis], 1)
+        if tensor.strides[axis] > longest or tensor.strides[axis] < -longest:
+            raise RefusalError("layout", f"{name} cannot have the strides {tensor.strides}")
+    if tensor.address % tensor.item_bytes != 0:
+        raise RefusalError("layout", f"{name} is not aligned to its {tensor.item_bytes} bytes")

@@ -1,4 +1,4 @@
-"""What a plan sees of its host. hosts/support/ has the same in C++ and in Rust."""
+"""What a plan sees of its host. C++ and Rust each have the same."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -9,7 +9,9 @@ Shape = tuple[int, ...]
 Shapes = tuple[Shape, ...]
 # Settings that only a host which allocates the outputs needs. The others leave them empty.
 ResultType = Annotated[str, "result"]
-ResultShape = Annotated[Shape, "result"]
+ResultShape = Annotated[Shape, "result"]  # of an op that has no input
+OwnType = Annotated[str, "own"]  # the op's dtype, where no input has it
+Saturates = Annotated[bool, "overflow"]  # by default as the folder's overflow rule says
 
 
 class RefusalError(Exception):
@@ -93,6 +95,9 @@ def reciprocal(size: int, shift: int) -> int:
 class Call:
     """The arguments of one call, by the names of its kernels' operands."""
 
+    kernels: Sequence[Entry]
+    dtypes: str  # the op's, for messages
+
     def __init__(self, kernels: Sequence[Entry], dtypes: str) -> None:
         self.kernels, self.dtypes = kernels, dtypes
         self.tensors: dict[str, Tensor] = {}
@@ -133,7 +138,7 @@ class Call:
         """A host that wants only their shapes ends the plan here."""
 
     def scratch(self, name: str, dtype: str, count: int, zeroed: int) -> None:
-        """A tensor of one axis in the workspace, whose first elements are zero."""
+        """A tensor of one axis in the workspace, whose first elements are zero. Before `start`."""
         raise NotImplementedError
 
     def start(self, kernel: Entry, blocks: int, cluster: int) -> None:

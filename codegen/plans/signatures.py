@@ -2,14 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
 from codegen.dtypes import BOOL
 from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.plans.entries import name_of
-from codegen.plans.model import ResultShape, ResultType, Shape
+from codegen.plans.model import OwnType, ResultShape, ResultType, Saturates, Shape
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ _SETTINGS = {
     Shape: Kind.LIST,
     ResultType: Kind.RESULT_TYPE,
     ResultShape: Kind.RESULT_SHAPE,
+    OwnType: Kind.RESULT_TYPE,
+    Saturates: Kind.SWITCH,
 }
 REQUIRED = inspect.Parameter.empty
 
@@ -50,6 +52,7 @@ class Argument:
     kind: Kind
     default: Any = REQUIRED  # None for a tensor that may be left out
     is_setting: bool = False
+    is_moot: bool = False  # this op's inputs settle it, so no caller gives it
 
     @property
     def is_tensor(self) -> bool:
@@ -66,7 +69,21 @@ def _scalar(forms: Sequence[Parameter]) -> Argument:
     )
 
 
-def arguments_of(planner: Planner, kernels: Sequence[Kernel]) -> list[Argument]:
+def _setting(x: inspect.Parameter, kernels: Sequence[Kernel], saturates: bool) -> Argument:
+    leading = [kernel for kernel in kernels if kernel.pattern == kernels[0].pattern]
+    inputs = [kernel.dtypes(Role.INPUT) for kernel in leading]
+    setting = Argument(x.name, x.name, _SETTINGS[x.annotation], x.default, is_setting=True)
+    if x.annotation == Saturates:
+        return replace(setting, default=saturates)
+    if x.annotation == OwnType:
+        are_told_apart = len(set(map(tuple, inputs))) == len(leading)
+        return replace(setting, is_moot=are_told_apart and bool(inputs[0]))
+    if x.annotation == ResultShape:
+        return replace(setting, is_moot=True) if inputs[0] else replace(setting, default=REQUIRED)
+    return setting
+
+
+def arguments_of(planner: Planner, kernels: Sequence[Kernel], saturates: bool) -> list[Argument]:
     """The inputs, the settings, the scalars, and then the outputs."""
     forms: dict[tuple[Role, str], list[Parameter]] = {}
     for kernel in kernels:
@@ -85,10 +102,7 @@ def arguments_of(planner: Planner, kernels: Sequence[Kernel]) -> list[Argument]:
             found.append(_scalar([x, *others]))
     count = sum(role is Role.INPUT for role, _ in forms)
     _, *settings = inspect.signature(planner.plan).parameters.values()
-    found[count:count] = [
-        Argument(x.name, x.name, _SETTINGS[x.annotation], x.default, is_setting=True)
-        for x in settings
-    ]
+    found[count:count] = [_setting(x, kernels, saturates) for x in settings]
     found += [
         Argument(x.name, x.spec_name, Kind.OUTPUT)
         for (role, _), (x, *_) in forms.items()

@@ -36,7 +36,7 @@ def finished(
     for path in list(texts):
         with_includes(path, text_of)
     return {
-        path: with_banner(texts[path], sorted(labels.get(path, ())), config.banner)
+        path: with_banner(path, texts[path], sorted(labels.get(path, ())), config.banner)
         for path in sorted(texts)
     }
 

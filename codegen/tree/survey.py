@@ -15,7 +15,7 @@ from codegen.tree import manifest as manifests
 from codegen.tree.journal import Ownership
 from codegen.tree.plan import Plan
 
-_SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".rs")
+_SOURCE_SUFFIXES = (".cu", ".cuh", ".h", ".cpp", ".rs")
 
 
 class State(StrEnum):

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <type_traits>
 
-#include <cuda_runtime.h>
+#include "enqueue.h"
 
 namespace cuspec {
 inline namespace kernels {
@@ -116,42 +116,19 @@ template <int Operands>
 bool is_valid(const Layout<Operands>& layout) { return layout.rank >= 0; }
 
 template <class Kernel, class... Argument>
-cudaError_t start(
-    Kernel* kernel, size_t blocks, unsigned int threads, cudaStream_t stream, size_t n,
-    Argument... arguments) {
-  if (n == 0) return cudaSuccess;
-  if (!(is_valid(arguments) && ...)) return cudaErrorInvalidValue;
-  const dim3 shape(static_cast<unsigned int>(grid::smaller(grid::larger(blocks, 1), 0x7fffffff)));
-  void* addresses[] = {&n, &arguments...};
-  const void* entry_point = reinterpret_cast<const void*>(kernel);
-  return cudaLaunchKernel(entry_point, shape, dim3(threads), addresses, 0, stream);
-}
-
-// On a GPU without clusters, each is one block.
-template <class Kernel, class... Argument>
 cudaError_t start_clusters(
     Kernel* kernel, size_t clusters, size_t size, unsigned int threads, cudaStream_t stream,
     size_t n, Argument... arguments) {
   if (n == 0) return cudaSuccess;
-  int device = 0, has_clusters = 0;
-  if (const cudaError_t error = cudaGetDevice(&device)) return error;
-  cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, device);
-  if (!has_clusters) return start(kernel, clusters, threads, stream, n, arguments...);
-  const void* entry_point = reinterpret_cast<const void*>(kernel);
-  if (size > 8) {  // which not every GPU allows
-    const cudaLaunchConfig_t one_block{dim3(1), dim3(threads), 0, stream, nullptr, 0};
-    int largest = 8;
-    cudaFuncSetAttribute(entry_point, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
-    cudaOccupancyMaxPotentialClusterSize(&largest, entry_point, &one_block);
-    size = grid::smaller(size, static_cast<size_t>(largest));
-  }
-  cudaLaunchAttribute cluster{};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {static_cast<unsigned int>(size), 1, 1};
-  const auto blocks = static_cast<unsigned int>(grid::smaller(clusters, 0x7fffffff / size) * size);
-  const cudaLaunchConfig_t config{dim3(blocks), dim3(threads), 0, stream, &cluster, 1};
+  if (!(is_valid(arguments) && ...)) return cudaErrorInvalidValue;
+  const size_t count = grid::smaller(grid::larger(clusters, 1), 0x7fffffff / size);
   void* addresses[] = {&n, &arguments...};
-  return cudaLaunchKernelExC(&config, entry_point, addresses);
+  return enqueue(reinterpret_cast<const void*>(kernel), count, size, threads, stream, addresses);
+}
+
+template <class Kernel, class... Argument>
+cudaError_t start(Kernel* kernel, size_t blocks, unsigned int threads, Argument... arguments) {
+  return start_clusters(kernel, blocks, 1, threads, arguments...);
 }
 
 }  // namespace detail

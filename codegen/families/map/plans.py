@@ -15,9 +15,11 @@ from codegen.plans.layouts import give_layout
 from codegen.plans.model import (
     Call,
     Entry,
+    OwnType,
     RefusalError,
     ResultShape,
     ResultType,
+    Saturates,
     Shape,
     Shapes,
     product,
@@ -57,14 +59,14 @@ def map_elements(call: Call, kernel: Entry, least: Shape) -> None:
     launch(call, call.kernels[form])
 
 
-def elementwise(call: Call, shape: ResultShape = (), dtype: ResultType = "") -> None:
+def elementwise(call: Call, shape: ResultShape = (), dtype: OwnType = "") -> None:
     """The shape is for an op that has no input."""
     kernel = kernel_of_spec(call, dtype)
     has_inputs = kernel.operands[1].role == "input"
     map_elements(call, kernel, shape if has_inputs or len(shape) != 0 else call.tensor("out").shape)
 
 
-def cast(call: Call, to: ResultType, saturate: bool = False) -> None:
+def cast(call: Call, to: ResultType, saturate: Saturates = False) -> None:
     source = required(call, "x").dtype
     target = to if to != "" else required(call, "out").dtype
     is_scaled = call.tensor("scale").exists

@@ -12,7 +12,7 @@ from codegen.plans.binding import (
     require_dtypes,
     shape_of,
 )
-from codegen.plans.model import Call, Entry, Operand, RefusalError, ResultType, Shape, Tensor
+from codegen.plans.model import Call, Entry, Operand, OwnType, RefusalError, Shape, Tensor
 from codegen.plans.signatures import Planner
 
 FEW_ROWS = 32  # which cannot fill the GPU, unless each has a cluster
@@ -121,7 +121,7 @@ def is_overwritten(call: Call, kernel: Entry, operand: Operand) -> bool:
     return False
 
 
-def rowwise(call: Call, dtype: ResultType = "") -> None:
+def rowwise(call: Call, dtype: OwnType = "") -> None:
     kernel = kernel_of_spec(call, dtype)
     require_dtypes(call, kernel)
     is_elementwise = form_of(call, kernel, FLAT) >= 0

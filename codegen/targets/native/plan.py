@@ -6,12 +6,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from codegen import families
-from codegen.config import EXTRAS, Config
+from codegen.config import USUAL_EXTRAS, Config
 from codegen.emit.fp8_operators import render_operators
 from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels
 from codegen.errors import InputError
+from codegen.hosts.c import render_c
 from codegen.hosts.capabilities import render_capabilities
 from codegen.hosts.launchers import render_launchers, struct_headers
+from codegen.hosts.pytorch import render_pytorch
+from codegen.hosts.rust import render_rust
+from codegen.hosts.whole_calls import whole_calls
 from codegen.kernel.definition import Definition
 from codegen.kernel.record import Role
 from codegen.language.kinds import AnyInstance
@@ -20,6 +24,8 @@ from codegen.tree import manifest as manifests
 from codegen.tree.manifest import Manifest
 from codegen.tree.plan import Plan, finished, plan_of
 from codegen.tree.selection import select_instances
+
+_HOSTS = {"c": render_c, "rust": render_rust, "torch": render_pytorch}
 
 
 def _require_distinct_names(built: Iterable[tuple[AnyInstance, Definition]]) -> None:
@@ -40,11 +46,13 @@ def _usual_extras(config: Config) -> tuple[str, ...]:
     """A subset gets only what goes with its kernels, unless it asks for more."""
     if config.ops is not None or BUILTIN_FOLDER not in config.specs:
         return ("launchers",)
-    return EXTRAS if config.dtypes is None else ("launchers", "operators")
+    return USUAL_EXTRAS if config.dtypes is None else ("launchers", "operators")
 
 
-def _extras(config: Config, by_stem: Mapping[str, Sequence[Definition]]) -> dict[str, str]:
-    """The headers that no kernel includes."""
+def _extras(
+    config: Config, by_stem: Mapping[str, Sequence[Definition]], summaries: Mapping[str, str]
+) -> dict[str, str]:
+    """The files that no kernel includes."""
     wanted = _usual_extras(config) if config.extras is None else config.extras
     kernels = [definition for group in by_stem.values() for definition in group]
     # A kernel that takes a struct is no use without the header that makes one.
@@ -59,7 +67,10 @@ def _extras(config: Config, by_stem: Mapping[str, Sequence[Definition]]) -> dict
         texts["compat.cuh"] = render("compat.cuh")
     if "capabilities" in wanted:
         texts |= {name: render_capabilities(name) for name in ("capabilities.h", "capabilities.rs")}
-    return {f"{HEADER_FOLDER}/{name}": text for name, text in texts.items()}
+    texts = {f"{HEADER_FOLDER}/{name}": text for name, text in texts.items()}
+    for host in (_HOSTS[name] for name in wanted if name in _HOSTS):
+        texts |= host(whole_calls([x.kernel for x in kernels], summaries, config), config)
+    return texts
 
 
 def _manifest_path(file: SpecFile, out: Path) -> str:
@@ -86,7 +97,8 @@ def make_plan(config: Config) -> Plan:
         by_stem[file.stem].append(definition)
         labels[definition.kernel.file].add(file.label)
     texts = {path: render_kernels(group) for path, group in by_file.items()}
-    texts |= _extras(config, by_stem)
+    summaries = {x.spec.op: x.spec.summary for _, x in reversed(chosen)}
+    texts |= _extras(config, by_stem, summaries)
 
     spec_files = {file.path: file for file, _ in chosen}.values()
     manifest = Manifest(
@@ -95,6 +107,6 @@ def make_plan(config: Config) -> Plan:
         specs=tuple(sorted(_manifest_path(file, config.out) for file in spec_files)),
         files={},
         kernels=tuple(definition.kernel for definition in kernels),
-        summaries={x.spec.op: x.spec.summary for _, x in reversed(chosen)},
+        summaries=summaries,
     )
     return plan_of(finished(texts, labels, config), manifest)

@@ -1,0 +1,167 @@
+"""How C++ and Rust spell what a plan says. Their support files define the types named here."""
+
+import json
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from codegen.plans.model import Call, Dimension, Entry, Operand, Shape, Shapes, Tensor
+
+_RECORDS = (Entry, Operand, Dimension)  # which lie in constant tables
+_NAMES: dict[Any, str] = {int: "Int", bool: "bool", str: "Text", Shape: "Shape", Shapes: "Shapes"}
+Message = Sequence[str | tuple[str]]
+
+
+@dataclass(frozen=True)
+class Local:
+    name: str
+    type: Any
+    changes: bool = False
+
+
+def type_name(kind: Any) -> str:
+    return _NAMES.get(kind) or str(kind.__name__)
+
+
+def _literal(value: int | str) -> str:
+    return json.dumps(value)
+
+
+class Cpp:
+    indent = "  "
+    on_failure = ""
+    string_break = ('"', '"')
+    literal = staticmethod(_literal)
+
+    def constant_name(self, text: str) -> str:
+        name = text.removeprefix("constants.").lower()
+        return f"constant::{name}"
+
+    def constants(self, values: Mapping[str, int | str]) -> str:
+        lines = (
+            f"constexpr {type_name(type(x))} {name.removeprefix('constant::')} = {_literal(x)};"
+            for name, x in values.items()
+        )
+        return "\n".join(["namespace constant {", *lines, "}  // namespace constant"])
+
+    def choice(self, test: str, yes: str, no: str) -> str:
+        return f"{test} ? {yes} : {no}"
+
+    def tuple_of(self, items: Sequence[str], kind: Any) -> str:
+        return f"{type_name(kind)}{{{', '.join(items)}}}"
+
+    def item(self, whole: str, index: str, kind: Any) -> str:
+        return f"{whole}[{index}]"
+
+    def held_function(self, field: str) -> str:
+        return field
+
+    def condition(self, test: str) -> str:
+        return f"({test})"
+
+    def _declared(self, local: Local, may_refer: bool = False) -> str:
+        name = type_name(local.type)
+        if local.changes:
+            return f"{name} {local.name}"
+        return f"const {name}{'&' * (may_refer or local.type in _RECORDS)} {local.name}"
+
+    def declaration(self, local: Local, value: str) -> str:
+        is_empty = value == self.tuple_of((), local.type)
+        return self._declared(local) + (";" if is_empty else f" = {value};")
+
+    def counting(self, name: str, start: str, stop: str, is_downwards: bool) -> str:
+        test, step = (">", "--") if is_downwards else ("<", "++")
+        return f"for (Int {name} = {start}; {name} {test} {stop}; {step}{name}) {{"
+
+    def each(self, local: Local, whole: str) -> str:
+        return f"for ({self._declared(local, local.type is not int)} : {whole}) {{"
+
+    def returning(self, value: str | None, can_fail: bool, is_last: bool) -> str:
+        return f"return {value};" if value else "return;"
+
+    def refusing(self, reason: str, message: Message) -> str:
+        pieces = (_literal(x) if isinstance(x, str) else x[0] for x in message)
+        return f"refuse({reason}, {', '.join(pieces)});"
+
+    def definition(
+        self, name: str, parameters: Sequence[Local], result: Any, can_fail: bool
+    ) -> tuple[str, Sequence[str]]:
+        """Its first line, and what its body ends with."""
+        # A reference into the call would change under a function that changes the call.
+        has_call = any(x.type is Call for x in parameters)
+
+        def spelled(x: Local) -> str:
+            if x.type is Call:
+                return f"Call& {x.name}"
+            refers = x.type in (*_RECORDS, Shapes) or (x.type in (Shape, Tensor) and not has_call)
+            return self._declared(x, True) if refers else f"{type_name(x.type)} {x.name}"
+
+        gives = "void" if result is type(None) else type_name(result)
+        return f"inline {gives} {name}({', '.join(map(spelled, parameters))}) {{", ()
+
+
+class Rust:
+    indent = "    "
+    on_failure = "?"
+    string_break = ("\\", "")
+    literal = staticmethod(_literal)
+
+    def constant_name(self, text: str) -> str:
+        return text.removeprefix("constants.").upper()
+
+    def constants(self, values: Mapping[str, int | str]) -> str:
+        lines = (f"const {x}: {type_name(type(y))} = {_literal(y)};" for x, y in values.items())
+        return "\n".join(lines)
+
+    def choice(self, test: str, yes: str, no: str) -> str:
+        return f"if {test} {{ {yes} }} else " + (no if no.startswith("if ") else f"{{ {no} }}")
+
+    def tuple_of(self, items: Sequence[str], kind: Any) -> str:
+        return f"{type_name(kind)}::of(&[{', '.join(items)}])"
+
+    def item(self, whole: str, index: str, kind: Any) -> str:
+        if kind in (Shape, Shapes) or typing.get_args(kind)[0] is str:
+            return f"{whole}[{index}]"
+        return f"{whole}.at({index})"
+
+    def held_function(self, field: str) -> str:
+        return f"({field})"
+
+    def condition(self, test: str) -> str:
+        return test
+
+    def declaration(self, local: Local, value: str) -> str:
+        return f"let {'mut ' * local.changes}{local.name} = {value};"
+
+    def counting(self, name: str, start: str, stop: str, is_downwards: bool) -> str:
+        steps = f"down({start}, {stop})" if is_downwards else f"{start}..{stop}"
+        return f"for {name} in {steps} {{"
+
+    def each(self, local: Local, whole: str) -> str:
+        return f"for {local.name} in {whole} {{"
+
+    def returning(self, value: str | None, can_fail: bool, is_last: bool) -> str:
+        text = f"Ok({value or '()'})" if can_fail else value or ""
+        return text if is_last else f"return {text};".replace(" ;", ";")
+
+    def refusing(self, reason: str, message: Message) -> str:
+        text = _literal("".join(x if isinstance(x, str) else "{}" for x in message))
+        values = [x[0] for x in message if not isinstance(x, str)]
+        whole = f"format!({text}, {', '.join(values)})" if values else text
+        return f"return refuse({reason}, {whole});"
+
+    def definition(
+        self, name: str, parameters: Sequence[Local], result: Any, can_fail: bool
+    ) -> tuple[str, Sequence[str]]:
+        def spelled(kind: Any) -> str:
+            borrow = "&" if kind is Call else "&'static " if kind in _RECORDS else ""
+            return "()" if kind is type(None) else borrow + type_name(kind)
+
+        listed = ", ".join(f"{x.name}: {spelled(x.type)}" for x in parameters)
+        gives = f"Outcome<{spelled(result)}>" if can_fail else spelled(result)
+        head = f"pub fn {name}({listed}){'' if gives == '()' else f' -> {gives}'} {{"
+        return head, ["Ok(())"] if gives == "Outcome<()>" else []
+
+
+Dialect = Cpp | Rust

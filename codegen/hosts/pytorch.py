@@ -1,0 +1,135 @@
+"""A package that pip builds: a binding on PyTorch's stable ABI, and its shape functions."""
+
+import inspect
+import math
+from collections.abc import Sequence
+
+from codegen import dtypes
+from codegen.config import Config
+from codegen.emit.rendering import HEADER_FOLDER, render
+from codegen.hosts import subset
+from codegen.hosts.cpp import giving, render_plans
+from codegen.hosts.tables import PythonTable
+from codegen.hosts.whole_calls import WholeCall, distinct, plan_functions
+from codegen.plans import model
+from codegen.plans.signatures import REQUIRED, Argument, Kind
+
+_PACKAGE = f"{HEADER_FOLDER}/pytorch"
+# In a schema, and in C++. A list of one may be given as a number.
+_TYPES = {
+    Kind.INPUT: ("Tensor", "Array"),
+    Kind.OUTPUT: ("Tensor", "Array"),
+    Kind.REAL: ("float", "double"),
+    Kind.WHOLE: ("int", "int64_t"),
+    Kind.SWITCH: ("bool", "bool"),
+    Kind.LIST: ("int[1]", "std::vector<int64_t>"),
+    Kind.RESULT_SHAPE: ("int[]", "std::vector<int64_t>"),
+    Kind.RESULT_TYPE: ("ScalarType", "ScalarType"),
+}
+
+
+def _default(x: Argument) -> str | None:
+    """As both a schema and Python spell it. A schema has no word for infinity."""
+    if x.default is REQUIRED or (isinstance(x.default, float) and not math.isfinite(x.default)):
+        return None
+    if x.kind is Kind.REAL:
+        return repr(float(x.default))
+    if x.kind is Kind.WHOLE:
+        return repr(int(x.default))
+    return repr(list(x.default) if x.kind is Kind.LIST else None if x.default == "" else x.default)
+
+
+def _parameters(arguments: Sequence[Argument], heads: Sequence[str]) -> list[str]:
+    """Outputs go by name, and so does all from a required argument that follows a default."""
+    listed: list[str] = []
+    for x, head in zip(arguments, heads, strict=True):
+        default = _default(x)
+        is_late = default is None and any("=" in earlier for earlier in listed)
+        if "*" not in listed and (is_late or x.kind is Kind.OUTPUT):
+            listed.append("*")
+        listed.append(head if default is None else f"{head}={default}")
+    return listed
+
+
+def _overload(call: WholeCall, is_given_outputs: bool) -> dict[str, object]:
+    every = [x for x in call.arguments if x.kind is not Kind.FLAG and not x.is_moot]
+    labels = distinct({x: x.label for x in every})
+    wanted = call.into_outputs if is_given_outputs else set(every) - set(call.outputs)
+    arguments = [x for x in every if x in wanted]
+
+    def in_schema(x: Argument) -> str:
+        mutation = f"(a{call.outputs.index(x)}!)" if x.kind is Kind.OUTPUT else ""
+        return f"{_TYPES[x.kind][0]}{mutation}{'?' * (_default(x) == 'None')} {labels[x]}"
+
+    def in_cpp(x: Argument) -> str:
+        plain = _TYPES[x.kind][1]
+        text = f"std::optional<{plain}>" if _default(x) == "None" else plain
+        is_light = text in ("double", "int64_t", "bool", "ScalarType")
+        return f"{text if is_light else f'const {text}&'} {call.variables[x]}"
+
+    def for_shapes(x: Argument) -> str:
+        if x not in arguments:
+            return repr(x.default)
+        return labels[x] if x.kind in (Kind.WHOLE, Kind.SWITCH) else f"_setting({labels[x]})"
+
+    name = call.op + ".out" * is_given_outputs
+    count = 0 if is_given_outputs else len(call.outputs)
+    gives = "Tensor" if count == 1 else f"({', '.join(['Tensor'] * count)})"
+    schema = f"{name}({', '.join(_parameters(arguments, list(map(in_schema, arguments))))})"
+    several = f"std::tuple<{', '.join(['Array'] * count)}>"
+    taken = [f'call.result("{x.name}")' for x in call.outputs[:count]]
+    result = taken[0] if count == 1 else f"{{{', '.join(taken)}}}"
+    tensors = ", ".join(f'"{x.name}": {labels[x]}' for x in arguments if x.is_tensor)
+    return {
+        "op": call.op,
+        "name": name,
+        "summary": "" if is_given_outputs else call.summary,
+        "schema": f"{schema} -> {gives}",
+        "function": ("into_" if is_given_outputs else "new_") + call.op,
+        "gives": {0: "void", 1: "Array"}.get(count, several),
+        "parameters": list(map(in_cpp, arguments)),
+        "statements": [
+            *giving(call, arguments),
+            f"return {result};" if count else "call.copy_back();",
+        ],
+        "outputs": [labels[x] for x in call.outputs],
+        "python_parameters": _parameters(arguments, [labels[x] for x in arguments]),
+        "python_arguments": [
+            f"_plans.of_{call.op}.op",
+            f"_plans.{call.planner.plan.__name__}",
+            f"{{{tensors}}}",
+            *map(for_shapes, call.settings),
+        ],
+    }
+
+
+def _python_plans(calls: Sequence[WholeCall]) -> str:
+    functions = plan_functions(calls)
+    return render(
+        "pytorch/plans.py",
+        constants=subset.constants_of(functions),
+        sources=[x.source.rstrip() for x in functions],
+        tables=[PythonTable(call).text() for call in calls],
+    )
+
+
+def render_pytorch(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
+    values = {
+        "name": f"{config.prefix.rstrip('_') or 'cuspec'}_kernels",
+        "package": _PACKAGE,
+        "sources": sorted({kernel.file for call in calls for kernel in call.kernels}),
+        "fresh": [_overload(call, False) for call in calls],
+        "into": [_overload(call, True) for call in calls],
+        # PyTorch has no dtype for one fp6 or fp4 value to a byte.
+        "dtypes": [
+            (x, "torch_dtype" if x.kind is dtypes.Kind.SCALE else "aoti_torch_dtype")
+            for x in dtypes.ALL
+            if x.bits >= 8 or x is dtypes.BOOL
+        ],
+    }
+    texts = {name: render(f"pytorch/{name}", **values) for name in ("pyproject.toml", "setup.py")}
+    for name in ("__init__.py", "shapes.py", "binding.cpp"):
+        texts[f"{_PACKAGE}/{name}"] = render(f"pytorch/{name}", **values)
+    texts[f"{_PACKAGE}/model.py"] = inspect.getsource(model)
+    texts[f"{_PACKAGE}/plans.py"] = _python_plans(calls)
+    return render_plans(calls, config) | texts

@@ -1,0 +1,228 @@
+// One call while its plan runs: the tensors and sizes by name, and the launches.
+#pragma once
+
+#include <cmath>
+#include <cstring>
+#include <utility>
+#include <vector>
+
+#include "enqueue.h"
+#include "plan_values.h"
+
+namespace cuspec::plans {
+namespace {
+
+class Call;
+using SizeFunction = Int (*)(const Call&);
+
+template <Int Size>
+Int fixed(const Call&) {
+  return Size;
+}
+
+struct Tensor {
+  bool exists = false;
+  bool is_given = false;  // by the caller, so that it may overlap others
+  Int source = 0;         // by which the host knows the memory
+  Int address = 0;
+  Text dtype;
+  Int item_bytes = 0;
+  Shape shape;
+  Shape strides;  // in elements
+
+  Tensor viewed(const Shape& new_shape, const Shape& new_strides) const {
+    return {exists, is_given, source, address, dtype, item_bytes, new_shape, new_strides};
+  }
+};
+
+// Of an operand's shape: one named axis, any number of them, or a size made from those.
+struct Dimension {
+  Text name;
+  bool is_several;
+  Int multiple_of;
+  SizeFunction size;
+};
+
+struct Operand {
+  Text name, label, role;
+  Int bytes;  // in the kernel's list of arguments
+  bool is_optional;
+  Int zeroed;
+  Text extent;
+  Span<Dimension> shape;
+  Text shape_text;
+  SizeFunction count;  // its value if it is a count, and a workspace's elements
+};
+
+// A kernel's record.
+struct Entry {
+  Text name, file, spec, pattern, dtype, target;
+  bool saturate;
+  Span<Operand> operands;
+  Span<Text> dtypes;  // of the operands
+  Int threads, elements_per_block, tile_rows, tile_columns, resident_blocks;
+  SizeFunction blocks, cluster;
+  void (*entry_point)();
+};
+
+struct Op {
+  Text name;
+  Span<Entry> kernels;
+  Text dtypes;
+};
+
+inline void check(cudaError_t error) {
+  if (error != cudaSuccess) refuse(Reason::Cuda, "CUDA says: ", cudaGetErrorString(error));
+}
+
+inline Shape list_of(const Int* values, Int count) {
+  if (count < 0 || count > most_axes || (count > 0 && !values)) {
+    refuse(Reason::Shape, "a shape or a list needs from 0 to ", most_axes, " numbers");
+  }
+  Shape list;
+  for (Int place = 0; place < count; ++place) list.push(values[place]);
+  return list;
+}
+
+template <class Value>
+class Names {
+ public:
+  Names() { pairs_.reserve(8); }
+
+  const Value* find(Text name) const {
+    for (const auto& [known, value] : pairs_) {
+      if (known == name) return &value;
+    }
+    return nullptr;
+  }
+
+  void set(Text name, const Value& value) {
+    for (auto& [known, earlier] : pairs_) {
+      if (known == name) return void(earlier = value);
+    }
+    pairs_.emplace_back(name, value);
+  }
+
+ private:
+  std::vector<std::pair<Text, Value>> pairs_;
+};
+
+struct Number {
+  bool is_real;
+  double real;
+  Int whole;
+};
+
+// The bytes of a scalar argument, in the low end of a word.
+inline Int scalar_word(Text name, Number number, Text dtype) {
+  Int word = number.whole;
+  bool fits = true;
+  if (dtype == "f64") {
+    std::memcpy(&word, &number.real, sizeof number.real);
+  } else if (dtype == "f32") {
+    const auto narrow = static_cast<float>(number.real);
+    fits = std::isfinite(narrow) == std::isfinite(number.real);
+    std::memcpy(&word, &narrow, sizeof narrow);
+  } else if (dtype != "bool") {
+    if (number.is_real) {  // from 2^53 on, it may have been rounded on its way here
+      fits = std::fabs(number.real) < 0x1p53 && std::floor(number.real) == number.real;
+      word = fits ? static_cast<Int>(number.real) : 0;
+    }
+    const int bits = std::stoi(std::string(dtype.substr(1)));
+    const Int lowest = dtype[0] == 'u' || bits == 64 ? 0 : -(Int{1} << (bits - 1));
+    fits = fits && (bits == 64 || (word >= lowest && word < lowest + (Int{1} << bits)));
+  }
+  if (!fits) refuse(Reason::Argument, name, " does not fit ", dtype);
+  return word;
+}
+
+class Call {
+ public:
+  const Span<Entry> kernels;
+  const Text dtypes;
+
+  explicit Call(const Op& op) : kernels(op.kernels), dtypes(op.dtypes) {}
+
+  const Tensor& tensor(Text name) const {
+    static const Tensor absent;
+    const Tensor* found = tensors_.find(name);
+    return found ? *found : absent;
+  }
+  void put(Text name, Tensor value) { tensors_.set(name, value); }
+
+  bool knows(Text name) const { return sizes_.find(name); }
+  Shape axes(Text name) const { return knows(name) ? *sizes_.find(name) : Shape{0}; }
+  Int size(Text name) const {
+    const Shape* found = sizes_.find(name);
+    return found ? product(*found) : 0;
+  }
+  void set_axes(Text name, Shape shape) { sizes_.set(name, shape); }
+
+  void set_scalar(Text name, double value) { scalars_.set(name, {true, value, 0}); }
+  void set_scalar(Text name, Int value) { scalars_.set(name, {false, double(value), value}); }
+  void set_scalar(Text name, bool value) { set_scalar(name, Int{value}); }
+
+  // Eight more bytes of an argument that the plan itself makes.
+  void add_word(Text name, Int word) {
+    words_.reserve(32);
+    words_.emplace_back(name, word);
+  }
+
+  virtual void copy(Text name) = 0;
+  virtual void allocate(Text name, Text dtype, Shape shape) = 0;
+  virtual void scratch(Text name, Text dtype, Int count, Int zeroed) = 0;
+  void outputs_are_known() {}
+
+  void start(const Entry& kernel, Int blocks, Int cluster) {
+    Int length = 0;
+    for (const Operand& operand : kernel.operands) length += (operand.bytes + 7) / 8;
+    std::vector<Int> words(static_cast<size_t>(length));
+    std::vector<void*> addresses(static_cast<size_t>(kernel.operands.size()));
+    Int* next = words.data();
+    for (Int place = 0; place < kernel.operands.size(); ++place) {
+      addresses.data()[place] = next;
+      write_argument(kernel.operands[place], kernel.dtypes[place], next);
+      next += (kernel.operands[place].bytes + 7) / 8;
+    }
+    if (!launches_) return;
+    check(
+        cuspec::detail::enqueue(
+            reinterpret_cast<const void*>(kernel.entry_point), static_cast<size_t>(blocks),
+            static_cast<size_t>(cluster), static_cast<unsigned int>(kernel.threads), stream_,
+            addresses.data()));
+  }
+
+ protected:
+  ~Call() = default;
+
+  void zero(Int address, Int bytes) const {
+    if (!launches_ || bytes == 0) return;
+    check(cudaMemsetAsync(reinterpret_cast<void*>(address), 0, size_t(bytes), stream_));
+  }
+
+  cudaStream_t stream_ = nullptr;
+  bool launches_ = true;
+
+ private:
+  void write_argument(const Operand& operand, Text dtype, Int* words) const {
+    if (operand.role == "count") {
+      *words = operand.count(*this);
+    } else if (operand.role != "scalar" && operand.role != "struct") {
+      *words = tensor(operand.name).address;
+    } else if (const Number* number = scalars_.find(operand.name)) {
+      *words = scalar_word(operand.label, *number, dtype);
+    } else {
+      for (const auto& [name, word] : words_) {
+        if (name == operand.name) *words++ = word;
+      }
+    }
+  }
+
+  Names<Tensor> tensors_;
+  Names<Shape> sizes_;
+  Names<Number> scalars_;
+  std::vector<std::pair<Text, Int>> words_;
+};
+
+}  // namespace
+}  // namespace cuspec::plans

@@ -1,0 +1,144 @@
+// The values that plans compute with. All is private to the one source file that includes it.
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace cuspec::plans {
+namespace {
+
+using Int = std::int64_t;
+using Text = std::string_view;
+
+// As the C interface numbers them.
+enum class Reason { Dtype = 1, Shape, Layout, Index, Argument, Workspace, Cuda };
+
+struct Refusal : std::runtime_error {
+  Reason reason;
+  Refusal(Reason why, const std::string& message) : runtime_error(message), reason(why) {}
+};
+
+inline std::string shown(Text text) { return std::string(text); }
+inline std::string shown(Int number) { return std::to_string(number); }
+
+template <class... Piece>
+[[noreturn]] void refuse(Reason reason, const Piece&... pieces) {
+  throw Refusal(reason, (shown(pieces) + ...));
+}
+
+inline Int smaller(Int a, Int b) { return a < b ? a : b; }
+inline Int larger(Int a, Int b) { return a < b ? b : a; }
+inline Int magnitude(Int a) { return a < 0 ? -a : a; }
+
+// A negative index counts from the end, as in Python.
+inline Int place_in(Int size, Int index) {
+  if (index < -size || index >= size) refuse(Reason::Shape, "a tensor has too few axes");
+  return index < 0 ? index + size : index;
+}
+
+// A few values, held in place.
+template <class T, int Capacity>
+class List {
+ public:
+  List() = default;
+  List(std::initializer_list<T> items) {
+    for (const T& item : items) push(item);
+  }
+
+  Int size() const { return size_; }
+  const T* begin() const { return items_; }
+  const T* end() const { return items_ + size_; }
+  const T& operator[](Int index) const { return items_[place_in(size_, index)]; }
+
+  void push(const T& item) {
+    if (size_ == Capacity) refuse(Reason::Shape, "a tensor has too many axes");
+    items_[size_++] = item;
+  }
+
+  bool contains(const T& wanted) const {
+    for (const T& item : *this) {
+      if (item == wanted) return true;
+    }
+    return false;
+  }
+
+  // Python's slices.
+  List between(Int start, Int stop) const {
+    List part;
+    for (Int place = bound(start); place < bound(stop); ++place) part.push(items_[place]);
+    return part;
+  }
+  List starting(Int start) const { return between(start, size_); }
+  List before(Int stop) const { return between(0, stop); }
+
+  friend List operator+(List front, const List& back) {
+    for (const T& item : back) front.push(item);
+    return front;
+  }
+  friend bool operator==(const List& a, const List& b) {
+    bool are_equal = a.size_ == b.size_;
+    for (Int i = 0; are_equal && i < a.size_; ++i) are_equal = a.items_[i] == b.items_[i];
+    return are_equal;
+  }
+  friend bool operator!=(const List& a, const List& b) { return !(a == b); }
+
+  friend std::string shown(const List& list) {
+    std::string text;
+    for (const T& item : list) text += (text.empty() ? "" : ", ") + std::to_string(item);
+    return "(" + text + (list.size_ == 1 ? ",)" : ")");
+  }
+
+ private:
+  Int bound(Int index) const {
+    return index < 0 ? larger(index + size_, 0) : smaller(index, size_);
+  }
+
+  Int size_ = 0;
+  T items_[Capacity] = {};
+};
+
+constexpr int most_axes = 12;
+using Shape = List<Int, most_axes + 3>;  // a result may have more than its inputs
+
+// A constant table.
+template <class T>
+class Span {
+ public:
+  constexpr Span() = default;
+  template <int Size>
+  constexpr Span(const T (&items)[Size]) : items_(items), size_(Size) {}
+
+  Int size() const { return size_; }
+  const T* begin() const { return items_; }
+  const T* end() const { return items_ + size_; }
+  const T& operator[](Int index) const { return items_[place_in(size_, index)]; }
+
+ private:
+  const T* items_ = nullptr;
+  Int size_ = 0;
+};
+
+inline Int product(const Shape& shape) {
+  Int count = 1;
+  for (const Int size : shape) count *= size;
+  return count;
+}
+
+// The bits of ceil(2^(64 + shift) / size), by long division. The size is above 2^shift.
+inline Int reciprocal(Int size, Int shift) {
+  const auto divisor = static_cast<std::uint64_t>(size);
+  std::uint64_t quotient = 0, remainder = std::uint64_t{1} << shift;
+  const int step = shift < 31 ? 32 : 1;  // the bits that fit beside the remainder
+  for (int done = 0; done < 64; done += step) {
+    remainder <<= step;
+    quotient = (quotient << step) + remainder / divisor;
+    remainder %= divisor;
+  }
+  return static_cast<Int>(quotient + (remainder != 0));
+}
+
+}  // namespace
+}  // namespace cuspec::plans

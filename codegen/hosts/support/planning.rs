@@ -1,0 +1,448 @@
+use super::{Argument, DType, Error, Launch, Plan, Reason, WORKSPACE_ALIGNMENT};
+use std::cell::RefCell;
+use std::cmp::{max as larger, min as smaller};
+use std::collections::HashMap;
+
+pub type Int = i64;
+pub type Text = &'static str;
+pub type Outcome<T> = Result<T, Error>;
+type SizeFunction = fn(&Call) -> Int;
+
+fn refuse<T>(reason: Reason, message: impl Into<String>) -> Outcome<T> {
+    Err(Error { reason, message: message.into() })
+}
+
+fn magnitude(number: Int) -> Int {
+    number.abs()
+}
+
+fn down(start: Int, stop: Int) -> impl Iterator<Item = Int> {
+    (stop + 1..=start).rev()
+}
+
+// A negative index counts from the end, as in Python.
+fn item<T>(items: &[T], index: Int) -> &T {
+    &items[if index < 0 { index + items.len() as Int } else { index } as usize]
+}
+
+// A few values, held in place.
+#[derive(Clone, Copy)]
+pub struct List<T, const CAPACITY: usize> {
+    length: usize,
+    items: [T; CAPACITY],
+}
+
+const MOST_AXES: usize = 12;
+pub type Shape = List<Int, { MOST_AXES + 3 }>; // a result may have more than its inputs
+
+impl<T: Copy + Default, const CAPACITY: usize> Default for List<T, CAPACITY> {
+    fn default() -> Self {
+        Self { length: 0, items: [T::default(); CAPACITY] }
+    }
+}
+
+impl<T: Copy + Default, const CAPACITY: usize> List<T, CAPACITY> {
+    fn of(items: &[T]) -> Self {
+        let mut list = Self::default();
+        items.iter().for_each(|&item| list.push(item));
+        list
+    }
+
+    fn size(&self) -> Int {
+        self.length as Int
+    }
+
+    fn push(&mut self, item: T) {
+        self.items[self.length] = item;
+        self.length += 1;
+    }
+
+    // Python's slices.
+    fn between(&self, start: Int, stop: Int) -> Self {
+        let size = self.size();
+        let bound = |index: Int| (index + if index < 0 { size } else { 0 }).clamp(0, size) as usize;
+        Self::of(&self.items[bound(start)..larger(bound(start), bound(stop))])
+    }
+
+    fn starting(&self, start: Int) -> Self {
+        self.between(start, self.size())
+    }
+
+    fn before(&self, stop: Int) -> Self {
+        self.between(0, stop)
+    }
+}
+
+impl<T, const CAPACITY: usize> std::ops::Index<Int> for List<T, CAPACITY> {
+    type Output = T;
+    fn index(&self, index: Int) -> &T {
+        item(&self.items[..self.length], index)
+    }
+}
+
+impl<T, const CAPACITY: usize> IntoIterator for List<T, CAPACITY> {
+    type Item = T;
+    type IntoIter = std::iter::Take<std::array::IntoIter<T, CAPACITY>>;
+    fn into_iter(self) -> Self::IntoIter {
+        IntoIterator::into_iter(self.items).take(self.length)
+    }
+}
+
+impl<T: Copy + Default, const CAPACITY: usize> std::ops::Add for List<T, CAPACITY> {
+    type Output = Self;
+    fn add(mut self, back: Self) -> Self {
+        back.into_iter().for_each(|item| self.push(item));
+        self
+    }
+}
+
+impl Shape {
+    fn contains(&self, wanted: Int) -> bool {
+        self.into_iter().any(|item| item == wanted)
+    }
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        self.into_iter().eq(*other)
+    }
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let sizes: Vec<_> = self.into_iter().map(|size| size.to_string()).collect();
+        write!(formatter, "({}{})", sizes.join(", "), if self.length == 1 { "," } else { "" })
+    }
+}
+
+pub fn list(values: &[Int]) -> Outcome<Shape> {
+    if values.len() > MOST_AXES {
+        let message = format!("a shape or a list needs from 0 to {MOST_AXES} numbers");
+        return refuse(Reason::Shape, message);
+    }
+    Ok(Shape::of(values))
+}
+
+fn product(shape: Shape) -> Int {
+    shape.into_iter().product()
+}
+
+// The bits of ceil(2^(64 + shift) / size).
+fn reciprocal(size: Int, shift: Int) -> Int {
+    (1u128 << (64 + shift)).div_ceil(size as u128) as Int
+}
+
+// A constant table.
+#[derive(Clone, Copy)]
+pub struct Span<T: 'static>(&'static [T]);
+
+impl<T> Span<T> {
+    fn size(&self) -> Int {
+        self.0.len() as Int
+    }
+
+    fn at(&self, index: Int) -> &'static T {
+        item(self.0, index)
+    }
+}
+
+impl std::ops::Index<Int> for Span<Text> {
+    type Output = Text;
+    fn index(&self, index: Int) -> &Text {
+        self.at(index)
+    }
+}
+
+impl<T> IntoIterator for Span<T> {
+    type Item = &'static T;
+    type IntoIter = std::slice::Iter<'static, T>;
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.iter()
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Tensor {
+    exists: bool,
+    is_given: bool, // by the caller; any other lies in the workspace
+    address: Int,
+    dtype: Text,
+    item_bytes: Int,
+    shape: Shape,
+    strides: Shape,
+}
+
+impl Tensor {
+    fn viewed(self, shape: Shape, strides: Shape) -> Self {
+        Self { shape, strides, ..self }
+    }
+}
+
+// Of an operand's shape: one named axis, any number of them, or a size made from those.
+#[derive(Clone, Copy)]
+pub struct Dimension {
+    name: Text,
+    is_several: bool,
+    multiple_of: Int,
+    size: SizeFunction,
+}
+
+impl Dimension {
+    const fn new(name: Text, is_several: bool, multiple_of: Int, size: SizeFunction) -> Self {
+        Self { name, is_several, multiple_of, size }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Operand {
+    name: Text,
+    label: Text,
+    role: Text,
+    bytes: Int, // in the kernel's list of arguments
+    is_optional: bool,
+    zeroed: Int,
+    extent: Text,
+    shape: Span<Dimension>,
+    shape_text: Text,
+    count: SizeFunction, // its value if it is a count, and a workspace's elements
+}
+
+impl Operand {
+    const fn new(
+        name: Text, label: Text, role: Text, bytes: Int, is_optional: bool, zeroed: Int,
+        extent: Text, shape: &'static [Dimension], shape_text: Text, count: SizeFunction,
+    ) -> Self {
+        let shape = Span(shape);
+        Self { name, label, role, bytes, is_optional, zeroed, extent, shape, shape_text, count }
+    }
+}
+
+// A kernel's record.
+#[derive(Clone, Copy)]
+pub struct Entry {
+    name: Text,
+    file: Text,
+    spec: Text,
+    pattern: Text,
+    dtype: Text,
+    target: Text,
+    saturate: bool,
+    operands: Span<Operand>,
+    dtypes: Span<Text>, // of the operands
+    threads: Int,
+    elements_per_block: Int,
+    tile_rows: Int,
+    tile_columns: Int,
+    resident_blocks: Int,
+    blocks: SizeFunction,
+    cluster: SizeFunction,
+}
+
+impl Entry {
+    const fn new(
+        name: Text, file: Text, spec: Text, pattern: Text, dtype: Text, target: Text,
+        saturate: bool, operands: &'static [Operand], dtypes: &'static [Text], threads: Int,
+        elements_per_block: Int, tile_rows: Int, tile_columns: Int, resident_blocks: Int,
+        blocks: SizeFunction, cluster: SizeFunction,
+    ) -> Self {
+        let (operands, dtypes) = (Span(operands), Span(dtypes));
+        Self {
+            name, file, spec, pattern, dtype, target, saturate, operands, dtypes, threads,
+            elements_per_block, tile_rows, tile_columns, resident_blocks, blocks, cluster,
+        }
+    }
+}
+
+// Its name, its kernels and its dtypes.
+pub struct Op(Text, &'static [Entry], Text);
+
+pub trait Scalar: Copy {
+    fn real(self) -> f64;
+    fn whole(self) -> Option<Int>;
+}
+
+impl Scalar for f64 {
+    fn real(self) -> f64 {
+        self
+    }
+
+    // From 2^53 on, it may have been rounded on its way here.
+    fn whole(self) -> Option<Int> {
+        (self.abs() < (1u64 << 53) as f64 && self.floor() == self).then_some(self as Int)
+    }
+}
+
+impl Scalar for Int {
+    fn real(self) -> f64 {
+        self as f64
+    }
+
+    fn whole(self) -> Option<Int> {
+        Some(self)
+    }
+}
+
+impl Scalar for bool {
+    fn real(self) -> f64 {
+        self.into()
+    }
+
+    fn whole(self) -> Option<Int> {
+        Some(self.into())
+    }
+}
+
+// The bytes of a scalar argument in the low end of a word, if it fits.
+fn scalar_word((real, whole): (f64, Option<Int>), dtype: Text) -> Option<Int> {
+    match dtype {
+        "f64" => Some(real.to_bits() as Int),
+        "f32" => {
+            let narrow = real as f32;
+            (narrow.is_finite() == real.is_finite()).then_some(narrow.to_bits().into())
+        }
+        "bool" | "i64" => whole,
+        _ => {
+            let bits: u32 = dtype[1..].parse().ok()?;
+            let lowest: Int = if dtype.starts_with('u') { 0 } else { -(1 << (bits - 1)) };
+            whole.filter(|word| (lowest..lowest + (1 << bits)).contains(word))
+        }
+    }
+}
+
+// One call while its plan runs. It allocates no device memory, so it refuses what needs a copy.
+pub struct Call {
+    kernels: Span<Entry>,
+    dtypes: Text,
+    tensors: RefCell<HashMap<Text, Tensor>>,
+    sizes: RefCell<HashMap<Text, Shape>>,
+    scalars: RefCell<HashMap<Text, (f64, Option<Int>)>>,
+    words: RefCell<HashMap<Text, Vec<Int>>>,
+    plan: RefCell<Plan>,
+}
+
+pub fn run(Op(name, kernels, dtypes): Op, plan: impl Fn(&Call) -> Outcome<()>) -> Outcome<Plan> {
+    let call = Call {
+        kernels: Span(kernels),
+        dtypes,
+        tensors: Default::default(),
+        sizes: Default::default(),
+        scalars: Default::default(),
+        words: Default::default(),
+        plan: Default::default(),
+    };
+    plan(&call).or_else(|error| refuse(error.reason, format!("{name}: {error}")))?;
+    Ok(call.plan.into_inner())
+}
+
+impl Call {
+    pub fn give(&self, name: Text, given: Option<&super::Tensor>) -> Outcome<()> {
+        let Some(given) = given else { return Ok(()) };
+        let shape = list(given.shape)?;
+        require_measurable(name, shape)?;
+        let strides = given.strides.map_or_else(|| Ok(row_major(shape)), list)?;
+        if strides.size() != shape.size() {
+            return refuse(Reason::Shape, format!("{name} needs one stride for each axis"));
+        }
+        let (dtype, item_bytes) = given.dtype.name_and_bytes();
+        let address = given.address as Int;
+        let view =
+            Tensor { exists: true, is_given: true, address, dtype, item_bytes, shape, strides };
+        require_reachable(name, view)?;
+        if address == 0 && product(shape) != 0 {
+            return refuse(Reason::Argument, format!("{name} has no data"));
+        }
+        self.put(name, view);
+        Ok(())
+    }
+
+    pub fn set_scalar(&self, name: Text, value: impl Scalar) {
+        self.scalars.borrow_mut().insert(name, (value.real(), value.whole()));
+    }
+
+    fn tensor(&self, name: Text) -> Tensor {
+        self.tensors.borrow().get(name).copied().unwrap_or_default()
+    }
+
+    fn put(&self, name: Text, tensor: Tensor) {
+        self.tensors.borrow_mut().insert(name, tensor);
+    }
+
+    fn knows(&self, name: Text) -> bool {
+        self.sizes.borrow().contains_key(name)
+    }
+
+    fn axes(&self, name: Text) -> Shape {
+        self.sizes.borrow().get(name).copied().unwrap_or(Shape::of(&[0]))
+    }
+
+    fn size(&self, name: Text) -> Int {
+        product(self.axes(name))
+    }
+
+    fn set_axes(&self, name: Text, shape: Shape) {
+        self.sizes.borrow_mut().insert(name, shape);
+    }
+
+    // Eight more bytes of an argument that the plan itself makes.
+    fn add_word(&self, name: Text, word: Int) {
+        self.words.borrow_mut().entry(name).or_default().push(word);
+    }
+
+    fn copy(&self, name: Text) -> Outcome<()> {
+        refuse(Reason::Layout, format!("{name} must be dense here, and lie apart from the outputs"))
+    }
+
+    fn allocate(&self, name: Text, _dtype: Text, _shape: Shape) -> Outcome<()> {
+        refuse(Reason::Layout, format!("{name} must be dense here, and lie apart from the inputs"))
+    }
+
+    fn outputs_are_known(&self) {}
+
+    fn scratch(&self, name: Text, dtype: Text, count: Int, zeroed: Int) -> Outcome<()> {
+        let mut known = DType::ALL.iter().map(|dtype| dtype.name_and_bytes());
+        let item_bytes = known.find(|pair| pair.0 == dtype).map_or(0, |pair| pair.1);
+        let mut plan = self.plan.borrow_mut();
+        let address = plan.workspace_bytes as Int;
+        let bytes = divide_up(count * item_bytes, WORKSPACE_ALIGNMENT) * WORKSPACE_ALIGNMENT;
+        plan.workspace_bytes += bytes as usize;
+        if zeroed > 0 {
+            plan.zeroed.push((address as u64, (zeroed * item_bytes) as usize));
+        }
+        let part = Tensor { exists: true, address, dtype, item_bytes, ..Default::default() };
+        self.put(name, part.viewed(Shape::of(&[count]), Shape::of(&[1])));
+        Ok(())
+    }
+
+    fn argument(&self, operand: &Operand, dtype: Text) -> Outcome<Argument> {
+        let tensor = self.tensor(operand.name);
+        let mut words = match (operand.role, self.scalars.borrow().get(operand.name)) {
+            ("count", _) => vec![(operand.count)(self)],
+            ("scalar", Some(&number)) => match scalar_word(number, dtype) {
+                Some(word) => vec![word],
+                None => {
+                    let message = format!("{} does not fit {dtype}", operand.label);
+                    return refuse(Reason::Argument, message);
+                }
+            },
+            ("scalar" | "struct", _) => self.words.borrow()[operand.name].clone(),
+            _ => vec![tensor.address],
+        };
+        words.resize(divide_up(operand.bytes, 8) as usize, 0);
+        Ok(Argument { words, is_in_workspace: tensor.exists && !tensor.is_given })
+    }
+
+    fn start(&self, kernel: &Entry, blocks: Int, cluster: Int) -> Outcome<()> {
+        let operands = kernel.operands.into_iter().zip(kernel.dtypes);
+        let arguments = operands.map(|(operand, dtype)| self.argument(operand, dtype));
+        let arguments = arguments.collect::<Outcome<_>>()?;
+        let launch = Launch {
+            kernel: kernel.name,
+            file: kernel.file,
+            blocks: blocks as u32,
+            threads: kernel.threads as u32,
+            cluster: cluster as u32,
+        };
+        self.plan.borrow_mut().launches.push((launch, arguments));
+        Ok(())
+    }
+}

@@ -1,0 +1,103 @@
+"""What each host's file is made from: one whole call for each op."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from codegen import dtypes, families
+from codegen.config import Config
+from codegen.hosts import subset
+from codegen.kernel.record import Kernel, Role
+from codegen.plans import arrays
+from codegen.plans.entries import entry_of
+from codegen.plans.model import Entry
+from codegen.plans.signatures import REQUIRED, Argument, Kind, Planner, arguments_of
+
+RESULT_KINDS = (Kind.RESULT_TYPE, Kind.RESULT_SHAPE)
+# What the generated functions themselves use, and the keywords that C has and C++ has not.
+_TAKEN = ("context", "call", "plans", "restrict", "typeof_unqual", "self", "Self", "crate", "super")
+
+
+@dataclass(frozen=True)
+class WholeCall:
+    op: str
+    summary: str
+    planner: Planner
+    kernels: Sequence[Kernel]
+    arguments: Sequence[Argument]
+    variables: Mapping[Argument, str]  # names that are distinct, and safe in C, C++ and Rust
+
+    @property
+    def entries(self) -> list[Entry]:
+        return list(map(entry_of, self.kernels))
+
+    @property
+    def dtype_names(self) -> str:
+        return dtypes.names(tuple(dict.fromkeys(kernel.dtype for kernel in self.kernels)))
+
+    @property
+    def settings(self) -> list[Argument]:
+        return [x for x in self.arguments if x.is_setting]
+
+    @property
+    def outputs(self) -> list[Argument]:
+        return [x for x in self.arguments if x.kind is Kind.OUTPUT]
+
+    @property
+    def into_outputs(self) -> list[Argument]:
+        """Those of a call that is given its outputs, which tell their own dtypes and shapes."""
+        return [x for x in self.arguments if x.kind not in RESULT_KINDS]
+
+    def description(self, absent: str) -> str:
+        """For a host that has no defaults, and that calls a tensor which is left out `absent`."""
+        given = [x for x in self.into_outputs if x.default is not REQUIRED]
+        optional = [self.variables[x] for x in given if x.is_tensor]
+        usual = [f"{self.variables[x]} = {_shown(x.default)}" for x in given if not x.is_tensor]
+        facts = [
+            f"Dtypes: {self.dtype_names}.",
+            *[f"May be {absent}: {', '.join(optional)}."] * bool(optional),
+            *[f"Usually {', '.join(usual)}."] * bool(usual),
+        ]
+        return f"{self.summary}\n{' '.join(facts)}"
+
+
+def _shown(default: object) -> str:
+    return str(list(default) if isinstance(default, tuple) else default).lower()
+
+
+def distinct(wishes: Mapping[Argument, str], taken: Sequence[str] = ()) -> dict[Argument, str]:
+    """A spec's own names come first, and a later one yields with an underscore."""
+    names: dict[Argument, str] = {}
+    for argument in sorted(wishes, key=lambda x: x.is_setting):
+        name = wishes[argument]
+        while name in taken or name in names.values():
+            name += "_"
+        names[argument] = name
+    return names
+
+
+def whole_calls(
+    kernels: Sequence[Kernel], summaries: Mapping[str, str], config: Config
+) -> list[WholeCall]:
+    by_op = defaultdict(list)
+    for kernel in sorted(kernels, key=lambda x: x.name):  # as `load` finds them in the manifest
+        by_op[kernel.op].append(kernel)
+    calls = []
+    for op, group in sorted(by_op.items()):
+        planner = families.lookup("plans", group[0])
+        arguments = arguments_of(planner, group, config.overflow == "saturate")
+        variables = distinct({x: x.name for x in arguments}, _TAKEN)
+        calls.append(WholeCall(op, summaries[op], planner, group, arguments, variables))
+    return calls
+
+
+def plan_functions(calls: Sequence[WholeCall]) -> list[subset.Function]:
+    """With those that the tables and the hosts' own files call."""
+    sizes = (arrays.divide_up, arrays.power_of_two)
+    tensors = (arrays.row_major, arrays.require_measurable, arrays.require_reachable)
+    return subset.with_callees([*(call.planner.plan for call in calls), *sizes, *tensors])
+
+
+def most_strided(calls: Sequence[WholeCall]) -> int:
+    """How many tensors' strides a plan may have to hold at once."""
+    return max(len(x.with_role(Role.INPUT, Role.OUTPUT)) for call in calls for x in call.kernels)
