@@ -8,17 +8,20 @@ import pytest
 from codegen.toolchain import toolkits
 from tests.support import GENERATED, ROOT, cuspec, host_compiler, shell
 
-EXAMPLES = ROOT / "docs/examples"
+
+def set_up(example, folder):
+    shutil.copytree(ROOT / "docs/examples" / example, folder, dirs_exist_ok=True)
+    cuspec("generate", "--config", folder / "cuspec.toml")
 
 
 def build_cmake_example(nvcc, architecture, is_shared):
-    cuspec("generate", "--ops", "add,cast", "--dtypes", "f32,f8e4m3")
+    set_up("cmake", Path.cwd())
     cmake = shutil.which("cmake", path=f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     settings = {
-        "KERNELS": Path("generated").absolute(),
         "CMAKE_CUDA_COMPILER": nvcc,
         "CMAKE_CUDA_ARCHITECTURES": architecture,
         "BUILD_SHARED_LIBS": is_shared,
+        "CMAKE_C_FLAGS": "-std=c11 -Wall -Wextra -pedantic -Werror",
         "CMAKE_CXX_FLAGS": "-Wall -Wextra -Werror",
     }
     # The wheels have their libraries in lib, and the shared runtime only under its versioned name.
@@ -27,16 +30,14 @@ def build_cmake_example(nvcc, architecture, is_shared):
         Path("libcudart.so").symlink_to(runtime)
     env = {**os.environ, "LIBRARY_PATH": f"{libraries}:{Path.cwd()}"}
     options = (f"-D{name}={value}" for name, value in settings.items())
-    shell(cmake, "-S", EXAMPLES / "cmake", "-B", "build", *options, env=env)
-    shell(cmake, "--build", "build", "--parallel", "2", env=env)
-    return Path("build/demo").absolute()
+    shell(cmake, "-S", ".", "-B", "build", *options, env=env)
+    shell(cmake, "--build", "build", "--parallel", env=env)
 
 
-@pytest.mark.parametrize("is_shared", [False, True])
-def test_the_cmake_example_builds(project, is_shared):
-    demo = build_cmake_example(toolkits.find("nvcc").program, "80", is_shared)
-    assert Path("build/libkernels.so").exists() == is_shared
-    assert b"add_f32_strided" in demo.read_bytes()
+def test_the_cmake_example_builds_with_a_shared_library(project):
+    build_cmake_example(toolkits.find("nvcc").program, "80", is_shared=True)
+    assert b"argsort_merge_f32" in Path("build/libkernels.so").read_bytes()
+    assert b"cuspec_argsort" in Path("build/demo_c").read_bytes()
 
 
 def test_all_launchers_compile_as_plain_cpp(tmp_path):
@@ -48,17 +49,42 @@ def test_all_launchers_compile_as_plain_cpp(tmp_path):
 @pytest.mark.gpu
 @pytest.mark.parametrize("is_shared", [False, True])
 def test_the_cmake_example_runs(project, is_shared):
-    demo = build_cmake_example(toolkits.find("system").program, "native", is_shared)
-    assert shell(demo).split() == ["0.5", "2", "-2", "10", "20", "448"]
+    build_cmake_example(toolkits.find("system").program, "native", is_shared)
+    assert shell("build/demo").split() == ["11", "22", "448"]
+    refusal, result = shell("build/demo_c").splitlines()
+    assert refusal.startswith("argsort: the workspace has 0 bytes")
+    assert result == "10000 of 10000 in their place"
+
+
+@pytest.mark.rust
+def test_the_rust_example_builds(project):
+    set_up("rust", project)
+    env = {"NVCC": str(toolkits.find("nvcc").program), "CUDA_ARCH": "sm_80"}
+    assert "warning" not in shell("cargo", "build", env=os.environ | env)
+    assert b".entry add_rms_norm_f32" in Path("target/debug/demo").read_bytes()
 
 
 @pytest.mark.gpu
-def test_the_pytorch_example_runs(project):
+@pytest.mark.rust
+def test_the_rust_example_runs(project):
+    set_up("rust", project)
+    assert shell("cargo", "run", "--quiet") == "[100000, -100000]\n"
+
+
+@pytest.mark.gpu
+def test_the_pytorch_example_runs(tmp_path):
     pytest.importorskip("torch")
-    cuspec("generate", "--ops", "silu_mul", "--dtypes", "f8e4m3")
-    env = {**os.environ, "TORCH_EXTENSIONS_DIR": str(project.parent / "extensions")}
-    shutil.copytree("generated", project.parent / "kernels")  # PyTorch's builder cannot take spaces
-    printed = shell(
-        sys.executable, EXAMPLES / "pytorch/run.py", project.parent / "kernels", env=env
-    )
-    assert "[-0.9375, 0.0, 1.5, 4.0]" in printed
+    set_up("pytorch", tmp_path)
+    install = ("pip", "install", "--no-build-isolation", "--no-deps", "--target", tmp_path / "site")
+    shell(sys.executable, "-m", *install, tmp_path / "generated")
+    (tmp_path / "site/codegen.py").write_text("raise ImportError")
+    env = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    printed = shell(sys.executable, "run.py", cwd=tmp_path, env=env)
+    assert "[[1.0, -1.0], [1.0, 1.0]] [0.0, 12.0]" in printed
+
+
+@pytest.mark.gpu
+def test_the_language_model_runs(project):
+    pytest.importorskip("transformers")
+    set_up("smollm", project)
+    assert "logits" in shell(sys.executable, "run.py", "--backend", "cuda", "--random-weights")

@@ -1,12 +1,13 @@
-# cmake -S . -B build -DKERNELS=/path/to/generated && cmake --build build && build/demo
+# cuspec generate && cmake -S . -B build && cmake --build build && build/demo && build/demo_c
 cmake_minimum_required(VERSION 3.24)
 set(CMAKE_CUDA_ARCHITECTURES native CACHE STRING "The GPUs to build for")
-project(demo LANGUAGES CXX CUDA)
+project(demo LANGUAGES C CXX CUDA)
 
-set(KERNELS "" CACHE PATH "A folder that cuspec generated")
+set(KERNELS "${CMAKE_CURRENT_SOURCE_DIR}/generated" CACHE PATH "A folder that cuspec generated")
 file(GLOB kernel_sources CONFIGURE_DEPENDS "${KERNELS}/*.cu")
 
-add_library(kernels ${kernel_sources})  # shared with -DBUILD_SHARED_LIBS=ON
+# It is shared with -DBUILD_SHARED_LIBS=ON.
+add_library(kernels ${kernel_sources} "${KERNELS}/cuspec/ops.cpp")
 if(BUILD_SHARED_LIBS)
   # The library registers its kernels with the CUDA runtime in which the program launches them.
   set_target_properties(kernels PROPERTIES CUDA_RUNTIME_LIBRARY Shared)
@@ -19,3 +20,5 @@ target_include_directories(kernels SYSTEM PUBLIC ${CMAKE_CUDA_TOOLKIT_INCLUDE_DI
 
 add_executable(demo main.cpp)
 target_link_libraries(demo PRIVATE kernels)
+add_executable(demo_c main.c)
+target_link_libraries(demo_c PRIVATE kernels)

@@ -1,22 +1,20 @@
-"""Builds the extension and calls it: python run.py /path/to/generated
+"""cuspec generate && pip install --no-build-isolation ./generated && python run.py
 
-Kernels: cuspec generate --ops silu_mul --dtypes f8e4m3
+Only the first of these steps needs cuspec.
 """
 
-import sys
-from pathlib import Path
-
+import demo_kernels  # noqa: F401  (it registers the ops)
 import torch
-from torch.utils.cpp_extension import load
 
-kernels = Path(sys.argv[1])
-load(
-    "demo",
-    sources=[str(Path(__file__).with_name("extension.cpp")), str(kernels / "fused_f8e4m3.cu")],
-    extra_include_paths=[str(kernels)],
-    is_python_module=False,
-)
+ops = torch.ops.demo_kernels
 
-gate = torch.tensor([-2.0, 0.0, 1.0, 8.0], device="cuda").to(torch.float8_e4m3fn)
-up = torch.tensor([4.0, 3.0, 2.0, 0.5], device="cuda").to(torch.float8_e4m3fn)
-print(torch.ops.demo.silu_mul(gate, up).float().tolist())
+
+@torch.compile(fullgraph=True, dynamic=True)
+def block(x, residual, bias):
+    codes, scales, total = ops.add_rms_norm_fp8(ops.add(x, bias), residual, eps=0.0)
+    return codes.float() * scales[:, None], ops.sum(total, [1])
+
+
+x = torch.tensor([[1.0, -3.0], [5.0, 5.0]], device="cuda", dtype=torch.bfloat16)
+normalized, sums = block(x, torch.zeros_like(x), torch.ones_like(x[0]))
+print(normalized.round(decimals=3).tolist(), sums.tolist())
