@@ -9,7 +9,10 @@ from codegen.cli.output import print_json, print_table, progress
 from codegen.errors import InputError, unknown
 
 if TYPE_CHECKING:
+    from codegen.bench.host import HostTime
     from codegen.bench.results import Benchmark
+
+_ELEMENTS, _PEERS = 1 << 28, "eager,compile"
 
 
 def _print_timings(result: "Benchmark") -> None:
@@ -46,16 +49,37 @@ def _report(result: "Benchmark", picture: Path | None, as_json: bool) -> NoRetur
     raise typer.Exit(1 if any(timing.problem for timing in result.timings) else 0)
 
 
+def _report_host_times(times: "list[HostTime]", as_json: bool) -> NoReturn:
+    if as_json:
+        print_json({"calls": list(map(asdict, times))})
+    else:
+        print_table(
+            ["call", *times[0].seconds],
+            (
+                [
+                    x.call,
+                    *(
+                        f"{t * 1e6:.1f} us ({t / x.seconds['eager']:.2f})"
+                        for t in x.seconds.values()
+                    ),
+                ]
+                for x in times
+            ),
+        )
+        print("The host's time for one call on small bf16 tensors, and its ratio to eager's.")
+    raise typer.Exit(0)
+
+
 def bench(
     directory: options.Directory = None,
     ops: options.Ops = None,
     dtypes: options.DTypes = None,
     patterns: options.Patterns = None,
     specs: options.Specs = None,
-    elements: Annotated[int, typer.Option(min=1, help="The size of each array.")] = 1 << 28,
+    elements: Annotated[int, typer.Option(min=1, help="The size of each array.")] = _ELEMENTS,
     peers: Annotated[
         str, typer.Option(help="What to time too: eager, compile, liger, flashinfer, or none.")
-    ] = "eager,compile",
+    ] = _PEERS,
     against: Annotated[
         Path | None,
         typer.Option(
@@ -77,6 +101,13 @@ def bench(
         Path | None,
         typer.Option(metavar="FILE", help="Show an earlier --json report; needs no GPU."),
     ] = None,
+    host: Annotated[
+        bool, typer.Option("--host", help="Time the host's share of five small calls instead.")
+    ] = False,
+    binding: Annotated[
+        str | None,
+        typer.Option(metavar="PACKAGE", help="With --host: time this installed torch extra too."),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Time kernels on the GPU, beside a plain copy and PyTorch."""
@@ -86,6 +117,16 @@ def bench(
     from codegen.pictures import require_drawable
     from codegen.runtime.device import DeviceOptions
 
+    if binding and not host:
+        raise InputError("--binding needs --host")
+    if host:
+        from codegen.bench.host import time_calls
+
+        others = (ops, dtypes, patterns, against, toolkit, arch, fast_math, prebuilt, picture)
+        if any(others) or recorded or (elements, peers, jobs) != (_ELEMENTS, _PEERS, 1):
+            raise InputError("--host times fixed calls, so it takes only --binding and --json")
+        folder = options.folder_of(directory, config_file, specs)
+        _report_host_times(time_calls(folder, binding), as_json)
     if picture:
         require_drawable(picture)
     peer_names = [name for name in options.names([peers]) if name != "none"]

@@ -143,7 +143,12 @@ class PythonTable(Table):
         return f"{type(value).__name__}({', '.join(fields)})"
 
     def function(self, name: str, expression: str) -> list[str]:
-        return [f"def {name}(call):", f"    return ({expression.replace(' / ', ' // ')})"]
+        return [
+            f"def {name}(call):",
+            "    return (",
+            f"        {expression.replace(' / ', ' // ')}",
+            "    )",
+        ]
 
     def array(self, name: str, element: str) -> tuple[str, str]:
         return f"{name} = [", "]"

@@ -1,0 +1,81 @@
+"""The hosts' files for users' specs, whatever their names."""
+
+import ast
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import codegen
+from tests.hosts import compiled_hosts as hosts
+from tests.support import cuspec, host_compiler, shell, write_spec
+
+SPECS = """
+@elementwise(dtypes=["f32"])
+def match(call, context, *, plans: float = 2.0, fn: float = 1.0):
+    '''Ends a comment */ and "quotes" \\\\'''
+    return call * plans + context * fn
+
+@rowwise(dtypes=["f32"])
+def centred(x, type: PerColumn):
+    return (x - x.mean()) * type
+"""
+
+
+@pytest.fixture
+def folder(project):
+    Path("cuspec.toml").write_text(
+        f'specs = ["{write_spec(SPECS)}"]\nextras = ["c", "rust", "torch"]\n'
+    )
+    cuspec("generate")
+    return project / "generated"
+
+
+@pytest.mark.parametrize(
+    "build", [hosts.build_c, pytest.param(hosts.build_rust, marks=pytest.mark.rust)]
+)
+def test_names_that_a_host_uses_itself(folder, build):
+    host = hosts.CompiledHost(folder, build, codegen.load(folder, "cpu")._ops["match"].device)
+    x, out = np.array([[1, 2, 6]], np.float32), np.zeros((1, 3), np.float32)
+    assert host("match", call_=x, context_=x[0], plans_=10, fn=1, out=out).code == hosts.OK
+    assert out.tolist() == [[11, 22, 66]]
+    assert host("centred", x=x, type=x[0], out=out).code == hosts.OK
+    assert out.tolist() == [[-2, -2, 18]]
+
+
+def test_the_pytorch_package_needs_no_cuspec(folder, monkeypatch):
+    for file in folder.rglob("*.py"):
+        imports = [x for x in ast.walk(ast.parse(file.read_text())) if "Import" in type(x).__name__]
+        assert not any("codegen" in ast.unparse(x) for x in imports)
+    (folder / "cuspec/pytorch/__init__.py").write_text("")  # which alone needs PyTorch
+    monkeypatch.setattr(sys, "path", [str(folder / "cuspec"), *sys.path])
+    assert runpy.run_module("pytorch.plans")["of_centred"].op[0] == "centred"
+
+
+def test_two_folders_in_one_program(project):
+    for prefix, dtype in (("a_", "f32"), ("b_", "f16")):
+        settings = f'out = "{prefix}"\nprefix = "{prefix}"\nops = ["add"]\ndtypes = ["{dtype}"]\n'
+        Path("cuspec.toml").write_text(f'{settings}extras = ["c"]\n')
+        cuspec("generate")
+    Path("stand_ins.cpp").write_text(hosts.kernel_stand_ins(Path("a_"), Path("b_")))
+    Path("main.c").write_text("""
+        #include <stdio.h>
+        #include "a_/cuspec/ops.h"
+        #include "b_/cuspec/ops.h"
+        int main(void) {
+          float value;
+          const CuspecATensor a = {.data = &value, .dtype = CuspecAI32};
+          const CuspecBTensor b = {.data = &value, .dtype = CuspecBI32};
+          puts(cuspec_a_add(NULL, &a, &a, &a).message);
+          puts(cuspec_b_add(NULL, &b, &b, &b).message);
+        }
+    """)
+    shell("gcc", "-std=c11", *hosts.STRICT, "-c", "main.c")
+    sources = ("a_/cuspec/ops.cpp", "b_/cuspec/ops.cpp", hosts.HERE / "runtime_stand_in.cpp")
+    host_compiler("main.o", "stand_ins.cpp", *sources, "-ldl", "-o", "main")
+    assert [line.split("; ")[1] for line in shell("./main").splitlines()] == [
+        "it has f32",
+        "it has f16",
+    ]

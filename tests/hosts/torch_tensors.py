@@ -1,0 +1,30 @@
+"""Turns the seeded calls' arrays into PyTorch's tensors."""
+
+import numpy as np
+
+
+def as_tensor(array):
+    """With the same strides, except that PyTorch has no negative ones."""
+    import torch
+
+    strides = [abs(step) // array.itemsize for step in array.strides]
+    data = torch.tensor(np.ascontiguousarray(array).reshape(-1).view(np.uint8), device="cuda")
+    values = data.view(getattr(torch, array.dtype.name)).reshape(array.shape)
+    return values.new_empty_strided(array.shape, strides).copy_(values)
+
+
+def as_tensors(named):
+    return {name: as_tensor(x) if isinstance(x, np.ndarray) else x for name, x in named.items()}
+
+
+def listed(result):
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def same_bits(result, expected):
+    import torch
+
+    def described(x):
+        return x.dtype, x.shape, x.contiguous().view(-1).view(torch.uint8).cpu().numpy().tobytes()
+
+    return list(map(described, listed(result))) == list(map(described, listed(expected)))

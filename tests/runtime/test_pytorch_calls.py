@@ -1,0 +1,104 @@
+"""A repeated call on PyTorch tensors is replayed, and torch.compile sees it as one operator."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import codegen
+from tests.hosts.seeded_calls import FAMILIES, Draw
+from tests.hosts.torch_tensors import as_tensors, listed, same_bits
+from tests.support import GENERATED
+
+pytestmark = pytest.mark.gpu
+REPEATS = 4  # the first call is made in full, and the second is rehearsed
+
+
+@pytest.fixture(scope="module")
+def gpu():
+    return codegen.load(GENERATED, backend="cuda")
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_replay_gives_the_bits_of_the_first_call(gpu, torch, family):
+    for seed in range(6):
+        op, named, _ = family(Draw(seed))
+        first = getattr(gpu, op)(**as_tensors(named))
+        for _ in range(REPEATS):
+            assert same_bits(getattr(gpu, op)(**as_tensors(named)), first), seed
+            out = tuple(map(torch.empty_like, listed(first)))
+            assert same_bits(getattr(gpu, op)(**as_tensors(named), out=out), first), seed
+            assert same_bits(out, first), seed
+
+
+def test_a_replay_takes_each_call_s_own_numbers(gpu, torch):
+    x = torch.ones(5, device="cuda")
+    for value in (1.5, 2.5, 3.5, 4.5, 5, 6):
+        assert gpu.affine(x, mul=value, add=0.5).tolist() == [value + 0.5] * 5
+        assert gpu.add(x, value).tolist() == [value + 1] * 5
+    with pytest.raises(codegen.CuspecError, match="f32"):
+        gpu.affine(x, mul=1e300, add=0.5)
+
+
+def test_a_replay_notices_an_overlap_that_the_rehearsal_had_not(gpu, torch):
+    x = torch.arange(100_001.0, device="cuda")
+    for _ in range(REPEATS):
+        gpu.neg(x[:-1], out=torch.empty_like(x[1:]))
+    expected = -x[:-1]
+    assert torch.equal(gpu.neg(x[:-1], out=x[1:]), expected)
+
+
+def test_threads_do_not_mix_their_arguments(gpu, torch):
+    def work(value):
+        x = torch.full((64,), float(value), device="cuda")
+        results = [gpu.affine(x, mul=float(value)) for _ in range(300)]
+        return torch.stack(results).unique().tolist()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(work, range(4))) == [[0], [1], [4], [9]]
+
+
+def block(gpu, x, weight, cache, place):
+    y, total = gpu.add_rms_norm(gpu.mul(x, 2.0), x, weight, eps=1e-6)
+    gpu.scatter(cache, place, gpu.sum(y, 0, keepdims=True), out=cache, wait=False)
+    return gpu.cast(gpu.silu_mul(y, total), "f32") + 1
+
+
+def block_arguments(torch, rows):
+    x, weight = (torch.randn(*shape, device="cuda").bfloat16() for shape in ((rows, 40), (40,)))
+    return x, weight, x.new_zeros(4, 40), torch.full((1, 40), 2, device="cuda")
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_torch_compile_makes_one_graph(gpu, torch, dynamic):
+    torch.compiler.reset()
+    compiled = torch.compile(block, fullgraph=True, dynamic=dynamic)
+    for rows in (3, 5):
+        x, weight, cache, place = block_arguments(torch, rows)
+        other = cache.clone()
+        assert same_bits(
+            compiled(gpu, x, weight, cache, place), block(gpu, x, weight, other, place)
+        )
+        assert cache[2].any() and same_bits(cache, other)
+
+
+def test_a_compiled_backward_names_the_op_that_has_no_gradient(gpu, torch):
+    w = torch.ones(3, device="cuda", requires_grad=True)
+    loss = torch.compile(lambda w: (w + gpu.exp(w)).sum(), fullgraph=True, backend="aot_eager")(w)
+    with pytest.raises(codegen.CuspecError, match="cuspec's exp has no gradient"):
+        loss.backward()
+
+
+def test_a_graph_captures_replayed_calls(gpu, torch):
+    x, weight, cache, place = block_arguments(torch, 3)
+    for _ in range(REPEATS):
+        block(gpu, x, weight, cache, place)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = block(gpu, x, weight, cache, place)
+    x.normal_(), place.fill_(1)
+    graph.replay()
+    assert cache[1].any() and same_bits(result, block(gpu, x, weight, cache, place))
