@@ -45,7 +45,11 @@ impl ops::Device for Gpu {
         Ok(result::memset_d8_async(address, 0, bytes, self.stream.cu_stream())?)
     }
 
-    unsafe fn launch(&mut self, launch: &ops::Launch, arguments: &mut [*mut c_void]) -> Outcome<()> {
+    unsafe fn launch(
+        &mut self,
+        launch: &ops::Launch,
+        arguments: &mut [*mut c_void],
+    ) -> Outcome<()> {
         let name = CString::new(launch.kernel)?;
         let kernel = result::module::get_function(self.modules[launch.file], name)?;
         let size = launch.cluster.min(self.largest_cluster);
