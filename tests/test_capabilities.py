@@ -95,6 +95,7 @@ def test_loops_prefetch_except_where_that_crashes_ptxas(toolkit, sm, prefetches)
 TESTS_OF_THE_BUILD = {
     "#if defined(__GNUC__)",
     "#if defined(__GNUC__) && !defined(__CUDACC_RTC__)",
+    "#if defined(__cplusplus)",
     "#if defined(__cpp_exceptions)",
     "#if defined(__CUDACC_RDC__)",
 }
@@ -111,7 +112,7 @@ def test_every_guard_in_the_output_comes_from_the_table():
         )
     }
     assert found and {directive.strip() for directive in found} <= known
-    for source in (*(ROOT / "codegen/emit/templates").iterdir(), *plain_sources().values()):
+    for source in (*(ROOT / "codegen/emit/templates").rglob("*.j2"), *plain_sources().values()):
         written = re.findall(r"#\s*(?:el)?if(?! CUSPEC_).*", source.read_text())
         assert set(written) <= TESTS_OF_THE_BUILD, source
 

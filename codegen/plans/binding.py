@@ -123,6 +123,14 @@ def learn_sizes(call: Call, operand: Operand, shape: Shape) -> None:
         start += len(call.axes(dimension.name)) if dimension.is_several else 1
 
 
+def another_input(call: Call, kernel: Entry, operand: Operand) -> Operand:
+    """A message names it too, since a mismatch may be its fault."""
+    for other in kernel.operands:
+        if other.role == "input" and other.name != operand.name and call.tensor(other.name).exists:
+            return other
+    return operand
+
+
 def bind(call: Call, kernel: Entry) -> None:
     """Checks the inputs, and learns the sizes of the call from them."""
     require_dtypes(call, kernel)
@@ -135,9 +143,11 @@ def bind(call: Call, kernel: Entry) -> None:
         shape = call.tensor(operand.name).shape
         wanted = shape_of(call, operand)
         if shape != wanted:
+            other = another_input(call, kernel, operand)
             raise RefusalError(
                 "shape",
-                f"{operand.label} must have shape {operand.shape_text}, here {wanted}, not {shape}",
+                f"{operand.label} must have shape {operand.shape_text}, here {wanted}, "
+                f"not {shape}; {other.label} is {call.tensor(other.name).shape}",
             )
         for dimension in operand.shape:
             if dimension.multiple_of > 1 and dimension.size(call) % dimension.multiple_of != 0:

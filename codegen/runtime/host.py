@@ -89,7 +89,9 @@ class PythonCall(model.Call):
     def _argument(self, operand: model.Operand) -> Argument | Tensor:
         if operand.role == Role.COUNT:
             return operand.count(self)
-        if operand.role in (Role.SCALAR, Role.STRUCT) and operand.name not in self.scalars:
+        if operand.role == Role.STRUCT or (
+            operand.role == Role.SCALAR and operand.name not in self.scalars
+        ):
             words = (x.to_bytes(8, "little", signed=x < 0) for x in self.words[operand.name])
             return np.frombuffer(b"".join(words).ljust(operand.bytes, b"\0"), "u1", operand.bytes)
         if operand.role == Role.SCALAR:

@@ -72,9 +72,9 @@ def test_from_init_to_a_reviewed_change(project, source, tmp_path):
     ]
     (project / "my_ops.py").write_text(spec)
     run("cuspec", "generate")
-    arrays = "x, residual = numpy.ones((2, 3, 64), 'f2'); weight = numpy.ones(64, 'f2')"
-    script = f"import codegen, numpy; k = codegen.load(); {arrays}\n{call}print(codes.max(), residual.max())"
-    assert run("python", "-c", script).split() == ["448", "2.0"]
+    arrays = "x, residual = numpy.ones((2, 3, 64), 'bfloat16'); weight = numpy.ones(64, 'bfloat16')"
+    script = f"import codegen, ml_dtypes, numpy; k = codegen.load(); {arrays}\n{call}print(codes.max(), residual.max())"
+    assert run("python", "-c", script).split() == ["448", "2"]
 
 
 def test_init_overwrites_nothing(project):

@@ -48,7 +48,7 @@ def test_lines_are_short_ascii_and_end_in_lf():
     [
         r"(?<!long )\blong\b(?! long)",
         r"\bM_[A-Z]",
-        r"__attribute__|__builtin|__int128|\btypeof\b|\(\{",
+        r"__attribute__|__builtin(?!_expect)|__int128|\btypeof\b|\(\{",  # that one is CUDA's own
         r"make___nv",
         r"\b(uint|ushort|ulong)\b",
     ],
@@ -85,6 +85,7 @@ def test_a_subset_has_only_what_it_needs(project):
         "manifest.json",
         "cuspec/launch.h",
         "cuspec/launcher.h",
+        "cuspec/enqueue.h",
         "cuspec/launch/binary.h",
         "cuspec/make_layout.h",
     }

@@ -1,7 +1,7 @@
 import itertools
 
 from codegen.tree import manifest
-from tests.support import cuspec, host_compiler, shell
+from tests.support import ROOT, cuspec, host_compiler, shell
 
 PROGRAM = """
 #include <cstdio>
@@ -31,7 +31,8 @@ int main() {
 def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
     cuspec("generate", "--ops", "neg,softmax,sum", "--dtypes", "f32")
     (project / "main.cpp").write_text(PROGRAM)
-    host_compiler("-Igenerated", "main.cpp")
+    others = ("-Wl,--allow-multiple-definition", ROOT / "tests/hosts/runtime_stand_in.cpp", "-ldl")
+    host_compiler("-Igenerated", "main.cpp", *others)
     rules = {
         kernel.op: kernel
         for kernel in manifest.read(project / "generated").kernels

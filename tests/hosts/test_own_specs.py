@@ -14,9 +14,9 @@ from tests.support import cuspec, host_compiler, shell, write_spec
 
 SPECS = """
 @elementwise(dtypes=["f32"])
-def match(call, context, *, plans: float = 2.0, fn: float = 1.0):
+def match(call, context, *, plans: float = 2.0, layout: float = 1.0):
     '''Ends a comment */ and "quotes" \\\\'''
-    return call * plans + context * fn
+    return call * plans + context * layout
 
 @rowwise(dtypes=["f32"])
 def centred(x, type: PerColumn):
@@ -38,11 +38,11 @@ def folder(project):
 )
 def test_names_that_a_host_uses_itself(folder, build):
     host = hosts.CompiledHost(folder, build, codegen.load(folder, "cpu")._ops["match"].device)
-    x, out = np.array([[1, 2, 6]], np.float32), np.zeros((1, 3), np.float32)
-    assert host("match", call_=x, context_=x[0], plans_=10, fn=1, out=out).code == hosts.OK
-    assert out.tolist() == [[11, 22, 66]]
+    x, out = np.array([[1, 2, 6]] * 2, np.float32), np.zeros((2, 3), np.float32)
+    assert host("match", call_=x, context_=x[0], plans_=10, layout=1, out=out).code == hosts.OK
+    assert out.tolist() == [[11, 22, 66]] * 2
     assert host("centred", x=x, type=x[0], out=out).code == hosts.OK
-    assert out.tolist() == [[-2, -2, 18]]
+    assert out.tolist() == [[-2, -2, 18]] * 2
 
 
 def test_the_pytorch_package_needs_no_cuspec(folder, monkeypatch):

@@ -1,3 +1,5 @@
+import inspect
+import pydoc
 import sys
 
 import ml_dtypes
@@ -9,6 +11,8 @@ from hypothesis import strategies as st
 import codegen
 from codegen.errors import MachineError
 from codegen.runtime.cuda import require_cupy
+from tests.hosts.seeded_calls import FAMILIES, Draw
+from tests.hosts.torch_tensors import listed
 from tests.strategies import broadcast_pair, views
 from tests.support import GENERATED, array, assert_same, bits, cuspec, write_spec
 
@@ -143,3 +147,30 @@ def test_a_loaded_folder_stays_as_it_was_loaded(project, backend):
     k = codegen.load("generated", backend)
     cuspec("generate", "--specs", write_spec(source.format("add, mul")))
     assert k.f(np.float32(2), mul=10, add=1) == 21
+
+
+def test_help_and_repr_describe_the_ops(k):
+    assert (
+        str(inspect.signature(k.rms_norm)) == "(x, weight=None, eps=1e-05, *, out=None, dtype=None)"
+    )
+    assert "Gives: y, total" in pydoc.render_doc(k.add_rms_norm)
+    assert all(getattr(k, op).__doc__ and "out" in inspect.signature(getattr(k, op)).parameters for op in dir(k))  # fmt: skip
+    assert repr(k).startswith(f"<cuspec: {len(dir(k))} ops from ")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family_writes_to_out(k, family):
+    op, named, _ = family(Draw(1))
+    expected = listed(getattr(k, op)(**named))
+    # As views, which no kernel but an elementwise one can write.
+    outs = tuple(np.zeros((*x.shape, 2), x.dtype)[..., 0] for x in expected)
+    results = listed(getattr(k, op)(**named, out=outs))
+    for result, out, right in zip(results, outs, expected, strict=True):
+        assert result is out
+        assert_same(out, right)
+
+
+def test_a_call_that_does_not_wait_skips_a_bad_index(k):
+    x, indices = np.array([1, 2, 3], "f4"), np.array([2, 2**40, -1])
+    assert k.index_select(x, indices, wait=False).tolist() == [3, 0, 0]
+    assert k.scatter(x, indices, -x, wait=False).tolist() == [1, 2, -1]

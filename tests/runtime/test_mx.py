@@ -79,7 +79,7 @@ def test_bad_arguments_are_named(k):
     for call, words in (
         (lambda: k.mx_quantize(np.ones((2, 48), np.float32), "f8e4m3"), r"\(2, 48\).*multiple of 32"),
         (lambda: k.mx_quantize(np.float32(1), "f8e4m3"), r"x must have shape \(rows..., columns\)"),
-        (lambda: k.mx_quantize(block(), "i8"), "f32 with i8; it has .*f8e4m3"),
+        (lambda: k.mx_quantize(block(), "i8"), "does not support f32 with i8"),
         (lambda: k.mx_quantize(block(dtype="f64"), "f8e4m3"), "does not support f64"),
         (lambda: k.mx_quantize(block(), "f8e4m3", "nearest"), "unknown rounding"),
         (lambda: k.mx_dequantize(codes, scales[:1], "f32"), r"scales must .* here \(2, 2\), not \(1, 2\)"),

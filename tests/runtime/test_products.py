@@ -71,10 +71,10 @@ def test_bad_arguments_are_named(k):
     codes, scales = k.mx_quantize(a, "f8e4m3")
     for call, words in (
         (lambda: k.matmul(a, a), r"\(3, 32\) and \(3, 32\) do not multiply"),
-        (lambda: k.matmul(whole((3, 3, 32)), w), "do not multiply"),
+        (lambda: k.matmul(whole((3, 3, 32)), w), "do not broadcast together"),
         (lambda: k.matmul(np.float32(1), a), "do not multiply"),
-        (lambda: k.matmul(a, w.astype("f2")), "a is f32, but b is f16"),
-        (lambda: k.matmul(a, w, out_dtype="i32"), "one of f32 f16 bf16, not i32"),
+        (lambda: k.matmul(a, w.astype("f2")), "b must be f32, not f16"),
+        (lambda: k.matmul(a, w, out_dtype="i32"), "f32, f16 or bf16, not i32"),
         (lambda: k.matmul(a, w, splits=0), "splits must be"),
         (lambda: k.matmul(a, w, scale_a="big"), "scale_a must be a number"),
         (lambda: k.grouped_matmul(a, w[0], np.array([0, 3])), r"\(experts, depth, columns\)"),
@@ -83,7 +83,7 @@ def test_bad_arguments_are_named(k):
         (lambda: k.grouped_matmul(a, w, np.array([0, 1, 2])), "must rise"),
         (
             lambda: k.grouped_matmul(a, w, np.array([0, 1, 3]), np.ones(3)),
-            "x is f32, but routing is f64",
+            "routing must be f32, not f64",
         ),
         (lambda: k.mx_linear(a, codes, scales), "does not support f32"),
         (

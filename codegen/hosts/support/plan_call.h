@@ -209,8 +209,8 @@ class Call {
       *words = operand.count(*this);
     } else if (operand.role != "scalar" && operand.role != "struct") {
       *words = tensor(operand.name).address;
-    } else if (const Number* number = scalars_.find(operand.name)) {
-      *words = scalar_word(operand.label, *number, dtype);
+    } else if (operand.role == "scalar" && scalars_.find(operand.name)) {
+      *words = scalar_word(operand.label, *scalars_.find(operand.name), dtype);
     } else {
       for (const auto& [name, word] : words_) {
         if (name == operand.name) *words++ = word;
