@@ -106,7 +106,7 @@ class _RehearsalLibrary(PyTorchLibrary):
 
     def scalar(self, op: str, parameter: Parameter, value: Any) -> np.generic:
         converted = super().scalar(op, parameter, value)
-        if isinstance(value, float) and parameter.dtype in _PACKED_AS:
+        if id(value) in self.script.names and parameter.dtype in _PACKED_AS:  # not a default
             self.script.name(converted, self.script.name_of(value))
         return converted
 
@@ -114,7 +114,7 @@ class _RehearsalLibrary(PyTorchLibrary):
         tensor, script = super().number(op, parameter, value), self.script
         plain = PyTorchLibrary(None, op, [tensor.array])
         make = script.fixed(lambda x: plain.number(op, parameter, x).array)
-        given = script.name_of(value) if isinstance(value, float) else script.fixed(value)
+        given = script.name_of(value) if id(value) in script.names else script.fixed(value)
         script.name(tensor.array, f"{make}({given})")
         return tensor
 

@@ -24,6 +24,7 @@ class Expectation:
     promise: Promise
     slack: Array | None = None  # how far from exact the number that was rounded may lie
     faithful: Interval | None = None  # None if there is no formula, or the promise is tighter
+    may_be_nan: Array | None = None  # where NaN is as right as the exact result
     keeps_bits: bool = False  # even those of a NaN
     unpack: Callable[[Array], Array] = lambda stored: stored  # to one element for each result
     faults_at: Callable[[Array], Faults] = lambda indices: {}
@@ -52,7 +53,11 @@ class Expectation:
         nearest = np.where(np.isnan(nearest), exact, nearest)
         rounded = round_to(nearest, self.dtype, self.saturate)
         allowed = compare(actual, rounded, exact, self.dtype, self.promise, slack)
-        return Comparison(found.ulps, found.wrong & allowed.wrong)
+        is_excused = np.zeros(actual.shape, bool)
+        if self.may_be_nan is not None:
+            is_excused = self.may_be_nan & np.isnan(as_float64(actual))
+        ulps = np.where(is_excused, np.inf, found.ulps)
+        return Comparison(ulps, found.wrong & allowed.wrong & ~is_excused)
 
     def judge(self, actual: Array) -> "Verdict":
         accuracy, nowhere = self._accuracy(actual), np.zeros(actual.shape, bool)

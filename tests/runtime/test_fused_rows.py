@@ -105,3 +105,8 @@ def test_cross_entropy_past_two_billion_logits():
     logits[-1, -1] = 1
     loss = codegen.load(GENERATED, "cuda").cross_entropy(logits, labels).get()
     np.testing.assert_allclose(loss, [*[11.761784] * 16_799, 10.761797], 1e-6)
+
+
+def test_an_infinite_weight_on_a_value_that_underflows(k):
+    x, weight = np.array([1e300, 1e-300, -1e290]), np.full(3, np.inf)
+    assert_same(k.rms_norm(x, weight), np.array([np.inf, np.nan, -np.inf]))

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import codegen
+from codegen.runtime.host import PythonCall
 from tests.hosts.seeded_calls import FAMILIES, Draw
 from tests.hosts.torch_tensors import as_tensors, listed, same_bits
 from tests.support import GENERATED
@@ -33,6 +34,14 @@ def test_a_replay_gives_the_bits_of_the_first_call(gpu, torch, family):
             out = tuple(map(torch.empty_like, listed(first)))
             assert same_bits(getattr(gpu, op)(**as_tensors(named), out=out), first), seed
             assert same_bits(out, first), seed
+
+
+@pytest.mark.parametrize("op", ["exp", "elu", "rms_norm", "softmax", "sum", "quantize_fp8_rows"])
+def test_a_repeated_call_is_not_planned_again(gpu, torch, op, monkeypatch):
+    x = torch.randn(3, 40, device="cuda").bfloat16()
+    results = [getattr(gpu, op)(x) for _ in range(REPEATS)]
+    monkeypatch.delattr(PythonCall, "run")
+    assert same_bits(getattr(gpu, op)(x), results[0])
 
 
 def test_a_replay_takes_each_call_s_own_numbers(gpu, torch):

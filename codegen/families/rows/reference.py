@@ -245,7 +245,13 @@ class _Rows:
             slack = stored(spec.bound.function(self.exact[output.node], *arrays, **scalars))
             floor = 4 * instance.compute.layout.smallest_normal  # two subnormals
             slack = (slack + floor) * unit_roundoff(instance.compute)
-            return Expectation(exact, output.dtype, output.saturate, promise, slack)
+            # A step that underflows to zero turns an infinite weight into NaN.
+            may_be_nan = np.isinf(exact).reshape(-1)
+            if may_be_nan.any():
+                may_be_nan &= stored(self._steps[output.node].rounded.may_be_nan).reshape(-1)
+            return Expectation(
+                exact, output.dtype, output.saturate, promise, slack, may_be_nan=may_be_nan
+            )
         return Expectation(
             exact,
             output.dtype,

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstring>
+#include <memory_resource>
 #include <utility>
 #include <vector>
 
@@ -87,24 +88,22 @@ inline Shape list_of(const Int* values, Int count) {
 template <class Value>
 class Names {
  public:
-  Names() { pairs_.reserve(8); }
+  explicit Names(std::pmr::memory_resource* memory) : pairs_(memory) { pairs_.reserve(8); }
 
   const Value* find(Text name) const {
     for (const auto& [known, value] : pairs_) {
-      if (known == name) return &value;
+      if (known.size() == name.size() && known[0] == name[0] && known == name) return &value;
     }
     return nullptr;
   }
 
   void set(Text name, const Value& value) {
-    for (auto& [known, earlier] : pairs_) {
-      if (known == name) return void(earlier = value);
-    }
+    if (const Value* earlier = find(name)) return void(*const_cast<Value*>(earlier) = value);
     pairs_.emplace_back(name, value);
   }
 
  private:
-  std::vector<std::pair<Text, Value>> pairs_;
+  std::pmr::vector<std::pair<Text, Value>> pairs_;
 };
 
 struct Number {
@@ -148,7 +147,7 @@ class Call {
     const Tensor* found = tensors_.find(name);
     return found ? *found : absent;
   }
-  void put(Text name, Tensor value) { tensors_.set(name, value); }
+  void put(Text name, const Tensor& value) { tensors_.set(name, value); }
 
   bool knows(Text name) const { return sizes_.find(name); }
   Shape axes(Text name) const { return knows(name) ? *sizes_.find(name) : Shape{0}; }
@@ -156,7 +155,7 @@ class Call {
     const Shape* found = sizes_.find(name);
     return found ? product(*found) : 0;
   }
-  void set_axes(Text name, Shape shape) { sizes_.set(name, shape); }
+  void set_axes(Text name, const Shape& shape) { sizes_.set(name, shape); }
 
   void set_scalar(Text name, double value) { scalars_.set(name, {true, value, 0}); }
   void set_scalar(Text name, Int value) { scalars_.set(name, {false, double(value), value}); }
@@ -176,8 +175,8 @@ class Call {
   void start(const Entry& kernel, Int blocks, Int cluster) {
     Int length = 0;
     for (const Operand& operand : kernel.operands) length += (operand.bytes + 7) / 8;
-    std::vector<Int> words(static_cast<size_t>(length));
-    std::vector<void*> addresses(static_cast<size_t>(kernel.operands.size()));
+    std::pmr::vector<Int> words(static_cast<size_t>(length), &memory_);
+    std::pmr::vector<void*> addresses(static_cast<size_t>(kernel.operands.size()), &memory_);
     Int* next = words.data();
     for (Int place = 0; place < kernel.operands.size(); ++place) {
       addresses.data()[place] = next;
@@ -202,6 +201,9 @@ class Call {
 
   cudaStream_t stream_ = nullptr;
   bool launches_ = true;
+  // A usual call takes nothing from the heap.
+  char space_[8192];
+  std::pmr::monotonic_buffer_resource memory_{space_, sizeof space_};
 
  private:
   void write_argument(const Operand& operand, Text dtype, Int* words) const {
@@ -218,10 +220,10 @@ class Call {
     }
   }
 
-  Names<Tensor> tensors_;
-  Names<Shape> sizes_;
-  Names<Number> scalars_;
-  std::vector<std::pair<Text, Int>> words_;
+  Names<Tensor> tensors_{&memory_};
+  Names<Shape> sizes_{&memory_};
+  Names<Number> scalars_{&memory_};
+  std::pmr::vector<std::pair<Text, Int>> words_{&memory_};
 };
 
 }  // namespace

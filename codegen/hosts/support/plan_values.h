@@ -43,7 +43,14 @@ inline Int place_in(Int size, Int index) {
 template <class T, int Capacity>
 class List {
  public:
-  List() = default;
+  // Most of the capacity goes unused, so only the values in use are ever written.
+  List() {}
+  List(const List& other) { *this = other; }
+  List& operator=(const List& other) {
+    size_ = other.size_;
+    for (int i = 0; i < Capacity && i < size_; ++i) items_[i] = other.items_[i];
+    return *this;
+  }
   List(std::initializer_list<T> items) {
     for (const T& item : items) push(item);
   }
@@ -97,7 +104,7 @@ class List {
   }
 
   Int size_ = 0;
-  T items_[Capacity] = {};
+  T items_[Capacity];
 };
 
 constexpr int most_axes = 12;

@@ -1,6 +1,7 @@
 // PyTorch as the host of a plan. It allocates the outputs and the workspace, and copies views.
 #pragma once
 
+#include <forward_list>
 #include <optional>
 
 #include <torch/csrc/stable/library.h>
@@ -50,7 +51,7 @@ class TorchCall final : public Call {
     return *number == torch_dtype_float4_e2m1fn_x2() ? "f4e2m1" : type_of(*number).name;
   }
 
-  const Array& result(Text name) const { return arrays_.data()[tensor(name).source]; }
+  const Array& result(Text name) const { return *arrays_.data()[tensor(name).source]; }
 
   void copy(Text name) override {
     const Tensor view = tensor(name);
@@ -109,7 +110,7 @@ class TorchCall final : public Call {
         {true, is_given, static_cast<Int>(arrays_.size()), reinterpret_cast<Int>(array.data_ptr()),
          type.name, type.bytes, list_of(sizes.data(), rank),
          list_of(array.strides().data(), rank)});
-    arrays_.push_back(array);
+    arrays_.push_back(&array);
   }
 
   void make(Text name, Text dtype, const Shape& shape) {
@@ -121,13 +122,14 @@ class TorchCall final : public Call {
       TORCH_ERROR_CODE_CHECK(aoti_torch_empty_strided(
           shape.size(), shape.begin(), row_major(shape).begin(), type.number,
           aoti_torch_device_type_cuda(), device_, &handle));
-      return keep(name, Array(handle), false);
+      return keep(name, made_.emplace_front(handle), false);
     }
     refuse(Reason::Dtype, "PyTorch has no dtype for ", dtype);
   }
 
   const Span<TorchType> types_;
-  std::vector<Array> arrays_;
+  std::pmr::vector<const Array*> arrays_{&memory_};
+  std::pmr::forward_list<Array> made_{&memory_};
   std::vector<std::pair<Text, Array>> replaced_;
   int device_ = -1, earlier_device_ = -1;
 };

@@ -31,7 +31,7 @@ static T* to_device(const T* host, size_t count) {
 }
 
 int main() {
-  const float matrix[6] = {0, 1, 2, 10, 20, 1000};
+  const float matrix[6] = {0, 0, 2, 10, 20, 1000};
   const float row[3] = {0.5f, 1, -4};
   __nv_fp8_e4m3 result[3] = {};
   float* sums = to_device(row, 3);
