@@ -1,4 +1,3 @@
-import fnmatch
 import re
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -12,6 +11,7 @@ from codegen.cli import options
 from codegen.cli.output import print_json, print_table, progress
 from codegen.errors import InputError, unknown
 from codegen.textfile import display
+from codegen.tree.folder import matches
 
 if TYPE_CHECKING:
     from codegen.toolchain.matrix import Cell
@@ -61,7 +61,7 @@ def compile_(
         str | None, typer.Option("--matrix", help="full, or guards: both sides of each guard.")
     ] = None,
     files: Annotated[
-        options.Names, typer.Option(metavar="A,B", help="Only these; * matches.")
+        options.Names, typer.Option(metavar="A,B", help="Only these; * matches, and ! leaves out.")
     ] = None,
     emit: Annotated[
         str, typer.Option(help="cubin, ptx, or one fatbin for all architectures.")
@@ -90,7 +90,7 @@ def compile_(
 
     folder = options.folder_of(directory, config_file)
     patterns, share = options.names(files) or ("*",), _parse_shard(shard)
-    paths = [x for x in folder.manifest.sources if any(fnmatch.fnmatchcase(x, p) for p in patterns)]
+    paths = [x for x in folder.manifest.sources if matches(x, patterns)]
     if not paths:
         raise InputError(f"the selection is empty: no file matches {', '.join(patterns)}")
     if emit not in _EMITS:
