@@ -15,6 +15,7 @@ from codegen.language.extents import OnDevice, PerColumn, PerGroup, PerRow
 from codegen.language.loading import builtin_op
 from codegen.language.reduction import reduction
 from codegen.language.tracing import Value, column, erfc, isnan
+from codegen.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from codegen.runtime.kernels import Kernels

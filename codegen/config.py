@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
 from codegen import dtypes as formats
 from codegen import targets
 from codegen.dtypes import DType
@@ -14,11 +16,12 @@ from codegen.errors import InputError, Location, unknown
 from codegen.language.declaration import OVERFLOW_RULES
 from codegen.language.loading import BUILTIN_FOLDER
 from codegen.textfile import display, read_text
+from codegen.version import __version__
 
 FILE_NAME = "cuspec.toml"
 BUILTIN = "builtin"  # in `specs`, stands for the built-in ones
 USUAL_EXTRAS = ("launchers", "operators", "compat", "capabilities")
-EXTRAS = (*USUAL_EXTRAS, "c", "rust", "torch")
+EXTRAS = (*USUAL_EXTRAS, "functions", "c", "rust", "torch")
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Config:
     banner: str = ""
     emulate: bool = True
     extras: tuple[str, ...] | None = None  # None: those that suit the selection
+    requires: str = ""
     locations: Mapping[str, Location] = field(default_factory=dict)  # of the keys from a file
 
     @property
@@ -100,7 +104,21 @@ def _switch(value: object) -> bool:
     return value
 
 
+def _met_requirement(value: object) -> str:
+    wanted = re.sub(r"\A\s*(?=\d)", ">=", _text(value))
+    try:
+        is_met = __version__ in SpecifierSet(wanted)
+    except InvalidSpecifier:
+        raise InputError(
+            f"'{value}' is not a range of versions, such as >=0.2 or ~=0.2.0"
+        ) from None
+    if not is_met:
+        raise InputError(f"this project needs cuspec {wanted}, and this is cuspec {__version__}")
+    return wanted
+
+
 _PARSERS: dict[str, Callable[[object, Path], object]] = {
+    "requires": lambda value, _: _met_requirement(value),
     "out": _path,
     "specs": lambda value, base: _selection([_spec_path(path, base) for path in _strings(value)]),
     "ops": lambda value, _: _selection(split_names(value)),
@@ -134,7 +152,8 @@ def _read(path: Path) -> dict[str, Any]:
         line = int(place[1]) if place else len(text.splitlines())
         raise InputError(f"not valid TOML: {error}", Location(file, line)) from None
     settings: dict[str, Any] = {"out": path.parent / Config.out, "locations": {}}
-    for key, value in table.items():
+    # The version comes first, since it explains any key that this release does not know.
+    for key, value in sorted(table.items(), key=lambda item: item[0] != "requires"):
         settings["locations"][key] = Location(file, _line_of(text, key))
         if key not in _PARSERS:
             raise unknown("config key", key, _PARSERS, settings["locations"][key])

@@ -1,5 +1,6 @@
 import pytest
 
+import codegen
 from tests.support import contents, cuspec, write_spec
 
 CONFIG = 'out = "my kernels"\nspecs = ["my specs/ops.py"]\nops = ["twice", "add"]\ndtypes = ["bf16", "f8e4m3"]\n'
@@ -86,3 +87,22 @@ def test_a_bad_config_is_one_message_and_changes_nothing(configured, text, messa
 def test_a_file_in_a_legacy_encoding_is_refused_by_line(project):
     (project / "cuspec.toml").write_bytes('\nbanner = "Müller"'.encode("cp1252"))
     assert "cuspec.toml:2: this is not UTF-8" in cuspec("generate", expect=2).err
+
+
+@pytest.mark.parametrize(
+    "wanted", ["0.2", ">=0.1", "~=0.2.0", ">=0.2, <1", f"=={codegen.__version__}"]
+)
+def test_a_config_may_state_a_version(configured, wanted):
+    (configured / "cuspec.toml").write_text(f'{CONFIG}requires = "{wanted}"')
+    cuspec("check")
+    assert cuspec("--version").out == f"cuspec {codegen.__version__}\n"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "message"),
+    [('"99"', "needs cuspec >=99, and this is"), ('"<0.2"', "needs cuspec <0.2"), ('"new"', "not a range of versions"), ("0.2", "must be a string")],
+)  # fmt: skip
+def test_an_unmet_version_is_named_before_any_unknown_key(project, wanted, message):
+    (project / "cuspec.toml").write_text(f"future = 1\nrequires = {wanted}")
+    error = cuspec("generate", expect=2).err
+    assert "cuspec.toml:2: requires" in error and message in error

@@ -11,10 +11,10 @@ from typing import Any
 
 from codegen.dtypes import BF16
 from codegen.errors import InputError, MachineError
+from codegen.families.small_calls import small_calls
 from codegen.runtime.kernels import Kernels
 from codegen.tree.folder import Folder
 
-_ROWS, _WIDTH = 8, 256
 # Few enough that the GPU's queue never fills, which would make the host wait.
 _CALLS = 100
 _ROUNDS = 51
@@ -39,20 +39,6 @@ def _medians(torch: Any, calls: Mapping[str, Callable[[], object]]) -> dict[str,
     return {name: statistics.median(values) for name, values in times.items()}
 
 
-def _calls(torch: Any) -> list[tuple[Any, ...]]:
-    """A label, our op and its arguments, and eager's function and its arguments."""
-    x, weights = (torch.randn(n, _WIDTH, device="cuda").bfloat16() for n in (_ROWS, _WIDTH))
-    row, codes = weights[0], weights.to(torch.float8_e4m3fn)
-    scales = torch.full((_WIDTH, _WIDTH // 32), 127, dtype=torch.uint8, device="cuda")
-    return [
-        ("add", "add", (x, x), torch.add, (x, x)),
-        ("bias add", "add", (x, row), torch.add, (x, row)),
-        ("rms_norm", "rms_norm", (x, row), torch.nn.functional.rms_norm, (x, (_WIDTH,), row, 1e-5)),
-        ("sum", "sum", (x, 1), torch.sum, (x, 1)),
-        ("mx_linear", "mx_linear", (x, codes, scales), torch.nn.functional.linear, (x, weights)),
-    ]
-
-
 def time_calls(folder: Folder, package: str | None) -> list[HostTime]:
     hosts: dict[str, Any] = {"load": Kernels(folder.path, "cuda")}
     for name in filter(None, ("torch", package)):
@@ -63,15 +49,14 @@ def time_calls(folder: Folder, package: str | None) -> list[HostTime]:
         importlib.import_module(package)
         hosts["binding"] = getattr(torch.ops, package)
     known = {kernel.op for kernel in folder.manifest.kernels if kernel.dtype is BF16}
-    found = []
-    for label, op, ours, eager, theirs in _calls(torch):
+    found, offered = [], small_calls(torch)
+    for label, op, ours, eager, theirs in offered:
         if op in known:
             calls: dict[str, Callable[[], object]] = {"eager": partial(eager, *theirs)}
             for name, host in hosts.items():
                 calls[name] = partial(getattr(host, op), *ours)
             found.append(HostTime(label, _medians(torch, calls)))
     if not found:
-        raise InputError(
-            "--host times add, rms_norm, sum and mx_linear in bf16; the folder has none"
-        )
+        ops = ", ".join(dict.fromkeys(op for _, op, *_ in offered))
+        raise InputError(f"--host times {ops} in bf16; the folder has none")
     return found

@@ -7,11 +7,13 @@ import io
 import re
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
 from codegen.cli import bench, check, compile, diff, generate, init, listing, verify
 from codegen.errors import CuspecError, MachineError
+from codegen.version import __version__
 
 app = typer.Typer(
     help="Generates macro-free CUDA kernels from op specs in Python, and verifies them.",
@@ -28,6 +30,22 @@ app.command("verify")(verify.verify)
 app.command("bench")(bench.bench)
 app.command("list")(listing.list_)
 app.command("init")(init.init)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"cuspec {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
 
 
 def _spread(arguments: Sequence[str]) -> list[str]:

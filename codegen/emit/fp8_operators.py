@@ -1,4 +1,6 @@
-"""The opt-in operator header of an fp8 dtype, made from the same specs as its kernels."""
+"""The opt-in headers of the vector types. An fp8 one is made from the same specs as its kernels."""
+
+import functools
 
 from codegen.dtypes import DType
 from codegen.emit.formula import write_formula
@@ -12,6 +14,7 @@ _ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "div": "/"}
 _COMPARISONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _FAMILIES = ("binary", "compare", "unary", "activation")
 _LANE_NAMES = "xyzw"
+_MIXED = "mixed_operators.cuh"
 
 
 def _vector(dtype: DType, cuda: str, lanes: int) -> dict[str, object]:
@@ -26,7 +29,23 @@ def _vector(dtype: DType, cuda: str, lanes: int) -> dict[str, object]:
     }
 
 
-def render_operators(dtype: DType, overflow: str) -> str:
+@functools.cache
+def render_operators(dtype: DType, overflow: str) -> dict[str, str]:
+    """By name. Most dtypes have no such header."""
+    if dtype.bits == 4:
+        return {(name := f"{dtype.name}_vectors.cuh"): render(name)}
+    if not dtype.vector_types:
+        return {}
+    arithmetic, comparisons = (
+        [(symbol, camel_case(op)) for op, symbol in x.items()] for x in (_ARITHMETIC, _COMPARISONS)
+    )
+    return {
+        f"{dtype.name}_operators.cuh": _fp8_operators(dtype, overflow),
+        _MIXED: render(_MIXED, arithmetic=arithmetic, comparisons=comparisons),
+    }
+
+
+def _fp8_operators(dtype: DType, overflow: str) -> str:
     assert dtype.vector_types
     files = {file.stem: file for file in builtin_files()}
     specs = [
@@ -45,7 +64,7 @@ def render_operators(dtype: DType, overflow: str) -> str:
         element=dtype.cuda,
         rule=overflow,
         namespace=f"{dtype.name}_formulas",
-        headers=sorted({*headers, f"{dtype.name}.cuh", "fp8_vectors.cuh"}),
+        headers=sorted({*headers, f"{dtype.name}.cuh", _MIXED}),
         vectors=[_vector(dtype, cuda, lanes) for cuda, lanes in zip(types, (1, 2, 4), strict=True)],
         formulas=formulas.values(),
         arithmetic=[(symbol, formulas[op].name) for op, symbol in _ARITHMETIC.items()],

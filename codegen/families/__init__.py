@@ -12,6 +12,7 @@ The four tables have one entry for each of the family's operations.
 """
 
 import functools
+from dataclasses import replace
 from typing import Any
 
 from codegen.discovery import folders_of, part_of
@@ -39,7 +40,9 @@ def _folder_of(operation: str) -> str:
 
 def define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
     """Its kernels, for a spec file with this stem."""
-    return by_folder()[_folder_of(instance.operation)].define(instance, stem, prefix)
+    found = by_folder()[_folder_of(instance.operation)].define(instance, stem, prefix)
+    promise = str(instance.promise)
+    return [replace(x, kernel=replace(x.kernel, promise=promise), instance=instance) for x in found]
 
 
 def completed(kernel: Kernel) -> Kernel:
@@ -48,12 +51,15 @@ def completed(kernel: Kernel) -> Kernel:
     return next(filter(None, found), kernel)
 
 
+def entry(part: str, operation: str) -> Any:
+    """In the table of one of its family's modules."""
+    return getattr(part_of(__name__, _folder_of(operation), part), TABLES[part])[operation]
+
+
 def lookup(part: str, kernel: Kernel) -> Any:
-    """The kernel's entry in the table of one of its family's modules."""
     if not kernel.operation:
         raise InputError(
             f"the manifest gives {kernel.name} the unknown pattern '{kernel.pattern}', or "
             "parameters that do not go with it; it is damaged, or from a newer cuspec"
         )
-    module = part_of(__name__, _folder_of(kernel.operation), part)
-    return getattr(module, TABLES[part])[kernel.operation]
+    return entry(part, kernel.operation)

@@ -48,6 +48,7 @@ def _function(call: WholeCall, prefix: str, own: str) -> dict[str, object]:
     parameters = [f"{types[x.kind]} {call.variables[x]}" for x in call.into_outputs]
     return {
         "op": call.op,
+        "stem": call.stem,
         "head": f"{own}Status cuspec_{prefix}{call.op}",
         "description": call.description("null"),
         "parameters": [f"const {own}Context* context", *parameters],
@@ -62,6 +63,6 @@ def render_c(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
         "dtypes": list(map(_dtype_row, dtypes.ALL)),
         "functions": [_function(call, config.prefix, own) for call in calls],
     }
-    return render_plans(calls, config) | {
+    return render_plans(calls) | {
         f"{HEADER_FOLDER}/{name}": render(name, **values) for name in ("ops.h", "ops.cpp")
     }

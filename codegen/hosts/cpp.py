@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from codegen.config import Config
 from codegen.emit.rendering import HEADER_FOLDER, render
 from codegen.hosts.dialects import Cpp
-from codegen.hosts.launchers import render_enqueue
 from codegen.hosts.tables import CppTable
 from codegen.hosts.translation import translate_all
 from codegen.hosts.whole_calls import WholeCall, most_strided, plan_functions
@@ -32,15 +30,14 @@ def giving(call: WholeCall, arguments: Sequence[Argument]) -> list[str]:
     return [*lines, f"plans::{call.planner.plan.__name__}({settings});"]
 
 
-def render_plans(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
-    kernels = [kernel for call in calls for kernel in call.kernels]
+def render_plans(calls: Sequence[WholeCall]) -> dict[str, str]:
     functions = translate_all(plan_functions(calls), Cpp())
-    texts = render_enqueue(kernels, config.namespace) | {
+    tables = [
+        {"stem": x.stem, "kernels": [y.name for y in x.kernels], "text": CppTable(x).text()}
+        for x in calls
+    ]
+    texts = {
         "plans.h": render("plans.h", functions=functions, most_strided=most_strided(calls)),
-        "plan_tables.h": render(
-            "plan_tables.h",
-            kernels=sorted(kernel.name for kernel in kernels),
-            tables=[CppTable(call).text() for call in calls],
-        ),
+        "plan_tables.h": render("plan_tables.h", tables=tables),
     }
     return {f"{HEADER_FOLDER}/{name}": text for name, text in texts.items()}

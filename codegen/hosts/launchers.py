@@ -1,7 +1,7 @@
-"""Typed C++ launchers: a header for each spec file, and `launch.h`, which includes them all."""
+"""Typed C++ launchers: a header for each spec file, and one with what they share."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from codegen import dtypes
 from codegen.emit.headers import own_type
@@ -69,7 +69,9 @@ def struct_headers(kernels: Sequence[Definition]) -> list[str]:
     return sorted({x.struct.header for y in kernels for x in y.kernel.parameters if x.struct})
 
 
-def _of_spec_file(kernels: Sequence[Definition], own: str) -> str:
+def render_launchers(kernels: Sequence[Definition], own: str) -> str:
+    """Of one spec file. `own` is the namespace of the folder's structs."""
+    kernels = sorted(kernels, key=lambda x: x.name)
     used = {dtype for definition in kernels for dtype in definition.kernel.dtypes(*Role)}
     # An op's shapes stand once, at the first launcher that has them.
     first = {(x.kernel.op, _shapes(x.kernel)): x.name for x in reversed(kernels)}
@@ -94,31 +96,6 @@ def _in_cpp(rule: Callable[..., object]) -> dict[str, object]:
     }
 
 
-def render_enqueue(kernels: Sequence[Kernel], own: str) -> dict[str, str]:
-    has_clusters = any(kernel.launch.in_clusters for kernel in kernels)
-    return {"enqueue.h": render("enqueue.h", own=own, has_clusters=has_clusters)}
-
-
-def render_launchers(by_stem: Mapping[str, Sequence[Definition]], own: str) -> dict[str, str]:
-    """By path in the header folder. `own` is the namespace of the folder's structs."""
-    kernels = [definition.kernel for group in by_stem.values() for definition in group]
-    rules = {kernel.grid_rule[0] for kernel in kernels}
-    rules |= {grids.cluster_size} if grids.clusters in rules else set()
-    texts = {
-        f"launch/{stem}.h": _of_spec_file(sorted(group, key=lambda x: x.name), own)
-        for stem, group in by_stem.items()
-    }
-    return (
-        texts
-        | render_enqueue(kernels, own)
-        | {
-            "launch.h": render("launch.h", headers=sorted(texts), own=own),
-            "launcher.h": render(
-                "launcher.h",
-                own=own,
-                rules=[_in_cpp(rule) for rule in grids.RULES if rule in rules],
-                most_blocks=hex(grids.MOST_BLOCKS),
-                has_int64=any(_points_at_int64(x) for kernel in kernels for x in kernel.parameters),
-            ),
-        }
-    )
+def render_launcher_support(own: str) -> str:
+    rules = list(map(_in_cpp, grids.RULES))
+    return render("launcher.h", own=own, rules=rules, most_blocks=hex(grids.MOST_BLOCKS))

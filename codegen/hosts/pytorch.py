@@ -82,6 +82,7 @@ def _overload(call: WholeCall, is_given_outputs: bool) -> dict[str, object]:
     tensors = ", ".join(f'"{x.name}": {labels[x]}' for x in arguments if x.is_tensor)
     return {
         "op": call.op,
+        "stem": call.stem,
         "name": name,
         "summary": "" if is_given_outputs else call.summary,
         "schema": f"{schema} -> {gives}",
@@ -109,15 +110,16 @@ def _python_plans(calls: Sequence[WholeCall]) -> str:
         "pytorch/plans.py",
         constants=subset.constants_of(functions),
         sources=[x.source.rstrip() for x in functions],
-        tables=[PythonTable(call).text() for call in calls],
+        tables=[{"stem": call.stem, "text": PythonTable(call).text()} for call in calls],
     )
 
 
 def render_pytorch(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
+    sources = sorted({(call.stem, kernel.file) for call in calls for kernel in call.kernels})
     values = {
         "name": f"{config.prefix.rstrip('_') or 'cuspec'}_kernels",
         "package": _PACKAGE,
-        "sources": sorted({kernel.file for call in calls for kernel in call.kernels}),
+        "sources": [{"stem": stem, "file": file} for stem, file in sources],
         "fresh": [_overload(call, False) for call in calls],
         "into": [_overload(call, True) for call in calls],
         # PyTorch has no dtype for one fp6 or fp4 value to a byte.
@@ -132,4 +134,4 @@ def render_pytorch(calls: Sequence[WholeCall], config: Config) -> dict[str, str]
         texts[f"{_PACKAGE}/{name}"] = render(f"pytorch/{name}", **values)
     texts[f"{_PACKAGE}/model.py"] = inspect.getsource(model)
     texts[f"{_PACKAGE}/plans.py"] = _python_plans(calls)
-    return render_plans(calls, config) | texts
+    return render_plans(calls) | texts

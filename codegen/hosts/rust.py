@@ -45,6 +45,7 @@ def _function(call: WholeCall) -> dict[str, object]:
     settings = ", ".join(["call", *map(setting, call.settings)])
     return {
         "op": call.op,
+        "stem": call.stem,
         "name": _identifier(call.op),
         "description": call.description("`None`"),
         "parameters": [f"{names[x]}: {type_of(x)}" for x in call.into_outputs],
@@ -64,6 +65,6 @@ def render_rust(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
         functions=list(map(_function, calls)),
         most_strided=most_strided(calls),
         plans=translate_all(plan_functions(calls), Rust()),
-        tables=[RustTable(call).text() for call in calls],
+        tables=[{"stem": call.stem, "text": RustTable(call).text()} for call in calls],
     )
     return {f"{HEADER_FOLDER}/ops.rs": text}

@@ -12,15 +12,20 @@ from codegen.plans import arrays
 from codegen.plans.entries import entry_of
 from codegen.plans.model import Entry
 from codegen.plans.signatures import REQUIRED, Argument, Kind, Planner, arguments_of
+from codegen.tree.manifest import Section
 
 RESULT_KINDS = (Kind.RESULT_TYPE, Kind.RESULT_SHAPE)
 # What the generated functions themselves use, and the keywords that C has and C++ has not.
 _TAKEN = ("context", "call", "plans", "restrict", "typeof_unqual", "self", "Self", "crate", "super")
+# Every folder is ready for these, so that adding a spec file changes nothing that others share.
+_KINDS_OF_SPEC = ("elementwise", "rows", "reduction")
+_USUAL_MOST_STRIDED = 12
 
 
 @dataclass(frozen=True)
 class WholeCall:
     op: str
+    stem: str  # of its spec file
     summary: str
     planner: Planner
     kernels: Sequence[Kernel]
@@ -76,18 +81,18 @@ def distinct(wishes: Mapping[Argument, str], taken: Sequence[str] = ()) -> dict[
     return names
 
 
-def whole_calls(
-    kernels: Sequence[Kernel], summaries: Mapping[str, str], config: Config
-) -> list[WholeCall]:
+def whole_calls(sections: Mapping[str, Section], config: Config) -> list[WholeCall]:
     by_op = defaultdict(list)
-    for kernel in sorted(kernels, key=lambda x: x.name):  # as `load` finds them in the manifest
-        by_op[kernel.op].append(kernel)
+    for stem, section in sections.items():
+        for kernel in sorted(section.kernels, key=lambda x: x.name):  # as `load` finds them
+            by_op[stem, kernel.op].append(kernel)
     calls = []
-    for op, group in sorted(by_op.items()):
+    for (stem, op), group in sorted(by_op.items()):
         planner = families.lookup("plans", group[0])
         arguments = arguments_of(planner, group, config.overflow == "saturate")
         variables = distinct({x: x.name for x in arguments}, _TAKEN)
-        calls.append(WholeCall(op, summaries[op], planner, group, arguments, variables))
+        summary = sections[stem].summaries[op]
+        calls.append(WholeCall(op, stem, summary, planner, group, arguments, variables))
     return calls
 
 
@@ -95,9 +100,11 @@ def plan_functions(calls: Sequence[WholeCall]) -> list[subset.Function]:
     """With those that the tables and the hosts' own files call."""
     sizes = (arrays.divide_up, arrays.power_of_two)
     tensors = (arrays.row_major, arrays.require_measurable, arrays.require_reachable)
-    return subset.with_callees([*(call.planner.plan for call in calls), *sizes, *tensors])
+    planners = [*(x.planner for x in calls), *(families.entry("plans", x) for x in _KINDS_OF_SPEC)]
+    return subset.with_callees([*(planner.plan for planner in planners), *sizes, *tensors])
 
 
 def most_strided(calls: Sequence[WholeCall]) -> int:
     """How many tensors' strides a plan may have to hold at once."""
-    return max(len(x.with_role(Role.INPUT, Role.OUTPUT)) for call in calls for x in call.kernels)
+    counts = (len(x.with_role(Role.INPUT, Role.OUTPUT)) for call in calls for x in call.kernels)
+    return max(_USUAL_MOST_STRIDED, *counts)

@@ -21,6 +21,7 @@ class Definition:
     formula: tuple[str, AnyInstance | Program] | None = None
     attributes: str = ""
     usage: str = ""  # what a caller of its launcher must know beyond its parameters
+    instance: AnyInstance | None = None
 
     @property
     def name(self) -> str:

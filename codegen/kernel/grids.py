@@ -1,5 +1,6 @@
 """How many blocks a launch is fastest with. The launchers' C++ is made from these functions too."""
 
+from collections.abc import Callable
 from typing import Any
 
 from codegen.kernel import constants
@@ -59,4 +60,13 @@ def cluster_size(n: Any, length: Any, elements_per_block: Any) -> Any:
     return smaller(wanted, constants.largest_cluster)
 
 
-RULES = (spread, whole_rows, split_rows, tiles, teams, teams_for_pieces, clusters, cluster_size)
+RULES: tuple[Callable[..., Any], ...] = (
+    spread,
+    whole_rows,
+    split_rows,
+    tiles,
+    teams,
+    teams_for_pieces,
+    clusters,
+    cluster_size,
+)

@@ -111,6 +111,7 @@ class Kernel:
     launch: Launch
     tile: Tile | None = None  # of a matrix product, which is fastest with a block for each
     settled: bool = False  # folders from before correct rounding promise 1 ulp
+    promise: str = field(default="", compare=False)  # in words; format 1 had none
     # The key to its family's tables: a hand-written op's name, or else its kind of spec.
     operation: str = field(default="", compare=False)
 

@@ -11,12 +11,13 @@ from codegen.kernel.grids import MOST_BLOCKS
 from codegen.kernel.record import Kernel, Launch, Parameter, Role, Struct, Tile
 
 T = TypeVar("T")
+ATTRIBUTES_FILE = ".gitattributes"
 # No absolute path, no `..` and no hidden folder fits this.
 _OWNABLE = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*", re.ASCII)
 
 
 def require_ownable(path: object, location: Location) -> str:
-    if not isinstance(path, str) or not _OWNABLE.fullmatch(path):
+    if not isinstance(path, str) or not (_OWNABLE.fullmatch(path) or path == ATTRIBUTES_FILE):
         raise InputError(
             f"it lists {path!r}, which is not a plain path inside the folder", location
         )
@@ -47,6 +48,8 @@ def kernel_to_json(kernel: Kernel) -> dict[str, object]:
         record["saturate"] = True
     if kernel.settled:
         record["settled"] = True
+    if kernel.promise:
+        record["promise"] = kernel.promise
     record["parameters"] = [_parameter_json(parameter) for parameter in kernel.parameters]
     usual = vars(Launch(0, 0))
     record["launch"] = {key: x for key, x in vars(kernel.launch).items() if x != usual[key]}
@@ -117,4 +120,5 @@ def kernel_from_json(record: dict[str, Any], location: Location) -> Kernel:
         launch=_launch(record["launch"], parameters),
         tile=None if tile is None else Tile(positive(tile["rows"]), positive(tile["columns"])),
         settled=typed(record.get("settled", False), bool),
+        promise=typed(record.get("promise", ""), str),
     )

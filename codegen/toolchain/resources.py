@@ -8,10 +8,10 @@ from pathlib import Path
 
 from codegen.capabilities import Arch
 from codegen.errors import InputError, Location
+from codegen.jsontext import json_lines
 from codegen.kernel.record import Kernel
 from codegen.textfile import display, read_text
 from codegen.toolchain.compiler import Build
-from codegen.tree.manifest import one_a_line
 
 FORMAT = 1
 
@@ -79,12 +79,13 @@ def read_record(path: Path) -> dict[str, Resources]:
 
 
 def write_record(path: Path, kernels: Mapping[str, Resources]) -> None:
-    lines = (f'"{name}": {json.dumps(asdict(used))}' for name, used in sorted(kernels.items()))
+    record = {
+        "format": FORMAT,
+        "kernels": {name: asdict(kernels[name]) for name in sorted(kernels)},
+    }
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_suffix(".partial")
-    scratch.write_text(
-        f'{{\n  "format": {FORMAT},\n  "kernels": {one_a_line("{", lines, "}")}\n}}\n'
-    )
+    scratch.write_text("\n".join(json_lines(record, open_levels=2, columns=1000)) + "\n")
     scratch.replace(path)
 
 

@@ -6,20 +6,22 @@ from pathlib import Path
 from codegen.errors import Location
 from codegen.kernel.stored import require_ownable
 from codegen.textfile import display
+from codegen.tree.digests import Digests, from_text
 
 FILE_NAME = ".cuspec-unfinished.json"
 
-Ownership = dict[str, set[str]]  # by path, the digests that cuspec has given it
+Ownership = dict[str, set[Digests]]  # by path, each version that cuspec has written
 
 
 def read(folder: Path) -> Ownership:
     path = folder / FILE_NAME
     try:
-        listed = {name: set(digests) for name, digests in json.loads(path.read_bytes()).items()}
+        listed = {name: set(map(from_text, x)) for name, x in json.loads(path.read_bytes()).items()}
     except (OSError, ValueError, AttributeError, TypeError):
         return {}
     return {require_ownable(name, Location(display(path))): x for name, x in listed.items()}
 
 
 def to_bytes(ownership: Ownership) -> bytes:
-    return json.dumps({path: sorted(digests) for path, digests in ownership.items()}).encode()
+    listed = {path: sorted(" ".join(sorted(x)) for x in ownership[path]) for path in ownership}
+    return json.dumps(listed).encode()

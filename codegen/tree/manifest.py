@@ -1,18 +1,22 @@
 """`manifest.json`: the files that cuspec owns in a folder, and the kernels in them."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from codegen.errors import InputError, Location
+from codegen.jsontext import json_lines
 from codegen.kernel.record import Kernel
 from codegen.kernel.stored import kernel_from_json, kernel_to_json, positive, require_ownable, typed
 from codegen.textfile import display, read_text
+from codegen.tree import compact, digests
+from codegen.tree.digests import Digests
 
 FILE_NAME = "manifest.json"
-FORMAT = 2  # 1 had no extents; the family of row kernels supplies those of its four ops
+FORMAT = 2
 BUILTIN_PREFIX = "builtin:"
 
 
@@ -21,7 +25,7 @@ class Manifest:
     target: str
     overflow: str
     specs: tuple[str, ...]  # "builtin:<file>", or a path from the folder
-    files: Mapping[str, str]  # path to digest
+    files: Mapping[str, Digests]  # by path
     kernels: tuple[Kernel, ...]
     summaries: Mapping[str, str] = field(default_factory=dict)  # by op
 
@@ -31,35 +35,65 @@ class Manifest:
         return sorted({kernel.file for kernel in self.kernels})
 
 
-def digest(content: bytes) -> str:
-    """Blind to line endings, so that a checkout with CRLF counts as unchanged."""
-    return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()[:32]
+@dataclass(frozen=True)
+class Section:
+    """All that comes from one spec file. No other spec file changes a line of it."""
+
+    specs: Collection[str]
+    kernels: Sequence[Kernel]
+    summaries: Mapping[str, str]
+    files: Mapping[str, str] = field(default_factory=dict)  # the digest of each, or of its part
 
 
-def one_a_line(opening: str, lines: Iterable[str], closing: str) -> str:
-    """A JSON array or object laid out so that a new member is a one-line diff."""
-    return opening + ",".join(f"\n    {line}" for line in lines) + f"\n  {closing}"
-
-
-def to_text(manifest: Manifest) -> str:
-    files = (f'"{path}": "{value}"' for path, value in sorted(manifest.files.items()))
-    summaries = (f'"{op}": {json.dumps(x)}' for op, x in sorted(manifest.summaries.items()))
-    kernels = sorted(manifest.kernels, key=lambda kernel: kernel.name)
-    fields = {
-        "format": str(FORMAT),
-        "generator": '"cuspec"',
-        "target": json.dumps(manifest.target),
-        "overflow": json.dumps(manifest.overflow),
-        "specs": one_a_line("[", map(json.dumps, manifest.specs), "]"),
-        "ops": one_a_line("{", summaries, "}"),
-        "files": one_a_line("{", files, "}"),
-        "kernels": one_a_line("[", (json.dumps(kernel_to_json(kernel)) for kernel in kernels), "]"),
+def _section_json(section: Section) -> dict[str, object]:
+    by_op = defaultdict(list)
+    for kernel in section.kernels:
+        by_op[kernel.op].append(kernel_to_json(kernel))
+    ops = {
+        op: ({"summary": section.summaries[op]} if op in section.summaries else {})
+        | compact.shortened(records)
+        for op, records in sorted(by_op.items())
     }
-    return "{\n" + ",\n".join(f'  "{key}": {value}' for key, value in fields.items()) + "\n}\n"
+    return {
+        "specs": sorted(section.specs),
+        "ops": ops,
+        "files": dict(sorted(section.files.items())),
+    }
+
+
+def to_text(
+    target: str, overflow: str, common: Mapping[str, str], sections: Mapping[str, Section]
+) -> str:
+    record = {
+        "format": FORMAT,
+        "generator": "cuspec",
+        "target": target,
+        "overflow": overflow,
+        "files": dict(sorted(common.items())),
+        "sections": {stem: _section_json(sections[stem]) for stem in sorted(sections)},
+    }
+    return "\n".join(json_lines(record, open_levels=3)) + "\n"
 
 
 class DamagedManifestError(InputError):
-    """Not a manifest at all: after a merge conflict, say. `generate --force` replaces it."""
+    """Not a manifest at all. `generate --force` replaces it."""
+
+
+def _as_format_1(record: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had flat lists, with one entry for each kernel."""
+    sections = record["sections"].values()
+    ops = [item for section in sections for item in section["ops"].items()]
+    files: dict[str, str] = defaultdict(str)
+    for path, digest in (
+        item for holder in (record, *sections) for item in holder["files"].items()
+    ):
+        files[path] += f" {digest}"
+    return record | {
+        "specs": [path for section in sections for path in typed(section["specs"], list)],
+        "ops": {op: short["summary"] for op, short in ops if "summary" in short},
+        "files": files,
+        "kernels": [kernel for op, short in ops for kernel in compact.expanded(op, short)],
+    }
 
 
 def parse(text: str, file: str) -> Manifest:
@@ -72,14 +106,18 @@ def parse(text: str, file: str) -> Manifest:
                 f"{FORMAT}; upgrade cuspec",
                 location,
             )
+        if record["format"] > 1:
+            record = _as_format_1(record)
+        kernels = (kernel_from_json(kernel, location) for kernel in typed(record["kernels"], list))
         return Manifest(
             target=typed(record["target"], str),
             overflow=typed(record["overflow"], str),
             specs=tuple(typed(name, str) for name in typed(record["specs"], list)),
-            files={require_ownable(path, location): str(x) for path, x in record["files"].items()},
-            kernels=tuple(
-                kernel_from_json(kernel, location) for kernel in typed(record["kernels"], list)
-            ),
+            files={
+                require_ownable(path, location): digests.from_text(x)
+                for path, x in record["files"].items()
+            },
+            kernels=tuple(sorted(kernels, key=lambda kernel: kernel.name)),
             summaries={op: typed(x, str) for op, x in record.get("ops", {}).items()},
         )
     except InputError:
@@ -96,4 +134,10 @@ def read(folder: Path) -> Manifest:
     path = folder / FILE_NAME
     if not path.is_file():
         raise InputError(f"'{display(folder)}' has no {FILE_NAME}; run `cuspec generate` first")
-    return parse(read_text(path), display(path))
+    text = read_text(path)
+    if len(digests.merged_sides(text.encode())) > 1:
+        raise InputError(
+            "a merge left conflict markers in it; `cuspec generate` mends that",
+            Location(display(path)),
+        )
+    return parse(text, display(path))

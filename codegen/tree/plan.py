@@ -1,25 +1,26 @@
 """Everything that a config generates, in memory."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from codegen import targets
 from codegen.config import Config
 from codegen.emit.headers import render_header
-from codegen.emit.rendering import HEADER_FOLDER, with_banner
+from codegen.emit.rendering import HEADER_FOLDER, render, with_banner
+from codegen.kernel.stored import ATTRIBUTES_FILE
+from codegen.tree import digests
 from codegen.tree import manifest as manifests
+from codegen.tree.digests import COMMON
 from codegen.tree.includes import with_includes
-from codegen.tree.manifest import Manifest
+from codegen.tree.manifest import Manifest, Section
 
 
 @dataclass(frozen=True)
 class Plan:
     manifest: Manifest
+    manifest_bytes: bytes
     files: dict[str, bytes]  # by path in the folder; the manifest is not among them
-
-    @property
-    def manifest_bytes(self) -> bytes:
-        return manifests.to_text(self.manifest).encode()
 
 
 def finished(
@@ -33,6 +34,7 @@ def finished(
             texts[path] = render_header(name, config.emulate, config.namespace)
         return texts[path]
 
+    texts[ATTRIBUTES_FILE] = render("gitattributes")
     for path in list(texts):
         with_includes(path, text_of)
     return {
@@ -41,10 +43,30 @@ def finished(
     }
 
 
-def plan_of(texts: Mapping[str, str], manifest: Manifest) -> Plan:
-    files = {path: text.encode() for path, text in texts.items()}
-    digests = {path: manifests.digest(content) for path, content in files.items()}
-    return Plan(replace(manifest, files=digests), files)
+def plan_of(
+    texts: Mapping[str, str],
+    sections: Mapping[str, Section],
+    roots: Mapping[str, Collection[str]],
+    target: str,
+    overflow: str,
+) -> Plan:
+    """`roots` are the files that a section brings, by its stem. It lists all that they include."""
+    parts = {path: digests.parts(text) for path, text in texts.items()}
+
+    def reached(paths: Collection[str]) -> set[str]:
+        return {x for path in paths for x in with_includes(path, lambda y: parts[y][COMMON])}
+
+    common = reached({ATTRIBUTES_FILE, *roots.get(COMMON, ())})
+    listed: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for holder in (COMMON, *sections):
+        for path in common if holder == COMMON else reached(roots[holder]) - common:
+            for stem, part in parts[path].items():
+                listed[stem if stem in sections else holder][path].append(digests.digest(part))
+    files = {stem: {path: " ".join(x) for path, x in own.items()} for stem, own in listed.items()}
+    filled = {stem: replace(section, files=files[stem]) for stem, section in sections.items()}
+    text = manifests.to_text(target, overflow, files[COMMON], filled)
+    contents = {path: text.encode() for path, text in texts.items()}
+    return Plan(manifests.parse(text, manifests.FILE_NAME), text.encode(), contents)
 
 
 def make_plan(config: Config) -> Plan:

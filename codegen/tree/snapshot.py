@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codegen.errors import InputError, MachineError
+from codegen.kernel.stored import ATTRIBUTES_FILE
 from codegen.textfile import display
 from codegen.tree import manifest as manifests
 from codegen.tree.manifest import Manifest
@@ -27,7 +28,7 @@ def _snapshot(read: Callable[[str], bytes | None], label: str) -> Snapshot:
         return content.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
 
     manifest = manifests.parse(text_of(manifests.FILE_NAME), f"{label}/{manifests.FILE_NAME}")
-    return Snapshot(manifest, {path: text_of(path) for path in manifest.files})
+    return Snapshot(manifest, {x: text_of(x) for x in manifest.files if x != ATTRIBUTES_FILE})
 
 
 def _git(*arguments: str) -> bytes | None:

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from codegen.emit.rendering import BANNER_MARK
 from codegen.errors import InputError, Location
+from codegen.kernel.stored import ATTRIBUTES_FILE
 from codegen.textfile import display
-from codegen.tree import journal
+from codegen.tree import digests, journal
 from codegen.tree import manifest as manifests
 from codegen.tree.journal import Ownership
 from codegen.tree.plan import Plan
@@ -98,26 +99,29 @@ def survey(folder: Path, plan: Plan) -> Survey:
     stored = _content(folder, manifests.FILE_NAME)
     manifest_state = State.MISSING if stored is None else State.STALE
     if stored is not None:
-        try:
-            text = stored.decode("utf-8-sig", errors="replace")
-            previous = manifests.parse(text, display(folder / manifests.FILE_NAME))
-            for path, digest in previous.files.items():
-                ownership.setdefault(path, set()).add(digest)
-        except manifests.DamagedManifestError:
-            manifest_state = State.FOREIGN
+        for side in digests.merged_sides(stored):
+            try:
+                text = side.decode("utf-8-sig", errors="replace")
+                previous = manifests.parse(text, display(folder / manifests.FILE_NAME))
+                for path, version in previous.files.items():
+                    ownership.setdefault(path, set()).add(version)
+            except manifests.DamagedManifestError:
+                manifest_state = State.FOREIGN
 
     findings = []
     known = (plan.files.keys() | ownership.keys()) - {manifests.FILE_NAME}
     for path in sorted(known):
         found, wanted = _content(folder, path), plan.files.get(path)
-        found_digest = None if found is None else manifests.digest(found)
-        if found_digest == plan.manifest.files.get(path):
+        if (found and digests.with_lf(found)) == wanted:
             continue
+        if path == ATTRIBUTES_FILE and found is not None and BANNER_MARK.encode() not in found:
+            continue  # the user's own
+        planned = plan.manifest.files.get(path, frozenset())
         if found is None:
             state = State.MISSING
         elif path not in ownership:
             state = State.FOREIGN
-        elif found_digest not in ownership[path]:
+        elif not digests.is_untouched(found, ownership[path], planned):
             state = State.HAND_EDITED
         else:
             state = State.OBSOLETE if wanted is None else State.STALE
@@ -125,6 +129,6 @@ def survey(folder: Path, plan: Plan) -> Survey:
     for path in sorted(set(_bearing_banner(folder)) - known):
         findings.append(Finding(path, State.STRAY, _content(folder, path), None))
     wanted = plan.manifest_bytes
-    if stored is None or manifests.digest(stored) != manifests.digest(wanted):
+    if stored is None or digests.with_lf(stored) != wanted:
         findings.append(Finding(manifests.FILE_NAME, manifest_state, stored, wanted))
     return Survey(tuple(findings), ownership)

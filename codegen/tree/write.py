@@ -50,9 +50,9 @@ def _write(folder: Path, plan: Plan, force: bool) -> tuple[Finding, ...]:
     try:
         if work:
             folder.mkdir(parents=True, exist_ok=True)
-            ownership = {path: set(digests) for path, digests in found.ownership.items()}
-            for path, digest in plan.manifest.files.items():
-                ownership.setdefault(path, set()).add(digest)
+            ownership = {path: set(versions) for path, versions in found.ownership.items()}
+            for path, version in plan.manifest.files.items():
+                ownership.setdefault(path, set()).add(version)
             _replace(folder, journal.FILE_NAME, journal.to_bytes(ownership))
         for finding in work:
             if finding.wanted is None:

@@ -14,8 +14,8 @@ namespace detail {
 
 // Launches `count` clusters of `size` blocks. On a GPU without clusters, each is one block.
 inline cudaError_t enqueue(
-    const void* kernel, size_t count, [[maybe_unused]] size_t size, unsigned int threads,
-    cudaStream_t stream, void** arguments) {
+    const void* kernel, size_t count, size_t size, unsigned int threads, cudaStream_t stream,
+    void** arguments) {
   int device = 0, has_clusters = 0;
   if (size > 1) {
     if (const cudaError_t error = cudaGetDevice(&device)) return error;

@@ -8,30 +8,49 @@
 
 #include "activation.cuh"
 #include "f8e5m2.cuh"
-#include "fp8_vectors.cuh"
 #include "math.cuh"
+#include "mixed_operators.cuh"
 #include "packed.cuh"
 
 namespace cuspec {
 
-template <> struct Fp8Vector<__nv_fp8_e5m2> : Fp8VectorOf<__nv_fp8_e5m2, 1> {};
-template <> struct Fp8Vector<__nv_fp8x2_e5m2> : Fp8VectorOf<__nv_fp8_e5m2, 2> {};
-template <> struct Fp8Vector<__nv_fp8x4_e5m2> : Fp8VectorOf<__nv_fp8_e5m2, 4> {};
+template <>
+struct Fp8Vector<__nv_fp8_e5m2> : Fp8VectorOf<__nv_fp8_e5m2, 1, Overflow::standard> {};
+template <>
+struct Fp8Vector<__nv_fp8x2_e5m2> : Fp8VectorOf<__nv_fp8_e5m2, 2, Overflow::standard> {};
+template <>
+struct Fp8Vector<__nv_fp8x4_e5m2> : Fp8VectorOf<__nv_fp8_e5m2, 4, Overflow::standard> {};
+
+namespace mixed {
+template <> struct VectorOf<__nv_fp8_e5m2, 2> { using type = __nv_fp8x2_e5m2; };
+template <> struct VectorOf<__nv_fp8_e5m2, 4> { using type = __nv_fp8x4_e5m2; };
+}  // namespace mixed
 
 // The constructors take values of any arithmetic type or dtype, lane 0 first.
 template <class X>
 __device__ __forceinline__ __nv_fp8_e5m2 make_f8e5m2(X x) {
-  return fp8_from_lanes<__nv_fp8_e5m2, Overflow::standard>(x);
+  return fp8_from_lanes<__nv_fp8_e5m2>(x);
 }
 
 template <class X, class Y>
 __device__ __forceinline__ __nv_fp8x2_e5m2 make_f8e5m2x2(X x, Y y) {
-  return fp8_from_lanes<__nv_fp8x2_e5m2, Overflow::standard>(x, y);
+  return fp8_from_lanes<__nv_fp8x2_e5m2>(x, y);
 }
 
 template <class X, class Y, class Z, class W>
 __device__ __forceinline__ __nv_fp8x4_e5m2 make_f8e5m2x4(X x, Y y, Z z, W w) {
-  return fp8_from_lanes<__nv_fp8x4_e5m2, Overflow::standard>(x, y, z, w);
+  return fp8_from_lanes<__nv_fp8x4_e5m2>(x, y, z, w);
+}
+
+// These take one value for all lanes, or a vector of as many lanes.
+template <class X>
+__device__ __forceinline__ __nv_fp8x2_e5m2 make_f8e5m2x2(X x) {
+  return fp8_from_lanes<__nv_fp8x2_e5m2>(x);
+}
+
+template <class X>
+__device__ __forceinline__ __nv_fp8x4_e5m2 make_f8e5m2x4(X x) {
+  return fp8_from_lanes<__nv_fp8x4_e5m2>(x);
 }
 
 namespace f8e5m2_formulas {

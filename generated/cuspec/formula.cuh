@@ -58,4 +58,9 @@ struct Lanewise {
   }
 };
 
+template <class Out, Overflow rule = Overflow::standard, class Formula, class... In>
+__device__ __forceinline__ Out apply_to_one(Formula formula, In... x) {
+  return Lanewise<Out, rule, Formula>{formula}.template apply<1>(Pack<In, 1>{{to_bits(x)}}...)[0];
+}
+
 }  // namespace cuspec

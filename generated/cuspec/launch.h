@@ -7,6 +7,7 @@
 // The structs that they take are in cuspec::kernels.
 #pragma once
 
+#include "launcher.h"
 #include "launch/activation.h"
 #include "launch/basic.h"
 #include "launch/binary.h"

@@ -33,6 +33,11 @@ inline size_t spread(size_t n, size_t elements_per_block, size_t fewest_per_bloc
   return larger(divide_up(n, elements_per_block), smaller(divide_up(n, fewest_per_block), 1024));
 }
 
+// For n rows, of which each needs at most one block.
+inline size_t whole_rows(size_t n, size_t length, size_t elements_per_block) {
+  return divide_up(n * smaller(length, elements_per_block), elements_per_block);
+}
+
 // For n rows that blocks can share.
 inline size_t split_rows(size_t n, size_t length, size_t elements_per_block, size_t most_blocks) {
   return smaller(divide_up(n * larger(length, 1), elements_per_block), most_blocks);

@@ -3,6 +3,7 @@ import itertools
 from codegen.tree import manifest
 from tests.support import ROOT, cuspec, host_compiler, shell
 
+RUNTIME = ("-Wl,--allow-multiple-definition", ROOT / "tests/hosts/runtime_stand_in.cpp", "-ldl")
 PROGRAM = """
 #include <cstdio>
 #include <iostream>
@@ -31,8 +32,7 @@ int main() {
 def test_launchers_follow_the_manifest_and_pass_on_stream_and_status(project):
     cuspec("generate", "--ops", "neg,softmax,sum", "--dtypes", "f32")
     (project / "main.cpp").write_text(PROGRAM)
-    others = ("-Wl,--allow-multiple-definition", ROOT / "tests/hosts/runtime_stand_in.cpp", "-ldl")
-    host_compiler("-Igenerated", "main.cpp", *others)
+    host_compiler("-Igenerated", "main.cpp", *RUNTIME)
     rules = {
         kernel.op: kernel
         for kernel in manifest.read(project / "generated").kernels
@@ -78,7 +78,7 @@ def test_a_product_gets_a_block_for_each_tile(project):
         f"void {x.name}({x.signature}) {{}}\n" for x in manifest.read(project / "generated").kernels
     )
     (project / "main.cpp").write_text(PRODUCTS + bodies)
-    host_compiler("-Igenerated", "main.cpp")
+    host_compiler("-Igenerated", "main.cpp", *RUNTIME)
     assert shell("./a.out").splitlines() == ["60 256", "9 256", "8 128"]
 
 
@@ -115,7 +115,7 @@ def test_two_folders_in_one_file_with_no_exceptions_and_either_int64(project):
             own = x.signature.replace("cuspec::", f"cuspec::{name}_kernels::")
             bodies += f"void {x.name}({own}) {{}}\n"
     (project / "main.cpp").write_text(TWO_FOLDERS + bodies)
-    host_compiler("-fno-exceptions", "main.cpp")
+    host_compiler("-fno-exceptions", "main.cpp", *RUNTIME)
     assert shell("./a.out").split() == ["0x10", "0x20", "(nil)"]
 
 

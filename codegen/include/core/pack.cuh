@@ -10,6 +10,7 @@ struct IsSame {
 template <class A>
 struct IsSame<A, A> {
   static constexpr bool value = true;
+  using Holds = bool;  // as a template parameter's type, it rules out every other pair
 };
 
 template <int Bytes>

@@ -2,17 +2,19 @@
 #pragma once
 
 #include "formula.cuh"
+#include "lanes.cuh"
 
 namespace cuspec {
 
-// Specialized for the scalar, x2 and x4 types of each format, with Element and lanes.
+// Specialized for the scalar, x2 and x4 types of each format, with Element, lanes and rule.
 template <class Vector>
 struct Fp8Vector {};
 
-template <class T, int Lanes>
+template <class T, int Lanes, Overflow Rule>
 struct Fp8VectorOf {
   using Element = T;
   static constexpr int lanes = Lanes;
+  static constexpr Overflow rule = Rule;
 };
 
 template <class Vector>
@@ -44,12 +46,17 @@ __device__ __forceinline__ void set_lane(Vector& v, int lane, Fp8Element<Vector>
   v = from_bits<Vector>(static_cast<Bits<Vector>>(others | code << 8 * lane));
 }
 
-// Each value is rounded once, from its own type.
-template <class Vector, Overflow rule, class... Value>
+// From a value for each lane, from one for all, or from a vector. Each is rounded once.
+template <class Vector, class... Value>
 __device__ __forceinline__ Vector fp8_from_lanes(Value... values) {
+  using Element = Fp8Element<Vector>;
   Fp8Pack<Vector> pack{};
-  int lane = 0;
-  (pack.set(lane++, cast<Fp8Element<Vector>, rule>(values)), ...);
+#pragma unroll
+  for (int lane = 0; lane < Fp8Vector<Vector>::lanes; ++lane) {
+    pack.set(
+        lane,
+        lane_from<Element, Fp8Vector<Vector>::lanes, Fp8Vector<Vector>::rule>(lane, values...));
+  }
   return reinterpret<Vector>(pack);
 }
 

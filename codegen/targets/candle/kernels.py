@@ -82,6 +82,7 @@ class Form:
             dtype=self.dtype,
             target=self.target,
             saturate=self.instance.saturate,
+            promise=str(self.instance.promise),
             parameters=tuple(map(self._parameter, self.symbol.parameters.split())),
             launch=Launch(BLOCK, BLOCK),
         )

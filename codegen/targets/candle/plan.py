@@ -11,8 +11,9 @@ from codegen.kernel.definition import Definition
 from codegen.kernel.record import Kernel
 from codegen.targets.candle.kernels import build_kernel, forms
 from codegen.targets.candle.symbols import MODULES, USUAL_DTYPES
-from codegen.tree import manifest as manifests
+from codegen.tree import digests
 from codegen.tree.includes import with_includes
+from codegen.tree.manifest import Section
 from codegen.tree.plan import Plan, finished, plan_of
 
 _WATCHED = ("compatibility.cuh", "cuda_utils.cuh", "binary_op_macros.cuh")
@@ -56,7 +57,7 @@ def _texts(config: Config) -> tuple[dict[str, str], list[Kernel]]:
 def _with_digest(path: str, text_of: Callable[[str], str]) -> str:
     """candle's build sees a change only in the .cu file itself."""
     texts = sorted(with_includes(path, text_of).items())
-    digest = manifests.digest("".join(f"{name}\n{text}" for name, text in texts).encode())
+    digest = digests.digest("".join(f"{name}\n{text}" for name, text in texts))
     return (
         f"{text_of(path)}\n// Of all that this includes, so that any change rebuilds it: {digest}\n"
     )
@@ -66,4 +67,5 @@ def make_plan(config: Config) -> Plan:
     texts, kernels = _texts(config)
     texts = finished(texts, {}, config)
     texts |= {path: _with_digest(path, texts.__getitem__) for path in texts if path.endswith(".cu")}
-    return plan_of(texts, manifests.Manifest(config.target, "saturate", (), {}, tuple(kernels)))
+    sections = {config.target: Section((), kernels, {})}
+    return plan_of(texts, sections, {config.target: texts.keys()}, config.target, "saturate")

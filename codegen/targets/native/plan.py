@@ -2,17 +2,18 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from codegen import families
 from codegen.config import USUAL_EXTRAS, Config
 from codegen.emit.fp8_operators import render_operators
+from codegen.emit.functions import render_functions, with_functions
 from codegen.emit.rendering import HEADER_FOLDER, render, render_kernels
 from codegen.errors import InputError
 from codegen.hosts.c import render_c
 from codegen.hosts.capabilities import render_capabilities
-from codegen.hosts.launchers import render_launchers, struct_headers
+from codegen.hosts.launchers import render_launcher_support, render_launchers, struct_headers
 from codegen.hosts.pytorch import render_pytorch
 from codegen.hosts.rust import render_rust
 from codegen.hosts.whole_calls import whole_calls
@@ -21,11 +22,14 @@ from codegen.kernel.record import Role
 from codegen.language.kinds import AnyInstance
 from codegen.language.loading import BUILTIN_FOLDER, SpecFile
 from codegen.tree import manifest as manifests
-from codegen.tree.manifest import Manifest
+from codegen.tree.digests import COMMON
+from codegen.tree.manifest import Section
 from codegen.tree.plan import Plan, finished, plan_of
 from codegen.tree.selection import select_instances
 
 _HOSTS = {"c": render_c, "rust": render_rust, "torch": render_pytorch}
+# An extra, and its header that includes all those of a folder.
+_LISTS = (("launchers", "launch.h", "launch/"), ("functions", "functions.cuh", "functions/"))
 
 
 def _require_distinct_names(built: Iterable[tuple[AnyInstance, Definition]]) -> None:
@@ -49,27 +53,45 @@ def _usual_extras(config: Config) -> tuple[str, ...]:
     return USUAL_EXTRAS if config.dtypes is None else ("launchers", "operators")
 
 
-def _extras(
-    config: Config, by_stem: Mapping[str, Sequence[Definition]], summaries: Mapping[str, str]
+def _in_header_folder(texts: Mapping[str, str]) -> dict[str, str]:
+    return {f"{HEADER_FOLDER}/{name}": text for name, text in texts.items()}
+
+
+def _extras_of_spec_file(
+    config: Config, wanted: Collection[str], stem: str, kernels: Sequence[Definition]
 ) -> dict[str, str]:
-    """The files that no kernel includes."""
-    wanted = _usual_extras(config) if config.extras is None else config.extras
-    kernels = [definition for group in by_stem.values() for definition in group]
+    """The files that these kernels bring with them, but do not include."""
     # A kernel that takes a struct is no use without the header that makes one.
     texts = {name: render(name, own=config.namespace) for name in struct_headers(kernels)}
     if "launchers" in wanted:
-        texts |= render_launchers(by_stem, config.namespace)
+        texts[f"launch/{stem}.h"] = render_launchers(kernels, config.namespace)
+    if "functions" in wanted and (offered := with_functions(kernels)):
+        texts[f"functions/{stem}.cuh"] = render_functions(offered, config.namespace)
     if "operators" in wanted:
         for dtype in {dtype for definition in kernels for dtype in definition.kernel.dtypes(*Role)}:
-            if dtype.vector_types:
-                texts[f"{dtype.name}_operators.cuh"] = render_operators(dtype, config.overflow)
+            texts |= render_operators(dtype, config.overflow)
+    return _in_header_folder(texts)
+
+
+def _common_extras(
+    config: Config, wanted: Collection[str], sections: Mapping[str, Section], paths: Iterable[str]
+) -> dict[str, str]:
+    """The files that belong to no one spec file. `paths` are those that do."""
+    names = sorted(path.removeprefix(f"{HEADER_FOLDER}/") for path in paths)
+    texts = {}
+    if "launchers" in wanted:
+        texts["launcher.h"] = render_launcher_support(config.namespace)
+    for extra, name, folder in _LISTS:
+        if extra in wanted:
+            listed = [x for x in names if x.startswith(folder)]
+            texts[name] = render(name, headers=listed, own=config.namespace)
     if "compat" in wanted:
         texts["compat.cuh"] = render("compat.cuh")
     if "capabilities" in wanted:
         texts |= {name: render_capabilities(name) for name in ("capabilities.h", "capabilities.rs")}
-    texts = {f"{HEADER_FOLDER}/{name}": text for name, text in texts.items()}
+    texts = _in_header_folder(texts)
     for host in (_HOSTS[name] for name in wanted if name in _HOSTS):
-        texts |= host(whole_calls([x.kernel for x in kernels], summaries, config), config)
+        texts |= host(whole_calls(sections, config), config)
     return texts
 
 
@@ -87,26 +109,28 @@ def make_plan(config: Config) -> Plan:
         for definition in families.define(instance, file.stem, config.prefix)
     ]
     _require_distinct_names((instance, definition) for _, instance, definition in built)
-    kernels = [definition for _, _, definition in built]
+    wanted = _usual_extras(config) if config.extras is None else config.extras
 
-    by_file: dict[str, list[Definition]] = defaultdict(list)
-    by_stem: dict[str, list[Definition]] = defaultdict(list)
+    texts: dict[str, str] = {}
     labels: dict[str, set[str]] = defaultdict(set)
-    for file, _, definition in built:
-        by_file[definition.kernel.file].append(definition)
-        by_stem[file.stem].append(definition)
-        labels[definition.kernel.file].add(file.label)
-    texts = {path: render_kernels(group) for path, group in by_file.items()}
-    summaries = {x.spec.op: x.spec.summary for _, x in reversed(chosen)}
-    texts |= _extras(config, by_stem, summaries)
-
-    spec_files = {file.path: file for file, _ in chosen}.values()
-    manifest = Manifest(
-        target=config.target,
-        overflow=config.overflow,
-        specs=tuple(sorted(_manifest_path(file, config.out) for file in spec_files)),
-        files={},
-        kernels=tuple(definition.kernel for definition in kernels),
-        summaries=summaries,
-    )
-    return plan_of(finished(texts, labels, config), manifest)
+    sections: dict[str, Section] = {}
+    roots: dict[str, Collection[str]] = {}
+    for stem in dict.fromkeys(file.stem for file, _ in chosen):
+        own = [(file, x.spec, definition) for file, x, definition in built if file.stem == stem]
+        kernels = [definition for _, _, definition in own]
+        by_file: dict[str, list[Definition]] = defaultdict(list)
+        for file, _, definition in own:
+            by_file[definition.kernel.file].append(definition)
+            labels[definition.kernel.file].add(file.label)
+        brought = {path: render_kernels(group) for path, group in by_file.items()}
+        roots[stem] = brought = brought | _extras_of_spec_file(config, wanted, stem, kernels)
+        texts |= brought
+        files = {file.path: file for file, _, _ in own}.values()
+        sections[stem] = Section(
+            specs=[_manifest_path(file, config.out) for file in files],
+            kernels=[definition.kernel for definition in kernels],
+            summaries={spec.op: spec.summary for _, spec, _ in reversed(own)},
+        )
+    roots[COMMON] = common = _common_extras(config, wanted, sections, texts)
+    texts = finished(texts | common, labels, config)
+    return plan_of(texts, sections, roots, config.target, config.overflow)

@@ -12,4 +12,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 76d4f346658547b7f15222d98082a444
+// Of all that this includes, so that any change rebuilds it: 938df71352ad

@@ -12,4 +12,4 @@
 #include "cuspec/conv/u32.cuh"
 #include "cuspec/conv/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 70985d02b7ff41574dd138e9faf0b41a
+// Of all that this includes, so that any change rebuilds it: 19ae6dc72643

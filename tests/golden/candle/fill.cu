@@ -12,4 +12,4 @@
 #include "cuspec/fill/u32.cuh"
 #include "cuspec/fill/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: f08b5041f69fc99fe3e5e4878e14d7ad
+// Of all that this includes, so that any change rebuilds it: 869e8c99a2e7

@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: ddbbaf219caccf6489c0e4fc535d62c2
+// Of all that this includes, so that any change rebuilds it: b847e8102da6

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 51ee81cc42c5ce1744884d17eddcd96d
+// Of all that this includes, so that any change rebuilds it: 74c105bf98c3

@@ -12,4 +12,4 @@
 #include "cuspec/ternary/u32.cuh"
 #include "cuspec/ternary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 7317bb4dc25b0a211066dab58d49d3af
+// Of all that this includes, so that any change rebuilds it: cf49a41ed195

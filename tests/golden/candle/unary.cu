@@ -12,4 +12,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 89212010d6f4c077f6297db14e501735
+// Of all that this includes, so that any change rebuilds it: c198d8021cfa

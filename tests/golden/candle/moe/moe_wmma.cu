@@ -42,4 +42,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: f4e2b1bf4f33dcf3bfc6d9c5aaf7e909
+// Of all that this includes, so that any change rebuilds it: c8203e7c5d4e

@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: d0c99a24ddb94505b0a0250cb741eb2c
+// Of all that this includes, so that any change rebuilds it: f9290f547133

@@ -1,0 +1,91 @@
+"""Elementwise specs as device functions, which give the same bits as their kernels."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+import numpy as np
+
+from codegen.emit.formula import write_formula
+from codegen.emit.rendering import render
+from codegen.emit.terms import literal
+from codegen.kernel.definition import Definition
+from codegen.kernel.names import Scope, camel_case, parameter_names
+from codegen.language.instance import Instance
+
+_NAMESPACE = "cuspec_formulas"  # outside cuspec, where the ops' names would hide CUDA's functions
+
+
+def with_functions(kernels: Sequence[Definition]) -> list[Instance]:
+    """Casts have none: `cuspec::cast` is theirs."""
+    found = (x.instance for x in kernels if x.kernel.pattern == "elementwise")
+    return [x for x in found if isinstance(x, Instance) and not x.target]
+
+
+def _default(instance: Instance, name: str) -> str | None:
+    """None if the scalar has none that this dtype can hold."""
+    value, dtype = instance.spec.defaults.get(name), instance.compute
+    if value is None:
+        return None
+    if dtype.is_float:
+        with np.errstate(over="ignore"):
+            return literal(float(dtype.numpy.type(value)), dtype).text
+    fits = dtype.limits[0] <= value <= dtype.limits[1] and value == int(value)
+    return literal(int(value), dtype).text if fits else None
+
+
+def _scalars(instance: Instance, names: Sequence[str]) -> list[str]:
+    """C++ allows defaults only at the end."""
+    defaults = [_default(instance, x.name) for x in instance.spec.scalars]
+    return [
+        f"{instance.compute.cuda} {name}" + f" = {defaults[i]}" * all(defaults[i:])
+        for i, name in enumerate(names)
+    ]
+
+
+def _overload(instance: Instance, own: str, is_told_apart: bool) -> dict[str, object]:
+    spec = instance.spec
+    names = parameter_names(instance, Scope())
+    inputs, scalars = [names[x] for x in spec.inputs], [names[x] for x in spec.scalars]
+    formula = write_formula(instance, camel_case(f"{spec.op}_{instance.dtype.name}"))
+    struct = f"{_NAMESPACE}::{own}::{formula.name}"
+    rule = ", cuspec::Overflow::saturate" * instance.saturate
+    if instance.uses_bounds:
+        applier, arguments = f"cuspec::settle_one<{struct}>", inputs
+    else:
+        applier = f"cuspec::apply_to_one<{instance.output.cuda}{rule}>"
+        arguments = [f"{struct}{{{', '.join(scalars)}}}", *inputs]
+    typed = (f"{x.cuda} {name}" for x, name in zip(instance.input_dtypes, inputs, strict=True))
+    chosen = (
+        f"template <class T, typename cuspec::IsSame<T, {instance.dtype.cuda}>::Holds = true>\n"
+    )
+    return {
+        "formula": formula,
+        "head": chosen * (not is_told_apart)
+        + f"__device__ __forceinline__ {instance.output.cuda} {spec.op}",
+        "parameters": [*typed, *_scalars(instance, scalars)],
+        "applier": applier,
+        "arguments": arguments,
+        "headers": {
+            *formula.headers,
+            "math.cuh",
+            "settle.cuh" if instance.uses_bounds else "formula.cuh",
+            *(x.header for x in (*instance.input_dtypes, instance.output) if x.header),
+        },
+    }
+
+
+def _function(instances: Sequence[Instance], own: str) -> dict[str, object]:
+    spec = instances[0].spec
+    is_told_apart = any(x.name not in spec.input_dtypes for x in spec.inputs)
+    return {
+        "name": spec.op,
+        "summary": spec.summary,
+        "overloads": [_overload(x, own, is_told_apart) for x in instances],
+        "input_types": [f"T{i}" for i in range(len(spec.inputs)) if is_told_apart],
+    }
+
+
+def render_functions(instances: Sequence[Instance], own: str) -> str:
+    """Of one spec file. `own` keeps the functions of two folders apart."""
+    functions = [_function(list(x), own) for _, x in groupby(instances, lambda x: x.spec.op)]
+    return render("spec_functions.cuh", functions=functions, formulas=_NAMESPACE, own=own)

@@ -1,0 +1,64 @@
+"""Tells a file that cuspec wrote from one that someone edited, also after a merge.
+
+Some files join a part from each spec file. Each part has a digest of its own, and so has the rest,
+so the digests of two branches merge just as their files do.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Collection
+
+LENGTH = 12  # format 1 had 32, of which these are the first
+COMMON = ""  # in place of a spec file's stem
+Digests = frozenset[str]
+
+_PART = re.compile(
+    r'^#include "(?:launch|functions)/(\w+)\.\w+"\n'
+    r"|^ *(?://|#) From (\w+):\n(?:.*\n)*? *(?://|#) End of \2\.\n\n*",
+    re.MULTILINE,
+)
+_CONFLICT = re.compile(
+    rb"^<{7}(?: .*)?\n((?:.*\n)*?)(?:\|{7}(?: .*)?\n(?:.*\n)*?)?={7}\n((?:.*\n)*?)>{7}(?: .*)?\n",
+    re.MULTILINE,
+)
+
+
+def with_lf(content: bytes) -> bytes:
+    """A checkout with CRLF counts as unchanged."""
+    return content.replace(b"\r\n", b"\n")
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()[:LENGTH]
+
+
+def from_text(text: str) -> Digests:
+    return frozenset(word[:LENGTH] for word in text.split())
+
+
+def parts(text: str) -> dict[str, str]:
+    """By the stem of the spec file that each comes from."""
+    found = defaultdict(str, {COMMON: _PART.sub("", text)})
+    for part in _PART.finditer(text):
+        found[part[1] or part[2]] += part[0].rstrip("\n")
+    return dict(found)
+
+
+def of_parts(text: str) -> Digests:
+    return frozenset(map(digest, parts(text).values()))
+
+
+def merged_sides(content: bytes) -> list[bytes]:
+    """Ours and theirs, if git left conflict markers in it; or else itself."""
+    return list(dict.fromkeys(_CONFLICT.sub(side, with_lf(content)) for side in (rb"\1", rb"\2")))
+
+
+def is_untouched(content: bytes, written: Collection[Digests], planned: Digests) -> bool:
+    """Whether it has all of a version that was written, and else only parts that cuspec makes."""
+    sides = [side.decode(errors="surrogateescape") for side in merged_sides(content)]
+    # Format 1 knew no parts.
+    found = frozenset().union(
+        *({digest(x)} if {digest(x)} in written else of_parts(x) for x in sides)
+    )
+    return any(version <= found for version in written) and found <= planned.union(*written)

@@ -1,0 +1,130 @@
+"""Two branches that each add a spec file."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from codegen import families
+from codegen.config import load_config
+from codegen.tree import manifest
+from codegen.tree.selection import select_instances
+from tests.support import GENERATED, contents, cuspec, edit, git, write_spec
+
+EXTRAS = 'extras = ["launchers", "operators", "functions", "c", "rust", "torch"]'
+KINDS = {
+    "plain": '@elementwise(dtypes="f32")\ndef {0}(x):\n    return x + 1\n',
+    "narrow": '@elementwise(dtypes="bf16 f8e4m3 i64")\ndef {0}(a, b, c, d):\n    return a * b + c * d\n',
+    "rows": '@rowwise(dtypes="f16")\ndef {0}(x):\n    return x - x.mean()\n',
+    "reduction": '@reduction(dtypes="f32", combine=c.add, identity=0)\ndef {0}(x):\n    return x * x\n',
+}
+
+
+def add_on_a_branch(name, kind):
+    git("checkout", "-q", "-b", name, "main")
+    write_spec(KINDS[kind].format(f"{name}_op"), f"specs/{name}.py")
+    cuspec("generate")
+    git("add", "-A")
+    git("commit", "-m", name)
+
+
+@pytest.fixture
+def repository(project):
+    Path("specs").mkdir()
+    Path("cuspec.toml").write_text(f'specs = ["specs"]\n{EXTRAS}')
+    for name in ("f", "m"):
+        write_spec(KINDS["plain"].format(f"{name}_op"), f"specs/{name}.py")
+    cuspec("generate")
+    git("init", "-q", "-b", "main")
+    git("add", "-A")
+    git("commit", "-m", "start")
+
+
+@pytest.mark.parametrize("names", ["ag", "gz", "za"])
+@pytest.mark.parametrize("kinds", ["plain plain", "narrow rows", "rows reduction"])
+def test_they_merge_cleanly_and_pass_check(repository, names, kinds):
+    for name, kind in zip(names, kinds.split(), strict=True):
+        add_on_a_branch(name, kind)
+    git("merge", names[0])
+    cuspec("check")
+
+
+@pytest.fixture(params=["merge", "diff3"])
+def conflict(repository, request):
+    add_on_a_branch("g", "narrow")
+    add_on_a_branch("h", "rows")
+    git("-c", f"merge.conflictStyle={request.param}", "merge", "g", expect=1)
+
+
+@pytest.mark.parametrize("kept", [None, "--ours", "--theirs"])
+def test_generate_mends_the_conflict_of_neighbours(conflict, kept):
+    assert "`cuspec generate` mends" in cuspec("verify", expect=2).err
+    assert "--force" not in cuspec("check", expect=1).out.splitlines()[-1]
+    if kept:
+        git("checkout", kept, "generated/manifest.json")
+    cuspec("generate")
+    cuspec("generate", "--out", "fresh")
+    assert contents("generated") == contents("fresh")
+
+
+@pytest.mark.parametrize(
+    ("path", "old", "new"),
+    [
+        ("g_bf16.cu", "a, b", "b, a"),
+        ("cuspec/launch.h", "#pragma once", "#pragma once  // mine"),
+        ("cuspec/launch.h", '#include "launch/f.h"\n', ""),
+        ("cuspec/launch.h", '#include "launch/f.h"\n', '#include "launch/f.h"\n#include "launch/mine.h"\n'),
+        ("cuspec/ops.h", "cuspec_g_op", "my_op"),
+        ("cuspec/ops.h", "cuspec_h_op", "my_op"),
+    ],
+)  # fmt: skip
+def test_and_loses_no_hand_edit(conflict, path, old, new):
+    edit(f"generated/{path}", old, new)
+    before = contents("generated")
+    assert f"hand-edited: generated/{path}" in cuspec("generate", expect=2).err
+    assert contents("generated") == before
+
+
+def test_the_manifest_is_a_small_part_of_a_new_op_and_is_marked_to_skip(project):
+    Path("cuspec.toml").write_text('specs = ["."]')
+    write_spec(KINDS["plain"].format("first"), "a.py")
+    cuspec("generate")
+    git("init", "-q")
+    git("add", "-A")
+    git("commit", "-m", "start")
+    write_spec("@elementwise\ndef gated(a, b, *, by=2.0):\n    return c.silu(a) * b * by\n", "b.py")
+    cuspec("generate")
+    git("add", "-A")
+    own = ["generated/b_*", "generated/cuspec/launch*"]  # leaving out the headers, which come once
+    small, rest = git("diff", "--cached", "generated/manifest.json"), git("diff", "--cached", *own)
+    assert len(small) < 0.15 * (len(small) + len(rest))
+    assert max(map(len, small.splitlines())) <= 101
+    for path, state in (
+        ("manifest.json", "set"),
+        ("cuspec/launch/b.h", "set"),
+        ("b_f32.cu", "unspecified"),
+    ):
+        assert git("check-attr", "linguist-generated", f"generated/{path}").split()[-1] == state
+
+
+def test_a_gitattributes_of_the_users_own_stays(project):
+    Path("generated").mkdir()
+    Path("generated/.gitattributes").write_text("* -diff\n")
+    for command in ("generate", "generate", "check"):
+        cuspec(command, "--ops", "add")
+    assert Path("generated/.gitattributes").read_text() == "* -diff\n"
+
+
+def test_the_short_form_loses_nothing(monkeypatch):
+    monkeypatch.chdir(GENERATED.parent)
+    made = [
+        x.kernel
+        for file, instance in select_instances(load_config())
+        for x in families.define(instance, file.stem, "")
+    ]
+    made.sort(key=lambda kernel: kernel.name)
+    stored = manifest.read(GENERATED).kernels
+    assert [(x, x.promise, [repr(y.default) for y in x.parameters]) for x in stored] == [
+        (x, x.promise, [repr(y.default) for y in x.parameters]) for x in made
+    ]
+    assert json.loads((GENERATED / "manifest.json").read_text())["format"] == 2
