@@ -52,7 +52,7 @@ candle: .venv/base
 	$(BIN)/python tests/candle/compare.py
 
 CPP := $(wildcard codegen/include/*/* codegen/targets/*/include/* codegen/runtime/cpu_support/*)
-CPP += $(wildcard codegen/hosts/support/*.h)
+CPP += $(wildcard codegen/hosts/support/*.h codegen/auditing/*.cuh)
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -4,8 +4,9 @@ Besides the names in `__all__`, every built-in op (`exp`, `silu`, `where`, ...) 
 from here for use in specs.
 """
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
 from codegen.errors import CuspecError
@@ -18,6 +19,7 @@ from codegen.language.tracing import Value, column, erfc, isnan
 from codegen.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from codegen.auditing.report import AuditReport
     from codegen.runtime.kernels import Kernels
 
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "PerGroup",
     "PerRow",
     "Value",
+    "audit",
     "column",
     "elementwise",
     "erfc",
@@ -46,6 +49,26 @@ def load(folder: str | Path = "generated", backend: str = "cpu") -> "Kernels":
     from codegen.runtime.kernels import Kernels  # generating never needs the running half
 
     return Kernels(folder, backend)
+
+
+def audit(
+    function: Callable[..., Any],
+    *,
+    op: str,
+    dtype: object,
+    specs: str | Path | Sequence[str | Path] | None = None,
+    ulps: int | None = None,
+    columns: int | Sequence[int] = (),
+    arrays: str | None = None,
+) -> "AuditReport":
+    """Holds a function on arrays to a spec, as `cuspec audit` does a kernel. Print the report."""
+    from codegen.auditing.audit import Standard, find_instance
+    from codegen.auditing.functions import audit_function
+
+    paths = [specs] if isinstance(specs, str | Path) else specs
+    instance = find_instance(op, dtype, None if paths is None else list(map(str, paths)))
+    widths = [columns] if isinstance(columns, int) else columns
+    return audit_function(function, Standard(instance, ulps, widths), arrays)
 
 
 def __getattr__(name: str) -> Formula:

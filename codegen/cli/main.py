@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from codegen.cli import bench, check, compile, diff, generate, init, listing, verify
+from codegen.cli import audit, bench, check, compile, diff, generate, init, listing, verify
 from codegen.errors import CuspecError, MachineError
 from codegen.version import __version__
 
@@ -27,6 +27,7 @@ app.command("check")(check.check)
 app.command("diff")(diff.diff)
 app.command("compile")(compile.compile_)
 app.command("verify")(verify.verify)
+app.command("audit")(audit.audit)
 app.command("bench")(bench.bench)
 app.command("list")(listing.list_)
 app.command("init")(init.init)
@@ -50,7 +51,7 @@ def _before_any_command(
 
 def _spread(arguments: Sequence[str]) -> list[str]:
     """Reads `--specs a b` as `--specs a --specs b`, without swallowing a command's DIR."""
-    takes_directory = bool(arguments) and arguments[0] in ("verify", "bench")
+    takes_directory = bool(arguments) and arguments[0] in ("verify", "bench", "audit", "list")
     further_values = {
         "--specs": r"[^-].*\.py" if takes_directory else r"[^-].*",
         "--arch": r"(sm_?|compute_)?[\d.]+[af]?",

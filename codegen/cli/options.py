@@ -41,6 +41,11 @@ FastMath = Annotated[bool, typer.Option("--fast-math", help="Build with --use_fa
 Prebuilt = Annotated[
     Path | None, typer.Option(metavar="DIR", help="Run binaries from `cuspec compile --keep`.")
 ]
+Backend = Annotated[str, typer.Option(help="cpu or cuda.")]
+Plot = Annotated[
+    Path | None,
+    typer.Option("--plot", metavar="FILE", help="Plot each kernel's error, as .png or .svg."),
+]
 Jobs = Annotated[int | None, typer.Option("--jobs", "-j", min=1, help="Processes to use.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the report as JSON.")]
 

@@ -1,7 +1,5 @@
 from collections import Counter
 from dataclasses import asdict
-from pathlib import Path
-from typing import Annotated
 
 import typer
 
@@ -11,15 +9,12 @@ from codegen.cli.output import print_json, progress
 
 def verify(
     directory: options.Directory = None,
-    backend: Annotated[str, typer.Option(help="cpu or cuda.")] = "cpu",
+    backend: options.Backend = "cpu",
     ops: options.Ops = None,
     dtypes: options.DTypes = None,
     patterns: options.Patterns = None,
     specs: options.Specs = None,
-    picture: Annotated[
-        Path | None,
-        typer.Option("--plot", metavar="FILE", help="Plot each kernel's error, as .png or .svg."),
-    ] = None,
+    picture: options.Plot = None,
     toolkit: options.Toolkit = None,
     arch: options.RunArch = None,
     fast_math: options.FastMath = False,

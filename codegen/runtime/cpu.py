@@ -16,6 +16,7 @@ from codegen.toolchain.sources import Sources
 from codegen.tree.manifest import Manifest
 
 _libc = ctypes.CDLL(None)
+_FENCE_BYTES = 1 << 28  # of addresses, not of memory; a kernel with a wrong grid leaps far
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,11 @@ class CpuDevice:
 
     def upload(self, data: Array, fenced: bool = False) -> _HostBuffer:
         if fenced:
-            # The page after the buffer faults. It starts aligned only if its size allows.
+            # What follows the buffer faults. It starts aligned only if its size allows.
             end = -(-data.size // mmap.PAGESIZE) * mmap.PAGESIZE
-            space = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
+            space = np.frombuffer(mmap.mmap(-1, end + _FENCE_BYTES, mmap.MAP_PRIVATE), np.uint8)
             _libc.mprotect(
-                ctypes.c_void_p(space.ctypes.data + end), ctypes.c_size_t(mmap.PAGESIZE), 0
+                ctypes.c_void_p(space.ctypes.data + end), ctypes.c_size_t(_FENCE_BYTES), 0
             )
             start = end - data.size
         else:

@@ -22,6 +22,7 @@ _KERNEL_FLAGS = (
     "-ffp-contract=off",
     "-fsanitize=alignment",
     "-fno-sanitize-recover=alignment",
+    "-fwhole-program",  # drops what no thunk reaches, such as a foreign file's host code
     "-fvisibility-inlines-hidden",
     "-fno-gnu-unique",  # or two libraries would share the statics that stand for shared memory
 )
@@ -45,7 +46,7 @@ class CpuCompiler:
 
     @functools.cached_property
     def _kernel_command(self) -> list[str]:
-        includes = [f"-isystem{folder}" for folder in self._includes]
+        includes = [f"-isystem{x}" for folder in self._includes for x in (folder, folder / "cccl")]
         return [self._program, *_COMMON_FLAGS, *_KERNEL_FLAGS, *includes]
 
     @functools.cached_property
@@ -70,7 +71,7 @@ class CpuCompiler:
     def build_library(self, source: Source, parameter_sizes: Mapping[str, Sequence[int]]) -> Path:
         """The file's kernels, each behind a function that takes its arguments as a `void**`."""
         thunks = f'#include "{source.path}"\n' + "".join(
-            f'extern "C" void {THUNK_PREFIX}{name}(void** arguments) '
+            f'extern "C" [[gnu::used]] void {THUNK_PREFIX}{name}(void** arguments) '
             f"{{ cuspec_cpu::call<{', '.join(map(str, sizes))}>({name}, arguments); }}\n"
             for name, sizes in parameter_sizes.items()
         )

@@ -84,7 +84,7 @@ class CudaDevice:
         self._modules: dict[tuple[int, str], Any] = {}
         self._functions: dict[tuple[int, str], Any] = {}
 
-    def _build(self) -> Build:
+    def build(self) -> Build:
         """For the current device."""
         options = self._options
         own = Arch(int(self._cupy.cuda.Device().compute_capability))
@@ -101,7 +101,7 @@ class CudaDevice:
     def description(self) -> str:
         runtime = self._cupy.cuda.runtime
         card = runtime.getDeviceProperties(runtime.getDevice())["name"].decode()
-        return f"{card} ({self._prebuilt.build if self._prebuilt else self._build()})"
+        return f"{card} ({self._prebuilt.build if self._prebuilt else self.build()})"
 
     def _module(self, file: str) -> Any:
         key = (self._cupy.cuda.runtime.getDevice(), file)
@@ -110,7 +110,7 @@ class CudaDevice:
             if self._prebuilt:
                 binary = self._prebuilt.binary_of(source)
             else:
-                binary = compile_source(source, self._build()).path
+                binary = compile_source(source, self.build()).path
             module = self._cupy.cuda.Module()
             with _reporting(f"cannot load {file}"):
                 module.load(binary.read_bytes() + b"\0")  # PTX must end in one

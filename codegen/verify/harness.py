@@ -58,6 +58,7 @@ def run(
     arguments: Sequence[Argument | Region],
     fenced: bool = False,
     shared_bytes: int = 0,
+    guard_bytes: int = GUARD_BYTES,
 ) -> list[Array]:
     """The writable regions afterwards. Raises LaunchError if anything else changed.
 
@@ -78,14 +79,14 @@ def run(
     starts, end = {}, 0
     for region in regions:
         starts[region] = (
-            -(-end // 256) * 256 + GUARD_BYTES + region.misalignment * region.data.itemsize
+            -(-end // 256) * 256 + guard_bytes + region.misalignment * region.data.itemsize
         )
-        end = starts[region] + region.data.nbytes + GUARD_BYTES
-    arena = guard_pattern(end)
+        end = starts[region] + region.data.nbytes + guard_bytes
+    arena = guard_pattern(end + -end % 256)
     spans = {region: slice(start, start + region.data.nbytes) for region, start in starts.items()}
     for region, span in spans.items():
         arena[span] = region.bytes
-    buffer = device.upload(arena)
+    buffer = device.upload(arena, fenced=guard_bytes > GUARD_BYTES)  # a wild kernel may go farther
     launch({region: buffer.address + start for region, start in starts.items()})
     after = buffer.read()
     changed = after != arena

@@ -17,8 +17,12 @@ from codegen.runtime.device import Device, DeviceOptions
 from codegen.tree.folder import Folder
 from codegen.verify import inputs
 from codegen.verify.trial import Trial
+from codegen.verify.verdict import Expectation
 
 _MOST_PLOTS = 12
+
+# The first input; the error, in ulps of the exact result; and whether it is misrounded.
+Errors = tuple[Array, Array, Array]
 
 
 def plottable(kernels: Sequence[Kernel], path: Path) -> list[Kernel]:
@@ -37,30 +41,37 @@ def plottable(kernels: Sequence[Kernel], path: Path) -> list[Kernel]:
     return found
 
 
-def errors(device: Device, kernel: Kernel, instance: Instance) -> tuple[Array, Array, Array]:
-    """The first input; the error, in ulps of the exact result; and whether it is misrounded."""
-    arrays = inputs.arrays_for(instance, inputs.generator())
-    scalars = inputs.scalars_for(instance)[0]
-    trial = Trial.of(instance, arrays, scalars, len(arrays[0]))
-    actual, layout = walks.results_of(device, kernel, trial), kernel.output.layout
-    exact = as_float64(trial.exact)
+def errors_of(first_input: Array, actual: Array, right: Expectation) -> Errors:
+    exact, layout = as_float64(right.exact), right.dtype.layout
     with np.errstate(all="ignore"):
         exponent = np.frexp(np.maximum(np.abs(exact), layout.smallest_normal))[1] - 1
         error = (as_float64(actual) - exact) / np.ldexp(1.0, exponent - layout.mantissa_bits)
-    x = as_float64(arrays[0])
+    x = as_float64(first_input)
     shown = np.isfinite(x) & np.isfinite(error) & (np.abs(exact) <= layout.largest)
-    return x[shown], error[shown], trial.judge(actual).ulps[shown] > 0
+    return x[shown], error[shown], right.judge(actual).ulps[shown] > 0
+
+
+def errors(device: Device, kernel: Kernel, instance: Instance) -> Errors:
+    arrays = inputs.arrays_for(instance, inputs.generator())
+    trial = Trial.of(instance, arrays, inputs.scalars_for(instance)[0], len(arrays[0]))
+    return errors_of(arrays[0], walks.results_of(device, kernel, trial), trial.expectation)
 
 
 def draw(folder: Folder, kernels: Sequence[Kernel], options: DeviceOptions, path: Path) -> None:
-    device = open_device(folder.path, folder.manifest, options)
-    with figure(path, 8, 0.5 + 2 * len(kernels)) as drawing:
-        drawing.suptitle(device.description, fontsize=9)
-        rows = drawing.subplots(len(kernels), squeeze=False)
-        for kernel, (axes,) in zip(kernels, rows, strict=True):
-            instance = folder.instance_of(kernel)
-            assert isinstance(instance, Instance)
-            x, error, misrounded = errors(device, kernel, instance)
+    device, curves = open_device(folder.path, folder.manifest, options), []
+    for kernel in kernels:
+        instance = folder.instance_of(kernel)
+        assert isinstance(instance, Instance)
+        curves.append((kernel.name, instance.spec.inputs[0].name, errors(device, kernel, instance)))
+    draw_errors(device.description, curves, path)
+
+
+def draw_errors(ran_on: str, curves: Sequence[tuple[str, str, Errors]], path: Path) -> None:
+    """Each curve comes with the names of its kernel and of its first input."""
+    with figure(path, 8, 0.5 + 2 * len(curves)) as drawing:
+        drawing.suptitle(ran_on, fontsize=9)
+        rows = drawing.subplots(len(curves), squeeze=False)
+        for (name, input_name, (x, error, misrounded)), (axes,) in zip(curves, rows, strict=True):
             x = np.clip(x, -1e300, 1e300)  # or the axis's margins would overflow
             axes.set_xscale("symlog", linthresh=0.1, linscale=1)
             axes.xaxis.get_major_locator().set_params(numticks=9)
@@ -68,9 +79,9 @@ def draw(folder: Folder, kernels: Sequence[Kernel], options: DeviceOptions, path
             axes.scatter(x[misrounded], error[misrounded], 9, COLOURS[2], lw=0, rasterized=True)
             for edge in (-0.5, 0.5):
                 axes.axhline(edge, color="black", linewidth=0.6, linestyle=":")
-            title = f"{kernel.name}: {np.count_nonzero(misrounded):,} of {x.size:,} misrounded"
+            title = f"{name}: {np.count_nonzero(misrounded):,} of {x.size:,} misrounded"
             axes.set_title(title, loc="left", fontsize=9)
-            axes.set(xlabel=instance.spec.inputs[0].name, ylabel="error, ulps", xmargin=0)
+            axes.set(xlabel=input_name, ylabel="error, ulps", xmargin=0)
             if (inexact := x[np.abs(error) > 0.01]).size and np.ptp(inexact):  # skip flat tails
                 low, high = 4 * min(inexact.min(), 0), 4 * max(inexact.max(), 0)
                 axes.set_xlim(max(low, x.min()), min(high, x.max()))

@@ -190,8 +190,12 @@ inline double rsqrt(double x) { return static_cast<double>(1 / sqrtl(x)); }
 extern "C" {
 float __real_powf(float, float);
 double __real_pow(double, double);
-float __wrap_powf(float a, float b) { return __real_powf(a == a ? a : NAN, b == b ? b : NAN); }
-double __wrap_pow(double a, double b) { return __real_pow(a == a ? a : NAN, b == b ? b : NAN); }
+[[gnu::used]] float __wrap_powf(float a, float b) {
+  return __real_powf(a == a ? a : NAN, b == b ? b : NAN);
+}
+[[gnu::used]] double __wrap_pow(double a, double b) {
+  return __real_pow(a == a ? a : NAN, b == b ? b : NAN);
+}
 }
 
 // Good up to 100, where the exponential overflows.

@@ -36,6 +36,8 @@
 
 namespace cuspec_cpu {
 
+alignas(128) inline unsigned char dynamic_shared[228 << 10];
+
 template <class T>
 T argument(void* address) {
   T value;

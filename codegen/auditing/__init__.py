@@ -1,0 +1,1 @@
+"""Holds code that cuspec did not write to a spec."""

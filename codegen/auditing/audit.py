@@ -1,0 +1,137 @@
+"""The course of an audit, whatever is audited."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from codegen import dtypes
+from codegen.auditing import elementwise, rows
+from codegen.auditing.report import AuditReport, add_results, count_results, judge, share_near
+from codegen.auditing.samples import Sample, Sampler, Signature
+from codegen.config import load_config, split_names
+from codegen.dtypes import Array, DType
+from codegen.errors import InputError, LaunchError
+from codegen.language.instance import Instance, Promise
+from codegen.language.rows import RowInstance
+from codegen.tree.selection import select_instances
+from codegen.verify import inputs
+from codegen.verify.verdict import Verdict
+
+_USUAL_SHARE = 0.97  # of the ordinary results, that are near if the code was called rightly
+
+Run = Callable[[Sample], list[Array]]  # gives each output
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What the audited code is held to."""
+
+    instance: Instance | RowInstance
+    ulps: int | None  # None: the spec's own promise
+    widths: Sequence[int] = ()
+
+    def __post_init__(self) -> None:
+        if self.ulps is not None and (type(self.ulps) is not int or self.ulps < 0):
+            raise InputError(f"ulps must be a whole number from 0, not {self.ulps!r}")
+        if self.widths and "columns" not in self.signature.sizes:
+            raise InputError(
+                f"columns applies to row specs, and {self.instance.spec.op} is not one"
+            )
+        if not all(type(x) is int and 0 < x <= 1 << 20 for x in self.widths):
+            raise InputError(f"columns must be whole numbers from 1 to {1 << 20}")
+
+    @property
+    def signature(self) -> Signature:
+        if isinstance(self.instance, Instance):
+            return elementwise.signature(self.instance)
+        return rows.signature(self.instance)
+
+    def sampler(self, taken: Mapping[str, DType]) -> Sampler:
+        if isinstance(self.instance, Instance):
+            return elementwise.ElementwiseSampler(self.instance, taken)
+        return rows.RowSampler(self.instance, taken, self.widths)
+
+    def new_report(self, name: str, ran_on: str, taken: Mapping[str, DType]) -> AuditReport:
+        promise = self.instance.promise if self.ulps is None else Promise(self.ulps)
+        report = AuditReport(name, ran_on=ran_on, promise=str(promise))
+        if self.ulps is not None and getattr(self.instance.spec, "bound", None):
+            report.promise = f"{promise}, beyond what the spec allows its sums"
+        if absent := [f"{x} = {y:g}" for x, y in self.signature.defaults.items() if x not in taken]:
+            report.notes.append(f"It is held to the spec's {', '.join(absent)}.")
+        return report
+
+
+def find_instance(
+    op: str, dtype: object, specs: Sequence[str] | None, config_file: Path | None = None
+) -> Instance | RowInstance:
+    """A cast's dtype is its two, with a comma between."""
+    wanted = [dtypes.parse(x) for x in (split_names(dtype) if isinstance(dtype, str) else [dtype])]
+    config = load_config(config_file, specs=specs, ops=[op], dtypes=[x.name for x in wanted])
+    found = [instance for _, instance in select_instances(config)]
+    for instance in found:
+        if not isinstance(instance, Instance | RowInstance):
+            raise InputError(f"an audit takes an elementwise or a row spec, and {op} is neither")
+        if [x for x in (instance.dtype, getattr(instance, "target", None)) if x] == wanted:
+            return instance
+    raise InputError(f"{op} takes one dtype, and a cast two, as in f32,f16")
+
+
+def is_roughly_right(sample: Sample, results: Sequence[Array]) -> bool:
+    pairs = zip(sample.expected, results, strict=True)
+    return all(share_near(right, result) >= _USUAL_SHARE for right, result in pairs)
+
+
+def _verdicts(standard: Standard, sample: Sample, results: Sequence[Array]) -> list[Verdict]:
+    expected = sample.expect(results) if len(results) > 1 else sample.expected
+    return [judge(x, y, standard.ulps) for x, y in zip(expected, results, strict=True)]
+
+
+def far_off(standard: Standard, sample: Sample, results: Sequence[Array]) -> str:
+    """One sentence, for ordinary results that are not even roughly right."""
+    draft = AuditReport("")
+    for verdict in _verdicts(standard, sample, results):
+        add_results(draft, sample, verdict, "")
+    kind, found = max(draft.findings.items(), key=lambda item: item[1].count)
+    return f"Even with {sample.label}: {found.count:,} {kind}. {found.example}"
+
+
+def try_samples(
+    standard: Standard,
+    sampler: Sampler,
+    run: Run,
+    report: AuditReport,
+    is_usable: Callable[[], bool] = lambda: True,
+) -> None:
+    names, faults = list(standard.signature.outputs), list[str]()
+
+    def attempt(sample: Sample) -> None:
+        try:
+            results = run(sample) if is_usable() else []
+        except LaunchError as error:
+            faults.append(f"With {sample.label}: {error}.")
+            return
+        if not results:
+            return
+        report.launches += 1
+        for name, verdict in zip(names, _verdicts(standard, sample, results), strict=True):
+            count_results(report, verdict)
+            add_results(report, sample, verdict, f" in {name}" * (len(names) > 1))
+
+    ordinary = sampler.ordinary()
+    is_right = ~_verdicts(standard, ordinary, run(ordinary))[0].wrong
+    if isinstance(standard.instance, RowInstance):
+        attempt(ordinary)
+    for sample in sampler.values():
+        attempt(sample)
+    if isinstance(standard.instance, Instance) and standard.instance.spec.inputs:
+        report.exhaustive = inputs.is_exhaustive(standard.instance) and not faults
+    counted = report.inputs
+    for sample in sampler.tails(is_right):
+        attempt(sample)
+    if report.exhaustive:
+        report.inputs = max(counted, report.wrong)  # the tails only repeat values
+    more = [f"{len(faults) - 1} more calls ended so."] * (len(faults) > 1)
+    report.problems += [" ".join([faults[0], *more])] if faults else []
+    if not is_usable():
+        report.notes.append("The fault took the GPU with it, so the later calls were not made.")
+    report.conclude()

@@ -1,0 +1,163 @@
+"""Builds a kernel from someone else's file, and asks the compiler for its parameters' types."""
+
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.auditing.parameters import Declared
+from codegen.errors import CompileError, InputError, Location, unknown
+from codegen.kernel.record import Kernel, Launch, Parameter, Role, Struct
+from codegen.runtime.backends import open_device
+from codegen.runtime.cuda import CudaDevice
+from codegen.runtime.device import Device, DeviceOptions
+from codegen.textfile import display, read_text
+from codegen.toolchain import toolkits
+from codegen.toolchain.compiler import Build, compile_source
+from codegen.toolchain.sources import Source
+from codegen.tree.manifest import Manifest
+from codegen.verify import harness
+
+_UNIT, _AUDITED, _PROBE = "audit.cu", "cuspec_audited", "cuspec_probe"
+_MOST_PARAMETERS = 256
+_NAMED = [x for x in dtypes.ALL if x.is_float and not x.cuda.startswith("cuspec::")]
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(["<])([^">\n]+)[">]', re.MULTILINE)
+_DYNAMIC_SHARED = re.compile(
+    r"extern\s+(?:__align__\(.*?\)\s*)?__shared__\s+(?:__align__\(.*?\)\s*)?([\w: ]+?)\s+(\w+)\[\];"
+)
+# Tried in turn on the CPU: most files hide kernels behind this macro, and some have PTX behind it.
+_AS_GPU = "#define __CUDA_ARCH__ 900\n"
+
+
+def _for_cpu(text: str) -> str:
+    """g++ knows neither launches nor dynamic shared memory."""
+    text = re.sub(r"<<<[^;]*?>>>", lambda found: "\n" * found[0].count("\n"), text)
+    return _DYNAMIC_SHARED.sub(r"\1* \2 = reinterpret_cast<\1*>(cuspec_cpu::dynamic_shared);", text)
+
+
+def _gathered(main: Path, folders: Sequence[Path]) -> dict[str, str]:
+    """The file first, and all of its own that it includes, under names that lie side by side."""
+    names: dict[Path, str] = {}
+    texts: dict[str, str] = {}
+
+    def add(path: Path) -> str:
+        def included(found: re.Match[str]) -> str:
+            places = (x / found[2] for x in [path.parent] * (found[1] == '"') + [*folders])
+            own = next((x for x in places if x.is_file()), None)
+            return f'#include "{add(own)}"' if own else f"#include <{found[2]}>"
+
+        if (real := path.resolve()) not in names:
+            name = names[real] = f"{len(names)}.cuh"
+            shown = re.sub(r"[^\w ./-]", "_", display(real))
+            texts[name] = ""
+            texts[name] = f'#line 1 "{shown}"\n{_INCLUDE.sub(included, read_text(path))}\n'
+        return names[real]
+
+    add(main)
+    return texts
+
+
+def _record(name: str, sizes: Sequence[int]) -> Kernel:
+    parameters = tuple(Parameter("", Role.STRUCT, struct=Struct("", x)) for x in sizes)
+    return Kernel(name, _UNIT, "", "", "", dtypes.F32, None, False, parameters, Launch(1, 1))
+
+
+def _declared(is_pointer: int, is_written: int, size: int, named: int, whole: int) -> Declared:
+    """`named` counts from 1 in `_NAMED`. `whole` is 1 for a signed integer, and 2 for another."""
+    signed, unsigned = f"i{8 * size}", f"u{8 * size}"
+    integer = dtypes.BY_NAME.get(unsigned if whole == 2 else signed, dtypes.BY_NAME.get(signed))
+    dtype = _NAMED[named - 1] if named else integer if whole else None
+    return Declared(bool(is_pointer), bool(is_written), size, dtype)
+
+
+@dataclass(frozen=True)
+class Foreign:
+    device: Device
+    kernel: Kernel
+    parameters: Sequence[Declared]
+    has_dynamic_shared: bool  # somewhere in its file
+
+
+def _open(texts: dict[str, str], kernel: Kernel, options: DeviceOptions) -> Device:
+    with tempfile.TemporaryDirectory() as folder:
+        Source(_UNIT, texts).copy_to(Path(folder))
+        manifest = Manifest("", "", (), dict.fromkeys(texts, frozenset()), (kernel,))
+        device = open_device(Path(folder), manifest, options)
+    device.prepare(_UNIT)
+    return device
+
+
+def _built(texts: dict[str, str], options: DeviceOptions, has_dynamic_shared: bool) -> Foreign:
+    probe = _record(_PROBE, [8])
+    device = _open(texts, probe, options)
+    blank = harness.Region("types", np.zeros(1 + 5 * _MOST_PARAMETERS, np.uint32), writable=True)
+    (told,) = harness.run(device, probe, (1, 1, 1), (1, 1, 1), [blank])
+    declared = [_declared(*x) for x in told[1:].reshape(-1, 5)[: told[0]].tolist()]
+    kernel = _record(_AUDITED, [8 if x.is_pointer else x.size for x in declared])
+    if isinstance(device, CudaDevice):
+        symbol = symbol_of(texts, device.build())
+        return Foreign(device, replace(kernel, name=symbol), declared, has_dynamic_shared)
+    return Foreign(_open(texts, kernel, options), kernel, declared, has_dynamic_shared)
+
+
+def unit_of(path: Path, name: str, folders: Sequence[Path]) -> dict[str, str]:
+    """The file and its headers, under a unit that adds a pointer to the kernel, and the probe."""
+    if not re.fullmatch(r"[\w:]+(<[\w:<>, ]*>)?", name):
+        raise InputError(f"'{name}' is not a kernel's name, such as my_silu or my_silu<__half>")
+    for folder in (x for x in folders if not x.is_dir()):
+        raise InputError(f"--include: there is no folder '{display(folder)}'")
+    texts = _gathered(path, folders)
+    probe = Path(__file__).with_name("probe.cuh").read_text()
+    named = ", ".join(x.cuda for x in _NAMED)
+    unit = (
+        "#define main cuspec_their_main\n"
+        f'#include "{next(iter(texts))}"\n#line 1 "--kernel"\n'
+        f"using CuspecAudited = decltype(&{name});\n"
+        f"__device__ CuspecAudited {_AUDITED} = &{name};\n{probe}"
+        f'extern "C" __global__ void {_PROBE}(unsigned int* out) {{\n'
+        f"  cuspec_audit::describe<{named}>(out, CuspecAudited());\n}}\n"
+    )
+    return texts | {_UNIT: unit}
+
+
+def symbol_of(texts: dict[str, str], build: Build) -> str:
+    """Only the compiler knows that of a C++ function."""
+    ptx = compile_source(Source(_UNIT, texts), replace(build, emit="ptx")).path.read_text()
+    return str(re.findall(rf"{_AUDITED} = ([\w$]+);", ptx)[0])
+
+
+def build(path: Path, name: str, folders: Sequence[Path], options: DeviceOptions) -> Foreign:
+    texts = unit_of(path, name, folders)
+    whole, units, errors = "".join(texts.values()), [texts[_UNIT]], []
+    if options.backend == "cpu":
+        texts = {x: _for_cpu(text) for x, text in texts.items()}
+        units.insert(0, _AS_GPU + units[0])
+    else:  # NVRTC has no C library, and takes no host code
+        options = replace(options, toolkit=options.toolkit or toolkits.NVCC)
+    for unit in units:
+        try:
+            return _built(texts | {_UNIT: unit}, options, bool(_DYNAMIC_SHARED.search(whole)))
+        except CompileError as error:
+            errors.append(error.message.partition("\n")[2])
+    faults = re.findall(r"^.*\berror\b.*$", errors[0], re.MULTILINE | re.IGNORECASE)
+    if faults and faults[0].startswith("--kernel"):
+        seen = re.findall(r"__global__\s[^;{]*?(?<!_)\b(?!__)(\w+)\s*\(", whole)
+        if name.partition("<")[0] in seen:
+            raise InputError(
+                f"{name} is not one kernel; name a template's types, as in {name}<float>"
+            )
+        raise unknown(
+            "kernel",
+            name,
+            {*seen, *re.findall(r"\b[a-z]\w+(?=[,)])", whole) * ("#define" in whole)} - {name},
+            Location(display(path)),
+        )
+    advice = "\nHint: PTX and some intrinsics need --backend cuda." * (options.backend == "cpu")
+    if "No such file" in errors[0]:
+        advice = "\nHint: name the header's folder with --include, or audit a file without it."
+    shown = "\n".join(faults[:8]) or errors[0]
+    raise CompileError(f"{display(path)} does not compile:\n{shown}{advice}")
