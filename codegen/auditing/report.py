@@ -1,6 +1,5 @@
 """What an audit found: the wrong results by kind, each with one example."""
 
-import re
 import textwrap
 from dataclasses import dataclass, field, replace
 
@@ -10,7 +9,7 @@ from codegen.auditing.samples import ALL_VALUES, Sample
 from codegen.dtypes import Array
 from codegen.language.instance import Promise
 from codegen.language.rounding import as_float64
-from codegen.verify.comparison import show
+from codegen.verify.comparison import in_short, show
 from codegen.verify.report import KernelReport, Status
 from codegen.verify.verdict import Expectation, Verdict
 
@@ -98,11 +97,6 @@ def _kinds(verdict: Verdict) -> dict[str, Array]:
     }
 
 
-def _in_short(text: str) -> str:
-    """The bits stand beside each number, so it needs few digits."""
-    return re.sub(r"\S+\.\d{7,}\S*(?= \(0x)", lambda x: f"{float(x[0]):.7g}", text)
-
-
 def add_results(report: AuditReport, sample: Sample, verdict: Verdict, output: str) -> None:
     right, left = verdict.expectation, verdict.wrong.copy()
     for kind, fits in _kinds(verdict).items():
@@ -126,7 +120,7 @@ def add_results(report: AuditReport, sample: Sample, verdict: Verdict, output: s
         found.example = (
             f"The first is at {list(place)}."
             if kind == UNWRITTEN
-            else _in_short(f"{sample.describe(place)} gave {actual}, not {wanted}.")
+            else in_short(f"{sample.describe(place)} gave {actual}, not {wanted}.")
         )
         report.worst_ulps = max(report.worst_ulps, found.worst_ulps)
     report.wrong += int(np.count_nonzero(verdict.wrong))

@@ -5,9 +5,11 @@ import typer
 
 from codegen.capabilities import Arch
 from codegen.cli import options
-from codegen.cli.output import print_json
+from codegen.cli.output import print_json, progress
 from codegen.config import load_config
+from codegen.errors import InputError
 from codegen.tree import difference, snapshot
+from codegen.tree.folder import matches
 from codegen.tree.summary import to_markdown
 
 _Side = Annotated[str, typer.Argument(help="A folder, a git revision, or REVISION:FOLDER.")]
@@ -20,11 +22,18 @@ def diff(
     with_code: Annotated[bool, typer.Option("--compile", help="Compare machine code too.")] = False,
     arch: Annotated[str, typer.Option(help="The architecture to compile for.")] = "sm_90",
     toolkit: options.Toolkit = None,
+    with_results: Annotated[
+        bool, typer.Option("--results", help="Run both sides, and compare their results.")
+    ] = False,
+    backend: Annotated[str | None, typer.Option(help="With --results: cpu, or cuda.")] = None,
+    patterns: options.Patterns = None,
     config_file: options.ConfigFile = None,
     jobs: options.Jobs = None,
     as_json: options.Json = False,
 ) -> None:
     """Summarise the change between two generated folders, in Markdown for a pull request."""
+    if (backend or patterns) and not with_results:
+        raise InputError("--backend and --kernels need --results")
     folder = load_config(config_file, out=out).out
     before, after = snapshot.take(old, folder), snapshot.take(new, folder)
     found = difference.between(before, after)
@@ -36,7 +45,18 @@ def diff(
         target = Arch.parse(arch)
         build = Build(toolkits.find(toolkit or toolkits.default_for(target)), (target,))
         add_machine_code(found, before, after, build, options.job_count(jobs))
+    if with_results:
+        from codegen.runtime.device import DeviceOptions
+        from codegen.verify.other_bits import add_results
+
+        comparable = [x for x in found.touched if x not in found.signatures]
+        names = [x for x in comparable if matches(x, options.names(patterns))]
+        if comparable and not names:
+            raise InputError("the selection is empty: --kernels matches no kernel that changed")
+        device = DeviceOptions(backend or "cpu", toolkit if backend == "cuda" else None)
+        with progress("running", len(names)) as advance:
+            add_results(found, (before, after), names, device, options.job_count(jobs), advance)
     if as_json:
-        print_json({"breaking": bool(found.removed or found.signatures), **asdict(found)})
+        print_json({"breaking": found.is_breaking, **asdict(found)})
     else:
-        print(to_markdown(found), end="")
+        print(to_markdown(found, [*before.manifest.kernels, *after.manifest.kernels]), end="")

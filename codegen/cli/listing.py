@@ -1,51 +1,98 @@
 import re
+import textwrap
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from codegen import dtypes as formats
+from codegen import families
 from codegen.capabilities import FEATURES, Arch
 from codegen.cli import options
 from codegen.cli.output import print_json, print_table
 from codegen.config import Config, load_config
 from codegen.errors import InputError
-from codegen.language.declaration import Declaration, Formula
+from codegen.kernel.record import Kernel
+from codegen.kernel.stored import kernel_to_json
 from codegen.language.kinds import AnyInstance
+from codegen.language.loading import SpecFile
 from codegen.tree.selection import select_instances
 
-
-def _title(spec: Declaration) -> str:
-    if not isinstance(spec, Formula):
-        return spec.op
-    return f"{spec.op}({', '.join(operand.name for operand in (*spec.inputs, *spec.scalars))})"
+_COLUMNS = 100
+Group = Sequence[tuple[SpecFile, AnyInstance]]  # of one op
 
 
-def _list_ops(config: Config, as_json: bool) -> None:
-    by_op: dict[str, list[AnyInstance]] = defaultdict(list)
-    for _, instance in select_instances(config):
-        by_op[instance.spec.op].append(instance)
+def _kernels(group: Group, config: Config) -> list[Kernel]:
+    return [
+        x.kernel
+        for file, instance in group
+        for x in families.define(instance, file.stem, config.prefix)
+    ]
+
+
+def _say(text: str, indent: int) -> None:
+    first, rest = " " * indent, " " * (indent + 4)
+    print(textwrap.fill(text, _COLUMNS, initial_indent=first, subsequent_indent=rest))
+
+
+def _call(group: Group, config: Config) -> str:
+    """As `codegen.load` offers it, but for the keywords that every op has."""
+    from codegen.runtime.kernels import signature_of_op
+
+    kernels = sorted(_kernels(group, config), key=lambda kernel: kernel.name)
+    signature = signature_of_op(kernels)
+    own = [x for x in signature.parameters.values() if x.name not in ("out", "dtype")]
+    return f"{kernels[0].op}{signature.replace(parameters=own, return_annotation=signature.empty)}"
+
+
+def _print_op(group: Group, config: Config) -> None:
+    _say(_call(group, config), 0)
+    _say(group[0][1].spec.summary, 2)
+    by_promise: dict[str, dict[str, None]] = defaultdict(dict)
+    for _, instance in group:
+        by_promise[str(instance.promise)][instance.dtype.name] = None
+    print("\nPromise")
+    for promise, names in by_promise.items():
+        _say(f"{' '.join(names)}: {promise}", 2)
+    by_form = defaultdict(list)
+    for kernel in _kernels(group, config):
+        name = kernel.name.removeprefix(config.prefix + kernel.op)
+        for dtype in filter(None, (kernel.dtype, kernel.target)):
+            name = name.replace(f"_{dtype.name}", "_*", 1)
+        by_form[config.prefix + kernel.op + name].append(kernel)
+    print("\nKernels")
+    for form, kernels in by_form.items():
+        shown = next((x for x in kernels if x.dtype is formats.BF16), kernels[0])
+        firsts = formats.names(tuple(dict.fromkeys(x.dtype for x in kernels)))
+        seconds = formats.names(tuple(dict.fromkeys(x.target for x in kernels if x.target)))
+        _say(f"{form} for {firsts}" + (seconds and f"; the second is one of {seconds}"), 2)
+        _say(f"{shown.name}({shown.signature}), in {shown.file}", 4)
+
+
+def _list_ops(config: Config, in_full: bool, as_json: bool) -> None:
+    by_op: dict[str, list[tuple[SpecFile, AnyInstance]]] = defaultdict(list)
+    for file, instance in select_instances(config):
+        by_op[instance.spec.op].append((file, instance))
     if as_json:
         print_json(
             {
                 op: {
-                    "summary": group[0].spec.summary,
-                    "bounds": {instance.dtype.name: str(instance.promise) for instance in group},
+                    "summary": group[0][1].spec.summary,
+                    "bounds": {x.dtype.name: str(x.promise) for _, x in group},
+                    "kernels": list(map(kernel_to_json, _kernels(group, config))),
                 }
                 for op, group in by_op.items()
             }
         )
-        return
-    rows = []
-    for group in by_op.values():
-        title = _title(group[0].spec)
-        by_bound: dict[str, dict[str, None]] = defaultdict(dict)
-        for instance in group:
-            by_bound[str(instance.promise)][instance.dtype.name] = None
-        for bound, names in by_bound.items():
-            rows.append([title, bound, " ".join(names)])
-            title = ""
-    print_table(["op", "error bound", "dtypes"], rows)
+    elif in_full:
+        _print_op(next(iter(by_op.values())), config)
+    else:
+        width = min(max(map(len, by_op)), 24) + 2
+        for op, group in by_op.items():
+            summary, margin = group[0][1].spec.summary or "(no docstring)", " " * width
+            print(textwrap.fill(f"{op:{width - 2}}  {summary}", _COLUMNS, subsequent_indent=margin))
+        print("\n`cuspec list OP` gives an op's signature, dtypes, promise and kernels.")
 
 
 def _list_capabilities(arch: Arch, toolkit: str | None, as_json: bool) -> None:
@@ -73,6 +120,7 @@ def _list_capabilities(arch: Arch, toolkit: str | None, as_json: bool) -> None:
 
 
 def list_(
+    op: Annotated[str | None, typer.Argument(metavar="[OP]", help="Show this one in full.")] = None,
     specs: options.Specs = None,
     ops: options.Ops = None,
     dtypes: options.DTypes = None,
@@ -83,8 +131,13 @@ def list_(
     config_file: options.ConfigFile = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show the ops, with their dtypes and error bounds."""
+    """Show the ops and what they do, or all about one."""
+    if op and (ops or arch):
+        raise InputError("name an op, or give --ops or --arch, but not both")
     if arch:
         _list_capabilities(Arch.parse(arch), toolkit, as_json)
-    else:
-        _list_ops(load_config(config_file, specs=specs, ops=ops, dtypes=dtypes), as_json)
+        return
+    config = load_config(config_file, specs=specs, ops=[op] if op else ops, dtypes=dtypes)
+    if op and len(config.ops or ()) > 1:
+        raise InputError("name one op; --ops takes several")
+    _list_ops(config, bool(op), as_json)

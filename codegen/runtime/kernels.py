@@ -3,7 +3,7 @@
 import inspect
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -33,22 +33,24 @@ class ArgumentsError(InputError, TypeError):
     pass
 
 
-def _described(op: Op, call: Any) -> tuple[inspect.Signature, str]:
-    """For `help`."""
+def signature_of_op(kernels: Sequence[Kernel]) -> inspect.Signature:
+    call = families.lookup("calls", kernels[0])
     if hasattr(call, "signature"):  # its parameters are a spec's own
-        signature, remark = call.signature(op), None
-    else:
-        _, *given = inspect.signature(call).parameters.values()
-        signature = inspect.Signature([x.replace(annotation=x.empty) for x in given])
-        remark = inspect.getdoc(call)
+        return call.signature(kernels[0])  # type: ignore[no-any-return]
+    _, *given = inspect.signature(call).parameters.values()
+    return inspect.Signature([x.replace(annotation=x.empty) for x in given])
+
+
+def _docstring(op: Op, call: Any) -> str:
+    remark = None if hasattr(call, "signature") else inspect.getdoc(call)
     outputs = ", ".join(x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT))
     facts = f"Gives: {outputs}\nDtypes: {op.dtype_names}"
-    return signature, "\n\n".join(filter(None, (op.manifest.summaries.get(op.name), remark, facts)))
+    return "\n\n".join(filter(None, (op.manifest.summaries.get(op.name), remark, facts)))
 
 
 def _function(op: Op, folder_key: str) -> Callable[..., Any]:
     call = families.lookup("calls", op.kernels[0])
-    signature, docstring = _described(op, call)
+    signature, docstring = signature_of_op(op.kernels), _docstring(op, call)
     key, is_on_gpu, replays = (
         f"{folder_key} {op.name}",
         op.device.backend == "cuda",

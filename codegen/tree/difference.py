@@ -1,12 +1,25 @@
 """What changed between two generated folders, kernel by kernel."""
 
+import posixpath
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+from codegen import dtypes
 from codegen.kernel.record import Kernel
 from codegen.tree.includes import with_includes
 from codegen.tree.snapshot import Snapshot
+
+_LAUNCHER = re.compile(r"^inline cudaError_t (\w+)\(\s*cudaStream_t", re.MULTILINE)
+_BEFORE_SETTLING = "1 ulp"  # format 1 names no promise, but marks the kernels that went past this
+
+
+@dataclass
+class OtherBits:
+    differing: int = 0
+    tried: int = 0
+    most_ulps: int = 0
+    example: str = ""
 
 
 @dataclass
@@ -14,6 +27,9 @@ class Difference:
     added: list[str] = field(default_factory=list)
     removed: list[str] = field(default_factory=list)  # breaking
     signatures: dict[str, tuple[str, str]] = field(default_factory=dict)  # breaking; old and new
+    removed_headers: list[str] = field(default_factory=list)  # breaking
+    removed_launchers: list[str] = field(default_factory=list)  # breaking; their kernels stay
+    promises: dict[str, tuple[str, str]] = field(default_factory=dict)  # old and new
     changed: dict[str, list[str]] = field(default_factory=dict)  # in what respects
     headers: dict[str, list[str]] = field(default_factory=dict)  # the kernels that each reaches
     other_files: list[str] = field(default_factory=list)
@@ -21,6 +37,15 @@ class Difference:
     compiled_with: str | None = None
     machine_code: dict[str, str] = field(default_factory=dict)
     text_only: list[str] = field(default_factory=list)
+    # Also only on request: what became of its results.
+    ran_on: str | None = None
+    other_bits: dict[str, OtherBits] = field(default_factory=dict)
+    same_bits: list[str] = field(default_factory=list)
+    not_run: dict[str, str] = field(default_factory=dict)  # and why
+
+    @property
+    def is_breaking(self) -> bool:
+        return any((self.removed, self.signatures, self.removed_headers, self.removed_launchers))
 
     @property
     def touched(self) -> list[str]:
@@ -65,6 +90,19 @@ class _Side:
             for file, closure in self.closures.items()
         }
 
+    @property
+    def launchers(self) -> set[str]:
+        return {name for text in self.texts.values() for name in _LAUNCHER.findall(text)}
+
+    @property
+    def public_headers(self) -> set[str]:
+        """Those for a user's code. The rest come and go with the kernels that include them."""
+        inner = {path for closure in self.closures.values() for path in closure}
+        offered = {x.header for x in dtypes.ALL} | {
+            x.struct.header for y in self.kernels.values() for x in y.parameters if x.struct
+        }
+        return {x for x in self.texts if x not in inner or posixpath.basename(x) in offered}
+
     def shared_headers(self, kernel: Kernel) -> set[str]:
         closure = self.closures[kernel.file]
         return {
@@ -99,11 +137,22 @@ def _is_breaking(old: Kernel, new: Kernel) -> bool:
     return _interface(old) != _interface(new) or reordered
 
 
+def _promises(old: Kernel, new: Kernel) -> tuple[str, str]:
+    def of(kernel: Kernel, other: Kernel) -> str:
+        if kernel.promise or kernel.settled == other.settled:
+            return kernel.promise or other.promise
+        return "exact" if kernel.settled else _BEFORE_SETTLING
+
+    return of(old, new), of(new, old)
+
+
 def between(old: Snapshot, new: Snapshot) -> Difference:
     before, after = _Side(old), _Side(new)
     difference = Difference(
         added=sorted(after.kernels.keys() - before.kernels.keys()),
         removed=sorted(before.kernels.keys() - after.kernels.keys()),
+        removed_headers=sorted(before.public_headers - after.texts.keys()),
+        removed_launchers=sorted((before.launchers - after.launchers) & after.kernels.keys()),
     )
     reached: dict[str, list[str]] = defaultdict(list)
     for name in sorted(before.kernels.keys() & after.kernels.keys()):
@@ -112,6 +161,8 @@ def between(old: Snapshot, new: Snapshot) -> Difference:
             difference.signatures[name] = (old_kernel.signature, new_kernel.signature)
         elif respects := _respects(before, after, old_kernel, new_kernel):
             difference.changed[name] = respects
+        if len(set(promises := _promises(old_kernel, new_kernel))) > 1:
+            difference.promises[name] = promises
         for path in before.shared_headers(old_kernel) & after.shared_headers(new_kernel):
             if before.texts.get(path) != after.texts.get(path):
                 reached[path].append(name)
@@ -122,5 +173,6 @@ def between(old: Snapshot, new: Snapshot) -> Difference:
         side.kernels[x].file for side in (before, after) for x in named & side.kernels.keys()
     }
     paths = (old.texts.keys() | new.texts.keys()) - explained - reached.keys()
+    paths -= {*difference.removed_headers}
     difference.other_files = sorted(x for x in paths if old.texts.get(x) != new.texts.get(x))
     return difference

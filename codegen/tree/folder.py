@@ -27,6 +27,12 @@ def matches(name: str, patterns: Sequence[str]) -> bool:
     )
 
 
+def completed(stored: Manifest) -> Manifest:
+    """With what the kernels' families know of them."""
+    complete = targets.part(stored.target, "kernels").completed
+    return replace(stored, kernels=tuple(map(complete, stored.kernels)))
+
+
 @dataclass(frozen=True)
 class Folder:
     path: Path
@@ -34,9 +40,7 @@ class Folder:
 
     @cached_property
     def manifest(self) -> Manifest:
-        stored = manifests.read(self.path)
-        completed = targets.part(stored.target, "kernels").completed
-        return replace(stored, kernels=tuple(map(completed, stored.kernels)))
+        return completed(manifests.read(self.path))
 
     def target(self, module: str) -> Any:
         return targets.part(self.manifest.target, module)

@@ -1,7 +1,7 @@
 """Verifies a kernel through the function that users call."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,10 +10,10 @@ import numpy as np
 from codegen import dtypes, families
 from codegen.dtypes import Array
 from codegen.errors import LaunchError
-from codegen.kernel.record import Kernel
+from codegen.kernel.record import Kernel, Role
 from codegen.runtime.call import IndexRangeError, Op
 from codegen.verify import definition
-from codegen.verify.cases import Case, Data
+from codegen.verify.cases import Case, Data, Outcome
 from codegen.verify.comparison import show
 from codegen.verify.guarded import Conditions, GuardedOp
 from codegen.verify.inputs import generator
@@ -24,7 +24,19 @@ from codegen.verify.verdict import Expectation
 _RUNS = (Conditions(poison=0xFF), Conditions(poison=0x01, grid=3, fenced=True))
 _SHOWN = 4  # elements of each input, in a failure
 
-Check = Callable[[Op, Kernel, Any, KernelReport], None]  # the third is the spec's instance
+
+@dataclass(frozen=True)
+class Check:
+    """How a family tries its kernels."""
+
+    verify: Callable[[Op, Kernel, Any, KernelReport], None]  # the third is the spec's instance
+    samples: Callable[[Data], Iterable[Case]]  # calls that need no spec, to compare two folders on
+    # The op with only such kernels that each of those calls reaches the one that is tried.
+    narrowed: Callable[[Op, Kernel], Op] = lambda op, kernel: op
+
+
+def alone(op: Op, kernel: Kernel) -> Op:
+    return replace(op, kernels=[kernel])
 
 
 def _run(
@@ -44,6 +56,19 @@ def _run(
     if result is None:
         return None
     return [np.array(x, order="C") for x in (result if isinstance(result, tuple) else [result])]
+
+
+def outcomes(op: Op, kernel: Kernel, like: Kernel) -> Iterator[Outcome | None]:
+    """Of the samples for `like`, its namesake in another folder. None where it took no part."""
+    check, roles = families.lookup("cases", kernel), (Role.SCALAR, Role.DEVICE_SCALAR)
+    pairs = zip(like.with_role(*roles), kernel.with_role(*roles), strict=True)
+    own_names = {x.spec_name: y.spec_name for x, y in pairs}
+    for case in check.samples(Data(like, like.dtype, generator(), is_roomy=False)):
+        case = replace(case, settings={own_names.get(x, x): y for x, y in case.settings.items()})
+        counter = KernelReport(kernel.name)
+        results = _run(check.narrowed(op, kernel), kernel, case, _RUNS[0], counter)
+        describe = case.sources_of or partial("{1} of {0}".format, case)
+        yield Outcome(results, describe) if results and counter.launches else None
 
 
 def _check(
@@ -112,4 +137,4 @@ def through_calls(
         if not report.launches:
             report.problems.append("no case launched this kernel")
 
-    return check
+    return Check(check, cases)

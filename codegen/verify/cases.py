@@ -1,14 +1,15 @@
 """A call to try a kernel on, and the data that such calls are made from."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from codegen.dtypes import Array, DType
-from codegen.kernel.record import Kernel
+from codegen.dtypes import Array, DType, parse
+from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.language.rounding import round_to
+from codegen.verify.comparison import show
 from codegen.verify.inputs import edges, random_bits
 
 
@@ -30,6 +31,14 @@ class Case:
             for key, value in self.settings.items()
         )
         return ", ".join([*shapes, *settings])
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What one call gave."""
+
+    results: list[Array]
+    sources_of: Callable[[tuple[int, ...]], str]
 
 
 @dataclass(frozen=True)
@@ -93,3 +102,26 @@ def extreme_rows(data: Data) -> Iterator[Array]:
         yield data.of(np.ones((4, width)) * sizes)
     yield data.special(30, 48)
     yield shifted(data.normal(3, 64))
+
+
+def of_elements(arrays: Mapping[str, Array], settings: dict[str, Any]) -> Case:
+    """For an elementwise call."""
+
+    def sources_of(place: tuple[int, ...]) -> str:
+        shown = (f"{name} = {show(x, place[0], parse(x.dtype))}" for name, x in arrays.items())
+        scalars = (f"{name} = {x:g}" for name, x in settings.items() if type(x) in (int, float))
+        return ", ".join([*shown, *scalars])
+
+    return Case(tuple(arrays.values()), settings, sources_of=sources_of)
+
+
+def usual_scalars(kernel: Kernel) -> dict[str, Any]:
+    """Their defaults, but for 0 and 1, which would hide a step."""
+
+    def usual(x: Parameter, place: int) -> float:
+        if x.dtype and not x.dtype.is_float:
+            return 3 + place
+        return x.default if x.default and x.default != 1 else 1.5 / (1 + 4 * place)
+
+    scalars = kernel.with_role(Role.SCALAR, Role.DEVICE_SCALAR)
+    return {x.spec_name: usual(x, place) for place, x in enumerate(scalars)}

@@ -1,5 +1,6 @@
 """Holds results against a reference, in bits and ulps."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,11 @@ def _distance(actual: Array, expected: Array, dtype: DType) -> Array:
     a_size, b_size = a & ~sign, b & ~sign
     same_side = np.maximum(a_size, b_size) - np.minimum(a_size, b_size)
     return np.where((a ^ b) & sign, a_size + b_size, same_side).astype(np.float64)
+
+
+def in_short(text: str) -> str:
+    """With fewer digits for each number that `show` wrote. Its bits tell the rest."""
+    return re.sub(r"[-\d]+\.\d{7,}\S*(?= \(0x)", lambda x: f"{float(x[0]):.7g}", text)
 
 
 def compare_bits(actual: Array, expected: Array, dtype: DType) -> Comparison:

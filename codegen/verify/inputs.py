@@ -183,6 +183,15 @@ def arrays_for(instance: Instance, rng: np.random.Generator) -> list[Array]:
     return _confined(instance, [np.concatenate(x) for x in zip(*groups, strict=True)], rng)
 
 
+def arrays_of(dtypes: Sequence[DType], rng: np.random.Generator) -> list[Array]:
+    """Where there is no spec to go by."""
+    if 1 << sum(dtype.bits for dtype in dtypes) <= _MOST_EXHAUSTIVE:
+        return _grid([every_value(dtype) for dtype in dtypes], rng, _MOST_EXHAUSTIVE)
+    groups = [_grid([edges(dtype) for dtype in dtypes], rng, _MOST_GRID_POINTS)]
+    groups += map(list, zip(*(seeded(dtype, _SEEDED, rng) for dtype in dtypes), strict=True))
+    return [np.concatenate(x) for x in zip(*groups, strict=True)]
+
+
 def scalars_for(instance: Instance) -> list[tuple[np.generic, ...]]:
     """Sets of scalar arguments, the most ordinary first."""
     if instance.target and instance.spec.scalars:

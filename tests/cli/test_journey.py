@@ -1,5 +1,6 @@
 """The installed product, outside this checkout."""
 
+import json
 import os
 import re
 import shutil
@@ -7,15 +8,16 @@ import sys
 
 import pytest
 
+from codegen import __version__
 from tests.support import ROOT, contents, cuspec, edit, git, shell, write_spec
 
 EXAMPLES = ROOT / "docs/examples"
 
 
-@pytest.fixture
-def source(tmp_path):
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
     """A repository of what a wheel is built from, as it is on disk."""
-    copy = tmp_path / "source"
+    copy = tmp_path_factory.mktemp("source")
     for folder in ("codegen", "specs"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in ("pyproject.toml", "README.md"):
@@ -25,15 +27,25 @@ def source(tmp_path):
     return copy
 
 
-def test_from_init_to_a_reviewed_change(project, source, tmp_path):
-    shell(sys.executable, "-m", "venv", tmp_path / "venv")
-    env = {**os.environ, "PATH": f"{tmp_path}/venv/bin:{os.environ['PATH']}", "PYTHONPATH": ""}
+@pytest.fixture(scope="module")
+def installed(source, tmp_path_factory):
+    """The environment of a venv with the wheel."""
+    venv = tmp_path_factory.mktemp("venv")
+    shell(sys.executable, "-m", "venv", venv)
+    env = {**os.environ, "PATH": f"{venv}/bin:{os.environ['PATH']}", "PYTHONPATH": ""}
+    shell("pip", "wheel", "--no-deps", "--wheel-dir", venv, source, env=env)
+    shell(
+        "pip", "install", "--no-compile", venv / f"cuspec-{__version__}-py3-none-any.whl", env=env
+    )
+    return env
+
+
+def test_from_init_to_a_reviewed_change(project, source, installed, tmp_path):
+    env = dict(installed)
 
     def run(*command, expect=0):
         return shell(*command, env=env, expect=expect)
 
-    run("pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
-    run("pip", "install", "--no-compile", *tmp_path.glob("cuspec-*.whl"))
     assert "No module named 'specs'" in run("python", "-c", "import specs", expect=1)
 
     git("init", "-q")
@@ -62,9 +74,7 @@ def test_from_init_to_a_reviewed_change(project, source, tmp_path):
     for step in re.findall(r"- run: (.*)", (EXAMPLES / "check-kernels.yml").read_text()):
         run("sh", "-c", step)
     summary = (tmp_path / "summary.md").read_text()
-    assert (
-        "4 changed" in summary and "`fused_f8e4m3`" in summary and "scaled_silu_mul" not in summary
-    )
+    assert "4 changed" in summary and "`fused`" in summary and "scaled_silu_mul" not in summary
     run("cuspec", "verify", "--kernels", "fused_bf16")
 
     spec, call = re.findall(r"```python\n(.*?)```", (ROOT / "docs/rows.md").read_text(), re.DOTALL)[
@@ -77,6 +87,95 @@ def test_from_init_to_a_reviewed_change(project, source, tmp_path):
     assert run("python", "-c", script).split() == ["448", "2"]
 
 
+OWN_KERNELS = """
+#include "kernels/cuspec/f8e4m3_operators.cuh"
+#include "kernels/cuspec/functions.cuh"
+using namespace cuspec::fp8_operators;
+
+__global__ void my_gelu(const __half* x, __half* out, int n) {
+  const int i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n) out[i] = cuspec::ops::gelu(x[i]);
+}
+
+__global__ void my_twice(const __nv_fp8x4_e4m3* x, __nv_fp8x4_e4m3* out, size_t n) {
+  const size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (i < n / 4) out[i] = cuspec::make_f8e4m3x4(x[i] * 2.0f);
+}
+"""
+
+
+def test_living_with_a_folder_of_the_first_release(project, installed):
+    def run(*arguments, expect=0):
+        return shell("cuspec", *arguments, env=installed, expect=expect)
+
+    def commit(message):
+        run("generate")
+        git("add", "-A")
+        git("commit", "-m", message)
+
+    def add_op(name, body):
+        git("checkout", "-q", "-b", name, "main")
+        write_spec(
+            f'@elementwise(dtypes="f8e4m3")\ndef {name}(x):\n    """Mine."""\n    return {body}\n',
+            f"specs/{name}.py",
+        )
+        commit(name)
+        git("checkout", "-q", "main")
+
+    shutil.copytree(ROOT / "tests/stored/0.1.0", project, dirs_exist_ok=True)
+    git("init", "-q", "-b", "main")
+    git("add", "-A")
+    git("commit", "-m", "As 0.1.0 wrote it")
+    assert run("--version") == f"cuspec {__version__}\n"
+    assert "2 passed, 0 failed" in run("verify", "--ops", "scaled")
+
+    commit("Upgrade")
+    assert '"format": 2' in (project / "kernels/manifest.json").read_text()
+    review = run("diff", "HEAD~", "HEAD", "--results")
+    assert "Breaking" not in review and "`gelu` in f16: was `1 ulp`, now `exact`" in review
+    assert re.search(
+        r"`old_gelu_f16` differs on \d+ of 65,536 results, by up to 1 ulp, such as `x = ", review
+    )
+    assert len(re.sub(r"<details>.*?</details>", "", review, flags=re.DOTALL)) < 1500
+
+    (project / "specs").mkdir()
+    git("mv", "ops.py", "specs")
+    config = (
+        'out = "kernels"\nspecs = ["specs"]\nextras = ["launchers", "operators", "functions"]\n'
+    )
+    write_spec('@elementwise(dtypes="f16")\ndef gelu(x):\n    return c.gelu(x)\n', "specs/gelu.py")
+    (project / "cuspec.toml").write_text(f'{config}requires = "9"')
+    assert "needs cuspec >=9" in run("generate", expect=2)
+    (project / "cuspec.toml").write_text(f'{config}requires = ">=0.2"')
+    commit("A folder of specs, and no prefix")
+    assert "### Breaking\n\n- `energy`" in run("diff", "HEAD~", "HEAD")
+
+    for name, body in (("cube", "x * x * x"), ("twice", "x * 2"), ("twist", "-x")):
+        add_op(name, body)
+    git("merge", "cube")
+    git("merge", "twice")
+    run("check")
+    git("merge", "twist", expect=1)
+    edit("kernels/twice_f8e4m3.cu", "// Mine.", "// Edited.")
+    assert "hand-edited: kernels/twice_f8e4m3.cu" in run("generate", expect=2)
+    git("checkout", "kernels/twice_f8e4m3.cu")
+    commit("Merge")
+    run("check")
+    assert git("check-attr", "linguist-generated", "kernels/manifest.json").endswith("set\n")
+    assert re.search(r"^twist +Mine\.$", run("list"), re.MULTILINE)
+    assert "twist_f8e4m3(size_t n, const __nv_fp8_e4m3* x" in run("list", "twist")
+
+    (project / "own.cu").write_text(OWN_KERNELS)
+    audit = ("audit", "own.cu", "--kernel", "my_gelu", "--op", "gelu", "--dtype", "f16")
+    assert "Try --parameters x,out,n:i32" in run(*audit, expect=2)
+    assert "passed: 0 of 65,536 results" in run(*audit, "--parameters", "x,out,n:i32")
+    audit = ("audit", "own.cu", "--kernel", "my_twice", "--op", "twice", "--dtype", "f8e4m3")
+    (finding,) = json.loads(run(*audit, "--parameters", "x,out,n", "--json", expect=1))["kernels"][
+        0
+    ]["findings"]
+    assert finding == "left unwritten"  # its values are right, and it forgets the tail
+
+
 def test_init_overwrites_nothing(project):
     write_spec("", "my_ops.py")
     before = contents(project)
@@ -84,6 +183,19 @@ def test_init_overwrites_nothing(project):
     assert contents(project) == before
 
 
-def test_list_shows_dtypes_and_bounds(project):
-    listing = cuspec("list", "--ops", "exp").out
-    assert re.search(r"exp\(x\) +2 ulp +f64 f32\n +exact +f16 bf16 f8e4m3 f8e5m2", listing)
+def test_list_says_what_each_op_does_within_100_columns(project):
+    listing = cuspec("list").out
+    assert re.search(r"^exp +e to the power x\.$", listing, re.MULTILINE)
+    assert "no docstring" not in listing
+    for op in json.loads(cuspec("list", "--json").out):
+        listing += cuspec("list", op).out
+    assert max(map(len, listing.splitlines())) <= 100
+
+
+def test_list_shows_an_ops_signature_kernels_and_promise(project):
+    shown = cuspec("list", "elu").out
+    assert shown.startswith("elu(x, alpha=1.0)\n") and "f64 f32: 3 ulp" in shown
+    assert "elu_bf16(size_t n, const __nv_bfloat16* x, float alpha, __nv_bfloat16* out)" in shown
+    records = json.loads(cuspec("list", "elu", "--dtypes", "f32", "--json").out)["elu"]["kernels"]
+    assert [x["launch"]["block"] for x in records] == [256, 256]
+    assert "did you mean 'elu'" in cuspec("list", "eluu", expect=2).err

@@ -22,7 +22,17 @@ def test_every_command_starts_and_a_first_project_verifies(project):
         return shell("env/bin/python", "-m", "codegen", *arguments, env=env, expect=expect)
 
     assert "generate" in run("--help")
-    for command in ("init", "generate", "check", "diff", "list", "compile", "verify", "bench"):
+    for command in (
+        "init",
+        "generate",
+        "check",
+        "diff",
+        "list",
+        "compile",
+        "verify",
+        "audit",
+        "bench",
+    ):
         assert "Usage" in run(command, "--help")
     assert "Traceback" not in run("diff", expect=2) + run("list", "--nonsense", expect=2)
     run("init")

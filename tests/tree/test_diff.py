@@ -1,10 +1,13 @@
 import difflib
 import json
+import re
 import shutil
+from pathlib import Path
 
+import numpy as np
 import pytest
 
-from tests.support import contents, cuspec, edit, git, write_spec
+from tests.support import GENERATED, contents, cuspec, edit, git, write_spec
 
 SPEC = """
 @elementwise(dtypes="f32 bf16")
@@ -52,7 +55,10 @@ def test_kernels_are_sorted_into_added_removed_changed_and_breaking(changed):
     assert list(report["signatures"]) == with_strided("reshaped_f32", "swapped_f32")
     assert list(report["changed"]) == with_strided("kept_bf16", "kept_f32", "retuned_f32")
     markdown = cuspec("diff", "old", "new").out
-    assert "### Changed signatures (breaking)\n\n- `reshaped_f32`" in markdown
+    assert markdown.split("###")[1].startswith(
+        " Breaking\n\n- `dropped`: removed\n- `reshaped`: other parameters. `reshaped_f32` took"
+    )
+    assert "- `kept`, `retuned`" not in markdown and "- `kept`: source" in markdown
     assert "No changes." in cuspec("diff", "new", "new").out
 
 
@@ -99,3 +105,95 @@ def test_one_more_op_is_a_short_pure_addition(project):
         assert not any(line.startswith("-") for line in lines), path
         if path.endswith(".cu"):
             assert 0 < sum(line.startswith("+") for line in lines) <= 20
+
+
+def test_a_removed_header_or_launcher_is_a_break_but_an_inner_header_is_not(project):
+    for out, ops, extras in (("all", "add,exp", '"launchers", "compat"'), ("none", "add,exp", "")):
+        Path("cuspec.toml").write_text(f"extras = [{extras}]")
+        cuspec("generate", "--out", out, "--ops", ops, "--dtypes", "f16")
+    report = json.loads(cuspec("diff", "all", "none", "--json").out)
+    assert report["breaking"] and not report["removed"]
+    assert {"cuspec/compat.cuh", "cuspec/launch.h"} <= set(report["removed_headers"])
+    assert report["removed_launchers"] == with_strided("add_f16", "exp_f16")
+    assert "- `add`, `exp`: launchers removed" in cuspec("diff", "all", "none").out
+
+    for out, body in (("heavy", "c.gelu(x)"), ("light", "x + 1")):
+        write_spec(f'@elementwise(dtypes="f32")\ndef f(x):\n    return {body}\n')
+        cuspec("generate", "--specs", "ops.py", "--out", out)
+    assert contents("heavy").keys() > contents("light").keys()
+    assert not json.loads(cuspec("diff", "heavy", "light", "--json").out)["breaking"]
+
+
+def test_a_changed_promise_is_shown_though_no_kernel_changes(project):
+    for out, ulps in (("old", 4), ("new", 9)):
+        write_spec(f'@elementwise(dtypes="f32", ulps={ulps})\ndef f(x):\n    return c.exp(x) * x\n')
+        cuspec("generate", "--specs", "ops.py", "--out", out)
+    assert "### Promises\n\n- `f`: was `4 ulp`, now `9 ulp`" in cuspec("diff", "old", "new").out
+
+
+KINDS = """
+@elementwise(dtypes="f16")
+def capped(x, *, by=0.5):
+    return c.minimum(x, 60000) * by
+
+@elementwise(dtypes="f8e4m3")
+def reworded(a, b):
+    return a * b
+
+@rowwise(dtypes="f32")
+def centred(x):
+    return x - x.mean()
+
+@reduction(dtypes="f32", combine=c.add, identity=0)
+def energy(x):
+    return x * x
+"""
+
+
+def test_results_tell_other_bits_from_other_text(project):
+    cuspec("generate", "--specs", write_spec(KINDS), "--out", "old")
+    changes = (
+        ("60000", "59968"),
+        ("by", "factor"),
+        ("a * b", "b * a"),
+        ("x - x", "2 * x - x"),
+        ("x * x", "x * x * 2"),
+    )
+    for old, new in changes:
+        edit("ops.py", old, new)
+    cuspec("generate", "--specs", "ops.py", "--out", "new")
+    Path("ops.py").unlink()  # neither side needs its specs
+    report = json.loads(cuspec("diff", "old", "new", "--results", "--json").out)
+    assert report["same_bits"] == with_strided("reworded_f8e4m3") and not report["not_run"]
+    assert {x.partition("_")[0] for x in report["other_bits"]} == {"capped", "centred", "energy"}
+    assert report["other_bits"]["centred_f32_wide"]["differing"] > 0
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    assert report["other_bits"]["capped_f16"]["differing"] == np.count_nonzero(x >= 60000)
+    markdown = cuspec("diff", "old", "new", "--results", "--kernels", "capped_f16").out
+    assert "of 65,536 results, by up to 1 ulp, such as `x = 60000.0 (0x7b53)" in markdown
+    assert "need --results" in cuspec("diff", "old", "new", "--backend", "cuda", expect=2).err
+
+
+@pytest.mark.parametrize(
+    ("options", "file", "old", "new", "kernel"),
+    [
+        (("--ops", "rope"), "cuspec/rotation.cuh", "-q * s", "q * s", "rope_f32"),
+        (("--target", "candle"), "cuspec/unary/f32.cuh", "expf(x)", "exp2f(x)", "uexp_f32"),
+    ],
+)
+def test_results_of_hand_written_ops_and_of_candle(project, options, file, old, new, kernel):
+    for out in ("old", "new"):
+        cuspec("generate", "--out", out, "--dtypes", "f32", *options)
+    edit(f"new/{file}", old, new)
+    given = ("diff", "old", "new", "--results", "--json", "--kernels", kernel)
+    assert list(json.loads(cuspec(*given).out)["other_bits"]) == [kernel]
+    edit(f"new/{file}", new, "nonsense(")
+    assert "does not compile" in json.loads(cuspec(*given).out)["not_run"][kernel]
+
+
+def test_a_change_to_every_op_fits_a_screen(project):
+    cuspec("generate", "--out", "new", "--prefix", "my_")
+    markdown = cuspec("diff", GENERATED, "new").out
+    in_the_open = re.sub(r"</summary>.*?</details>", "", markdown, flags=re.DOTALL)
+    assert len(in_the_open.splitlines()) < 40 and len(markdown) < 6000
+    assert markdown.index("### Breaking") < markdown.index("### Added")

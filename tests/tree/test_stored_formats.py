@@ -28,7 +28,7 @@ def test_the_folder_loads_verifies_and_regenerates_without_force(stored):
     assert f"{count} passed, 0 failed" in cuspec("verify", "-j1").out
     shutil.copytree("kernels", "before")
     cuspec("generate")
-    assert "breaking" not in cuspec("diff", "before", "kernels").out
+    assert "breaking" not in cuspec("diff", "before", "kernels").out.lower()
 
 
 def test_records_and_kept_binaries_open(stored):

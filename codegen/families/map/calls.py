@@ -9,15 +9,15 @@ import numpy as np
 
 from codegen import dtypes
 from codegen.errors import InputError
-from codegen.kernel.record import Parameter, Role
+from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.runtime.arguments import arguments_for, call_spec, signature_of
 from codegen.runtime.call import Op
 from codegen.runtime.host import PythonCall, outs_of
 from codegen.runtime.tensors import is_device_array
 
 
-def _parameters(op: Op) -> list[Parameter]:
-    return op.kernels[0].with_role(Role.INPUT, Role.SCALAR, Role.DEVICE_SCALAR)
+def _parameters(kernel: Kernel) -> list[Parameter]:
+    return kernel.with_role(Role.INPUT, Role.SCALAR, Role.DEVICE_SCALAR)
 
 
 def _without_inputs(
@@ -27,7 +27,7 @@ def _without_inputs(
     like = given[0] if given else out
     if like is None:
         raise InputError(f"{op.name} needs a shape, an array to match, or out=")
-    values = arguments_for(op, _parameters(op), given[1:], named)
+    values = arguments_for(op, _parameters(op.kernels[0]), given[1:], named)
     is_shape = isinstance(like, numbers.Integral | tuple | list)
     with op.arrays(
         [None if is_shape else like, *filter(is_device_array, values), out], dtype
@@ -42,14 +42,14 @@ def _without_inputs(
             raise InputError(f"{op.name}: {like} is not a shape")
         if out is not None and np.shape(out) != shape:
             raise InputError(f"{op.name}: out has shape {np.shape(out)}, not {shape}")
-        scalars = {x.name: y for x, y in zip(_parameters(op), values, strict=True)}
+        scalars = {x.name: y for x, y in zip(_parameters(op.kernels[0]), values, strict=True)}
         return PythonCall(op, library).run(kernel, scalars, [out], shape, kernel.dtype.name)[0]
 
 
 class _ElementwiseCall:
-    def signature(self, op: Op) -> inspect.Signature:
-        signature = signature_of(_parameters(op))
-        if op.kernels[0].with_role(Role.INPUT):
+    def signature(self, kernel: Kernel) -> inspect.Signature:
+        signature = signature_of(_parameters(kernel))
+        if kernel.with_role(Role.INPUT):
             return signature
         like = inspect.Parameter("shape_or_array", inspect.Parameter.POSITIONAL_ONLY)
         return signature.replace(parameters=[like, *signature.parameters.values()])
@@ -60,7 +60,7 @@ class _ElementwiseCall:
         outs = outs_of(op, out)
         if not op.kernels[0].with_role(Role.INPUT):
             return _without_inputs(op, given, named, outs[0], dtype)
-        values = arguments_for(op, _parameters(op), given, named)
+        values = arguments_for(op, _parameters(op.kernels[0]), given, named)
         return call_spec(op, values, outs, dtype, True, ())[0]
 
 

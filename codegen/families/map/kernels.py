@@ -134,7 +134,7 @@ def _contiguous(instance: Instance, stem: str, prefix: str) -> Definition:
     loop, header = _loop(instance)
     return Definition(
         kernel=_completed(kernel),
-        summary="" if is_second_form else spec.summary,
+        summary="" if is_second_form or (instance.target and not spec.scalars) else spec.summary,
         formula=None if is_second_form or _is_identity(instance) else (formula_type, instance),
         names=("n", *names.values(), "out"),
         loop=loop + ("<cuspec::Overflow::saturate>" if instance.saturate else ""),

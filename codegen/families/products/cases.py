@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, cast
 
 import numpy as np
@@ -11,7 +10,7 @@ from codegen.dtypes import BY_NAME, F32, Array
 from codegen.families.mx.cases import SCALE
 from codegen.kernel.constants import block_size
 from codegen.kernel.record import Tile
-from codegen.verify.calls import Check, through_calls
+from codegen.verify.calls import Check, alone, through_calls
 from codegen.verify.cases import Case, Data, shifted
 
 Sizes = tuple[int, int, int]  # rows, columns, depth
@@ -164,7 +163,11 @@ def _mx_linears(data: Data, tile: Tile) -> Iterator[Case]:
 def _by_tile(cases: Callable[[Data, Tile], Iterator[Case]]) -> Check:
     check = through_calls(lambda data: cases(data, cast(Tile, data.kernel.tile)))
     # Given its siblings too, a call would choose among them.
-    return lambda op, kernel, *rest: check(replace(op, kernels=[kernel]), kernel, *rest)
+    return Check(
+        lambda op, kernel, *rest: check.verify(alone(op, kernel), kernel, *rest),
+        check.samples,
+        alone,
+    )
 
 
 CHECKS = {

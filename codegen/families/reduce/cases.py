@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from codegen.language.neutrality import identity_fault
 from codegen.language.reduction import ReductionInstance
 from codegen.runtime.call import Op
 from codegen.verify import domain, inputs
-from codegen.verify.calls import first_few, through_calls
+from codegen.verify.calls import Check, first_few, through_calls
 from codegen.verify.cases import Case, Data, shifted
 from codegen.verify.report import KernelReport
 
@@ -95,7 +96,7 @@ def _cases(instance: ReductionInstance, data: Data) -> Iterator[Case]:
 def _check(op: Op, kernel: Kernel, instance: ReductionInstance, report: KernelReport) -> None:
     if fault := identity_fault(instance, with_extremes=True):
         report.problems.append(f"{instance.spec.location}: {fault}")
-    through_calls(partial(_cases, instance), expect)(op, kernel, instance, report)
+    through_calls(partial(_cases, instance), expect).verify(op, kernel, instance, report)
 
 
-CHECKS = {"reduction": _check}
+CHECKS = {"reduction": Check(_check, lambda data: chain(_layouts(data, True), _values(data)))}

@@ -20,22 +20,21 @@ def _takes_axis(kernel: Kernel) -> bool:
     return is_free and kernel.pattern != shapes.FLAT and all(map(shapes.has_elements, arrays))
 
 
-def _parameters(op: Op) -> list[Parameter]:
-    first = op.kernels[0]
+def _parameters(kernel: Kernel) -> list[Parameter]:
     return [
-        *first.with_role(Role.INPUT, Role.SCALAR, Role.DEVICE_SCALAR),
-        *[_AXIS] * _takes_axis(first),
+        *kernel.with_role(Role.INPUT, Role.SCALAR, Role.DEVICE_SCALAR),
+        *[_AXIS] * _takes_axis(kernel),
     ]
 
 
 class _RowCall:
-    def signature(self, op: Op) -> inspect.Signature:
-        return signature_of(_parameters(op))
+    def signature(self, kernel: Kernel) -> inspect.Signature:
+        return signature_of(_parameters(kernel))
 
     def __call__(
         self, op: Op, /, *given: Any, out: Any = None, dtype: object = None, **named: Any
     ) -> Any:
-        first, values = op.kernels[0], arguments_for(op, _parameters(op), given, named)
+        first, values = op.kernels[0], arguments_for(op, _parameters(op.kernels[0]), given, named)
         axis = values.pop() if _takes_axis(first) else -1
         count = len(first.with_role(Role.INPUT))
 

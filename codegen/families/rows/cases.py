@@ -12,14 +12,14 @@ from codegen.dtypes import I64, Array, DType, Kind, Specials
 from codegen.families.rows import shapes
 from codegen.families.rows.reference import expect, stored_shape
 from codegen.kernel import constants
-from codegen.kernel.record import Kernel
-from codegen.language.extents import ELEMENT
+from codegen.kernel.record import Kernel, Parameter, Role
+from codegen.language.extents import ELEMENT, Extent
 from codegen.language.passes import Program
 from codegen.language.rows import RowArray, RowInstance
 from codegen.runtime.call import Op
 from codegen.verify import domain, inputs
-from codegen.verify.calls import through_calls
-from codegen.verify.cases import Case, Data, extreme_rows, shifted
+from codegen.verify.calls import Check, through_calls
+from codegen.verify.cases import Case, Data, extreme_rows, shifted, usual_scalars
 from codegen.verify.comparison import show
 from codegen.verify.report import KernelReport
 
@@ -236,11 +236,38 @@ def _cases(instance: RowInstance, kernel: Kernel, data: Data) -> Iterator[Case]:
     yield from _layouts(maker, kernel)
 
 
-def _check(op: Op, kernel: Kernel, instance: RowInstance, report: KernelReport) -> None:
+def _narrowed(op: Op, kernel: Kernel) -> Op:
     own = op.kernels_for(kernel.dtype)
     first = own[0] if kernel.pattern == shapes.TOTALS else kernel
-    alone = replace(op, kernels=[first, *(x for x in own if x.pattern == shapes.TOTALS)])
-    through_calls(partial(_cases, instance, first), expect)(alone, kernel, instance, report)
+    return replace(op, kernels=[first, *(x for x in own if x.pattern == shapes.TOTALS)])
 
 
-CHECKS = {"rows": _check}
+def _check(op: Op, kernel: Kernel, instance: RowInstance, report: KernelReport) -> None:
+    alone = _narrowed(op, kernel)
+    check = through_calls(partial(_cases, instance, alone.kernels[0]), expect)
+    check.verify(alone, kernel, instance, report)
+
+
+def _samples(data: Data) -> Iterator[Case]:
+    """A kernel that finishes totals lacks the op's parameters, and runs with the other's."""
+    kernel = data.kernel
+
+    def everyday(x: Parameter, shape: Shape) -> Array:
+        if x.extent == shapes.PAIR:
+            return data.in_dtype(x.dtype).any(shape[0], shape[1] // 2)
+        own, typed = stored_shape(Extent.parse(x.extent or ""), shape), data.in_dtype(x.dtype)
+        return (
+            typed.normal(*own, scale=3)
+            if typed.dtype.is_float
+            else typed.of(data.rng.integers(0, shape[1], own))
+        )
+
+    for shape in (
+        ((40, 6), (16, 198), (4, 4096), (1, 40_000)) if kernel.pattern != shapes.TOTALS else ()
+    ):
+        arrays = tuple(everyday(x, shape) for x in kernel.with_role(Role.INPUT))
+        words = partial("{1} of {0[0]} rows of {0[1]} everyday values".format, shape)
+        yield Case(arrays, usual_scalars(kernel), sources_of=words)
+
+
+CHECKS = {"rows": Check(_check, _samples, _narrowed)}

@@ -1,13 +1,17 @@
 """Verifies any one of candle's kernels."""
 
+from collections.abc import Iterator
+from functools import partial
+
 from codegen.kernel.record import Kernel
 from codegen.language.instance import Instance
 from codegen.language.kinds import AnyInstance
 from codegen.runtime.call import Op
 from codegen.targets.candle import elementwise
 from codegen.targets.candle.cases import cases
+from codegen.targets.candle.kernels import instance_of
 from codegen.targets.candle.running import run
-from codegen.verify.cases import Data
+from codegen.verify.cases import Data, Outcome
 from codegen.verify.inputs import generator
 from codegen.verify.report import KernelReport
 
@@ -24,3 +28,12 @@ def verify(op: Op, kernel: Kernel, instance: AnyInstance, report: KernelReport) 
         report.launches += 1
         where = f"with {call}, at element {{}}"
         report.add(right.judge(actual), where.format)
+
+
+def outcomes(op: Op, kernel: Kernel, like: Kernel) -> Iterator[Outcome | None]:
+    instance, data = instance_of(like, {}), Data(like, like.dtype, generator(), is_roomy=False)
+    if isinstance(instance, Instance) and kernel.file != "fill.cu":
+        yield elementwise.outcome(op.device, kernel, instance)
+        return
+    for call, _ in cases(like, instance, data):
+        yield Outcome([run(op.device, kernel, call)], partial("{1} of {0}".format, call))

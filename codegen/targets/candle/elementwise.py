@@ -16,6 +16,7 @@ from codegen.targets.candle import launches
 from codegen.targets.candle.launches import Call
 from codegen.targets.candle.running import View, run
 from codegen.verify import inputs
+from codegen.verify.cases import Outcome
 from codegen.verify.report import KernelReport
 from codegen.verify.trial import Trial
 
@@ -103,6 +104,14 @@ def _check_layouts(
         if kernel.file in ("unary.cu", "affine.cu") and shape == (1025,):
             in_place = {**call.values, "x": None, "out": View(arrays[0].copy())}
             check(replace(call, values=in_place), codes)
+
+
+def outcome(device: Device, kernel: Kernel, instance: Instance) -> Outcome:
+    rng = inputs.generator()
+    arrays = inputs.arrays_for(instance, rng)
+    trial = Trial(instance, arrays, inputs.scalars_for(instance)[0], np.empty(0), None)
+    result = run(device, kernel, _call(trial, [_stored(kernel, x, rng) for x in arrays]))
+    return Outcome([result], lambda place: trial.describe(place[0]))
 
 
 def verify(device: Device, kernel: Kernel, instance: Instance, report: KernelReport) -> None:

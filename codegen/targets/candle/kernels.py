@@ -138,7 +138,7 @@ def _elementwise(form: Form, instance: Instance) -> tuple[str | None, str, tuple
 def build_kernel(form: Form) -> Definition:
     symbol, instance, kernel = form.symbol, form.instance, form.kernel
     names = tuple(parameter.name for parameter in kernel.parameters)
-    formula, summary = None, instance.spec.summary
+    formula, summary = None, "" if instance.spec.op == "cast" else instance.spec.summary
     if not symbol.body:
         assert isinstance(instance, Instance)
         formula, body, arguments = _elementwise(form, instance)

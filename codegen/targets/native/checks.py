@@ -4,8 +4,11 @@ from codegen import families
 from codegen.kernel.record import Kernel
 from codegen.language.kinds import AnyInstance
 from codegen.runtime.call import Op
+from codegen.verify import calls
 from codegen.verify.report import KernelReport
+
+outcomes = calls.outcomes
 
 
 def verify(op: Op, kernel: Kernel, instance: AnyInstance, report: KernelReport) -> None:
-    families.lookup("cases", kernel)(op, kernel, instance, report)
+    families.lookup("cases", kernel).verify(op, kernel, instance, report)
