@@ -84,17 +84,19 @@ def hand_written(table: Mapping[str, Callable[..., Iterable[Skeleton]]]) -> Fami
     def complete(kernel: Kernel) -> Kernel | None:
         if kernel.op not in table or not kernel.pattern.startswith(kernel.op):
             return None
-        for skeleton in skeletons(kernel.op, kernel.dtype, kernel.target):
-            if (skeleton.pattern or kernel.op, *skeleton.parameters) == (
-                kernel.pattern,
-                *kernel.parameters,
-            ):
-                # The folder's own code was built for the stored tile and launch.
-                tile = skeleton.tile
-                if tile and kernel.tile:
-                    tile = replace(tile, rows=kernel.tile.rows, columns=kernel.tile.columns)
-                parameters = tuple(skeleton.parameters)
-                return replace(kernel, parameters=parameters, tile=tile, operation=kernel.op)
-        return None
+        alike = [
+            x
+            for x in skeletons(kernel.op, kernel.dtype, kernel.target)
+            if (x.pattern or kernel.op, *x.parameters) == (kernel.pattern, *kernel.parameters)
+        ]
+        if not alike:
+            return None
+        skeleton = next((x for x in alike if x.tile == kernel.tile), alike[0])
+        # The folder's own code was built for the stored tile and launch.
+        tile = skeleton.tile
+        if tile and kernel.tile:
+            tile = replace(tile, rows=kernel.tile.rows, columns=kernel.tile.columns)
+        parameters = tuple(skeleton.parameters)
+        return replace(kernel, parameters=parameters, tile=tile, operation=kernel.op)
 
     return Family(table.keys(), define, complete)
