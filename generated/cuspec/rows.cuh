@@ -155,13 +155,20 @@ __device__ __forceinline__ void walk_staged(
   }
 }
 
+// One array for all kernels of a size. With -rdc, the linker puts an array that only one kernel has
+// after those that others share, where it would not fit.
+template <unsigned int Bytes>
+__device__ __forceinline__ unsigned char* stage_memory() {
+  __shared__ Pack<unsigned int, 32> memory[Bytes / 128 + 1];
+  return reinterpret_cast<unsigned char*>(memory);
+}
+
 template <Walk kind, class Formula, class... Arrays>
 __device__ __forceinline__ void walk(
     size_t n, size_t columns, size_t workers, Formula formula, Arrays... arrays) {
   constexpr int staged_bytes = (0 + ... + Arrays::staged_bytes);
   constexpr unsigned int slots = slots_for(staged_bytes);
-  __shared__ Pack<unsigned int, 32> memory[slots * block_threads * staged_bytes / 128 + 1];
-  auto* stage = reinterpret_cast<unsigned char*>(memory);
+  unsigned char* const stage = stage_memory<slots * block_threads * staged_bytes>();
   const size_t packs = columns / Formula::lanes;
   const size_t threads = kind == Walk::by_clusters ? block_threads * blocks_in_cluster()
       : kind == Walk::by_streams                   ? team_size(packs, streamed_share * slots, n)
