@@ -16,6 +16,17 @@ extern "C" __global__ void __launch_bounds__(256, 1) matmul_f8e4m3(
       workspace, layout);
 }
 
+// The form of matmul with a scale for each row of a and each column of b.
+extern "C" __global__ void __launch_bounds__(256, 1) matmul_scaled_f8e4m3(
+    size_t n, size_t columns, size_t depth, size_t batch, size_t splits, const __nv_fp8_e4m3* a,
+    const __nv_fp8_e4m3* b, bool transposed, const float* scale_a, const float* scale_b,
+    const float* row_scales, const float* column_scales, void* out, cuspec::OutputType out_type,
+    void* workspace, cuspec::Layout<2> layout) {
+  cuspec::scaled_matmul<cuspec::Tile<128, 256, 1>>(
+      n, columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, row_scales,
+      column_scales, out, out_type, workspace, layout);
+}
+
 // Each expert's rows of x times its own matrix, and times each row's routing weight.
 extern "C" __global__ void __launch_bounds__(256, 1) grouped_matmul_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t experts, const __nv_fp8_e4m3* x,

@@ -9,11 +9,18 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/mx_quantize.cuh"
+#include "cuspec/swizzle.cuh"
 
 // Codes, and an e8m0 scale for every 32 of them. Elements saturate.
 extern "C" __global__ void __launch_bounds__(256) mx_quantize_f16_f8e4m3(
     size_t n, const __half* x, bool round_up, __nv_fp8_e4m3* codes, unsigned char* scales) {
   cuspec::mx::quantize<__nv_fp8_e4m3>(n, x, round_up, codes, scales);
+}
+
+// Scales in the swizzled layout of Blackwell's tensor cores.
+extern "C" __global__ void __launch_bounds__(256) mx_quantize_swizzle_f16_f8e4m3(
+    size_t n, size_t height, size_t groups, unsigned char* plain_scales, unsigned char* scales) {
+  cuspec::swizzle(n, height, groups, plain_scales, scales);
 }
 
 // Codes, and an e8m0 scale for every 32 of them. Elements saturate.
@@ -22,10 +29,22 @@ extern "C" __global__ void __launch_bounds__(256) mx_quantize_f16_f8e5m2(
   cuspec::mx::quantize<__nv_fp8_e5m2>(n, x, round_up, codes, scales);
 }
 
+// Scales in the swizzled layout of Blackwell's tensor cores.
+extern "C" __global__ void __launch_bounds__(256) mx_quantize_swizzle_f16_f8e5m2(
+    size_t n, size_t height, size_t groups, unsigned char* plain_scales, unsigned char* scales) {
+  cuspec::swizzle(n, height, groups, plain_scales, scales);
+}
+
 // Codes, and an e8m0 scale for every 32 of them. Elements saturate.
 extern "C" __global__ void __launch_bounds__(256) mx_quantize_f16_f6e2m3(
     size_t n, const __half* x, bool round_up, cuspec::f6e2m3* codes, unsigned char* scales) {
   cuspec::mx::quantize<cuspec::f6e2m3>(n, x, round_up, codes, scales);
+}
+
+// Scales in the swizzled layout of Blackwell's tensor cores.
+extern "C" __global__ void __launch_bounds__(256) mx_quantize_swizzle_f16_f6e2m3(
+    size_t n, size_t height, size_t groups, unsigned char* plain_scales, unsigned char* scales) {
+  cuspec::swizzle(n, height, groups, plain_scales, scales);
 }
 
 // Codes, and an e8m0 scale for every 32 of them. Elements saturate.
@@ -34,8 +53,20 @@ extern "C" __global__ void __launch_bounds__(256) mx_quantize_f16_f6e3m2(
   cuspec::mx::quantize<cuspec::f6e3m2>(n, x, round_up, codes, scales);
 }
 
+// Scales in the swizzled layout of Blackwell's tensor cores.
+extern "C" __global__ void __launch_bounds__(256) mx_quantize_swizzle_f16_f6e3m2(
+    size_t n, size_t height, size_t groups, unsigned char* plain_scales, unsigned char* scales) {
+  cuspec::swizzle(n, height, groups, plain_scales, scales);
+}
+
 // Codes, and an e8m0 scale for every 32 of them. Elements saturate.
 extern "C" __global__ void __launch_bounds__(256) mx_quantize_f16_f4e2m1(
     size_t n, const __half* x, bool round_up, unsigned char* codes, unsigned char* scales) {
   cuspec::mx::quantize<cuspec::f4e2m1>(n, x, round_up, codes, scales);
+}
+
+// Scales in the swizzled layout of Blackwell's tensor cores.
+extern "C" __global__ void __launch_bounds__(256) mx_quantize_swizzle_f16_f4e2m1(
+    size_t n, size_t height, size_t groups, unsigned char* plain_scales, unsigned char* scales) {
+  cuspec::swizzle(n, height, groups, plain_scales, scales);
 }

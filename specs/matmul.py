@@ -12,9 +12,14 @@ _DTYPES = "f32 f16 bf16 f8e4m3 f8e5m2"
 
 
 @product_op(dtypes=_DTYPES)
-def matmul(a: Array, b: Array, scale_a: float = 1.0, scale_b: float = 1.0) -> Any:
+def matmul(a: Array, b: Array, scale_a: Any = 1.0, scale_b: Any = 1.0) -> Any:
     """The matrix products of a and b over their last two axes, times both scales."""
-    return (a @ b + 0.0) * (scale_a * scale_b)  # a sum starts at +0
+    of_rows, of_columns = (np.asarray(x, np.float64) for x in (scale_a, scale_b))
+    if of_rows.size != 1:
+        of_rows = of_rows.reshape(*a.shape[:-1], 1)
+    if of_columns.size != 1:
+        of_columns = of_columns.reshape(*b.shape[:-2], 1, b.shape[-1])
+    return (a @ b + 0.0) * (of_rows * of_columns)  # a sum starts at +0
 
 
 @product_op(dtypes=_DTYPES)

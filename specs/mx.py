@@ -5,8 +5,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from codegen.block_formats import nibbles, paired
 from codegen.dtypes import MX_ELEMENTS, Array, DType
 from codegen.language.tensor import tensor_op
+from codegen.swizzle import swizzled_scales
 
 _WIDE = "f32 f16 bf16"
 
@@ -16,7 +18,7 @@ def _in_blocks(x: Array) -> Array:
 
 
 @tensor_op(dtypes=_WIDE, targets=MX_ELEMENTS)
-def mx_quantize(x: Array, to: DType, rounding: str = "floor") -> Any:
+def mx_quantize(x: Array, to: DType, rounding: str = "floor", swizzled: bool = False) -> Any:
     """Codes, and an e8m0 scale for every 32 of them. Elements saturate."""
     blocks, largest = _in_blocks(x), to.layout.largest
     amax = np.abs(blocks).max(-1, keepdims=True)
@@ -27,16 +29,14 @@ def mx_quantize(x: Array, to: DType, rounding: str = "floor") -> Any:
     exponent = np.where(amax == 0, -127, np.clip(exponent, -127, 127))
     scaled = np.where(is_finite, np.clip(np.ldexp(blocks, -exponent), -largest, largest), 0)
     codes = scaled.reshape(x.shape).astype(to.numpy)
-    if to.bits == 4:
-        codes = codes.view(np.uint8)[..., 0::2] | codes.view(np.uint8)[..., 1::2] << 4
     scales = np.where(is_finite, exponent + 127, 255).astype(np.uint8)[..., 0]
-    return codes, scales.view(ml_dtypes.float8_e8m0fnu)
+    scales = swizzled_scales(scales) if swizzled else scales
+    return paired(codes) if to.bits == 4 else codes, scales.view(ml_dtypes.float8_e8m0fnu)
 
 
 @tensor_op(dtypes=MX_ELEMENTS, targets=_WIDE)
 def mx_dequantize(codes: Array, scales: Array, to: DType | None = None) -> Any:
     """Each code times its block's scale, rounded once."""
     if codes.dtype == np.uint8:
-        halves = np.stack([codes & 15, codes >> 4], -1).view(ml_dtypes.float4_e2m1fn)
-        codes = halves.reshape(*codes.shape[:-1], 2 * codes.shape[-1]).astype(np.float64)
+        codes = nibbles(codes).astype(np.float64)
     return (_in_blocks(codes) * scales[..., None]).reshape(codes.shape)

@@ -1,10 +1,16 @@
 """The shared headers that kernels include: one for each dtype, and the fixed ones."""
 
 from codegen import capabilities, dtypes
+from codegen.block_formats import FORMATS
 from codegen.dtypes import DType
 from codegen.emit.rendering import render
+from codegen.kernel.names import camel_case
 
 _DTYPE_OF_HEADER = {dtype.header: dtype for dtype in dtypes.ALL if dtype.header}
+_BLOCK_FORMATS = {
+    camel_case(x.name): f"{x.group}, {x.group_columns}, {x.has_tensor_scale}".lower()
+    for x in FORMATS
+}
 
 
 def own_type(dtype: DType) -> str | None:
@@ -31,5 +37,6 @@ def _render_dtype(dtype: DType, emulate: bool) -> str:
 
 
 def render_header(name: str, emulate: bool, own: str) -> str:
-    dtype = _DTYPE_OF_HEADER.get(name)
-    return _render_dtype(dtype, emulate) if dtype else render(name, own=own)
+    if dtype := _DTYPE_OF_HEADER.get(name):
+        return _render_dtype(dtype, emulate)
+    return render(name, own=own, block_formats=_BLOCK_FORMATS)

@@ -205,7 +205,9 @@ class _RowWriter(TermWriter):
     def _for_a_group(self, call: Call, arrays: dict[Node, str]) -> Term:
         reducer, name = call.primitive.reducer, call.primitive.name
         if not reducer:
-            return self.variable(call, self.call(call), self.wish_for(call))
+            users = (x for x in self.program.calls if call in x.operands)
+            self.uses[call] += any(map(self._is_by_lanes, users))  # keeps it out of their loop
+            return self.step(call)
         fold = f"cuspec::reducers::{_FOLDS[name]}<{self.real}>"
         text = f"row.of_group<{fold}, {reducer.group}>({arrays[call.operands[0]]}, at)"
         text += f" / row.group_size<{reducer.group}>(at)" * (name == "mean")

@@ -31,6 +31,7 @@ class Skeleton:
     tile: Tile | None = None
     resident_blocks: int | None = None  # on a multiprocessor, which sets ptxas's register budget
     usage: str = ""
+    further_headers: tuple[str, ...] = ()  # that its choices need
     # For an op's further kernels:
     pattern: str | None = None
     name: str = "{op}_{dtypes}"
@@ -64,7 +65,7 @@ def definition_of(
         names=names,
         loop=f"cuspec::{skeleton.body}" + (f"<{', '.join(choices)}>" if choices else ""),
         arguments=names,
-        own_headers=frozenset({skeleton.header, "exported.cuh"}),
+        own_headers=frozenset({skeleton.header, "exported.cuh", *skeleton.further_headers}),
         usage=skeleton.usage,
         attributes=f"__launch_bounds__({', '.join(str(x) for x in bounds if x)}) ",
     )

@@ -108,6 +108,7 @@ class RowSpec(Formula):
     parameters: Parameters
     results: Mapping[str, Node]
     bound: Bound | None = None
+    has_own_family: bool = False
 
     @property
     def is_elementwise(self) -> bool:

@@ -114,7 +114,11 @@ def _traced(
         )
     extents_of(expression, parameters.extents)
     return RowSpec(
-        parameters=parameters, results=results, bound=vars(function).get("bound"), **shared
+        parameters=parameters,
+        results=results,
+        bound=vars(function).get("bound"),
+        has_own_family="has_own_family" in vars(function),
+        **shared,
     )
 
 
@@ -207,6 +211,12 @@ def bounded(bound: Bound) -> Callable[[Function], Function]:
         return function
 
     return mark
+
+
+def in_own_family(function: Function) -> Function:
+    """For a built-in row op whose call has hand-written kernels too. It goes under `rowwise`."""
+    function.__dict__["has_own_family"] = True
+    return function
 
 
 def traced_part(role: str, function: object, operands: int, location: Location) -> Spec:

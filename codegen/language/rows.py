@@ -43,7 +43,10 @@ class RowInstance(Typed):
     spec: RowSpec
     dtype: DType
     saturate: bool = False  # the rule wherever the formula names none
-    operation = "rows"
+
+    @property
+    def operation(self) -> str:
+        return self.spec.op if self.spec.has_own_family else "rows"
 
     def _storage(self, operand: Operand) -> Rounding:
         fixed = self.spec.parameters.storage.get(operand.name, Rounding(None))
@@ -156,6 +159,8 @@ class RowInstance(Typed):
 
     @property
     def promise(self) -> str:
+        if self.spec.has_own_family:  # whose cases hold it to exact bits
+            return str(Promise(0))
         if self.spec.bound:
             return f"1 ulp + {self.spec.bound.text}"
         return ", ".join(dict.fromkeys(str(self.promise_for(x)) for x in self.outputs)) or FAITHFUL

@@ -213,6 +213,14 @@ def dense_outputs(call: Call, kernel: Entry, replaces: str) -> None:
     call.outputs_are_known()
 
 
+def place_of(kernel: Entry, name: str) -> int:
+    """Among its operands."""
+    place = 0
+    while kernel.operands[place].name != name:
+        place += 1
+    return place
+
+
 def place_of_output(kernel: Entry) -> int:
     """Among the operands of a kernel that has one output."""
     place = 0

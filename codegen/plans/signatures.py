@@ -93,7 +93,9 @@ def arguments_of(planner: Planner, kernels: Sequence[Kernel], saturates: bool) -
     found: list[Argument] = []
     for (role, _), (x, *others) in forms.items():
         # A cast's scale is a parameter of only some of its kernels.
-        is_optional = x.is_optional or (role is Role.DEVICE_SCALAR and bool(kernels[0].target))
+        is_optional = any(y.is_optional for y in (x, *others)) or (
+            role is Role.DEVICE_SCALAR and bool(kernels[0].target)
+        )
         if role in (Role.INPUT, Role.DEVICE_SCALAR):
             found.append(
                 Argument(name_of(x), x.spec_name, Kind.INPUT, None if is_optional else REQUIRED)

@@ -11,7 +11,7 @@ import numpy as np
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import InputError
-from codegen.kernel.record import Kernel
+from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.plans.entries import entry_of
 from codegen.plans.model import Entry
 from codegen.runtime.device import Argument, Device
@@ -53,6 +53,18 @@ class Op:
     @cached_property
     def entries(self) -> list[Entry]:
         return list(map(entry_of, self.kernels))
+
+    @cached_property
+    def outputs(self) -> list[Parameter]:
+        """Of the whole call, which may have several kernels write them."""
+        found: dict[str, Parameter] = {}
+        for x in (x for kernel in self.kernels for x in kernel.with_role(Role.OUTPUT)):
+            found.setdefault(x.name, x)
+        return list(found.values())
+
+    @cached_property
+    def output_names(self) -> tuple[str, ...]:
+        return tuple(x.spec_name for x in self.outputs)
 
     @cached_property
     def dtype_names(self) -> str:

@@ -27,7 +27,7 @@ class _ShapesKnownError(Exception):
 
 def outs_of(op: Op, out: Any) -> list[Any]:
     """What `out=` gives for each output, or None."""
-    names = [x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT)]
+    names = op.output_names
     if isinstance(out, Mapping):
         for name in out.keys() - set(names):
             raise unknown(f"output of {op.name}", str(name), names)
@@ -48,8 +48,7 @@ def result_type(names: tuple[str, ...]) -> Any:
 
 
 def as_result(op: Op, arrays: Sequence[Any]) -> Any:
-    names = tuple(x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT))
-    return arrays[0] if len(arrays) == 1 else result_type(names)(*arrays)
+    return arrays[0] if len(arrays) == 1 else result_type(op.output_names)(*arrays)
 
 
 class PythonCall(model.Call):
@@ -96,7 +95,7 @@ class PythonCall(model.Call):
             return np.frombuffer(b"".join(words).ljust(operand.bytes, b"\0"), "u1", operand.bytes)
         if operand.role == Role.SCALAR:
             return self.scalars[operand.name]
-        return self.source(operand.name) if operand.name in self.tensors else 0
+        return self.source(operand.name) if self.tensor(operand.name).exists else 0
 
     def start(self, kernel: Entry, blocks: int, cluster: int) -> None:
         record = next(x for x in self.op.kernels if x.name == kernel.name)
@@ -141,7 +140,7 @@ class PythonCall(model.Call):
             if (value := values.get(x.name)) is not None:
                 is_scalar = x.role is Role.DEVICE_SCALAR and not is_device_array(value)
                 self._give_value(x, value, is_scalar or (takes_numbers and is_number(value)))
-        outputs = dict(zip(like.with_role(Role.OUTPUT), outs, strict=True))
+        outputs = dict(zip(self.op.outputs, outs, strict=True))
         for parameter, out in outputs.items():
             if out is not None:
                 self._give_output(parameter, out)

@@ -9,7 +9,7 @@ from typing import Any
 
 from codegen import families, targets
 from codegen.errors import InputError, unknown
-from codegen.kernel.record import Kernel, Role
+from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
@@ -43,8 +43,7 @@ def signature_of_op(kernels: Sequence[Kernel]) -> inspect.Signature:
 
 def _docstring(op: Op, call: Any) -> str:
     remark = None if hasattr(call, "signature") else inspect.getdoc(call)
-    outputs = ", ".join(x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT))
-    facts = f"Gives: {outputs}\nDtypes: {op.dtype_names}"
+    facts = f"Gives: {', '.join(op.output_names)}\nDtypes: {op.dtype_names}"
     return "\n\n".join(filter(None, (op.manifest.summaries.get(op.name), remark, facts)))
 
 
@@ -56,7 +55,7 @@ def _function(op: Op, folder_key: str) -> Callable[..., Any]:
         op.device.backend == "cuda",
         Replays(op, call),
     )
-    outputs = tuple(x.spec_name for x in op.kernels[0].with_role(Role.OUTPUT))
+    outputs = op.output_names
     gives = result_type(outputs)
 
     def function(*given: Any, **named: Any) -> Any:

@@ -46,7 +46,8 @@ def map_values(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, dict):
         return {key: map_values(function, x) for key, x in value.items()}
     if isinstance(value, tuple | list):
-        return type(value)(map_values(function, x) for x in value)
+        items = [map_values(function, x) for x in value]
+        return items if isinstance(value, list) else tuple(items)
     return function(value) if isinstance(value, torch.Tensor | float) else value
 
 

@@ -34,7 +34,7 @@ def _describe(torch: Any, arguments: Any, key: list[Any], values: list[Any]) -> 
         elif kind is float:
             key.append(kind)
             values.append(x)
-        elif kind is tuple or kind is list or kind is dict:
+        elif kind is list or kind is dict or isinstance(x, tuple):
             key += (kind, *x) if kind is dict else (kind, len(x))
             if not _describe(torch, x.values() if kind is dict else x, key, values):
                 return False

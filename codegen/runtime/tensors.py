@@ -80,7 +80,7 @@ class Library(ABC):
         if wanted and wanted.template and name == wanted.unsigned.name:
             self._carriers[wanted] = name
             return wanted
-        return dtypes.parse(name)
+        return dtypes.parse("uint8" if name == "float4_e2m1fn_x2" else name)
 
     def unused_dtype(self, in_use: Sequence[DType | None]) -> DType | None:
         """The call's `dtype=`, if no array was read as it and it is none of the kernel's."""

@@ -25,7 +25,7 @@ class Case:
     written: tuple[Array, ...] = ()  # the kernel's results, on which its others may depend
 
     def __str__(self) -> str:
-        shapes = [f"{x.shape} by {x.strides} bytes" for x in self.arrays if x is not None]
+        shapes = [f"{x.shape} by {x.strides} bytes" for x in self.arrays if hasattr(x, "shape")]
         settings = (
             f"{key}={[*value] if isinstance(value, dict) else value}"
             for key, value in self.settings.items()

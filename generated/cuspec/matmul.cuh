@@ -43,4 +43,28 @@ __device__ __forceinline__ void matmul(
       [&](size_t row, size_t column, FourSums sums) { results.write(row, column, sums, factor); });
 }
 
+// The same, also times a scale for each row and one for each column of each result. Either array
+// may be null.
+template <class Tile, Overflow rule = Overflow::standard, class T>
+__device__ __forceinline__ void scaled_matmul(
+    size_t n, size_t columns, size_t depth, size_t batch, size_t splits, const T* a, const T* b,
+    bool transposed, const float* scale_a, const float* scale_b, const float* row_scales,
+    const float* column_scales, void* out, OutputType out_type, void* workspace,
+    const Layout<2>& layout) {
+  const Results<T, rule> results{out, out_type, columns};
+  const float factor = product_of(scale_a, scale_b);
+  const auto finish = [&](size_t row, size_t column, FourSums sums) {
+    if (column_scales && column < columns) {
+      const float* own = column_scales + (batch > 1 ? row / n * columns : 0) + column;
+      const auto scales = load_some<4>(own, is_aligned<4>(own), columns - column);
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[i] *= scales[i];
+    }
+    results.write(row, column, sums, row_scales ? factor * row_scales[row] : factor);
+  };
+  for_each_tile<Tile>(
+      n, columns, depth, batch, splits, workspace,
+      Batch<Tile, T>{a, b, columns, depth, transposed, layout}, finish);
+}
+
 }  // namespace cuspec

@@ -27,24 +27,33 @@ __device__ __forceinline__ Pack<Code, Lanes> load_codes(const Stored* codes, siz
 
 constexpr int dequantize_passes = 3;  // packs for each thread
 
+template <class Code, int BlockSize, class Stored, class Scale, class T, class Decode>
+__device__ __forceinline__ void dequantize_blocks(
+    size_t n, const Stored* codes, const Scale* scales, T* out, Decode decode) {
+  constexpr int lanes = lanes_for<T>();
+  struct Run {
+    Pack<Code, lanes> codes;
+    Scale scale;
+  };
+  const auto read = [&](size_t first) {
+    return Run{load_codes<Code, lanes>(codes, first), scales[first / BlockSize]};
+  };
+  const auto write = [&](Run run, size_t first, bool exists) {
+    Values<float, lanes> values = widen_lanes<float>(run.codes);
+#pragma unroll
+    for (float& value : values.of) value = decode(value, run.scale);
+    const Pack<T, lanes> pack = narrow_lanes<T, Overflow::standard>(values);
+    if (exists) store_some(out + first, pack, is_aligned<lanes>(out));
+  };
+  for_each_run<lanes, dequantize_passes, BlockSize>(n, read, write);
+}
+
 // A float holds each product exactly unless it overflows, so there is one rounding.
 template <class Code, class Stored, class T>
 __device__ __forceinline__ void dequantize(
     size_t n, const Stored* codes, const unsigned char* scales, T* out) {
-  constexpr int lanes = lanes_for<T>();
-  struct Run {
-    Pack<Code, lanes> codes;
-    unsigned int scale;
-  };
-  const auto read = [&](size_t first) {
-    return Run{load_codes<Code, lanes>(codes, first), scales[first / block_size]};
-  };
-  for_each_run<lanes, dequantize_passes>(n, read, [&](Run run, size_t first, bool exists) {
-    Values<float, lanes> values = widen_lanes<float>(run.codes);
-#pragma unroll
-    for (float& value : values.of) value *= any_scale(run.scale);
-    const Pack<T, lanes> pack = narrow_lanes<T, Overflow::standard>(values);
-    if (exists) store_some(out + first, pack, is_aligned<lanes>(out));
+  dequantize_blocks<Code, block_size>(n, codes, scales, out, [](float code, unsigned int scale) {
+    return code * any_scale(scale);
   });
 }
 

@@ -84,7 +84,9 @@ def test_the_pytorch_example_runs(tmp_path):
 
 
 @pytest.mark.gpu
-def test_the_language_model_runs(project):
+@pytest.mark.parametrize("weights", [[], ["--fp4"]])
+def test_the_language_model_runs(project, weights):
     pytest.importorskip("transformers")
     set_up("smollm", project)
-    assert "logits" in shell(sys.executable, "run.py", "--backend", "cuda", "--random-weights")
+    options = ["--backend", "cuda", "--random-weights", *weights]
+    assert "logits" in shell(sys.executable, "run.py", *options)

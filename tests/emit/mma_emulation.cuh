@@ -20,6 +20,14 @@ struct EmulatedMma {
     for (int i = 0; i < 4; ++i) sums[i] = static_cast<float>(totals[i]);
   }
 
+  static Pack<T, 8> load_fragments(const Pack<T, 8>* run) {
+    Pack<T, 8> own;
+    for (int j = 0; j < 4; ++j) {
+      own.words[j] = __shfl_sync(0xffffffffu, run, 8 * j + threadIdx.x % 32 / 4)->words[threadIdx.x % 4];
+    }
+    return own;
+  }
+
   static unsigned int product(unsigned int a, unsigned int b) {
     const Pair<float> x = convert<float>(Pair<T>{{a}}), y = convert<float>(Pair<T>{{b}});
     return convert<T>(pair_of(x[0] * y[0], x[1] * y[1])).words[0];

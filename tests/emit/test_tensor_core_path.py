@@ -1,4 +1,4 @@
-"""The code around the tensor-core instruction, on the CPU, with that instruction emulated."""
+"""The code around the tensor-core instructions, on the CPU, with those instructions emulated."""
 
 from pathlib import Path
 
@@ -6,38 +6,61 @@ import pytest
 
 from tests.support import cuspec, edit
 
-MMA = "generated/cuspec/mma.cuh"
-AFTER_THE_INSTRUCTIONS = "template <class To, class From>\n"
+EMULATIONS = {
+    "mma": "template <class To, class From>\n",
+    "warpgroup": "}  // namespace cuspec",
+}
 
 
-def generate_with_emulation(kernel):
-    ops = "mx_linear" if kernel.startswith("mx") else "grouped_matmul"
-    cuspec("generate", "--ops", ops, "--dtypes", "f16,bf16,f8e4m3")
-    emulation = Path(__file__).with_name("mma_emulation.cuh").read_text()
-    edit(MMA, AFTER_THE_INSTRUCTIONS, emulation + AFTER_THE_INSTRUCTIONS)
+def generate_with_emulation(op, kernel):
+    """Only that kernel is left in its file, which saves most of the time."""
+    cuspec("generate", "--ops", op, "--dtypes", "f16,bf16,f8e4m3,f4e2m1")
+    for name, place in EMULATIONS.items():
+        emulation = Path(__file__).with_name(f"{name}_emulation.cuh").read_text()
+        if (header := Path(f"generated/cuspec/{name}.cuh")).exists():
+            edit(header, place, emulation + place)
+    for path in Path("generated").glob("*.cu"):
+        head, *entries = path.read_text().split('extern "C"')
+        kept = (
+            x if f" {kernel}(" in x else x.replace(") {\n", ") {\n  return;\n", 1) for x in entries
+        )
+        path.write_text('extern "C"'.join([head, *kept]))
 
 
 @pytest.mark.parametrize(
-    "kernel",
-    ["mx_linear_decode_bf16_f8e4m3", "mx_linear_decode_f16_f8e4m3", "grouped_matmul_f8e4m3"],
+    ("op", "kernel"),
+    [
+        ("mx_linear", "mx_linear_decode_bf16_f8e4m3"),
+        ("mx_linear", "mx_linear_decode_f16_f8e4m3"),
+        ("grouped_matmul", "grouped_matmul_f8e4m3"),
+        ("linear", "linear_mxfp4_decode_bf16_f4e2m1"),
+        ("linear", "linear_fp8_block_decode_f16_f8e4m3"),
+        ("grouped_linear", "grouped_linear_nvfp4_medium_f16_f4e2m1"),
+    ],
 )
-def test_it_passes_verification(project, kernel):
-    generate_with_emulation(kernel)
+def test_it_passes_verification(project, op, kernel):
+    generate_with_emulation(op, kernel)
     assert "1 passed" in cuspec("verify", "--kernels", kernel).out
 
 
-@pytest.mark.parametrize(
-    ("file", "old", "new"),
-    [
-        ("mx_weights.cuh", ": 2 * seat + half;", ": 2 * seat + 1 - half;"),
-        ("mx_weights.cuh", "return bits == 0;", "return true;"),
-        ("mx_weights.cuh", "return lesser(greater(scale, 32), 223u);", "return 127;"),
-        ("product.cuh", "split + i % 2 < splits", "split + 1 < splits"),
-    ],
-    ids=["wrong order", "extreme scale folded in", "scale applied too late", "lost split"],
+MX, PACKED = (
+    ("mx_linear", "mx_linear_decode_bf16_f8e4m3"),
+    ("linear", "linear_mxfp4_decode_bf16_f4e2m1"),
 )
-def test_a_planted_fault_is_caught(project, file, old, new):
-    kernel = "mx_linear_decode_bf16_f8e4m3"
-    generate_with_emulation(kernel)
+STAGED = ("linear", "linear_mxfp4_medium_bf16_f4e2m1")
+FAULTS = {
+    "wrong order": (MX, "mx_weights.cuh", ": 2 * seat + half;", ": 2 * seat + 1 - half;"),
+    "extreme scale folded in": (MX, "mx_weights.cuh", "return bits == 0;", "return true;"),
+    "scale applied too late": (MX, "mx_factors.cuh", "lesser(greater(scale, 32), 223u)", "127"),
+    "lost split": (MX, "product.cuh", "split + i % 2 < splits", "split + 1 < splits"),
+    "packed, extreme scale folded in": (PACKED, "decode.cuh", "if (!extremes) return", "return"),
+    "staged, wrong swizzle": (STAGED, "multiply_warpgroup.cuh", "[run ^ own % 8]", "[run]"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_caught(project, fault):
+    (op, kernel), file, old, new = FAULTS[fault]
+    generate_with_emulation(op, kernel)
     edit(f"generated/cuspec/{file}", old, new)
     assert "expected" in cuspec("verify", "--kernels", kernel, expect=1).out

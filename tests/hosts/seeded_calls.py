@@ -3,6 +3,9 @@
 import numpy as np
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e8m0fnu
 
+from codegen.block_formats import FORMATS
+from codegen.families.packing.workloads import usual_weights
+
 
 class Draw:
     def __init__(self, seed):
@@ -128,7 +131,30 @@ def products(draw):
 
 def quantizers(draw):
     x = draw.dense(draw.size(), 32 * draw.size())
-    return "mx_quantize", {"x": x, "to": float8_e4m3fn}, {"x": x, "round_up": False}
+    named = {"x": x, "swizzled": draw.one_of(True, False)}
+    if draw.one_of(True, False):
+        named |= {"tensor_scale": draw.one_of(None, np.array(0.01, np.float32))}
+        return "nvfp4_quantize", named, named
+    return "mx_quantize", named | {"to": float8_e4m3fn}, named | {"round_up": False}
+
+
+def packed_layers(draw):
+    format, columns, depth = draw.one_of(*FORMATS), draw.size(40), draw.one_of(32, 96, 2048)
+    stored = usual_weights(format, columns, depth)
+    if draw.one_of(True, False, False):
+        named = {"codes": stored.codes, "scales": stored.scales, "tensor_scale": None}
+        return "pack_weights", named, named
+    (strips, label), x = stored.packed(), draw.dense(draw.one_of(1, 17, 70), depth)
+    named = {"x": x, "bias": draw.one_of(None, draw.dense(columns))}
+    in_c = {"strips": strips, "label": label, "splits": 0}
+    return "linear", named | {"packed": (strips, label)}, named | in_c
+
+
+def scaled_products(draw):
+    a, b = (draw.dense(*x, dtype=float8_e4m3fn) for x in ((draw.size(), 16), (16, draw.size())))
+    scales = [draw.one_of(None, draw.dense(n, dtype=np.float32)) for n in (len(a), len(b.T))]
+    named = {"a": a, "b": b, "scale_a": scales[0], "scale_b": scales[1]}
+    return "matmul", named, named | {"splits": 0}
 
 
 def linear_layers(draw):
@@ -143,5 +169,5 @@ def linear_layers(draw):
 
 FAMILIES = [
     elementwise, scalars, casts, reductions, norms, several_outputs, losses, rotations, sorts,
-    indexing, windows, products, quantizers, linear_layers,
+    indexing, windows, products, quantizers, linear_layers, packed_layers, scaled_products,
 ]  # fmt: skip

@@ -59,6 +59,7 @@ def test_the_same_launches_and_the_same_bits(host, python, family, monkeypatch):
         op, in_python, in_c = family(Draw(seed))
         result, launches = python_launches(monkeypatch, lambda: getattr(python, op)(**in_python))  # noqa: B023
         outputs = result._asdict() if isinstance(result, tuple) else {"out": result}
+        outputs = {f"{name}_out" if name in in_c else name: x for name, x in outputs.items()}
         expected = [x.tobytes() for x in outputs.values()]
         for x in outputs.values():
             x.reshape(-1).view(np.uint8).fill(0x55)

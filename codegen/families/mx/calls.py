@@ -17,10 +17,15 @@ _FP4 = BY_NAME["f4e2m1"]
 _ROUNDINGS = ("floor", "ceil")
 
 
+def is_bytes(array: Any) -> bool:
+    """As the caller has it, whatever `dtype=` makes of it."""
+    return str(getattr(array, "dtype", "")).endswith("uint8")
+
+
 def scaled_codes(op: Op, library: Library, codes: Any, scales: Any) -> dict[str, Tensor]:
     """Both arrays as the kernels take them."""
     elements, shared = library.view(codes), library.view(scales)
-    if shared.dtype is not SCALE and not str(getattr(scales, "dtype", "")).endswith("uint8"):
+    if shared.dtype is not SCALE and not is_bytes(scales):
         raise InputError(f"{op.name}: scales must be f8e8m0 or uint8, not {shared.dtype}")
     code, shape, shared = elements.dtype, elements.shape, replace(shared, dtype=SCALE)
     covered = tuple(constants.block_size * x for x in shared.shape[-1:])
@@ -31,18 +36,26 @@ def scaled_codes(op: Op, library: Library, codes: Any, scales: Any) -> dict[str,
         )
     if code not in (BYTE, _FP4):
         return {"codes": elements, "scales": shared}
-    if not (code is BYTE or str(codes.dtype).endswith("uint8")):
+    if not (code is BYTE or is_bytes(codes)):
         raise InputError(f"{op.name}: fp4 codes must be packed, two to a uint8")
     return {"codes": replace(elements, dtype=BYTE), "scales": shared}
 
 
 def quantize(
-    op: Op, /, x: Any, to: object, rounding: str = "floor", *, out: Any = None, dtype: object = None
+    op: Op,
+    /,
+    x: Any,
+    to: object,
+    rounding: str = "floor",
+    *,
+    swizzled: bool = False,
+    out: Any = None,
+    dtype: object = None,
 ) -> Any:
     if rounding not in _ROUNDINGS:
         raise unknown("rounding", str(rounding), _ROUNDINGS)
     values = {"x": x, "round_up": rounding == "ceil"}
-    return call_plan(op, values, out, dtype, dtypes.parse(to).name)
+    return call_plan(op, values, out, dtype, dtypes.parse(to).name, bool(swizzled))
 
 
 def dequantize(

@@ -11,6 +11,7 @@ from codegen.verify.calls import through_calls
 from codegen.verify.cases import Case, Data, shifted
 
 SCALE = BY_NAME["f8e8m0"].numpy
+SWIZZLED_SHAPES = ((1,), (3, 5), (128, 4), (129, 9), (2, 150, 8), (0, 4), (3, 0))  # of scales
 
 
 def _around_every_midpoint(data: Data, code: DType) -> Array:
@@ -82,6 +83,13 @@ def _dequantizations(data: Data) -> Iterator[Case]:
 def _quantizations(data: Data) -> Iterator[Case]:
     code = data.kernel.target
     assert code
+    if data.kernel.pattern.endswith("swizzle"):
+        for *rows, groups in SWIZZLED_SHAPES:
+            x = data.of(
+                np.ldexp(1.0, data.rng.integers(-14, 15, (*rows, groups))).repeat(block_size, -1)
+            )
+            yield Case((x,), {"to": code, "swizzled": True})
+        return
     for x in _inputs(data, code):
         for rounding in ("floor", "ceil"):
             yield Case((x,), {"to": code, "rounding": rounding})

@@ -1,7 +1,17 @@
 """The plans of the conversions to and from the microscaling formats."""
 
-from codegen.plans.binding import bind_dense, dense_outputs, kernel_for, launch, required
-from codegen.plans.model import Call, ResultType
+from codegen.plans.binding import (
+    bind_dense,
+    dense_output,
+    dense_outputs,
+    form_of,
+    give_workspace,
+    kernel_for,
+    launch,
+    required,
+    shape_of,
+)
+from codegen.plans.model import Call, Entry, RefusalError, ResultType
 from codegen.plans.signatures import Planner
 
 
@@ -11,11 +21,44 @@ def format_of_codes(call: Call) -> str:
     return "f4e2m1" if dtype == "u8" else dtype
 
 
-def mx_quantize(call: Call, to: ResultType) -> None:
+def swizzler_for(call: Call, kernel: Entry, pattern: str, is_wanted: bool) -> int:
+    """Its place among the kernels, or -1 if it is not wanted."""
+    place = form_of(call, kernel, pattern) if is_wanted else -1
+    if is_wanted and place < 0:
+        raise RefusalError("argument", "this folder is too old to swizzle; generate it again")
+    return place
+
+
+def give_codes_and_scales(call: Call, kernel: Entry, swizzler: int) -> None:
+    for place in range(len(kernel.operands)):
+        operand = kernel.operands[place]
+        if operand.role == "output":
+            shape = shape_of(call, operand)
+            if operand.name == "scales" and swizzler >= 0:
+                shape = shape_of(call, call.kernels[swizzler].operands[-1])
+            dense_output(call, kernel, operand, kernel.dtypes[place], shape, "")
+
+
+def launch_quantizer(call: Call, kernel: Entry, swizzler: int) -> None:
+    """A swizzler must have its workspace."""
+    scales = call.tensor("scales")
+    if swizzler >= 0:
+        call.put("scales", call.tensor("plain_scales"))
+    launch(call, kernel)
+    call.put("scales", scales)
+    if swizzler >= 0:
+        launch(call, call.kernels[swizzler])
+
+
+def mx_quantize(call: Call, to: ResultType, swizzled: bool = False) -> None:
     kernel = kernel_for(call, required(call, "x").dtype, to if to != "" else format_of_codes(call))
     bind_dense(call, kernel)
-    dense_outputs(call, kernel, "")
-    launch(call, kernel)
+    swizzler = swizzler_for(call, kernel, "mx_quantize_swizzle", swizzled)
+    give_codes_and_scales(call, kernel, swizzler)
+    call.outputs_are_known()
+    if swizzled:
+        give_workspace(call, call.kernels[swizzler])
+    launch_quantizer(call, kernel, swizzler)
 
 
 def mx_dequantize(call: Call, to: ResultType) -> None:

@@ -17,7 +17,7 @@ from codegen.runtime.tensors import Shape, Tensor
 from codegen.verify.cases import Case
 from codegen.verify.definition import expect
 
-_WIDTH = 4096
+_WIDTH, _LAST_TILE = 4096, np.s_[-128:]
 
 
 def random_scales(shape: Shape) -> Tensor:
@@ -51,7 +51,8 @@ def _peer(torch: Any, code: DType, wide: DType, is_quantizing: bool) -> Peer | N
 def _workloads(
     is_quantizing: bool, kernel: Kernel, instance: TensorInstance, count: int
 ) -> Iterator[Workload]:
-    target, rows = kernel.target, max(1, count // _WIDTH)
+    target, rows = kernel.target, max(1, count // _WIDTH // 128) * 128
+    settings = {"to": target} | ({"swizzled": True} if kernel.pattern.endswith("swizzle") else {})
     assert target
     code, wide = (target, kernel.dtype) if is_quantizing else (kernel.dtype, target)
     if is_quantizing:
@@ -61,16 +62,16 @@ def _workloads(
         inputs = [random_tensor(stored, (rows, width)), random_scales((rows, _WIDTH // block_size))]
 
     def is_right(result: Any) -> bool:
-        expected = expect(
-            instance, Case(tuple(part_of(x, np.s_[-1:]) for x in inputs), {"to": target})
-        )
+        expected = expect(instance, Case(tuple(part_of(x, _LAST_TILE) for x in inputs), settings))
         pairs = zip(expected, result if is_quantizing else [result], strict=True)
-        return not any(right.judge(part_of(out, -1)).wrong.any() for right, out in pairs)
+        return not any(
+            right.judge(part_of(out, _LAST_TILE).reshape(-1)).wrong.any() for right, out in pairs
+        )
 
     yield Workload(
         "",
         inputs,
-        lambda op: CALLS[kernel.op](op, *inputs, target),
+        lambda op: CALLS[kernel.op](op, *inputs, **settings),
         is_right,
         lambda torch: _peer(torch, code, wide, is_quantizing),
     )

@@ -1,5 +1,6 @@
 """Calls of the matrix products."""
 
+import math
 import numbers
 from collections.abc import Callable
 from typing import Any
@@ -8,18 +9,35 @@ from codegen import dtypes
 from codegen.errors import InputError
 from codegen.families.mx.calls import scaled_codes
 from codegen.runtime.call import Op
-from codegen.runtime.host import PythonCall, call_plan, outs_of
-from codegen.runtime.tensors import is_device_array
+from codegen.runtime.host import PythonCall, outs_of
+from codegen.runtime.tensors import Library, Tensor, is_device_array
 
 
-def _name(out_dtype: object) -> str:
+def name_of_dtype(out_dtype: object) -> str:
     return "" if out_dtype is None else dtypes.parse(out_dtype).name
 
 
-def _splits(op: Op, splits: int | None) -> int:
+def checked_splits(op: Op, splits: int | None) -> int:
     if splits is not None and (not isinstance(splits, numbers.Integral) or splits < 1):
         raise InputError(f"{op.name}: splits must be a whole number from 1 up, not {splits!r}")
     return int(splits or 0)
+
+
+def _is_vector(scale: Any) -> bool:
+    return math.prod(getattr(scale, "shape", ())) != 1
+
+
+def sorted_rows(op: Op, library: Library, x: Any, offsets: Any, wait: bool) -> dict[str, Tensor]:
+    """Rows that are sorted by expert, and where each expert's start."""
+    tokens, starts = library.view(x), library.indices(op.name, offsets)
+    are_readable = not library.wants_only_shapes and len(starts.shape) == 1 and starts.count
+    if wait and are_readable and tokens.shape:
+        given, rows = library.to_host(starts), tokens.shape[0]
+        if given[0] != 0 or given[-1] != rows or (given[1:] < given[:-1]).any():
+            raise InputError(
+                f"{op.name}: offsets must rise from 0 to the {rows} rows of x: {given}"
+            )
+    return {"x": tokens, "offsets": starts}
 
 
 def matmul(
@@ -35,8 +53,13 @@ def matmul(
     out: Any = None,
     dtype: object = None,
 ) -> Any:
-    values = {"a": a, "b": b, "scale_a": scale_a, "scale_b": scale_b}
-    return call_plan(op, values, out, dtype, _name(out_dtype), _splits(op, splits))
+    """For fp8, scale_a may have an f32 for each row of a, and scale_b for each column of b."""
+    outs, scales = outs_of(op, out), {"scale_a": scale_a, "scale_b": scale_b}
+    arrays = {name: x for name, x in scales.items() if is_device_array(x) or _is_vector(x)}
+    settings = (name_of_dtype(out_dtype), checked_splits(op, splits))
+    with op.arrays([a, b, *arrays.values(), *outs], dtype) as library:
+        values = {"a": a, "b": b, **scales, **{name: library.view(x) for name, x in arrays.items()}}
+        return PythonCall(op, library).run(op.kernels[0], values, outs, *settings)[0]
 
 
 def grouped_matmul(
@@ -58,21 +81,9 @@ def grouped_matmul(
     outs, scales = outs_of(op, out), {"scale_x": scale_x, "scale_weights": scale_weights}
     arrays = [x, weights, offsets, routing, *filter(is_device_array, scales.values()), *outs]
     with op.arrays(arrays, dtype) as library:
-        tokens, starts = library.view(x), library.indices(op.name, offsets)
-        if (
-            wait
-            and not library.wants_only_shapes
-            and len(starts.shape) == 1
-            and starts.count
-            and tokens.shape
-        ):
-            given, rows = library.to_host(starts), tokens.shape[0]
-            if given[0] != 0 or given[-1] != rows or (given[1:] < given[:-1]).any():
-                raise InputError(
-                    f"{op.name}: offsets must rise from 0 to the {rows} rows of x: {given}"
-                )
-        values = {"x": tokens, "weights": weights, "offsets": starts, "routing": routing, **scales}
-        return PythonCall(op, library).run(op.kernels[0], values, outs, _name(out_dtype))[0]
+        values = {"weights": weights, "routing": routing, **scales}
+        values |= sorted_rows(op, library, x, offsets, wait)
+        return PythonCall(op, library).run(op.kernels[0], values, outs, name_of_dtype(out_dtype))[0]
 
 
 def mx_linear(
@@ -87,7 +98,7 @@ def mx_linear(
     out: Any = None,
     dtype: object = None,
 ) -> Any:
-    outs, settings = outs_of(op, out), (_name(out_dtype), _splits(op, splits))
+    outs, settings = outs_of(op, out), (name_of_dtype(out_dtype), checked_splits(op, splits))
     with op.arrays([x, codes, scales, *outs], dtype) as library:
         values = {"x": x, **scaled_codes(op, library, codes, scales)}
         return PythonCall(op, library).run(op.kernels[0], values, outs, *settings)[0]

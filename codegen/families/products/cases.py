@@ -8,23 +8,26 @@ import numpy as np
 
 from codegen.dtypes import BY_NAME, F32, Array
 from codegen.families.mx.cases import SCALE
+from codegen.families.products.kernels import SCALED
 from codegen.kernel.constants import block_size
 from codegen.kernel.record import Tile
+from codegen.verify import definition
 from codegen.verify.calls import Check, alone, through_calls
 from codegen.verify.cases import Case, Data, shifted
+from codegen.verify.verdict import Expectation
 
 Sizes = tuple[int, int, int]  # rows, columns, depth
 
 # Of published models, as (columns, depth): Llama 3 8B's MLP, both ways, and gpt-oss's width.
-_MODEL_SHAPES = ((14336, 4096), (4096, 14336), (2880, 2880))
+MODEL_SHAPES = ((14336, 4096), (4096, 14336), (2880, 2880))
 
 
-def _whole(data: Data, *shape: int) -> Array:
+def whole(data: Data, *shape: int) -> Array:
     """Small integers. Their sums are exact in any order, so a misplaced one cannot hide."""
     return data.of(data.rng.integers(-4, 5, shape, np.int8))
 
 
-def _edges(tile: Tile) -> Iterator[Sizes]:
+def edges(tile: Tile) -> Iterator[Sizes]:
     rows, columns = tile.rows, tile.columns
     yield from ((1, 1, 32), (2, 3, 64), (7, 36, 96), (9, 33, 160), (17, 8, 416))
     yield from ((rows - 1, 4, 128), (rows, columns, 32), (rows + 1, 12, 288))
@@ -32,11 +35,11 @@ def _edges(tile: Tile) -> Iterator[Sizes]:
     yield from ((0, 4, 32), (3, 0, 32), (3, 4, 0))
 
 
-def _outputs() -> Iterator[Any]:
+def result_dtypes() -> Iterator[Any]:
     return itertools.cycle([None, F32, BY_NAME["f16"], BY_NAME["bf16"]])
 
 
-def _spoiled(data: Data, x: Array) -> Array:
+def spoiled(data: Data, x: Array) -> Array:
     """A few non-finite elements, at the ends too, which must reach their row or column alone."""
     x = x.copy()
     spots = [0, x.size - 1, *data.rng.integers(0, x.size, 3)]
@@ -49,14 +52,37 @@ def _swapped(matrices: Array) -> Array:
     return np.ascontiguousarray(matrices.swapaxes(-1, -2)).swapaxes(-1, -2)
 
 
+def _scaled_by_vectors(data: Data, tile: Tile) -> Iterator[Case]:
+    def powers(*shape: int) -> Array:
+        return np.ldexp(np.float32(1), data.rng.integers(-9, 3, shape))
+
+    rows, columns = tile.rows + 2, tile.columns + 5
+    for left, right, scale_a, scale_b in (
+        ((rows, 32), (32, columns), powers(rows), powers(columns)),
+        ((5, 1096), (1096, 8), powers(5, 1), powers(1, 8)),
+        ((5, 24), (24, 7), powers(10)[::2], 0.25),
+        ((5, 24), (24, 8), -2.0, shifted(powers(8))),
+        ((3, 5, 16), (16, 6), powers(3, 5), powers(6)),
+        ((5, 16), (2, 16, 6), powers(5), powers(2, 1, 6)),
+        ((2, 1, 3, 24), (3, 24, 5), powers(2, 1, 3), powers(3, 5)),
+    ):  # fmt: skip
+        settings = {"scale_a": scale_a, "scale_b": scale_b, "out_dtype": F32}
+        yield Case((whole(data, *left), whole(data, *right)), settings, is_exact=True)
+    floats = data.in_dtype(F32)
+    scales = {"scale_a": spoiled(floats, floats.normal(20)), "scale_b": floats.normal(24)}
+    yield Case((data.normal(20, 136), data.normal(136, 24)), {**scales, "out_dtype": F32})
+
+
 def _matmuls(data: Data, tile: Tile) -> Iterator[Case]:
+    if data.kernel.pattern == SCALED:
+        yield from _scaled_by_vectors(data, tile)
     odd = ((3, 5, 1), (4, 4, 7), (18, 6, 131), (2, 8, 72))
-    for rows, columns, depth in (*_edges(tile), *odd):
-        a, b = _whole(data, rows, depth), _whole(data, depth, columns)
+    for rows, columns, depth in (*edges(tile), *odd):
+        a, b = whole(data, rows, depth), whole(data, depth, columns)
         for right in (b, _swapped(b)):
             yield Case((a, right), {"out_dtype": F32, "splits": 1}, is_exact=True)
-    for splits, out in zip((2, 3, 9, None), _outputs(), strict=False):
-        a, b = _whole(data, 2, 19, 1096), _whole(data, 2, 1096, 12)
+    for splits, out in zip((2, 3, 9, None), result_dtypes(), strict=False):
+        a, b = whole(data, 2, 19, 1096), whole(data, 2, 1096, 12)
         b = _swapped(b) if splits == 3 else b
         yield Case((a, b), {"out_dtype": out, "splits": splits}, is_exact=True)
         yield Case((data.normal(5, 520), data.normal(520, 7)), {"out_dtype": out, "splits": splits})
@@ -64,10 +90,10 @@ def _matmuls(data: Data, tile: Tile) -> Iterator[Case]:
         ((3, 5, 16), (16, 8)), ((5, 16), (2, 16, 8)), ((2, 1, 3, 24), (3, 24, 4)),
         ((16,), (2, 16, 4)), ((3, 16), (16,)), ((0, 2, 8), (0, 8, 4)),
     ):  # fmt: skip
-        yield Case(tuple(_whole(data, *x) for x in shapes), {"out_dtype": F32}, is_exact=True)
+        yield Case(tuple(whole(data, *x) for x in shapes), {"out_dtype": F32}, is_exact=True)
     a, b = data.normal(20, 136), data.normal(136, 24)
     for operands in (
-        (_spoiled(data, a), b), (a, _spoiled(data, b)), (a, _swapped(_spoiled(data, b))),
+        (spoiled(data, a), b), (a, spoiled(data, b)), (a, _swapped(spoiled(data, b))),
         (shifted(a), b), (a, shifted(b)), (_swapped(a), b[:, ::2]),
     ):  # fmt: skip
         yield Case(operands, {"out_dtype": F32})
@@ -76,8 +102,8 @@ def _matmuls(data: Data, tile: Tile) -> Iterator[Case]:
     same_sign = (data.of(data.rng.random(shape)) for shape in ((2, 16384), (16384, 4)))
     yield Case(tuple(same_sign), {"out_dtype": F32, "splits": 1})
     if data.is_roomy:
-        b = _swapped(_whole(data, 4096, 4096))
-        yield Case((_whole(data, 300, 4096), b), {"out_dtype": F32}, is_exact=True)
+        b = _swapped(whole(data, 4096, 4096))
+        yield Case((whole(data, 300, 4096), b), {"out_dtype": F32}, is_exact=True)
         heads = (data.normal(8, 512, 128), _swapped(data.normal(8, 128, 512)))
         yield Case(heads)
 
@@ -93,16 +119,16 @@ def _grouped_matmuls(data: Data, tile: Tile) -> Iterator[Case]:
         shapes.append((tuple(data.rng.integers(0, 300, 8)), 768, 2048))
     for counts, columns, depth in shapes:
         offsets = np.cumsum([0, *counts])
-        x, weights = _whole(data, offsets[-1], depth), _whole(data, len(counts), depth, columns)
+        x, weights = whole(data, offsets[-1], depth), whole(data, len(counts), depth, columns)
         routing = data.rng.integers(1, 9, len(x)).astype(np.float32) / 8
         yield Case((x, weights, offsets), {"out_dtype": F32}, is_exact=True)
         yield Case((x, _swapped(weights), offsets, routing), {"out_dtype": F32}, is_exact=True)
     x, weights, offsets = data.normal(30, 72), data.normal(4, 72, 12), np.array([0, 9, 9, 20, 30])
-    for out in itertools.islice(_outputs(), 4):
+    for out in itertools.islice(result_dtypes(), 4):
         yield Case((x, weights, offsets), {"out_dtype": out, "scale_x": 0.75, "scale_weights": 0.5})
     unused = weights.copy()
     unused[1] = data.of(np.nan)
-    for operands in ((_spoiled(data, x), weights), (x, _spoiled(data, weights)), (x, unused)):
+    for operands in ((spoiled(data, x), weights), (x, spoiled(data, weights)), (x, unused)):
         yield Case((*operands, offsets), {"out_dtype": F32})
 
 
@@ -130,15 +156,15 @@ def _mx_linears(data: Data, tile: Tile) -> Iterator[Case]:
         shape = (columns, depth // block_size)
         return data.rng.integers(127 - spread, 128 + spread, shape, np.uint8).view(SCALE)
 
-    def whole(rows: int, columns: int, depth: int, **settings: Any) -> Case:
-        arrays = (_whole(data, rows, depth), _whole(codes, columns, depth), scales(columns, depth))
+    def exact(rows: int, columns: int, depth: int, **settings: Any) -> Case:
+        arrays = (whole(data, rows, depth), whole(codes, columns, depth), scales(columns, depth))
         return Case(arrays, {"out_dtype": F32, **settings}, is_exact=True)
 
-    for sizes in _edges(tile):
-        yield whole(*sizes, splits=1)
-    yield whole(tile.rows + 3, tile.columns + 5, 288, splits=2)
-    for splits, out in zip((2, 3, 9, None, 1), _outputs(), strict=False):
-        yield whole(19, 13, 1120, splits=splits, out_dtype=out)
+    for sizes in edges(tile):
+        yield exact(*sizes, splits=1)
+    yield exact(tile.rows + 3, tile.columns + 5, 288, splits=2)
+    for splits, out in zip((2, 3, 9, None, 1), result_dtypes(), strict=False):
+        yield exact(19, 13, 1120, splits=splits, out_dtype=out)
         arrays = (data.normal(2, 3, 544), codes.normal(9, 544), scales(9, 544, spread=8))
         yield Case(arrays, {"out_dtype": out, "splits": splits})
     yield from _every_scale(data, codes)
@@ -148,7 +174,7 @@ def _mx_linears(data: Data, tile: Tile) -> Iterator[Case]:
     nan_scales.view(np.uint8).flat[[0, 100, -1]] = 255
     extreme = data.rng.choice(np.array([0, 9, 31, 32, 127], np.uint8), shared.shape).view(SCALE)
     for operands in (
-        (_spoiled(data, x), weights, shared), (x, _spoiled(codes, weights), shared),
+        (spoiled(data, x), weights, shared), (x, spoiled(codes, weights), shared),
         (x, weights, nan_scales), (x, weights, extreme), (shifted(x), weights, shared),
         (x, shifted(weights), shifted(shared)),
     ):  # fmt: skip
@@ -156,12 +182,15 @@ def _mx_linears(data: Data, tile: Tile) -> Iterator[Case]:
             yield Case(operands, {"out_dtype": F32, "splits": splits})
     if data.is_roomy:
         # Each tile takes one shape, which keeps the references affordable.
-        columns, depth = _MODEL_SHAPES[{16: 0, 64: 1}.get(tile.rows, 2)]
-        yield whole(3 * tile.rows if tile.rows > 64 else tile.rows, columns, depth)
+        columns, depth = MODEL_SHAPES[{16: 0, 64: 1}.get(tile.rows, 2)]
+        yield exact(3 * tile.rows if tile.rows > 64 else tile.rows, columns, depth)
 
 
-def _by_tile(cases: Callable[[Data, Tile], Iterator[Case]]) -> Check:
-    check = through_calls(lambda data: cases(data, cast(Tile, data.kernel.tile)))
+def by_tile(
+    cases: Callable[[Data, Tile], Iterator[Case]],
+    expect: Callable[[Any, Case], list[Expectation]] = definition.expect,
+) -> Check:
+    check = through_calls(lambda data: cases(data, cast(Tile, data.kernel.tile)), expect)
     # Given its siblings too, a call would choose among them.
     return Check(
         lambda op, kernel, *rest: check.verify(alone(op, kernel), kernel, *rest),
@@ -171,7 +200,7 @@ def _by_tile(cases: Callable[[Data, Tile], Iterator[Case]]) -> Check:
 
 
 CHECKS = {
-    "matmul": _by_tile(_matmuls),
-    "grouped_matmul": _by_tile(_grouped_matmuls),
-    "mx_linear": _by_tile(_mx_linears),
+    "matmul": by_tile(_matmuls),
+    "grouped_matmul": by_tile(_grouped_matmuls),
+    "mx_linear": by_tile(_mx_linears),
 }

@@ -1,6 +1,6 @@
 """Each block makes a tile of the result, or a share of its depth (split-K)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from codegen.dtypes import F16, F32, I64, DType
@@ -28,10 +28,11 @@ _TILES = {
     (64, 256): (1, 1),
     (128, 256): (1, 1),
 }
-_N, _COLUMNS, _DEPTH, _SPLITS = map(Axis, ("n", "columns", "depth", "splits"))
+SCALED = "matmul_scaled"
+N, _COLUMNS, _DEPTH, SPLITS = map(Axis, ("n", "columns", "depth", "splits"))
 
 
-def _product(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
+def product(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
     parts, resident = _TILES[tile.rows, tile.columns]
     launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
     choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
@@ -46,74 +47,94 @@ def _product(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
     )
 
 
+def in_three_tiles(make: Callable[[Tile], Skeleton], suits_warpgroups: bool) -> Iterator[Skeleton]:
+    """For a few rows, for some, and for many. Hopper's own tensor cores want a wide tile."""
+    middling = Tile(64, 256 if suits_warpgroups else 128)
+    for form, tile in {"decode": Tile(16, 32), "medium": middling}.items():
+        skeleton = make(tile)
+        summary = f"The form of {skeleton.body} that is fastest for up to {tile.rows} rows."
+        yield replace(skeleton, name=f"{{op}}_{form}_{{dtypes}}", summary=summary)
+    yield make(Tile(128, 256))
+
+
 def _dense_tile(dtype: DType) -> Tile:
     """Without tensor cores a tile is made 16 rows at a time, so a tall one gains nothing."""
     return Tile(32, 128) if dtype is F32 else Tile(128, 256)
 
 
-def _result(*rows: Size) -> tuple[Parameter, ...]:
+def result(*rows: Size) -> tuple[Parameter, ...]:
     return written("out", None, (*rows, _COLUMNS)), output_type_parameter("out_type")
 
 
-def _workspace(repeats: Size) -> Parameter:
-    return ticketed_workspace(16 * repeats * _N * divide_up(_COLUMNS, 4))
+def workspace(repeats: Size) -> Parameter:
+    return ticketed_workspace(16 * repeats * N * divide_up(_COLUMNS, 4))
 
 
 def _matmul(dtype: DType) -> Iterator[Skeleton]:
-    matrices, repeats = Axes("matrices"), Axis("batch") * _SPLITS
-    yield _product(
-        "matmul",
-        replace(_dense_tile(dtype), repeats=repeats),
-        *counts(_N, _COLUMNS, _DEPTH),
-        count("batch", matrices),
-        *counts(_SPLITS),
-        read("a", dtype, (matrices, _N, _DEPTH)),
-        read("b", dtype, (matrices, _DEPTH, _COLUMNS)),
-        switch("transposed"),
-        *map(optional_scale, ("scale_a", "scale_b")),
-        *_result(matrices, _N),
-        _workspace(repeats),
-        layout_parameter("layout", 2),
-    )
+    matrices, repeats = Axes("matrices"), Axis("batch") * SPLITS
+
+    def with_scales(*vectors: Parameter) -> Skeleton:
+        return product(
+            "matmul",
+            replace(_dense_tile(dtype), repeats=repeats),
+            *counts(N, _COLUMNS, _DEPTH),
+            count("batch", matrices),
+            *counts(SPLITS),
+            read("a", dtype, (matrices, N, _DEPTH)),
+            read("b", dtype, (matrices, _DEPTH, _COLUMNS)),
+            switch("transposed"),
+            *map(optional_scale, ("scale_a", "scale_b")),
+            *vectors,
+            *result(matrices, N),
+            workspace(repeats),
+            layout_parameter("layout", 2),
+        )
+
+    yield with_scales()
+    if dtype.is_fp8:
+        axes = {"row_scales": N, "column_scales": _COLUMNS}
+        yield replace(
+            with_scales(*(read(x, F32, (matrices, y), is_optional=True) for x, y in axes.items())),
+            body="scaled_matmul",
+            pattern=SCALED,
+            name="{op}_scaled_{dtypes}",
+            summary="The form of matmul with a scale for each row of a and each column of b.",
+        )
 
 
 def _grouped_matmul(dtype: DType) -> Iterator[Skeleton]:
     experts = Axis("experts")
-    yield _product(
+    yield product(
         "grouped_matmul",
         replace(_dense_tile(dtype), groups=experts),
-        *counts(_N, _COLUMNS, _DEPTH, experts),
-        read("x", dtype, (_N, _DEPTH)),
+        *counts(N, _COLUMNS, _DEPTH, experts),
+        read("x", dtype, (N, _DEPTH)),
         read("weights", dtype, (experts, _DEPTH, _COLUMNS)),
         switch("transposed"),
         read("offsets", I64, (experts + 1,)),
-        read("routing", F32, (_N,), is_optional=True),
+        read("routing", F32, (N,), is_optional=True),
         *map(optional_scale, ("scale_x", "scale_weights")),
-        *_result(_N),
+        *result(N),
     )
 
 
 def _mx_linear(dtype: DType, code: DType) -> Iterator[Skeleton]:
     rows, depth = Axes("rows"), replace(_DEPTH, multiple_of=constants.block_size)
 
-    def with_tile(height: int, width: int) -> Skeleton:
-        return _product(
+    def with_tile(tile: Tile) -> Skeleton:
+        return product(
             "mx_linear",
-            Tile(height, width, repeats=_SPLITS),
+            replace(tile, repeats=SPLITS),
             count("n", rows),
-            *counts(_COLUMNS, depth, _SPLITS),
+            *counts(_COLUMNS, depth, SPLITS),
             read("x", dtype, (rows, depth)),
             read("codes", code, (_COLUMNS, depth)),
             read("scales", BYTE, (_COLUMNS, depth // constants.block_size), holds=SCALE),
-            *_result(rows),
-            _workspace(_SPLITS),
+            *result(rows),
+            workspace(SPLITS),
         )
 
-    # The wider one suits Hopper's own tensor cores, which only bf16 uses.
-    for form, tile in {"decode": (16, 32), "medium": (64, 128 if dtype is F16 else 256)}.items():
-        summary = f"The form of mx_linear that is fastest for up to {tile[0]} rows."
-        yield replace(with_tile(*tile), name=f"{{op}}_{form}_{{dtypes}}", summary=summary)
-    yield with_tile(128, 256)
+    return in_three_tiles(with_tile, dtype is not F16)
 
 
 FAMILY = hand_written(

@@ -1,13 +1,15 @@
 """The plans of the matrix products."""
 
 from codegen.families.mx.plans import format_of_codes
+from codegen.families.products.kernels import SCALED
 from codegen.kernel import constants
-from codegen.plans.arrays import broadcast, divide_up, is_dense, strides_in
+from codegen.plans.arrays import broadcast, divide_up, is_dense, row_major, strides_in
 from codegen.plans.binding import (
     bind,
     bind_dense,
     dense,
     dense_output,
+    form_of,
     give_workspace,
     kernel_for,
     launch,
@@ -69,6 +71,18 @@ def give_splits(call: Call, kernel: Entry, batch: int, rows: int, wanted: int) -
         give_workspace(call, kernel)
 
 
+def snuggest(call: Call, like: Entry, rows: int) -> Entry:
+    """Its form with the smallest tile that holds all rows, or else with the largest."""
+    kernel = like
+    for other in call.kernels:
+        is_snugger = other.tile_rows >= rows and other.tile_rows < kernel.tile_rows
+        is_roomier = kernel.tile_rows < rows and other.tile_rows > kernel.tile_rows
+        is_alike = other.dtype == like.dtype and other.target == like.target
+        if is_alike and other.pattern == like.pattern and (is_snugger or is_roomier):
+            kernel = other
+    return kernel
+
+
 def has_dense_matrices(tensor: Tensor, is_transposed: bool) -> bool:
     if len(tensor.shape) < 2:
         return is_dense(tensor)
@@ -91,13 +105,55 @@ def batch_strides(tensor: Tensor, batches: Shape) -> Shape:
     return strides_in(tensor.viewed(tensor.shape[:-2], tensor.strides[:-2]), batches)
 
 
+def take_as_vectors(call: Call, name: str, vectors: str, shape: Shape, kept: Shape) -> None:
+    """A scale that is not one number has its matrices' shape, with a depth of 1 or with none."""
+    scale = call.tensor(name)
+    if not scale.exists or product(scale.shape) == 1:
+        return
+    if scale.dtype != "f32":
+        raise RefusalError("dtype", f"{name} must be f32, not {scale.dtype}")
+    if scale.shape != shape and scale.shape != kept:
+        raise RefusalError(
+            "shape", f"{name} must be one f32, or of shape {shape} or {kept}, not {scale.shape}"
+        )
+    dense(call, name)
+    absent = call.tensor(vectors)
+    call.put(vectors, call.tensor(name).viewed(shape, row_major(shape)))
+    call.put(name, absent)
+
+
+def spread_vectors(call: Call, name: str, batches: Shape) -> None:
+    vectors = call.tensor(name)
+    if vectors.exists:
+        shape = (*batches, vectors.shape[-1])
+        call.put(name, vectors.viewed(shape, strides_in(vectors, shape)))
+        dense(call, name)
+
+
+def kernel_for_scales(call: Call, a: Tensor, b: Tensor) -> Entry:
+    kernel = kernel_for(call, a.dtype, "")
+    take_as_vectors(call, "scale_a", "row_scales", a.shape[:-1], (*a.shape[:-1], 1))
+    columns = b.shape[-2:][1:]
+    shape = (*b.shape[:-2], *columns)
+    take_as_vectors(call, "scale_b", "column_scales", shape, (*b.shape[:-2], 1, *columns))
+    if not call.tensor("row_scales").exists and not call.tensor("column_scales").exists:
+        return kernel
+    scaled = form_of(call, kernel, SCALED)
+    if scaled < 0:
+        raise RefusalError(
+            "shape",
+            f"scales for each row or column are for fp8; for {a.dtype}, each must be one f32",
+        )
+    return call.kernels[scaled]
+
+
 def matmul(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     a = required(call, "a")
     b = required(call, "b")
-    kernel = kernel_for(call, a.dtype, "")
-    require_dtypes(call, kernel)
     if len(a.shape) == 0 or a.shape[-1:] != b.shape[-2:][:1]:
         raise RefusalError("shape", f"shapes {a.shape} and {b.shape} do not multiply")
+    kernel = kernel_for_scales(call, a, b)
+    require_dtypes(call, kernel)
     batches = broadcast(a.shape[:-2], b.shape[:-2])
     # As in NumPy, a vector's missing axis is missing from the result too.
     own_rows = a.shape[-2:-1]
@@ -112,6 +168,10 @@ def matmul(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     is_tall = is_dense(a) and a.shape[:-2] == batches  # one tall product reads b less often
     for step in strides[1]:
         is_tall = is_tall and step == 0
+    is_tall = is_tall and product(call.tensor("column_scales").shape[:-1]) == 1
+    spread_vectors(call, "row_scales", batches)
+    if not is_tall:
+        spread_vectors(call, "column_scales", batches)
     batch = 1 if is_tall else product(batches)
     rows = product(own_rows) * (product(batches) if is_tall else 1)
     call.set_axes("matrices", (batch,))
@@ -141,23 +201,14 @@ def mx_linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     kernel = kernel_for(call, required(call, "x").dtype, format_of_codes(call))
     bind_dense(call, kernel)
     give_result(call, kernel, out_dtype, shape_of(call, kernel.operands[place_of_output(kernel)]))
-    # The smallest tile that holds all rows, or else the largest.
     rows = call.size("rows")
-    for other in call.kernels:
-        is_snugger = other.tile_rows >= rows and other.tile_rows < kernel.tile_rows
-        is_roomier = kernel.tile_rows < rows and other.tile_rows > kernel.tile_rows
-        if (
-            other.dtype == kernel.dtype
-            and other.target == kernel.target
-            and (is_snugger or is_roomier)
-        ):
-            kernel = other
+    kernel = snuggest(call, kernel, rows)
     give_splits(call, kernel, 1, rows, splits)
     launch(call, kernel)
 
 
 PLANS = {
-    "matmul": Planner(matmul, hidden=("transposed",)),
+    "matmul": Planner(matmul, hidden=("transposed", "row_scales", "column_scales")),
     "grouped_matmul": Planner(grouped_matmul, hidden=("transposed",)),
     "mx_linear": Planner(mx_linear),
 }

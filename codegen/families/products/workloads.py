@@ -19,20 +19,20 @@ from codegen.verify.definition import expect
 
 _BF16 = BY_NAME["bf16"]
 _BYTES_TO_ROTATE = 500 << 20  # ten times a large cache
-_ROWS_BY_TILE = {16: (1, 16), 64: (64,), 128: (256, 4096)}
-_SAMPLE = np.s_[-3:]
+ROWS_BY_TILE = {16: (1, 16), 64: (64,), 128: (256, 4096)}
+SAMPLE = np.s_[-3:]
 
 
-def _turns(weight_bytes: int) -> int:
+def turns_for(weight_bytes: int) -> int:
     return min(-(-_BYTES_TO_ROTATE // weight_bytes), 16)
 
 
-def _checker(instance: TensorInstance, *sample: Array) -> Callable[[Tensor], bool]:
+def checker(instance: TensorInstance, *sample: Array) -> Callable[[Tensor], bool]:
     """The sample gives the result's last rows and columns."""
 
     def is_right(out: Tensor) -> bool:
         (right,) = expect(instance, Case(sample))
-        corner = part_of(out, (*[-1] * (len(out.shape) - 2), _SAMPLE, _SAMPLE))
+        corner = part_of(out, (*[-1] * (len(out.shape) - 2), SAMPLE, SAMPLE))
         return not right.judge(corner.reshape(-1)).wrong.any()
 
     return is_right
@@ -43,12 +43,12 @@ def _peer_dtype(dtype: DType) -> DType:
     return _BF16 if dtype.is_fp8 else dtype
 
 
-def _transposed(matrices: Tensor) -> Tensor:
+def transposed(matrices: Tensor) -> Tensor:
     shape, strides = ((*x[:-2], x[-1], x[-2]) for x in (matrices.shape, matrices.strides))
     return restrided(matrices, shape, strides)
 
 
-def _cublas(a: Tensor, b: Tensor, dtype: DType, turns: int) -> Callable[[Any], Peer]:
+def cublas(a: Tensor, b: Tensor, dtype: DType, turns: int) -> Callable[[Any], Peer]:
     def peer(torch: Any) -> Peer:
         left, *rights = (
             as_torch(torch, restrided(random_tensor(dtype, x.shape, seed), x.shape, x.strides))
@@ -81,17 +81,17 @@ def _mx_linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterato
                 random_tensor(kernel.target, (columns, depth), 1),
                 random_scales((columns, depth // block_size)),
             )
-            for _ in range(_turns(columns * depth))
+            for _ in range(turns_for(columns * depth))
         ]
-        for rows in _ROWS_BY_TILE[kernel.tile.rows]:
+        for rows in ROWS_BY_TILE[kernel.tile.rows]:
             x = random_tensor(kernel.dtype, (rows, depth))
             calls = [(x, *pair) for pair in weights]
             yield _workload(
                 kernel,
                 f"{rows} x {columns} x {depth}",
                 calls,
-                _checker(instance, *(part_of(tensor, _SAMPLE) for tensor in calls[0])),
-                _cublas(x, _transposed(weights[0][0]), _BF16, len(weights)),
+                checker(instance, *(part_of(tensor, SAMPLE) for tensor in calls[0])),
+                cublas(x, transposed(weights[0][0]), _BF16, len(weights)),
             )
 
 
@@ -104,21 +104,21 @@ def _matmuls(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[W
     ):
         a = random_tensor(kernel.dtype, (batch, rows, depth))
         shape = (batch, columns, depth) if is_transposed else (batch, depth, columns)
-        turns = _turns(batch * columns * depth * kernel.dtype.size) if rows < 128 else 1
+        turns = turns_for(batch * columns * depth * kernel.dtype.size) if rows < 128 else 1
         stored = [random_tensor(kernel.dtype, shape, 1) for _ in range(turns)]
         last = part_of(stored[0], -1)
-        sample = (last.T if is_transposed else last)[:, _SAMPLE]
-        calls = [(a, _transposed(b) if is_transposed else b) for b in stored]
+        sample = (last.T if is_transposed else last)[:, SAMPLE]
+        calls = [(a, transposed(b) if is_transposed else b) for b in stored]
         yield _workload(
             kernel,
             f"{batch} of {rows} x {columns} x {depth}" + ", b transposed" * is_transposed,
             calls,
-            _checker(instance, part_of(a, (-1, _SAMPLE)), sample),
-            _cublas(*calls[0], _peer_dtype(kernel.dtype), turns),
+            checker(instance, part_of(a, (-1, SAMPLE)), sample),
+            cublas(*calls[0], _peer_dtype(kernel.dtype), turns),
         )
 
 
-def _one_call_an_expert(x: Tensor, weights: Tensor, offsets: Array) -> Callable[[Any], Peer]:
+def one_call_an_expert(x: Tensor, weights: Tensor, offsets: Array) -> Callable[[Any], Peer]:
     def peer(torch: Any) -> Peer:
         dtype = _peer_dtype(x.dtype)
         parts = as_torch(torch, random_tensor(dtype, x.shape)).split(np.diff(offsets).tolist())
@@ -140,13 +140,13 @@ def _grouped_matmuls(kernel: Kernel, instance: TensorInstance, count: int) -> It
         x = random_tensor(kernel.dtype, (rows, depth))
         stored = random_tensor(kernel.dtype, (experts, columns, depth), 1)
         starts = wrap(require_cupy().asarray(offsets.astype("uint64")), BY_NAME["i64"])
-        sample = (part_of(x, _SAMPLE), part_of(stored, (-1, _SAMPLE)).T[None], np.array([0, 3]))
+        sample = (part_of(x, SAMPLE), part_of(stored, (-1, SAMPLE)).T[None], np.array([0, 3]))
         yield _workload(
             kernel,
             f"{experts} experts, {rows} x {columns} x {depth}",
-            [(x, _transposed(stored), starts)],
-            _checker(instance, *sample),
-            _one_call_an_expert(x, _transposed(stored), offsets),
+            [(x, transposed(stored), starts)],
+            checker(instance, *sample),
+            one_call_an_expert(x, transposed(stored), offsets),
         )
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from codegen.block_formats import paired
 from codegen.dtypes import I64, Array, DType, Kind, Specials
 from codegen.families.rows import shapes
 from codegen.families.rows.reference import expect, stored_shape
@@ -98,8 +99,7 @@ class Maker:
         given = {x: self.confined(y, x.name, x.dtype) for x, y in values.items() if y is not None}
 
         def stored(x: RowArray) -> Array:
-            codes = given[x].view(np.uint8) if x.is_packed else None
-            return place(x, given[x] if codes is None else codes[..., ::2] | codes[..., 1::2] << 4)
+            return place(x, paired(given[x]) if x.is_packed else given[x])
 
         def sources_of(spot: Shape) -> str:
             """Only of an output with an entry for each element can it be sure."""

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from codegen.dtypes import BY_NAME, Array
+from codegen.block_formats import nibbles
+from codegen.dtypes import Array
 from codegen.errors import InputError
 from codegen.families.rows.reducer_bounds import reduced
 from codegen.language import reducers
@@ -29,11 +30,6 @@ from codegen.verify.intervals import Interval
 from codegen.verify.verdict import Expectation
 
 
-def unpacked(pairs: Array) -> Array:
-    codes = np.stack([pairs & 15, pairs >> 4], -1)
-    return codes.reshape(*pairs.shape[:-1], 2 * pairs.shape[-1]).view(BY_NAME["f4e2m1"].numpy)
-
-
 def stored_shape(extent: Extent, shape: tuple[int, ...]) -> tuple[int, ...]:
     if extent.group:
         return (*shape[:-1], -(-shape[-1] // extent.group))
@@ -45,7 +41,7 @@ class _Rows:
         self.instance, self.spec, self.case = instance, instance.spec, case
         given = [*case.arrays, *[None] * len(instance.inputs)]
         self.arrays = {
-            x: unpacked(y) if x.is_packed else y
+            x: nibbles(y) if x.is_packed else y
             for x, y in zip(instance.inputs, given, strict=False)
             if y is not None
         }
@@ -102,7 +98,7 @@ class _Rows:
         """The nodes whose values the kernel has shown. What comes after them is held to those."""
         found: dict[Node, Array] = {}
         for output, stored in zip(self.instance.outputs, self.case.written, strict=False):
-            values = unpacked(stored) if output.is_packed else stored
+            values = nibbles(stored) if output.is_packed else stored
             if values.shape != stored_shape(output.extent, self.shape):
                 continue
             same = [output.node] if output.dtype is self.instance.dtype_of(output.node) else []
@@ -258,7 +254,7 @@ class _Rows:
             output.saturate,
             promise,
             faithful=self._steps[output.node].rounded.rearranged(lambda x: stored(x).reshape(-1)),
-            unpack=unpacked if output.is_packed else lambda x: x,
+            unpack=nibbles if output.is_packed else lambda x: x,
             faults_at=partial(self._faults_at, output),
             magnification_at=partial(self._magnification_at, output),
         )

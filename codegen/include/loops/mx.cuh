@@ -14,10 +14,10 @@ __device__ constexpr int code_bits() {
 }
 
 // Gives each thread Passes runs of Lanes elements at a time, and all of a warp the same number.
-template <int Lanes, int Passes, class Read, class Write>
+template <int Lanes, int Passes, int BlockSize = block_size, class Read, class Write>
 __device__ __forceinline__ void for_each_run(size_t n, Read read, Write write) {
   constexpr unsigned int spacing = block_threads * Lanes;
-  const size_t count = n * block_size;
+  const size_t count = n * BlockSize;
 #pragma unroll 1
   for (size_t top = size_t{blockIdx.x} * Passes * spacing; top < count;
        top += size_t{gridDim.x} * Passes * spacing) {

@@ -20,10 +20,28 @@ struct Mma {
 };
 
 #if CUSPEC_HAS(mma_f16)
-template <>
-struct Mma<__half> {
+template <class T, class TwoOfT>
+struct TensorCores {
   static constexpr bool exists = true;
 
+  // Of two pairs.
+  static __device__ __forceinline__ unsigned int product(unsigned int a, unsigned int b) {
+    return to_bits(__hmul2(from_bits<TwoOfT>(a), from_bits<TwoOfT>(b)));
+  }
+
+  // Each lane names a run in shared memory. Word j comes from word t of lane 8j + g's run.
+  static __device__ __forceinline__ Pack<T, 8> load_fragments(const Pack<T, 8>* run) {
+    Pack<T, 8> own;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(own.words[0]), "=r"(own.words[1]), "=r"(own.words[2]), "=r"(own.words[3])
+                 : "r"(static_cast<unsigned int>(__cvta_generic_to_shared(run)))
+                 : "memory");
+    return own;
+  }
+};
+
+template <>
+struct Mma<__half> : TensorCores<__half, __half2> {
   static __device__ __forceinline__ void add(
       float* sums, const unsigned int* a, const unsigned int* b) {
 #if CUSPEC_HAS(mma_bf16)
@@ -46,20 +64,13 @@ struct Mma<__half> {
 
 #if CUSPEC_HAS(mma_bf16)
 template <>
-struct Mma<__nv_bfloat16> {
-  static constexpr bool exists = true;
-
+struct Mma<__nv_bfloat16> : TensorCores<__nv_bfloat16, __nv_bfloat162> {
   static __device__ __forceinline__ void add(
       float* sums, const unsigned int* a, const unsigned int* b) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
         "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-  }
-
-  // Of two pairs.
-  static __device__ __forceinline__ unsigned int product(unsigned int a, unsigned int b) {
-    return to_bits(__hmul2(from_bits<__nv_bfloat162>(a), from_bits<__nv_bfloat162>(b)));
   }
 };
 #endif
@@ -124,6 +135,14 @@ __device__ __forceinline__ void start_copy(
     *target = exists ? load<Lanes>(source) : Pack<To, Lanes>{};
 #endif
   }
+}
+
+// Keeps the compiler from working an address out ahead of here.
+template <class T>
+__device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) {
+#if CUSPEC_HAS(async_copy)
+  asm volatile("" : "+l"(address));
+#endif
 }
 
 // Makes one batch of the copies that this thread has started since the last call.

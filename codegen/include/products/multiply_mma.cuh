@@ -62,8 +62,20 @@ __device__ __forceinline__ void add_products(
 }
 
 // Where a row's run lies in a stage. The flip keeps neighbouring rows off each other's banks.
+template <class Weights>
 __device__ __forceinline__ unsigned int staged_run(unsigned int row, unsigned int run) {
-  return 8 * row + (run ^ row % 2 * 5);
+  return 8 * row + (run ^ (Weights::is_in_fragment_order ? row % 8 : row % 2 * 5));
+}
+
+// The run, among eight staged rows of x, that this thread reads for one half of a step.
+template <class Weights, class T>
+__device__ __forceinline__ unsigned int own_run(int half) {
+  const unsigned int lane = threadIdx.x % 32;
+  if constexpr (Weights::is_in_fragment_order) {
+    return staged_run<Weights>(lane % 8, 4 * half + lane / 8);
+  } else {
+    return staged_run<Weights>(lane / 4, Weights::template run_in_step<T>(half));
+  }
 }
 
 template <class Weights>
@@ -94,11 +106,14 @@ __device__ __forceinline__ bool multiply_by_mma(
   // The step may lie in a later slab than the one at `top`.
   const auto start_stage = [&](unsigned int stage, unsigned int top, int step) {
     const unsigned int k = top + step / steps * stride + step % steps * step_depth + 8 * copied_run;
-    Pack<T, 8>* target = staged + stage * stage_size + staged_run(copied_row, copied_run);
+    Pack<T, 8>* target = staged + stage * stage_size + staged_run<Weights>(copied_row, copied_run);
 #pragma unroll
     for (int i = 0; i < copies; ++i) {
-      const bool exists = k < length && copied_row + i * (Tile::columns / 8) < x.count;
-      start_copy(target + i * Tile::columns, sources[i] + k, exists);
+      const int lower = i * (Tile::columns / 8);
+      const bool exists = k < length && copied_row + lower < x.count;
+      // Four rows lower, only fragment order has another flip.
+      const int flip = Weights::is_in_fragment_order && lower % 8 ? (copied_run & 4 ? -4 : 4) : 0;
+      start_copy(target + i * Tile::columns + flip, sources[i] + k, exists);
     }
     close_batch();
   };
@@ -121,14 +136,16 @@ __device__ __forceinline__ bool multiply_by_mma(
       for (int half = 0; half < 2; ++half) {
         const Runs<T> runs = weights.template runs<T>(slab, step, half);
         weights.refill(slab, step, half, top + stride, length);
-        const Pack<T, 8>* own = staged + stage * stage_size +
-            staged_run(threadIdx.x % 32 / 4, Weights::template run_in_step<T>(half));
+        const Pack<T, 8>* own = staged + stage * stage_size + own_run<Weights, T>(half);
 #pragma unroll
         for (int group = 0; group < Tile::rows / 8; ++group) {
           // The branch also keeps ptxas from loading so far ahead that it has to spill.
           if (Tile::rows > 64 && group % 4 == 0 && group > 0 && 8u * group >= x.count) break;
           add_products<Weights::template is_scaled_afterwards<T>>(
-              sums, group, own[64 * group], runs);
+              sums, group,
+              Weights::is_in_fragment_order ? Mma<T>::load_fragments(own + 64 * group)
+                                            : own[64 * group],
+              runs);
         }
       }
       free_stage = stage;

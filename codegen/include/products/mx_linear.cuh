@@ -17,12 +17,13 @@ struct Projection {
   template <class Deliver>
   __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const size_t offset = task.first_column * depth + task.begin;
-    const MxMatrix<Code> weights{
+    const MxMatrix<Code> matrix{
         codes + offset, scales + offset / mx::block_size, depth,
         static_cast<unsigned int>(lesser<size_t>(columns - task.first_column, Tile::columns)),
         is_aligned<4>(scales) && depth % (4 * mx::block_size) == 0};
     const auto rows = dense_rows(x, depth, task.first_row, task.rows, task.begin);
-    multiply_mx_tile<Tile>(rows, weights, task.length, deliver);
+    const auto weights = MxWeights<Code>::at(matrix, Tile::column_of_quad());
+    multiply_staged_tile<Tile>(rows, weights, task.length, deliver);
   }
 };
 

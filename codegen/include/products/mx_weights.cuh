@@ -1,28 +1,12 @@
 // MXFP8 weights: columns x depth codes, with a scale byte to every 32. They have the members that
 // weights.cuh explains.
-//
-// A weight times its scale can leave the range of a float, and so can a product without the
-// scale. So an ordinary scale goes into the weights, and an extreme one is applied in two parts.
 #pragma once
 
-#include "mx_scale.cuh"
+#include "mx_factors.cuh"
 #include "weights.cuh"
 
 namespace cuspec {
 namespace mx {
-
-// Every code times a scale from byte 32 to 223 is a normal bf16.
-__device__ constexpr unsigned int nearest_ordinary(unsigned int scale) {
-  return lesser(greater(scale, 32), 223u);
-}
-
-// The top bit of each byte that is not ordinary: one whose top three bits are equal.
-__device__ constexpr unsigned int extreme_scales(unsigned int bytes) {
-  return ~((bytes ^ bytes << 1) | (bytes ^ bytes << 2)) & 0x80808080u;
-}
-
-// As two bf16. It is right for an ordinary scale, and for any scale on codes that are zero.
-__device__ constexpr unsigned int scale_pair(unsigned int scale) { return scale * 0x00800080u; }
 
 // Not 0 if any code is not zero.
 template <class Code>
@@ -48,9 +32,9 @@ struct MxMatrix {
 
 template <class Code>
 struct MxWeights {
-  // A half has no room for a scale, but then no product of halves leaves the range.
   template <class To>
   static constexpr bool is_scaled_afterwards = !IsSame<To, __nv_bfloat16>::value;
+  static constexpr bool is_in_fragment_order = false;
 
   MxMatrix<Code> matrix;
   unsigned int first;  // of the quad's columns
@@ -94,7 +78,7 @@ struct MxWeights {
 #pragma unroll
       for (float& value : values.of) value *= mx::normal_scale(ordinary);
       runs.of[column] = reinterpret<Pack<float, 8>>(values);
-      runs.factors[column] = mx::any_scale(scale == mx::nan_scale ? scale : 127 + scale - ordinary);
+      runs.factors[column] = mx::beyond_ordinary(scale);
     }
     return runs;
   }

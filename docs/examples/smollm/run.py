@@ -1,6 +1,6 @@
 """Runs SmolLM2 on generated kernels, and checks its logits against those of transformers.
 
-pip install torch transformers && cuspec generate && python run.py [--backend cuda]
+pip install torch transformers && cuspec generate && python run.py [--backend cuda] [--fp4]
 """
 
 import argparse
@@ -31,7 +31,18 @@ def as_numpy(tensor):
     return array.astype(ml_dtypes.bfloat16) if tensor.dtype == torch.bfloat16 else array
 
 
-def forward(k, place, model, tokens):
+def packed_as_nvfp4(k, place, model):
+    """The layers' projections. The model keeps their quantized values, to be compared with."""
+    packed = {}
+    for name, layer in model.named_modules():
+        if name.endswith("_proj"):
+            quantized = k.nvfp4_quantize(place(layer.weight.bfloat16()))
+            packed[name] = k.pack_weights(*quantized)
+            layer.weight.copy_(torch.as_tensor(k.nvfp4_dequantize(*quantized, "f32")))
+    return packed
+
+
+def forward(k, place, model, tokens, packed):
     """All arithmetic is in the kernels `k`. `place` puts a tensor where they can read it."""
     config, count = model.config, len(tokens)
     weights = {name: place(x.bfloat16()) for name, x in model.state_dict().items()}
@@ -42,7 +53,7 @@ def forward(k, place, model, tokens):
     future = place(torch.full((count, count), -torch.inf).triu(1).bfloat16())
 
     def linear(x, name):
-        return k.matmul(x, weights[f"{name}.weight"].T)
+        return k.linear(x, packed[name]) if packed else k.matmul(x, weights[f"{name}.weight"].T)
 
     def heads(x):  # as (group, head in the group, token, width)
         return x.reshape(count, groups, -1, width).swapaxes(0, 1).swapaxes(1, 2)
@@ -73,6 +84,7 @@ def main():
     parser.add_argument("--backend", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--prompt", default="The capital of France is")
     parser.add_argument("--random-weights", action="store_true", help="download nothing")
+    parser.add_argument("--fp4", action="store_true", help="quantize the projections to NVFP4")
     options = parser.parse_args()
     if options.random_weights:
         torch.manual_seed(0)
@@ -87,7 +99,8 @@ def main():
 
     k = codegen.load(Path(__file__).with_name("generated"), backend=options.backend)
     place = torch.Tensor.cuda if options.backend == "cuda" else as_numpy
-    ours = torch.as_tensor(forward(k, place, model, tokens)).cpu()
+    packed = packed_as_nvfp4(k, place, model) if options.fp4 else {}
+    ours = torch.as_tensor(forward(k, place, model, tokens, packed)).cpu()
     exact = model(torch.tensor([tokens])).logits[0]
     theirs = model.bfloat16()(torch.tensor([tokens])).logits[0]
     error, their_error = (float((x - exact).norm() / exact.norm()) for x in (ours, theirs))

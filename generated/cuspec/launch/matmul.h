@@ -48,6 +48,14 @@ extern "C" __global__ void matmul_f8e5m2(
     size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool,
     const float*, const float*, void*, cuspec::kernels::OutputType, void*,
     cuspec::kernels::Layout<2>);
+extern "C" __global__ void matmul_scaled_f8e4m3(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, bool,
+    const float*, const float*, const float*, const float*, void*, cuspec::kernels::OutputType,
+    void*, cuspec::kernels::Layout<2>);
+extern "C" __global__ void matmul_scaled_f8e5m2(
+    size_t, size_t, size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, bool,
+    const float*, const float*, const float*, const float*, void*, cuspec::kernels::OutputType,
+    void*, cuspec::kernels::Layout<2>);
 #if defined(__GNUC__)
 #pragma GCC visibility pop
 #endif
@@ -178,6 +186,31 @@ inline cudaError_t matmul_f8e5m2(
       ::matmul_f8e5m2, kernels::grid::tiles(n, columns, 128, 256, batch * splits, 0), 256, stream,
       n, columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, out, out_type,
       workspace, layout);
+}
+
+// Shapes: a (matrices..., n, depth), b (matrices..., depth, columns), row_scales (matrices..., n)
+// or null, column_scales (matrices..., columns) or null, out (matrices..., n, columns), workspace
+// (4096 + 16 * batch * splits * n * divide_up(columns, 4)) or null; batch = matrices....
+inline cudaError_t matmul_scaled_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const __nv_fp8_e4m3* a, const __nv_fp8_e4m3* b, bool transposed, const float* scale_a,
+    const float* scale_b, const float* row_scales, const float* column_scales, void* out,
+    kernels::OutputType out_type, void* workspace, kernels::Layout<2> layout) {
+  return kernels::detail::start(
+      ::matmul_scaled_f8e4m3, kernels::grid::tiles(n, columns, 128, 256, batch * splits, 0), 256,
+      stream, n, columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, row_scales,
+      column_scales, out, out_type, workspace, layout);
+}
+
+inline cudaError_t matmul_scaled_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t batch, size_t splits,
+    const __nv_fp8_e5m2* a, const __nv_fp8_e5m2* b, bool transposed, const float* scale_a,
+    const float* scale_b, const float* row_scales, const float* column_scales, void* out,
+    kernels::OutputType out_type, void* workspace, kernels::Layout<2> layout) {
+  return kernels::detail::start(
+      ::matmul_scaled_f8e5m2, kernels::grid::tiles(n, columns, 128, 256, batch * splits, 0), 256,
+      stream, n, columns, depth, batch, splits, a, b, transposed, scale_a, scale_b, row_scales,
+      column_scales, out, out_type, workspace, layout);
 }
 
 }  // namespace cuspec::launch

@@ -78,6 +78,36 @@ extern "C" __global__ void mx_quantize_f32_f8e4m3(
     size_t, const float*, bool, __nv_fp8_e4m3*, unsigned char*);
 extern "C" __global__ void mx_quantize_f32_f8e5m2(
     size_t, const float*, bool, __nv_fp8_e5m2*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_bf16_f4e2m1(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_bf16_f6e2m3(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_bf16_f6e3m2(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_bf16_f8e4m3(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_bf16_f8e5m2(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f16_f4e2m1(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f16_f6e2m3(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f16_f6e3m2(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f16_f8e4m3(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f16_f8e5m2(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f32_f4e2m1(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f32_f6e2m3(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f32_f6e3m2(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f32_f8e4m3(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
+extern "C" __global__ void mx_quantize_swizzle_f32_f8e5m2(
+    size_t, size_t, size_t, unsigned char*, unsigned char*);
 #if defined(__GNUC__)
 #pragma GCC visibility pop
 #endif
@@ -330,6 +360,144 @@ inline cudaError_t mx_quantize_f32_f8e5m2(
   return kernels::detail::start(
       ::mx_quantize_f32_f8e5m2, kernels::grid::spread(n, 192, 192), 256, stream, n, x, round_up,
       codes, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+// Shapes: plain_scales (rows... * (columns / 32)), scales (divide_up(rows..., 128) * 128,
+// divide_up(columns / 32, 4) * 4); n = divide_up(rows..., 128) * 128 * divide_up(columns / 32, 4)
+// * 4 / 4; height = rows...; groups = columns / 32.
+inline cudaError_t mx_quantize_swizzle_bf16_f4e2m1(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_bf16_f4e2m1, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_bf16_f6e2m3(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_bf16_f6e2m3, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_bf16_f6e3m2(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_bf16_f6e3m2, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_bf16_f8e4m3, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_bf16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_bf16_f8e5m2, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f16_f4e2m1(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f16_f4e2m1, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f16_f6e2m3(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f16_f6e2m3, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f16_f6e3m2(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f16_f6e3m2, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f16_f8e4m3, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f16_f8e5m2, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f32_f4e2m1(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f32_f4e2m1, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f32_f6e2m3(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f32_f6e2m3, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f32_f6e3m2(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f32_f6e3m2, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f32_f8e4m3(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f32_f8e4m3, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
+}
+
+// plain_scales holds the scales as the quantizer wrote them.
+inline cudaError_t mx_quantize_swizzle_f32_f8e5m2(
+    cudaStream_t stream, size_t n, size_t height, size_t groups, std::uint8_t* plain_scales,
+    std::uint8_t* scales) {
+  return kernels::detail::start(
+      ::mx_quantize_swizzle_f32_f8e5m2, kernels::grid::spread(n, 256, 256), 256, stream, n, height,
+      groups, plain_scales, scales);
 }
 
 }  // namespace cuspec::launch

@@ -85,6 +85,7 @@ __device__ __noinline__ inline Run run_at(Type type, const unsigned char* tensor
 struct Weights {
   template <class>
   static constexpr bool is_scaled_afterwards = false;
+  static constexpr bool is_in_fragment_order = false;
   static constexpr bool aligned = true;
 
   Type type;

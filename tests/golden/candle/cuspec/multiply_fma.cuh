@@ -31,16 +31,25 @@ __device__ __forceinline__ void stage_floats(
   }
 }
 
-template <bool IsScaled>
+// `x` is where the seat's run would start, if it were eight in a row.
+template <class Weights>
 __device__ __forceinline__ void add_products(
     FourSums& sums, const Pack<float, 4>* x, const Runs<float>& runs) {
-  const Pack<float, 4> halves[] = {x[0], x[1]};
+  constexpr bool is_scaled = Weights::template is_scaled_afterwards<float>;
+  Pack<float, 4> halves[2]{};
+  if constexpr (Weights::is_in_fragment_order) {
+    const auto pairs = reinterpret_cast<const Pair<float>*>(x) - 3 * seat_in_quad();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) halves[i / 2].set_pair(i % 2 * 2, pairs[4 * i]);
+  } else {
+    halves[0] = x[0], halves[1] = x[1];
+  }
 #pragma unroll
   for (int column = 0; column < 4; ++column) {
-    float sum = IsScaled ? -0.0f : sums.of[column];
+    float sum = is_scaled ? -0.0f : sums.of[column];
 #pragma unroll
     for (int i = 0; i < 8; ++i) sum = fmaf(halves[i / 4][i % 4], runs.of[column][i], sum);
-    sums.of[column] = IsScaled ? fmaf(sum, runs.factors[column], sums.of[column]) : sum;
+    sums.of[column] = is_scaled ? fmaf(sum, runs.factors[column], sums.of[column]) : sum;
   }
 }
 
@@ -49,24 +58,25 @@ template <class Tile, class Rows, class Weights, class Deliver>
 __device__ __forceinline__ void multiply_by_fma(
     Pack<float, 4>* staged, const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
   constexpr int height = fma_rows<Tile>, stride = 32 * Tile::parts;
+  const size_t reach = Weights::is_in_fragment_order ? divide_up(length, 32) * 32 : length;
 #pragma unroll 1
   for (unsigned int first_row = 0; first_row < x.count; first_row += height) {
     const unsigned int rows = lesser<unsigned int>(x.count - first_row, height);
     FourSums sums[height]{};
     size_t k = 32 * Tile::part() + 8 * seat_in_quad();
-    auto next = weights.fetch(k, length);
+    auto next = weights.fetch(k, reach);
 #pragma unroll 1
     for (size_t top = 0; top < length; top += fma_depth<Tile>) {
       stage_floats<Tile>(staged, x, first_row, top, length);
       __syncthreads();
 #pragma unroll 1
-      for (; k < lesser(top + fma_depth<Tile>, length); k += stride) {
+      for (; k < lesser(top + fma_depth<Tile>, reach); k += stride) {
         const Runs<float> runs = weights.template runs<float>(next);
-        next = weights.fetch(k + stride, length);
+        next = weights.fetch(k + stride, reach);
 #pragma unroll
         for (unsigned int row = 0; row < height; ++row) {
           if (row % 4 == 0 && row >= rows) break;
-          add_products<Weights::template is_scaled_afterwards<float>>(
+          add_products<Weights>(
               sums[row], staged + (row * fma_depth<Tile> + k % fma_depth<Tile>) / 4, runs);
         }
       }

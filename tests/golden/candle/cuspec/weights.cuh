@@ -2,7 +2,8 @@
 // Do not edit; run `cuspec generate` to update it.
 
 // The right-hand matrix of a product, which goes from global memory straight into registers.
-// The seats of a quad take turns along the depth, in runs of eight weights.
+// The seats of a quad take turns along the depth, in runs of eight weights. In fragment order
+// they take turns by pairs instead, so that a run is four pairs out of a block of 32.
 #pragma once
 
 #include "mma.cuh"
@@ -32,6 +33,7 @@ template <class T>
 struct DenseWeights {
   template <class>
   static constexpr bool is_scaled_afterwards = false;
+  static constexpr bool is_in_fragment_order = false;
 
   const T* start;
   size_t stride;

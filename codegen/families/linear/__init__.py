@@ -1,0 +1,1 @@
+"""Linear layers on packed low-bit weights."""

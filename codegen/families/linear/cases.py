@@ -1,0 +1,176 @@
+"""The calls on which the linear layers are tried. Their references never see a packed weight."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from codegen.block_formats import E8M0, FP4, BlockFormat, paired
+from codegen.dtypes import F32, Array
+from codegen.families.packing.cases import PackedCase, allowed_depth
+from codegen.families.packing.kernels import format_of
+from codegen.families.products.cases import (
+    MODEL_SHAPES,
+    by_tile,
+    edges,
+    result_dtypes,
+    spoiled,
+    whole,
+)
+from codegen.kernel.record import Tile
+from codegen.language.tensor import TensorInstance
+from codegen.packed_layout import Checkpoint
+from codegen.verify import definition
+from codegen.verify.cases import Case, Data, shifted
+from codegen.verify.verdict import Expectation
+
+
+@dataclass(frozen=True)
+class _Weights:
+    data: Data
+
+    @property
+    def format(self) -> BlockFormat:
+        return format_of(self.data.kernel)
+
+    def of(self, codes: Any, scales: Any, tensor_scale: Any = 1) -> Checkpoint:
+        data, format = self.data, self.format
+        elements = data.in_dtype(format.element).of(codes)
+        return Checkpoint(
+            format,
+            paired(elements) if format.element is FP4 else elements,
+            data.in_dtype(format.scale).of(scales),
+            np.asarray(tensor_scale, np.float32) if format.has_tensor_scale else None,
+        )
+
+    def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
+        *leading, columns, depth = (*shape[:-1], allowed_depth(self.format, shape[-1]))
+        scales = (*leading, *self.format.shape_of_scales(columns, depth))
+        return (*leading, columns, depth), scales, tuple(leading)
+
+    def whole(self, *shape: int) -> Checkpoint:
+        """Small integers times powers of two, so that every sum is exact."""
+        rng, (codes, *scales) = self.data.rng, self._shapes(shape)
+        return self.of(
+            rng.integers(-4, 5, codes, np.int8), *(2.0 ** rng.integers(-2, 3, x) for x in scales)
+        )
+
+    def normal(self, *shape: int) -> Checkpoint:
+        rng, (codes, *scales) = self.data.rng, self._shapes(shape)
+        return self.of(rng.normal(0, 2, codes), *(2 ** rng.uniform(-6, 3, x) for x in scales))
+
+
+def _case(
+    x: Array, stored: Checkpoint, *others: Array, is_exact: bool = False, **settings: Any
+) -> Case:
+    arrays = (x, stored.packed(), *others)
+    return PackedCase(arrays, {"out_dtype": F32, **settings}, is_exact=is_exact, stored=stored)
+
+
+def _every_code(data: Data, weights: _Weights) -> Case:
+    """Each column has one, at a place of its own."""
+    format, columns = weights.format, np.arange(256)
+    every = (columns % 2**format.element.bits).astype(np.uint8).view(format.element.numpy)
+    codes = np.zeros((256, 128), every.dtype)
+    codes[columns, columns * 37 % 128] = every
+    ones = weights.of(np.zeros(codes.shape), np.ones(format.shape_of_scales(256, 128)))
+    stored = replace(ones, codes=paired(codes) if format.element is FP4 else codes)
+    return _case(data.of(np.arange(1, 129)[None]), stored, is_exact=True)
+
+
+def _every_scale(data: Data, weights: _Weights) -> Iterator[Case]:
+    """Each column has one scale byte on one weight, so that f32 holds the products that fit."""
+    format, own, code = weights.format, data.dtype.layout, weights.format.element.layout
+    is_mx = format.scale is E8M0
+    largest = own.largest if is_mx else min(own.largest, 2.0**100)
+    sizes = np.array([largest, largest**0.5, -1, own.smallest_normal])
+    x = data.of(np.repeat(sizes[:, None], 128, axis=1))
+    # Tensor cores give a whole tile up for one extreme e8m0 scale, so the others also come alone.
+    for first, past in ((0, 256), (32, 224), (31, 32), (224, 225))[: 4 if is_mx else 1]:
+        columns = np.arange(past - first)
+        places = columns * 37 % 128
+        for weight in (code.largest, -code.smallest_normal / 2**code.mantissa_bits, 0):
+            codes = np.zeros((len(columns), 128))
+            codes[columns, places] = weight
+            stored = weights.of(codes, np.ones(format.shape_of_scales(len(columns), 128)))
+            stored.scales.view(np.uint8)[columns, places // format.group] = columns + first
+            yield _case(x, stored)
+
+
+def _non_finite(data: Data, stored: Checkpoint) -> Iterator[Checkpoint]:
+    format = stored.format
+    scales = stored.scales.copy()
+    scales.flat[[0, -1]] = data.in_dtype(format.scale).of(np.nan)
+    yield replace(stored, scales=scales)
+    if format.element is not FP4:
+        yield replace(stored, codes=spoiled(data.in_dtype(format.element), stored.codes))
+    if format.scale is E8M0:
+        extreme = data.rng.choice(np.array([0, 9, 31, 32, 127], np.uint8), scales.shape)
+        yield replace(stored, scales=extreme.view(scales.dtype))
+
+
+def _linears(data: Data, tile: Tile) -> Iterator[Case]:
+    weights = _Weights(data)
+
+    def exact(rows: int, columns: int, depth: int, **settings: Any) -> Case:
+        stored = weights.whole(columns, depth)
+        bias = [whole(data, columns)] * (rows % 2)
+        return _case(whole(data, rows, stored.depth), stored, *bias, is_exact=True, **settings)
+
+    for rows, columns, depth in (*edges(tile), (3, 5, 1), (4, 130, 47), (2, 7, 136)):
+        if columns:
+            yield exact(rows, columns, depth, splits=1)
+    yield exact(tile.rows + 3, tile.columns + 5, 288, splits=2)
+    for splits, out in zip((2, 3, 9, None, 1), result_dtypes(), strict=False):
+        yield exact(19, 13, 1120, splits=splits, out_dtype=out)
+        given = (data.normal(2, 3, 544), weights.normal(9, 544), data.normal(9))
+        yield _case(*given, out_dtype=out, splits=splits)
+    yield _every_code(data, weights)
+    if weights.format.scale.size == 1:
+        yield from _every_scale(data, weights)
+
+    x, stored, bias = data.normal(20, 288), weights.normal(136, 288), data.normal(136)
+    for splits in (1, 2):
+        yield _case(spoiled(data, x), stored, splits=splits)
+        yield from (_case(x, other, splits=splits) for other in _non_finite(data, stored))
+    yield _case(shifted(x), stored, shifted(spoiled(data, bias)))
+    strips, label = stored.packed()
+    yield replace(_case(x, stored), arrays=(x, (shifted(strips), label)))
+    if data.is_roomy:
+        columns, depth = MODEL_SHAPES[-1]
+        yield exact(3 * tile.rows if tile.rows > 64 else tile.rows, columns, depth)
+
+
+def _grouped_linears(data: Data, tile: Tile) -> Iterator[Case]:
+    weights, rows = _Weights(data), tile.rows
+    shapes = [
+        ((1,), 1, 8), ((0, 3, 0, 0, 9, 0), 36, 160), ((rows, rows - 1, 0, rows + 1, 1), 8, 64),
+        ((2, 5), tile.columns + 4, 32), ((4, 2), 7, 13), ((0, 0), 4, 8), ((2, 1), 4, 0),
+    ]  # fmt: skip
+    if data.is_roomy:  # of gpt-oss's depth
+        shapes.append((tuple(data.rng.integers(0, 2 * rows, 4)), 512, 2880))
+    for counts, columns, depth in shapes:
+        offsets, stored = np.cumsum([0, *counts]), weights.whole(len(counts), columns, depth)
+        x = whole(data, offsets[-1], stored.depth)
+        routing = [data.rng.integers(1, 9, len(x)).astype(np.float32) / 8] * (len(counts) % 2)
+        yield _case(x, stored, offsets, *routing, is_exact=True)
+    x, stored, offsets = data.normal(30, 96), weights.normal(4, 12, 96), np.array([0, 9, 9, 20, 30])
+    yield from (
+        _case(x, stored, offsets, out_dtype=out) for out in itertools.islice(result_dtypes(), 4)
+    )
+    yield _case(spoiled(data, x), stored, offsets)
+    yield from (_case(x, other, offsets) for other in _non_finite(data, stored))
+
+
+def _expect(instance: TensorInstance, case: Case) -> list[Expectation]:
+    x, _, *others = case.arrays
+    weights = cast(PackedCase, case).stored.weights
+    return definition.expect(instance, replace(case, arrays=(x, weights, *others)))
+
+
+CHECKS = {
+    "linear": by_tile(_linears, _expect),
+    "grouped_linear": by_tile(_grouped_linears, _expect),
+}

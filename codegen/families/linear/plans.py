@@ -1,0 +1,41 @@
+"""The plans of the linear layers on packed weights."""
+
+from codegen.families.packing.plans import DEPTH_AXIS, kernel_for_label
+from codegen.families.products.plans import give_result, give_splits, snuggest
+from codegen.plans.arrays import divide_up
+from codegen.plans.binding import bind_dense, launch, place_of_output, required, shape_of
+from codegen.plans.model import Call, Entry, RefusalError, ResultType
+from codegen.plans.signatures import Planner
+
+
+def bind_packed(call: Call, out_dtype: str, expert_axes: int) -> Entry:
+    x = required(call, "x")
+    kernel = kernel_for_label(call, x.dtype)
+    depth = call.tensor("label").shape[DEPTH_AXIS]
+    if x.shape[-1:] != (depth,):
+        raise RefusalError("shape", f"x has shape {x.shape}, and the weights a depth of {depth}")
+    if len(required(call, "strips").shape) != 2 + expert_axes:
+        raise RefusalError(
+            "shape", "linear takes weights of shape (N, K), and grouped_linear those of (E, N, K)"
+        )
+    bind_dense(call, kernel)
+    give_result(call, kernel, out_dtype, shape_of(call, kernel.operands[place_of_output(kernel)]))
+    return kernel
+
+
+def linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
+    kernel = bind_packed(call, out_dtype, 0)
+    rows = call.size("rows")
+    kernel = snuggest(call, kernel, rows)
+    give_splits(call, kernel, 1, rows, splits)
+    launch(call, kernel)
+
+
+def grouped_linear(call: Call, out_dtype: ResultType = "") -> None:
+    kernel = bind_packed(call, out_dtype, 1)
+    # The host does not know each expert's rows, so this leaves room for twice their mean.
+    rows = min(2 * divide_up(call.size("n"), call.size("experts")), call.size("n"))
+    launch(call, snuggest(call, kernel, rows))
+
+
+PLANS = {"linear": Planner(linear), "grouped_linear": Planner(grouped_linear)}

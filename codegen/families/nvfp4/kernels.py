@@ -1,0 +1,85 @@
+"""The quantizer is a row spec. One kernel finds its tensor scale, and one swizzles."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from codegen.block_formats import NVFP4
+from codegen.dtypes import BY_NAME, F32, DType
+from codegen.families.mx.kernels import BYTE, swizzler
+from codegen.families.rows import kernels as rows
+from codegen.families.rows import shapes
+from codegen.families.skeleton import Family, Skeleton, definition_of, hand_written
+from codegen.kernel import constants
+from codegen.kernel.definition import Definition
+from codegen.kernel.parameters import count, optional_scale, read, written
+from codegen.kernel.record import Kernel, Launch, Parameter, Role
+from codegen.kernel.sizes import Axis
+from codegen.language.kinds import AnyInstance
+from codegen.language.rows import RowInstance
+
+ENCODE, FIND_SCALE, SWIZZLE = (f"nvfp4_quantize{x}" for x in ("", "_tensor_scale", "_swizzle"))
+_ROWS, _COLUMNS = shapes.ROWS, Axis("columns", multiple_of=NVFP4.group)
+_GROUPS = _COLUMNS // NVFP4.group
+_BLOCKS = count("n", _ROWS * _GROUPS)
+
+
+def _around_the_spec(wide: DType) -> Iterator[Skeleton]:
+    yield Skeleton(
+        "nvfp4_scale.cuh",
+        "nvfp4::tensor_scale",
+        (
+            _BLOCKS,
+            read("x", wide, (_ROWS, _COLUMNS)),
+            optional_scale("tensor_scale"),
+            replace(written("tensor_scale_out", F32, ()), keyword="tensor_scale"),
+            Parameter("workspace", Role.WORKSPACE, BY_NAME["u32"], shape=(2,), zeroed=2),
+        ),
+        Launch(constants.block_threads, 4 * constants.block_threads),
+        pattern=FIND_SCALE,
+        name="{op}_tensor_scale_{dtypes}",
+        summary="The tensor scale that takes the largest magnitude of the finite blocks to 2688.",
+    )
+    yield swizzler(ENCODE, _ROWS, _GROUPS, written("scales", NVFP4.scale, ()))
+
+
+def _dequantize(code: DType, wide: DType) -> Iterator[Skeleton]:
+    block, lanes = constants.block_threads, constants.access_bytes // wide.size
+    yield Skeleton(
+        "nvfp4_dequantize.cuh",
+        "nvfp4::dequantize",
+        (
+            _BLOCKS,
+            read("codes", BYTE, (_ROWS, _COLUMNS // 2)),
+            read("scales", NVFP4.scale, (_ROWS, _GROUPS)),
+            optional_scale("tensor_scale"),
+            written("out", wide, (_ROWS, _COLUMNS)),
+        ),
+        Launch(block, block * lanes * constants.dequantize_passes // NVFP4.group),
+    )
+
+
+_HAND_WRITTEN = hand_written({ENCODE: _around_the_spec, "nvfp4_dequantize": _dequantize})
+
+
+def _as_encoder(kernel: Kernel) -> Kernel:
+    return replace(kernel, pattern=ENCODE, operation=ENCODE)
+
+
+def _define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
+    if not isinstance(instance, RowInstance):
+        return _HAND_WRITTEN.define(instance, stem, prefix)
+    dense, *_ = rows.FAMILY.define(instance, stem, prefix)
+    others = (
+        definition_of(instance, None, x, stem, prefix) for x in _around_the_spec(instance.dtype)
+    )
+    return [replace(dense, kernel=_as_encoder(dense.kernel)), *others]
+
+
+def _complete(kernel: Kernel) -> Kernel | None:
+    if kernel.pattern != ENCODE:
+        return _HAND_WRITTEN.complete(kernel)
+    found = shapes.completed(replace(kernel, pattern=shapes.DENSE))
+    return found and _as_encoder(found)
+
+
+FAMILY = Family(_HAND_WRITTEN.operations, _define, _complete)

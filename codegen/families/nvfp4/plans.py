@@ -1,0 +1,51 @@
+"""The plans of the conversions to and from NVFP4."""
+
+from codegen.families.mx.plans import give_codes_and_scales, launch_quantizer, swizzler_for
+from codegen.families.nvfp4.kernels import FIND_SCALE, SWIZZLE
+from codegen.kernel import constants
+from codegen.plans.binding import (
+    bind_dense,
+    dense_output,
+    dense_outputs,
+    form_of,
+    give_workspace,
+    kernel_for,
+    launch,
+    place_of_output,
+    required,
+)
+from codegen.plans.model import Call, RefusalError, ResultType
+from codegen.plans.signatures import Planner
+
+
+def nvfp4_quantize(call: Call, swizzled: bool = False) -> None:
+    kernel = kernel_for(call, required(call, "x").dtype, "")
+    scaler = call.kernels[form_of(call, kernel, FIND_SCALE)]
+    bind_dense(call, scaler)
+    swizzler = swizzler_for(call, kernel, SWIZZLE, swizzled)
+    give_codes_and_scales(call, kernel, swizzler)
+    dense_output(call, scaler, scaler.operands[place_of_output(scaler)], "f32", (), "tensor_scale")
+    call.outputs_are_known()
+    if swizzled:
+        give_workspace(call, call.kernels[swizzler])
+    if call.tensor("tensor_scale").exists:
+        call.start(scaler, 1, 1)
+    else:
+        give_workspace(call, scaler)
+        call.start(scaler, min(max(scaler.blocks(call), 1), constants.filling_blocks), 1)
+    call.put("tensor_scale", call.tensor("tensor_scale_out"))
+    launch_quantizer(call, kernel, swizzler)
+
+
+def nvfp4_dequantize(call: Call, to: ResultType) -> None:
+    kernel = kernel_for(call, "f4e2m1", to if to != "" else required(call, "out").dtype)
+    shape = required(call, "codes").shape
+    if len(shape) == 0 or shape[-1] % 8 != 0:
+        raise RefusalError("shape", f"rows of codes are whole blocks of 8 bytes, not as in {shape}")
+    call.set_axes("columns", (2 * shape[-1],))
+    bind_dense(call, kernel)
+    dense_outputs(call, kernel, "")
+    launch(call, kernel)
+
+
+PLANS = {"nvfp4_quantize": Planner(nvfp4_quantize), "nvfp4_dequantize": Planner(nvfp4_dequantize)}

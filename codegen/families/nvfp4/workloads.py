@@ -1,0 +1,64 @@
+"""The workloads of the NVFP4 conversions. PyTorch has no form of either."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from codegen.bench.workload import Workload, part_of, random_tensor
+from codegen.block_formats import NVFP4
+from codegen.families.mx.kernels import BYTE
+from codegen.families.nvfp4.calls import CALLS
+from codegen.families.nvfp4.cases import quantized
+from codegen.families.nvfp4.kernels import FIND_SCALE, SWIZZLE
+from codegen.kernel.record import Kernel
+from codegen.language.tensor import TensorInstance
+from codegen.verify.cases import Case
+from codegen.verify.definition import expect
+
+_WIDTH, _TENSOR_SCALE, _LAST_TILE = 4096, 0.0123, np.s_[-128:]
+
+
+def _rows(count: int) -> int:
+    return max(count // _WIDTH // 128, 1) * 128
+
+
+def _quantizations(kernel: Kernel, instance: Any, count: int) -> Iterator[Workload]:
+    x, swizzled = random_tensor(kernel.dtype, (_rows(count), _WIDTH)), kernel.pattern == SWIZZLE
+    given = None if kernel.pattern == FIND_SCALE else _TENSOR_SCALE
+
+    def is_right(result: Any) -> bool:
+        *right, _ = quantized(part_of(x, _LAST_TILE), part_of(result[2]).item(), swizzled)
+        pairs = zip(result, right, strict=False)
+        return all(part_of(y, _LAST_TILE).tobytes() == z.tobytes() for y, z in pairs)
+
+    yield Workload(
+        "",
+        [x],
+        lambda op: CALLS[kernel.op](op, x, given, swizzled=swizzled),
+        is_right,
+        lambda torch: None,
+    )
+
+
+def _dequantizations(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
+    inputs = [
+        random_tensor(BYTE, (_rows(count), _WIDTH // 2)),
+        random_tensor(NVFP4.scale, (_rows(count), _WIDTH // NVFP4.group), positive=True),
+    ]
+    settings = {"tensor_scale": _TENSOR_SCALE, "to": kernel.target}
+
+    def is_right(result: Any) -> bool:
+        (right,) = expect(instance, Case(tuple(part_of(x, np.s_[-1:]) for x in inputs), settings))
+        return not right.judge(part_of(result, -1)).wrong.any()
+
+    yield Workload(
+        "",
+        inputs,
+        lambda op: CALLS[kernel.op](op, *inputs, **settings),
+        is_right,
+        lambda torch: None,
+    )
+
+
+WORKLOADS = {"nvfp4_quantize": _quantizations, "nvfp4_dequantize": _dequantizations}

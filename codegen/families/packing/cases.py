@@ -1,0 +1,80 @@
+"""The calls on which weights are packed and unpacked."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.block_formats import FP4, BlockFormat
+from codegen.dtypes import F32
+from codegen.families.mx.kernels import BYTE
+from codegen.families.packing.kernels import format_of
+from codegen.language.instance import Promise
+from codegen.language.tensor import TensorInstance
+from codegen.packed_layout import Checkpoint
+from codegen.verify.calls import through_calls
+from codegen.verify.cases import Case, Data, shifted
+from codegen.verify.verdict import Expectation
+
+
+@dataclass(frozen=True, kw_only=True)
+class PackedCase(Case):
+    stored: Checkpoint
+
+
+def allowed_depth(format: BlockFormat, wish: int) -> int:
+    return wish + -wish % format.depth_multiple
+
+
+def _checkpoints(data: Data) -> Iterator[Checkpoint]:
+    """Of any bits, NaNs among them."""
+    format = format_of(data.kernel)
+    codes, scales = (
+        data.in_dtype(BYTE if format.element is FP4 else format.element),
+        data.in_dtype(format.scale),
+    )
+    for *leading, columns, wish in (
+        (1, 1), (32, 128), (33, 129), (130, 400), (3, 5, 40), (2, 2, 64, 256), (4, 0), (0, 3, 32),
+    ):  # fmt: skip
+        depth = allowed_depth(format, wish)
+        stored = Checkpoint(
+            format,
+            codes.any(*leading, columns, depth // format.codes_per_byte),
+            scales.any(*leading, *format.shape_of_scales(columns, depth)),
+        )
+        yield stored
+        if format.has_tensor_scale:
+            yield from (
+                replace(stored, tensor_scale=data.in_dtype(F32).any(*x)) for x in ((), leading)
+            )
+
+
+def _packings(data: Data) -> Iterator[Case]:
+    for x in _checkpoints(data):
+        yield PackedCase((x.codes, x.scales, x.tensor_scale), stored=x)
+        if x.codes.size:
+            apart = np.asfortranarray(x.scales)
+            yield PackedCase((shifted(x.codes), apart, x.tensor_scale), stored=x)
+        if x.format.element is FP4:
+            by_blocks = x.codes.reshape(*x.scales.shape, x.format.group // 2)
+            yield PackedCase((by_blocks, x.scales, x.tensor_scale), stored=x)
+
+
+def _unpackings(data: Data) -> Iterator[Case]:
+    for x in _checkpoints(data):
+        yield PackedCase((x.packed(),), stored=x, sources_of=lambda place: "random bits")
+
+
+def _expect(instance: TensorInstance, case: Case) -> list[Expectation]:
+    results: Any = instance.spec.function(cast(PackedCase, case).stored)
+    return [
+        Expectation(x, dtypes.parse(x.dtype), False, Promise(0), keeps_bits=True) for x in results
+    ]
+
+
+CHECKS = {
+    "pack_weights": through_calls(_packings, _expect),
+    "unpack_weights": through_calls(_unpackings, _expect),
+}

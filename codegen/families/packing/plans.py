@@ -1,0 +1,121 @@
+"""The plans that pack and unpack weights. Each tells the format from its kernels' records."""
+
+from codegen.families.mx.plans import format_of_codes
+from codegen.packed_layout import LAYOUT_VERSION
+from codegen.plans.arrays import row_major
+from codegen.plans.binding import (
+    bind_dense,
+    dense,
+    dense_outputs,
+    is_of,
+    launch,
+    place_of,
+    required,
+)
+from codegen.plans.model import Call, Dimension, Entry, RefusalError, Shape, product
+from codegen.plans.signatures import Planner
+
+# The axes of a label. Its first has length 0.
+VERSION_AXIS = 1
+FORMAT_AXIS = 2
+DEPTH_AXIS = 4
+
+
+def label_axis(kernel: Entry, axis: int) -> Dimension:
+    return kernel.operands[place_of(kernel, "label")].shape[axis]
+
+
+def checked_label(call: Call) -> Shape:
+    label = required(call, "label").shape
+    if len(label) <= VERSION_AXIS or label[0] != 0:
+        raise RefusalError("argument", "the weights are not as pack_weights gives them")
+    if label[VERSION_AXIS] != LAYOUT_VERSION or len(label) != DEPTH_AXIS + 1:
+        raise RefusalError(
+            "argument",
+            f"the weights were packed in layout version {label[VERSION_AXIS]}, and this release "
+            f"knows version {LAYOUT_VERSION}; pack them again from their checkpoint",
+        )
+    return label
+
+
+def kernel_for_label(call: Call, dtype: str) -> Entry:
+    """The first for the weights' format, in this dtype unless that is empty."""
+    label = checked_label(call)
+    has_dtype = False
+    for kernel in call.kernels:
+        if dtype == "" or kernel.dtype == dtype:
+            has_dtype = True
+            if label_axis(kernel, FORMAT_AXIS).size(call) == label[FORMAT_AXIS]:
+                return kernel
+    if not has_dtype:
+        raise RefusalError("dtype", f"it does not support {dtype}; it has {call.dtypes}")
+    raise RefusalError(
+        "dtype",
+        f"it has no kernel for weights of format {label[FORMAT_AXIS]}; generate it with the "
+        "dtype of their codes",
+    )
+
+
+def kernel_for_checkpoint(call: Call) -> Entry:
+    codes = required(call, "codes")
+    scales = required(call, "scales")
+    element = format_of_codes(call)
+    for kernel in call.kernels:
+        of_codes = kernel.operands[place_of(kernel, "codes")]
+        place = place_of(kernel, "scales")
+        fewer_axes = len(of_codes.shape) - len(kernel.operands[place].shape)
+        if (
+            kernel.dtype == element
+            and is_of(scales, kernel.dtypes[place])
+            and len(codes.shape) - len(scales.shape) == fewer_axes
+        ):
+            return kernel
+    raise RefusalError(
+        "dtype",
+        f"{codes.dtype} codes of shape {codes.shape} with {scales.dtype} scales of shape "
+        f"{scales.shape} are in no format that it has. Scales are e8m0 or u8 for MXFP8 and MXFP4, "
+        "f8e4m3 for NVFP4, and f32 for fp8 by block or by row; fp4 codes lie two to a u8",
+    )
+
+
+def pack_weights(call: Call) -> None:
+    shape = required(call, "codes").shape
+    is_fp4 = format_of_codes(call) == "f4e2m1"
+    if is_fp4 and len(shape) > 2 and len(shape) > len(required(call, "scales").shape):
+        shape = (*shape[:-2], shape[-2] * shape[-1])  # gpt-oss gives each block an axis
+        codes = dense(call, "codes")
+        call.put("codes", codes.viewed(shape, row_major(shape)))
+    kernel = kernel_for_checkpoint(call)
+    if len(shape) < 2 or shape[-2] == 0:
+        raise RefusalError("shape", f"codes must be a matrix with rows, not of shape {shape}")
+    depth = 2 * shape[-1] if is_fp4 else shape[-1]
+    multiple = label_axis(kernel, DEPTH_AXIS).multiple_of
+    if depth % multiple != 0:
+        raise RefusalError(
+            "shape", f"the depth must be a multiple of {multiple} in this format, not {depth}"
+        )
+    call.set_axes("depth", (depth,))
+    scale = call.tensor("tensor_scale")
+    call.set_axes("tensor_scale_axes", scale.shape)
+    bind_dense(call, kernel)
+    if scale.exists and kernel.pattern != "pack_weights_nvfp4":
+        if product(scale.shape) != 0:
+            raise RefusalError("argument", "only NVFP4 has a tensor_scale")
+    elif scale.exists and product(scale.shape) != 1 and scale.shape != shape[:-2]:
+        raise RefusalError(
+            "shape",
+            f"tensor_scale must be one f32, or one for each matrix of {shape}, "
+            f"not of shape {scale.shape}",
+        )
+    dense_outputs(call, kernel, "")
+    launch(call, kernel)
+
+
+def unpack_weights(call: Call) -> None:
+    kernel = kernel_for_label(call, "")
+    bind_dense(call, kernel)
+    dense_outputs(call, kernel, "")
+    launch(call, kernel)
+
+
+PLANS = {"pack_weights": Planner(pack_weights), "unpack_weights": Planner(unpack_weights)}

@@ -1,0 +1,54 @@
+"""The workloads of packing and unpacking, which a model does once. They have no peer."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from codegen import dtypes
+from codegen.bench.workload import Workload, part_of, wrap
+from codegen.block_formats import E8M0, FP4, BlockFormat, paired
+from codegen.dtypes import Array
+from codegen.families.packing.calls import CALLS
+from codegen.families.packing.kernels import format_of
+from codegen.kernel.record import Kernel
+from codegen.language.rounding import round_to
+from codegen.language.tensor import TensorInstance
+from codegen.packed_layout import Checkpoint
+from codegen.runtime.cuda import require_cupy
+from codegen.runtime.tensors import Tensor
+
+_DEPTH = 4096
+
+
+def usual_weights(format: BlockFormat, columns: int, depth: int) -> Checkpoint:
+    rng = np.random.default_rng(1)
+    codes = round_to(rng.standard_normal((columns, depth), np.float32), format.element)
+    sizes = 2.0 ** rng.uniform(-6, -2, format.shape_of_scales(columns, depth))
+    scales = round_to(
+        2 ** np.floor(np.log2(sizes)) if format.scale is E8M0 else sizes, format.scale
+    )
+    return Checkpoint(format, paired(codes) if format.element is FP4 else codes, scales)
+
+
+def uploaded(array: Array) -> Tensor:
+    dtype = dtypes.parse(array.dtype)
+    return wrap(require_cupy().asarray(array.view(dtype.unsigned)), dtype)
+
+
+def _workloads(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
+    stored = usual_weights(format_of(kernel), min(max(count // _DEPTH, 1), _DEPTH), _DEPTH)
+    is_packing = kernel.op == "pack_weights"
+    inputs = list(map(uploaded, (stored.codes, stored.scales) if is_packing else stored.packed()))
+
+    def is_right(results: Any) -> bool:
+        pairs = zip(results, instance.spec.function(stored), strict=True)
+        return all(part_of(x).tobytes() == y.tobytes() for x, y in pairs)
+
+    given = inputs if is_packing else [inputs]
+    yield Workload(
+        "", inputs, lambda op: CALLS[kernel.op](op, *given), is_right, lambda torch: None
+    )
+
+
+WORKLOADS = dict.fromkeys(CALLS, _workloads)

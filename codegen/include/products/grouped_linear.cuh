@@ -1,0 +1,30 @@
+// The linear layers of a mixture of experts, on packed weights.
+#pragma once
+
+#include "grouped_matmul.cuh"
+#include "linear.cuh"
+
+namespace cuspec {
+
+// Rows offsets[e] to offsets[e + 1] of x meet expert e. `routing` may be null, or has a factor for
+// each row.
+template <class Tile, class F, class T>
+__device__ __forceinline__ void grouped_linear(
+    size_t n, size_t columns, size_t depth, size_t experts, const T* x, const int* strips,
+    const unsigned char* /* label */, const long long* offsets, const float* routing, void* out,
+    OutputType out_type) {
+  const Results<T, Overflow::standard> results{out, out_type, columns};
+  const size_t words = divide_up(columns, strip_columns) * 4 * F::strip_packs(depth);
+  const auto start = [&](size_t expert) { return static_cast<size_t>(offsets[expert]); };
+  for_each_expert_tile<Tile>(n, columns, depth, experts, start, [&](const Task& task) {
+    const PackedProjection<Tile, F, T> expert{x, strips + task.matrix * words, columns, depth};
+    const size_t column = task.first_column + Tile::column_of_quad();
+    expert.tile(task, [&](unsigned int i, FourSums sums) {
+      const size_t row = task.first_row + i;
+      const float factor = routing ? routing[row] : 1.0f;
+      results.write(row, column, expert.finished(column, sums, nullptr), factor);
+    });
+  });
+}
+
+}  // namespace cuspec

@@ -1,0 +1,52 @@
+// n rows of x times the transpose of packed weights, plus a bias that may be null. Every tile is
+// right for any n; each is fastest for its own range.
+#pragma once
+
+#include "packed_weights.cuh"
+#include "product.cuh"
+
+namespace cuspec {
+
+template <class Tile, class F, class T>
+struct PackedProjection {
+  const T* x;
+  const int* strips;
+  size_t columns, depth;
+
+  template <class Deliver>
+  __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
+    const size_t column = task.first_column + Tile::column_of_quad();
+    multiply_staged_tile<Tile>(
+        dense_rows(x, depth, task.first_row, task.rows, task.begin),
+        PackedWeights<F>::at(strips, columns, depth, column, task.begin), task.length, deliver);
+  }
+
+  __device__ __forceinline__ FourSums finished(size_t column, FourSums sums, const T* bias) const {
+    const FourSums factors = PackedWeights<F>::factors(strips, columns, depth, column);
+    FourSums added{};
+    if (bias && column < columns) {
+      added =
+          widen_lanes<float>(load_some<4>(bias + column, is_aligned<4>(bias), columns - column));
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] = fmaf(sums[i], factors[i], added[i]);
+    return sums;
+  }
+};
+
+// The label is for the host, which reads its shape.
+template <class Tile, class F, class T>
+__device__ __forceinline__ void linear(
+    size_t n, size_t columns, size_t depth, size_t splits, const T* x, const int* strips,
+    const unsigned char* /* label */, const T* bias, void* out, OutputType out_type,
+    void* workspace) {
+  const Results<T, Overflow::standard> results{out, out_type, columns};
+  const PackedProjection<Tile, F, T> projection{x, strips, columns, depth};
+  for_each_tile<Tile>(
+      n, columns, depth, 1, splits, workspace, projection,
+      [&](size_t row, size_t column, FourSums sums) {
+        results.write(row, column, projection.finished(column, sums, bias));
+      });
+}
+
+}  // namespace cuspec

@@ -1,0 +1,36 @@
+"""NVFP4: fp4 codes, an e4m3 scale for every 16 of them, and an f32 scale for the whole tensor."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from codegen import OnDevice, Value, clamp, rowwise, where
+from codegen.block_formats import nibbles
+from codegen.dtypes import Array, DType
+from codegen.language.decorators import in_own_family
+from codegen.language.tensor import tensor_op
+
+LARGEST_CODE, LARGEST_SCALE, SMALLEST_SCALE = 6, 448, 2**-9
+
+
+@rowwise(dtypes="f32 f16 bf16")
+@in_own_family
+def nvfp4_quantize(x: Value, *, tensor_scale: OnDevice) -> Any:
+    """NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0."""
+    amax = abs(x).max(group=16)
+    is_finite = amax < math.inf
+    wanted = amax / (LARGEST_CODE * tensor_scale)
+    clamped = where(is_finite, clamp(wanted, min=SMALLEST_SCALE, max=LARGEST_SCALE), math.nan)
+    scale = where(amax == 0, 1, clamped).to("f8e4m3", saturate=True)
+    step = where(is_finite, scale * tensor_scale, 1)
+    return {"codes": (where(is_finite, x, 0) / step).to("f4e2m1x2"), "scales": scale}
+
+
+@tensor_op(dtypes="f4e2m1", targets="f32 f16 bf16")
+def nvfp4_dequantize(
+    codes: Array, scales: Array, tensor_scale: float | None = None, to: DType | None = None
+) -> Any:
+    """Each code times its block's scale, and that times the tensor's in f32."""
+    exact = (nibbles(codes).astype(np.float64) * scales.repeat(16, -1)).astype(np.float32)
+    return exact * np.float32(1 if tensor_scale is None else tensor_scale)

@@ -1,0 +1,23 @@
+"""Low-bit weights, between a checkpoint's layout and the one that `linear` reads."""
+
+from typing import Any
+
+import numpy as np
+
+from codegen.block_formats import ELEMENTS
+from codegen.language.tensor import tensor_op
+from codegen.packed_layout import Checkpoint
+
+
+@tensor_op(dtypes=ELEMENTS)
+def pack_weights(stored: Checkpoint) -> Any:
+    """A checkpoint's codes and scales, moved into the order in which tensor cores take them."""
+    return stored.packed()
+
+
+@tensor_op(dtypes=ELEMENTS)
+def unpack_weights(stored: Checkpoint) -> Any:
+    """The codes, scales and tensor scale that were packed, bit for bit."""
+    given = np.float32(1) if stored.tensor_scale is None else stored.tensor_scale
+    shape = stored.codes.shape[:-2] if stored.format.has_tensor_scale else (0,)
+    return stored.codes, stored.scales, np.broadcast_to(given, shape)

@@ -1,0 +1,29 @@
+// Hopper's instruction from the warp's own, with b found as its descriptor and swizzle say.
+template <class T, int Rows>
+struct EmulatedWarpgroup {
+  static constexpr bool exists = true;
+
+  static unsigned long long describe(const void* start) { return reinterpret_cast<size_t>(start) / 16; }
+
+  static void add(float* sums, const unsigned int* a, unsigned long long b) {
+    for (int eight = 0; eight < Rows / 8; ++eight) {
+      unsigned int words[2];
+      for (int run = 0; run < 2; ++run) {
+        const size_t plain = 16 * (b + run) + 1024 * eight + 128 * (threadIdx.x % 32 / 4);
+        words[run] = reinterpret_cast<unsigned int*>(plain ^ (plain >> 7 & 7) << 4)[threadIdx.x % 4];
+      }
+      Mma<T>::add(sums + 4 * eight, a, words);
+    }
+  }
+
+  static void publish() {}
+  static void open_batch() {}
+  static void close_batch() {}
+  template <int>
+  static void await_batches() {}
+  template <class Value>
+  static void pin(Value&) {}
+};
+
+template <class T> struct WarpgroupMma<T, 64> : EmulatedWarpgroup<T, 64> {};
+template <class T> struct WarpgroupMma<T, 128> : EmulatedWarpgroup<T, 128> {};
