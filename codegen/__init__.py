@@ -12,10 +12,10 @@ from codegen.dtypes import FLOATS, FP8, INTEGERS, SIGNED_INTEGERS
 from codegen.errors import CuspecError
 from codegen.language.declaration import Formula
 from codegen.language.decorators import elementwise, rowwise
-from codegen.language.extents import OnDevice, PerColumn, PerGroup, PerRow
+from codegen.language.extents import OnDevice, PerColumn, PerGroup, PerRow, Seed
 from codegen.language.loading import builtin_op
 from codegen.language.reduction import reduction
-from codegen.language.tracing import Value, column, erfc, isnan
+from codegen.language.tracing import Value, column, erfc, isnan, uniform
 from codegen.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -32,6 +32,7 @@ __all__ = [
     "PerColumn",
     "PerGroup",
     "PerRow",
+    "Seed",
     "Value",
     "audit",
     "column",
@@ -41,6 +42,7 @@ __all__ = [
     "load",
     "reduction",
     "rowwise",
+    "uniform",
 ]
 
 

@@ -3,19 +3,19 @@
 from codegen import Value, elementwise, expm1, maximum, where
 from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS
 from codegen.language import primitives
-from codegen.language.tracing import apply
+from codegen.language.tracing import apply, is_differentiating
 
 
 @elementwise(dtypes=ALL_NUMBERS, strict=True)
 def relu(x: Value) -> Value:
     """x where it is positive, else 0. NaN passes on."""
-    return maximum(x, 0)
+    return where(x <= 0, 0, x) if is_differentiating() else maximum(x, 0)
 
 
 @elementwise(dtypes=ALL_FLOATS, strict=True)
 def leaky_relu(x: Value, *, negative_slope: Value | float = 0.01) -> Value:
     """x, scaled by negative_slope where it is negative."""
-    return where(x < 0, x * negative_slope, x)
+    return where(x <= 0 if is_differentiating() else x < 0, x * negative_slope, x)
 
 
 @elementwise(dtypes=ALL_FLOATS, strict=True)

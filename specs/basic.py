@@ -3,7 +3,7 @@
 from codegen import Value, elementwise, maximum, minimum
 from codegen.dtypes import ALL_FLOATS, ALL_NUMBERS, F32, F64
 from codegen.language import primitives
-from codegen.language.tracing import apply
+from codegen.language.tracing import apply, is_differentiating
 
 
 @elementwise(dtypes=ALL_NUMBERS, ulps=dict.fromkeys(ALL_FLOATS, 1) | {F32: 2, F64: 2})
@@ -15,6 +15,9 @@ def affine(x: Value, *, mul: Value | float = 1, add: Value | float = 0) -> Value
 @elementwise(dtypes=ALL_NUMBERS)
 def clamp(x: Value, *, min: Value, max: Value) -> Value:
     """x held between min and max. NaN passes on, and max wins if the limits cross."""
+    if is_differentiating():
+        raised = where(x < min, min, x)
+        return apply(primitives.WHERE, raised > max, max, raised)
     return minimum(maximum(x, min), max)
 
 

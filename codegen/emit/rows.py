@@ -10,7 +10,7 @@ from codegen.families.rows import spelling
 from codegen.language import primitives
 from codegen.language.expression import Call, Constant, Node
 from codegen.language.extents import ROW
-from codegen.language.passes import Gatherer, Program, is_over_a_row
+from codegen.language.passes import Gatherer, Program, is_count, is_over_a_row
 
 _FOLDS = {"sum": "Sum", "mean": "Sum", "max": "Max", "min": "Min"}
 _WISHES = {
@@ -128,6 +128,8 @@ class _RowWriter(TermWriter):
             return Term(f"{name}.state")
         if wanted == "var":
             return self.variable(call, Term(f"{name}.variance"), self.wish_for(call))
+        if wanted.startswith("inverse"):
+            return Term(f"{name}.inverse()")
         return Term(f"{name}.normalized({self.terms[call.operands[0]].text})")
 
     def _for_the_row(self, level: int) -> None:
@@ -156,6 +158,8 @@ class _RowWriter(TermWriter):
                 self.terms[node] = self.variable(
                     node, Term(text), self.expression.names.get(node, "picked")
                 )
+            elif is_count(node):
+                self.terms[node] = Term(f"static_cast<{self.real}>(row.columns)")
             elif is_over_a_row(node):
                 term = self._gathered(node)
                 chosen = self.expression.names.get(node)
@@ -208,10 +212,21 @@ class _RowWriter(TermWriter):
             users = (x for x in self.program.calls if call in x.operands)
             self.uses[call] += any(map(self._is_by_lanes, users))  # keeps it out of their loop
             return self.step(call)
+        if is_count(call):
+            return Term(f"static_cast<{self.real}>(row.group_size<{reducer.group}>(at))")
         fold = f"cuspec::reducers::{_FOLDS[name]}<{self.real}>"
         text = f"row.of_group<{fold}, {reducer.group}>({arrays[call.operands[0]]}, at)"
         text += f" / row.group_size<{reducer.group}>(at)" * (name == "mean")
         return self.variable(call, Term(text), self.expression.names.get(call, f"group_{name}"))
+
+    def _drawn(self, call: Call) -> str:
+        name = self.scope.claim(f"{self.expression.names.get(call, 'noise')}_lanes")
+        seed, stream = self.terms[call.operands[0]].text, str(call.primitive.stream)
+        draw = f"const auto {name} = cuspec::random::uniform<{self.real}, lanes>"
+        self._say(
+            wrapped(draw, [seed, stream, "row.index * row.columns + at.column"], ";", self.indent)
+        )
+        return name
 
     def _pack(self, wanted: dict[Node, str], others: Sequence[Node] = ()) -> dict[Node, str]:
         """Works out these for one pack, and gives the arrays that hold them, by node."""
@@ -220,9 +235,15 @@ class _RowWriter(TermWriter):
             dict[Node, str](),
             dict[Node, int](),
         )
-        calls = [x for x in nodes if isinstance(x, Call) and x not in self.instance.totals]
+        draws = [x for x in nodes if isinstance(x, Call) and x.primitive.stream is not None]
+        calls = [
+            x for x in nodes if isinstance(x, Call) and x not in (*self.instance.totals, *draws)
+        ]
         for node in nodes:
-            if node is self.instance.spec.parameters.position:
+            if node in draws:
+                arrays[node] = self._drawn(node)
+                self.terms[node] = Term(f"{arrays[node]}[i]")
+            elif node is self.instance.spec.parameters.position:
                 whole = node in self.expression.whole
                 self.terms[node] = Term(
                     "(at.column + i)" if whole else f"static_cast<{self.real}>(at.column + i)"
@@ -236,7 +257,11 @@ class _RowWriter(TermWriter):
                 self._say(f"const auto {arrays[node]} = {self._load(node, 'at')};")
                 self.terms[node] = Term(f"{arrays[node]}[i]")
         # A group's result needs all its lanes, so it ends one loop over them and starts another.
-        by_groups = [x for x in calls if x.primitive.reducer and x.primitive.reducer.group]
+        by_groups = [
+            x
+            for x in calls
+            if x.primitive.reducer and x.primitive.reducer.group and not is_count(x)
+        ]
         for call in calls:
             stages[call] = max(stages.get(x, 0) for x in call.operands) + (call in by_groups)
         for stage in range(max(stages.values(), default=0) + 1):

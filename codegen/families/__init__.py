@@ -41,8 +41,12 @@ def _folder_of(operation: str) -> str:
 def define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
     """Its kernels, for a spec file with this stem."""
     found = by_folder()[_folder_of(instance.operation)].define(instance, stem, prefix)
-    promise = str(instance.promise)
-    return [replace(x, kernel=replace(x.kernel, promise=promise), instance=instance) for x in found]
+    forward = instance.spec.forward
+    facts: dict[str, Any] = {
+        "promise": str(instance.promise),
+        "gradient_of": forward and forward.op,
+    }
+    return [replace(x, kernel=replace(x.kernel, **facts), instance=instance) for x in found]
 
 
 def completed(kernel: Kernel) -> Kernel:

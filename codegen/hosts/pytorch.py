@@ -1,16 +1,19 @@
 """A package that pip builds: a binding on PyTorch's stable ABI, and its shape functions."""
 
 import inspect
+import json
 import math
 from collections.abc import Sequence
+from pathlib import Path
 
-from codegen import dtypes
+from codegen import dtypes, runtime
 from codegen.config import Config
 from codegen.emit.rendering import HEADER_FOLDER, render
 from codegen.hosts import subset
 from codegen.hosts.cpp import giving, render_plans
 from codegen.hosts.tables import PythonTable
 from codegen.hosts.whole_calls import WholeCall, distinct, plan_functions
+from codegen.kernel.record import float_operands
 from codegen.plans import model
 from codegen.plans.signatures import REQUIRED, Argument, Kind
 
@@ -94,6 +97,8 @@ def _overload(call: WholeCall, is_given_outputs: bool) -> dict[str, object]:
             f"return {result};" if count else "call.copy_back();",
         ],
         "outputs": [labels[x] for x in call.outputs],
+        "floats": ", ".join(map(json.dumps, float_operands(call.kernels))),
+        "gradient_of": call.kernels[0].gradient_of,
         "python_parameters": _parameters(arguments, [labels[x] for x in arguments]),
         "python_arguments": [
             f"_plans.of_{call.op}.op",
@@ -133,5 +138,6 @@ def render_pytorch(calls: Sequence[WholeCall], config: Config) -> dict[str, str]
     for name in ("__init__.py", "shapes.py", "binding.cpp"):
         texts[f"{_PACKAGE}/{name}"] = render(f"pytorch/{name}", **values)
     texts[f"{_PACKAGE}/model.py"] = inspect.getsource(model)
+    texts[f"{_PACKAGE}/autograd.py"] = Path(runtime.__file__).with_name("autograd.py").read_text()
     texts[f"{_PACKAGE}/plans.py"] = _python_plans(calls)
     return render_plans(calls) | texts

@@ -4,7 +4,7 @@ The manifest stores the fields that take part in comparisons. The kernel's famil
 when a folder is opened.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -111,6 +111,7 @@ class Kernel:
     launch: Launch
     tile: Tile | None = None  # of a matrix product, which is fastest with a block for each
     settled: bool = False  # folders from before correct rounding promise 1 ulp
+    gradient_of: str | None = None  # the op whose backward this is
     promise: str = field(default="", compare=False)  # in words; format 1 had none
     # The key to its family's tables: a hand-written op's name, or else its kind of spec.
     operation: str = field(default="", compare=False)
@@ -171,3 +172,13 @@ class Kernel:
             max(1, rule(*(value_of(x, counts) for x in arguments))),
             grids.MOST_BLOCKS // self.cluster(counts),
         )
+
+
+def float_operands(kernels: Sequence[Kernel]) -> tuple[list[str], list[int]]:
+    """Those of an op that take part in a gradient: inputs by name, and outputs by place."""
+    kernel = next((x for x in kernels if x.dtype.is_float), kernels[0])
+    inputs, outputs = kernel.with_role(Role.INPUT), kernel.with_role(Role.OUTPUT)
+    return (
+        [x.spec_name for x in inputs if x.dtype and x.dtype.is_float],
+        [place for place, x in enumerate(outputs) if x.dtype and x.dtype.is_float],
+    )

@@ -48,6 +48,8 @@ def kernel_to_json(kernel: Kernel) -> dict[str, object]:
         record["saturate"] = True
     if kernel.settled:
         record["settled"] = True
+    if kernel.gradient_of:
+        record["gradient_of"] = kernel.gradient_of
     if kernel.promise:
         record["promise"] = kernel.promise
     record["parameters"] = [_parameter_json(parameter) for parameter in kernel.parameters]
@@ -120,5 +122,6 @@ def kernel_from_json(record: dict[str, Any], location: Location) -> Kernel:
         launch=_launch(record["launch"], parameters),
         tile=None if tile is None else Tile(positive(tile["rows"]), positive(tile["columns"])),
         settled=typed(record.get("settled", False), bool),
+        gradient_of=typed(record.get("gradient_of", ""), str) or None,
         promise=typed(record.get("promise", ""), str),
     )

@@ -13,7 +13,7 @@ from codegen import dtypes as formats
 from codegen.dtypes import DType
 from codegen.errors import InputError, Location, unknown
 from codegen.language.expression import Expression, Node, Operand
-from codegen.language.extents import COLUMN, ELEMENT, Extent, OnDevice, PerGroup
+from codegen.language.extents import COLUMN, ELEMENT, Extent, OnDevice, PerGroup, Seed
 from codegen.language.identifiers import require_usable
 from codegen.language.primitives import Rounding
 from codegen.language.roundings import parse_storage
@@ -50,6 +50,7 @@ class Declaration:
     location: Location
     dtypes: tuple[DType, ...]
     domain: Domain = field(default_factory=dict)
+    forward: "Formula | None" = None  # the op whose gradient this is
 
     @property
     def summary(self) -> str:
@@ -109,6 +110,7 @@ class RowSpec(Formula):
     results: Mapping[str, Node]
     bound: Bound | None = None
     has_own_family: bool = False
+    result_extents: Mapping[str, Extent] = field(default_factory=dict)  # if not the formula's
 
     @property
     def is_elementwise(self) -> bool:
@@ -185,10 +187,12 @@ def parse_domain(
     return ranges
 
 
-def _annotation(function: Function, parameter: inspect.Parameter) -> object:
+def annotation_of(function: Function, parameter: inspect.Parameter) -> object:
     """Also one that `from __future__ import annotations` has left as text."""
     given = parameter.annotation
-    if isinstance(given, str) and re.search(r"\b(Per(Row|Column|Group)|OnDevice|^int$)", given):
+    if isinstance(given, str) and re.search(
+        r"\b(Per(Row|Column|Group)|OnDevice|Seed|^int$)", given
+    ):
         return eval(given, function.__globals__)
     return given
 
@@ -196,8 +200,9 @@ def _annotation(function: Function, parameter: inspect.Parameter) -> object:
 def _extent(name: str, annotation: object, by_rows: bool, location: Location) -> Extent:
     if annotation is PerGroup:
         raise InputError(f"'{name}' needs the size of its groups, as in PerGroup[32]", location)
-    if annotation is OnDevice:
-        raise InputError(f"OnDevice is for a scalar; put '{name}' after a *", location)
+    if annotation is OnDevice or annotation is Seed:
+        what = "Seed" if annotation is Seed else "OnDevice"
+        raise InputError(f"{what} is for a scalar; put '{name}' after a *", location)
     if isinstance(annotation, Extent) and not by_rows:
         raise InputError(f"'{name}' has a value for each {annotation}; use @rowwise", location)
     return annotation if isinstance(annotation, Extent) else ELEMENT
@@ -211,7 +216,7 @@ def parse_parameters(
 ) -> Parameters:
     """Positional parameters are the inputs, and those after a `*` the scalars."""
     storage = {key: parse_storage(value, location) for key, value in (fixed or {}).items()}
-    inputs, scalars, defaults, on_device = [], [], {}, set()
+    inputs, scalars, defaults, on_device, seeds = [], [], {}, set(), set()
     position = Operand("column", location) if by_rows else None
     extents: dict[Node, Extent] = {position: COLUMN} if position else {}
     for name in storage.keys() - set(names := inspect.getfullargspec(function).args):
@@ -219,7 +224,7 @@ def parse_parameters(
     for name, parameter in inspect.signature(function).parameters.items():
         require_usable(name, "parameter", location)
         annotation, is_scalar = (
-            _annotation(function, parameter),
+            annotation_of(function, parameter),
             parameter.kind is parameter.KEYWORD_ONLY,
         )
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -245,12 +250,22 @@ def parse_parameters(
         scalars.append(Operand(name, location))
         if annotation is OnDevice:
             on_device.add(name)
+        elif annotation is Seed:
+            seeds.add(name)
+            storage[name] = Rounding(formats.I64)
         elif isinstance(annotation, Extent) or annotation is PerGroup:
             raise InputError(f"'{name}' is an array, so put it before the *", location)
         elif annotation is int and by_rows:
             storage[name] = Rounding(formats.I64)
     return Parameters(
-        tuple(inputs), tuple(scalars), defaults, storage, frozenset(on_device), extents, position
+        tuple(inputs),
+        tuple(scalars),
+        defaults,
+        storage,
+        frozenset(on_device),
+        frozenset(seeds),
+        extents,
+        position,
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from codegen import dtypes as formats
 from codegen.errors import InputError, Location, unknown
+from codegen.language.backward import backward_of
 from codegen.language.declaration import (
     OVERFLOW_RULES,
     Bound,
@@ -33,7 +34,7 @@ from codegen.language.tracing import Parameters, calling_frame, location_of, tra
 def _is_one_plain_array(
     expression: Expression, results: Mapping[str, Node], parameters: Parameters
 ) -> bool:
-    """Whether the elementwise loops can take it: they have one output, and one overflow rule."""
+    """Whether the elementwise loops can take it: one output, one overflow rule, no position."""
     roundings = [x for x in map(rounding_of, expression.nodes) if x]
     last = rounding_of(expression.result)
     has_two_rules = (
@@ -42,7 +43,7 @@ def _is_one_plain_array(
         and any(x.saturate is None and x.dtype and x.dtype.is_fp8 for x in roundings)
     )
     is_packed = any(x.is_packed for x in (*roundings, *parameters.storage.values()))
-    return list(results) == ["out"] and not is_packed and not has_two_rules
+    return list(results) == ["out"] and not (is_packed or has_two_rules or parameters.seeds)
 
 
 def _with_last_rounding_as_output(spec: Spec) -> Spec:
@@ -74,6 +75,7 @@ def _traced(
     reference: Function | None,
     domain: Domain | None,
     strict: bool = False,
+    forward: Formula | None = None,
 ) -> Spec | RowSpec:
     op = parse_name(function, name, "rowwise" if by_rows else "elementwise", location)
     if overflow not in (None, *OVERFLOW_RULES):
@@ -81,7 +83,7 @@ def _traced(
     if reference is not None and not callable(reference):
         raise InputError("the reference must be a function on NumPy arrays", location)
     parameters = parse_parameters(function, inputs, location, by_rows)
-    expression, results = trace(function, parameters, location)
+    expression, results = trace(function, parameters, location, forward and forward.function)
     operands = (*parameters.inputs, *parameters.scalars)
     shared: dict[str, Any] = {
         "name": op,
@@ -100,6 +102,7 @@ def _traced(
         "strict": strict,
         "tolerance": tolerance,
         "reference": reference,
+        "forward": forward,
     }
     if not by_rows and _is_one_plain_array(expression, results, parameters):
         fixed = {key: x.dtype for key, x in parameters.storage.items() if x.dtype}
@@ -122,6 +125,40 @@ def _traced(
     )
 
 
+def declare_backward(spec: Formula, dtypes: DTypes | None = None) -> None:
+    try:
+        backward = backward_of(spec)
+        found = _traced(
+            backward.function,
+            spec.location,
+            by_rows=isinstance(spec, RowSpec) and not spec.is_elementwise,
+            dtypes=dtypes or backward.dtypes,
+            name=f"{spec.op}_backward",
+            inputs=backward.inputs,
+            output=None,
+            overflow=spec.overflow,
+            tolerance=Tolerance(),
+            reference=None,
+            domain=spec.domain,
+            forward=spec,
+        )
+    except InputError as error:
+        message = f"{spec.name} cannot be differentiated: {error.message}"
+        raise InputError(message, error.location) from None
+    declared(
+        replace(found, result_extents=backward.extents) if isinstance(found, RowSpec) else found
+    )
+
+
+def _declared_with(gradient: bool, spec: Formula) -> Formula:
+    if not isinstance(gradient, bool):
+        raise InputError("gradient must be True or False", spec.location)
+    declared(spec)
+    if gradient:
+        declare_backward(spec)
+    return spec
+
+
 def elementwise(
     function: Function | None = None,
     /,
@@ -137,6 +174,7 @@ def elementwise(
     strict: bool = False,
     reference: Function | None = None,
     domain: Domain | None = None,
+    gradient: bool = False,
 ) -> Callable[..., Any]:
     """Declares an op that computes each output element from the same element of its inputs.
 
@@ -145,7 +183,8 @@ def elementwise(
     location = location_of(calling_frame())
 
     def declare(function: Function) -> Formula:
-        return declared(
+        return _declared_with(
+            gradient,
             _traced(
                 function,
                 location,
@@ -159,7 +198,7 @@ def elementwise(
                 reference=reference,
                 domain=domain,
                 strict=strict,
-            )
+            ),
         )
 
     return declare if function is None else declare(function)
@@ -179,12 +218,14 @@ def rowwise(
     absolute: float = 0.0,
     reference: Function | None = None,
     domain: Domain | None = None,
+    gradient: bool = False,
 ) -> Callable[..., Any]:
     """Declares an op whose formula may look along the last axis. docs/rows.md has the rest."""
     location = location_of(calling_frame())
 
     def declare(function: Function) -> Formula:
-        return declared(
+        return _declared_with(
+            gradient,
             _traced(
                 function,
                 location,
@@ -197,7 +238,7 @@ def rowwise(
                 tolerance=parse_tolerance(ulps, relative, absolute, location),
                 reference=reference,
                 domain=domain,
-            )
+            ),
         )
 
     return declare if function is None else declare(function)

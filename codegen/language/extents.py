@@ -9,7 +9,7 @@ from codegen.errors import InputError
 from codegen.language.expression import Call, Expression, Node
 from codegen.language.reducers import NORMALIZERS
 
-__all__ = ["OnDevice", "PerColumn", "PerGroup", "PerRow"]
+__all__ = ["OnDevice", "PerColumn", "PerGroup", "PerRow", "Seed"]
 
 LARGEST_GROUP = 512  # a warp's threads share a group
 
@@ -52,8 +52,10 @@ if TYPE_CHECKING:
     from typing import Any as PerColumn
     from typing import Any as PerGroup
     from typing import Any as PerRow
+    from typing import Any as Seed
 else:
     PerRow, PerColumn, PerGroup, OnDevice = ROW, COLUMN, _PerGroup(), Extent("device scalar")
+    Seed = Extent("seed")
 
 
 def _broadcast(a: Extent, b: Extent) -> Extent:
@@ -68,6 +70,8 @@ def _broadcast(a: Extent, b: Extent) -> Extent:
 def _of_reducer(call: Call, operands: list[Extent]) -> Extent:
     name, reducer, given = call.primitive.name, call.primitive.reducer, operands[0]
     assert reducer
+    if name == "count":
+        return group_of(reducer.group) if reducer.group else ROW
     is_idempotent = name in ("max", "min") and not reducer.over_rows
     if not given.varies_in_a_row or (given.group and not is_idempotent):
         has = "is the same everywhere" if given == SCALAR else f"has one for each {given}"
@@ -100,6 +104,8 @@ def extents_of(expression: Expression, operands: Mapping[Node, Extent]) -> dict[
             given = [extents[x] for x in node.operands]
             if node.primitive.reducer:
                 extents[node] = _of_reducer(node, given)
+            elif node.primitive.stream is not None:
+                extents[node] = ELEMENT
             elif node.primitive.takes_index:
                 extents[node] = ROW
             else:

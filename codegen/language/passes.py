@@ -7,11 +7,17 @@ from codegen.language.expression import Call, Node, Operand
 from codegen.language.extents import COLUMN, ELEMENT, ROW
 from codegen.language.rows import RowArray, RowInstance
 
-_SHARED = {"mean": "sum"}  # reducers that gather what another does
+# Reducers that gather what another does.
+_SHARED = {"mean": "sum", "inverse_rms": "rms_normalized", "inverse_std": "standardized"}
+
+
+def is_count(node: Node) -> bool:
+    """It is known without a pass."""
+    return isinstance(node, Call) and node.primitive.name == "count"
 
 
 def is_over_a_row(node: Node) -> bool:
-    reducer = node.primitive.reducer if isinstance(node, Call) else None
+    reducer = node.primitive.reducer if isinstance(node, Call) and not is_count(node) else None
     return reducer is not None and not reducer.group and not reducer.over_rows
 
 

@@ -1,5 +1,6 @@
 """The operations that formulas are made of: each one's CUDA forms beside its reference forms."""
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,9 @@ import mpmath as mp
 import numpy as np
 
 from codegen.dtypes import I64, Array, DType
+from codegen.language import slopes
 from codegen.language.error_function import PI, erf, erfc
+from codegen.language.slopes import OnlyWhere
 
 EXACT = 0.0
 ROUNDED = 0.5  # correctly rounded, as IEEE 754 asks
@@ -19,6 +22,7 @@ Ends = tuple[Array, Array]
 # result or NaN: where the function turns, jumps or leaves its domain.
 Turns = Callable[..., Sequence[Sequence[Any]]]
 _ZEROS = (-0.0, 0.0)
+Rule = Callable[..., Any]  # as slopes.py describes
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,13 @@ class Primitive:
     rounding: "Rounding | None" = None  # of `.to`
     reducer: "Reducer | None" = None
     takes_index: bool = False  # its last operand is a position in the row
+    stream: int | None = None  # of random numbers, which it draws from its seed
+    derivative: tuple[Rule | None, ...] = ()  # for each operand; without one, that gets no gradient
+
+    @property
+    def sees_the_array(self) -> bool:
+        """Whether its NumPy form needs its first operand for every element."""
+        return bool(self.reducer) or self.takes_index or self.stream is not None
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,7 @@ class Rounding:
     dtype: DType | None  # None: the op's own
     saturate: bool | None = None  # None: by the folder's rule
     is_packed: bool = False  # two to a byte
+    is_stochastic: bool = False  # its second operand is then a random number
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,7 @@ def _power_turns(base: Ends, exponent: Ends) -> list[list[Any]]:
     return [[-1.0, *_ZEROS, 1.0], [*near_ends, *fixed, 0]]
 
 
-def _operator(name: str, symbol: str, function: Callable[..., Any]) -> Primitive:
+def _operator(name: str, symbol: str, function: Callable[..., Any], *rules: Rule) -> Primitive:
     return Primitive(
         name,
         f"{{0}} {symbol} {{1}}",
@@ -108,6 +120,7 @@ def _operator(name: str, symbol: str, function: Callable[..., Any]) -> Primitive
         can_underflow=symbol in "*/",
         turns=_at(*_ZEROS) if symbol in "*/" else None,
         absorbs_product=symbol in "+-",
+        derivative=rules,
     )
 
 
@@ -122,6 +135,7 @@ def _library(
     numpy: Callable[..., Array],
     precise: Callable[..., Any],
     ulps: float = EXACT,
+    rule: Rule | None = None,
     **facts: Any,
 ) -> Primitive:
     """A function of CUDA's own. With a `short_error`, approx.cuh has it too."""
@@ -129,15 +143,22 @@ def _library(
         "approximate": f"cuspec::approx::{name}({{0}})" if "short_error" in facts else None,
         "on_doubt": f"{name}({{0}})" if ulps > ROUNDED else None,
     }
-    return Primitive(name, f"{name}{{f}}({{0}})", numpy, precise, ulps, **(forms | facts))
+    return Primitive(
+        name, f"{name}{{f}}({{0}})", numpy, precise, ulps, derivative=(rule,), **(forms | facts)
+    )
 
 
 def _activation(
-    name: str, numpy: Callable[..., Array], precise: Callable[..., Any], ulps: float, **facts: Any
+    name: str,
+    numpy: Callable[..., Array],
+    precise: Callable[..., Any],
+    ulps: float,
+    rule: Rule,
+    **facts: Any,
 ) -> Primitive:
     spaces = ("activation", "approx", "on_doubt")
     cuda, approximate, on_doubt = (f"cuspec::{space}::{name}({{0}})" for space in spaces)
-    facts |= {"on_doubt": on_doubt, "can_underflow": True}
+    facts |= {"on_doubt": on_doubt, "can_underflow": True, "derivative": (rule,)}
     return Primitive(name, cuda, numpy, precise, ulps, approximate, **facts)
 
 
@@ -153,6 +174,10 @@ def _extremum(name: str, precise: Callable[..., Any], prefer: Callable[..., Any]
         precise,
         half2=f"cuspec::packed::{name}({{0}}, {{1}})",
         integer=f"cuspec::integer::{name}<{{T}}>({{0}}, {{1}})",
+        derivative=(
+            lambda f, g, y, a, b: slopes.of_extremum(f, g, a, b, prefer(b, a)),
+            lambda f, g, y, a, b: slopes.of_extremum(f, g, b, a, prefer(a, b)),
+        ),
     )
 
 
@@ -197,11 +222,21 @@ def _to_integer(x: Array) -> Array:
     return np.clip(np.nan_to_num(x.astype(np.longdouble)), *I64.limits).astype(np.int64)
 
 
-ADD = _operator("add", "+", operator.add)
-SUB = _operator("sub", "-", operator.sub)
-MUL = _operator("mul", "*", operator.mul)
+def unchanged(f: Any, g: Any, *rest: Any) -> Any:
+    return g
+
+
+def _negated(f: Any, g: Any, *rest: Any) -> Any:
+    return -g
+
+
+ADD = _operator("add", "+", operator.add, unchanged, unchanged)
+SUB = _operator("sub", "-", operator.sub, unchanged, _negated)
+MUL = _operator("mul", "*", operator.mul, lambda f, g, y, a, b: g * b, lambda f, g, y, a, b: g * a)
 DIV = replace(
-    _operator("div", "/", operator.truediv), half2_for_small="cuspec::packed::div({0}, {1})"
+    _operator("div", "/", operator.truediv),
+    half2_for_small="cuspec::packed::div({0}, {1})",
+    derivative=(lambda f, g, y, a, b: g / b, lambda f, g, y, a, b: -g * (y / b)),
 )
 POW = Primitive(
     "pow",
@@ -215,6 +250,7 @@ POW = Primitive(
     short_error=ShortError(16, 48),
     can_underflow=True,
     turns=_power_turns,
+    derivative=(slopes.of_base, slopes.of_exponent),
     absorbs_product=True,
 )
 MINIMUM = _extremum("minimum", min, operator.lt)
@@ -238,11 +274,29 @@ WHERE = Primitive(
     lambda condition, a, b: a if condition else b,
     integer="{0} ? {1} : {2}",
     bool_operands=1,
+    derivative=(
+        None,
+        lambda f, g, y, test, a, b: OnlyWhere(test, g),
+        lambda f, g, y, test, a, b: OnlyWhere(test, g, holds=False),
+    ),
 )
 
-NEG = Primitive("neg", "-{0}", operator.neg, operator.neg, integer="cuspec::integer::neg<{T}>({0})")
+NEG = Primitive(
+    "neg",
+    "-{0}",
+    operator.neg,
+    operator.neg,
+    integer="cuspec::integer::neg<{T}>({0})",
+    derivative=(_negated,),
+)
 ABS = Primitive(
-    "abs", "fabs{f}({0})", np.abs, abs, integer="cuspec::integer::abs<{T}>({0})", turns=_at(0)
+    "abs",
+    "fabs{f}({0})",
+    np.abs,
+    abs,
+    integer="cuspec::integer::abs<{T}>({0})",
+    turns=_at(0),
+    derivative=(lambda f, g, y, x: g * f.sign(x),),
 )
 SIGN = Primitive(
     "sign",
@@ -274,28 +328,86 @@ COMPARE = Primitive(
 )
 
 _FROM_ZERO = _at(*_ZEROS)
-SQRT = _library("sqrt", np.sqrt, mp.sqrt, ROUNDED, turns=_FROM_ZERO)
-RSQRT = _library("rsqrt", lambda x: 1 / np.sqrt(x), lambda x: 1 / mp.sqrt(x), 2, turns=_FROM_ZERO)
-EXP = _library("exp", np.exp, mp.exp, 2, short_error=ShortError(10, 1.25), can_underflow=True)
-EXP2 = _library("exp2", np.exp2, lambda x: mp.power(2, x), 2, can_underflow=True)
-EXPM1 = _library("expm1", np.expm1, mp.expm1, 2, short_error=ShortError(32, 1.25))
-LOG = _library("log", np.log, mp.log, 1, turns=_FROM_ZERO)
-LOG2 = _library("log2", np.log2, lambda x: mp.log(x, 2), 1, turns=_FROM_ZERO)
+SQRT = _library(
+    "sqrt", np.sqrt, mp.sqrt, ROUNDED, lambda f, g, y, x: g * (0.5 / y), turns=_FROM_ZERO
+)
+RSQRT = _library(
+    "rsqrt",
+    lambda x: 1 / np.sqrt(x),
+    lambda x: 1 / mp.sqrt(x),
+    2,
+    lambda f, g, y, x: g * (-0.5 * y / x),
+    turns=_FROM_ZERO,
+)
+EXP = _library(
+    "exp",
+    np.exp,
+    mp.exp,
+    2,
+    lambda f, g, y, x: g * y,
+    short_error=ShortError(10, 1.25),
+    can_underflow=True,
+)
+EXP2 = _library(
+    "exp2",
+    np.exp2,
+    lambda x: mp.power(2, x),
+    2,
+    lambda f, g, y, x: g * (y * math.log(2)),
+    can_underflow=True,
+)
+EXPM1 = _library(
+    "expm1",
+    np.expm1,
+    mp.expm1,
+    2,
+    lambda f, g, y, x: g * f.exp(x),
+    short_error=ShortError(32, 1.25),
+)
+LOG = _library("log", np.log, mp.log, 1, lambda f, g, y, x: g / x, turns=_FROM_ZERO)
+LOG2 = _library(
+    "log2",
+    np.log2,
+    lambda x: mp.log(x, 2),
+    1,
+    lambda f, g, y, x: g / (x * math.log(2)),
+    turns=_FROM_ZERO,
+)
 LOG1P = _library(
     "log1p",
     np.log1p,
     mp.log1p,
     1,
+    lambda f, g, y, x: g / (1 + x),
     short_error=ShortError(48),
     on_doubt="cuspec::on_doubt::log1p({0})",
     turns=_at(-1),
     absorbs_product=True,
 )
-SIN = _library("sin", np.sin, mp.sin, 2, turns=_waves(PI / 2), period=2 * np.pi)
-COS = _library("cos", np.cos, mp.cos, 2, turns=_waves(0), period=2 * np.pi)
-TANH = _library("tanh", np.tanh, mp.tanh, 2, on_doubt="cuspec::on_doubt::tanh({0})")
-ERF = _library("erf", erf, mp.erf, 2)
-ERFC = _library("erfc", erfc, mp.erfc, 5, on_doubt=None, can_underflow=True)
+SIN = _library(
+    "sin",
+    np.sin,
+    mp.sin,
+    2,
+    lambda f, g, y, x: g * f.cos(x),
+    turns=_waves(PI / 2),
+    period=2 * np.pi,
+)
+COS = _library(
+    "cos", np.cos, mp.cos, 2, lambda f, g, y, x: -g * f.sin(x), turns=_waves(0), period=2 * np.pi
+)
+TANH = _library("tanh", np.tanh, mp.tanh, 2, slopes.of_tanh, on_doubt="cuspec::on_doubt::tanh({0})")
+ERF = _library("erf", erf, mp.erf, 2, slopes.of_erf)
+ERFC = _library(
+    "erfc",
+    erfc,
+    mp.erfc,
+    5,
+    lambda f, g, y, x: slopes.of_erf(f, -g, y, x),
+    short_error=ShortError(24, 3.5),
+    on_doubt=None,
+    can_underflow=True,
+)
 
 # As formulas, these would cancel, overflow or underflow in their tails.
 SIGMOID = _activation(
@@ -303,6 +415,7 @@ SIGMOID = _activation(
     lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
     lambda x: 1 / (1 + mp.exp(-x)),
     4,
+    lambda f, g, y, x: g * (y * f.sigmoid(-x)),
     short_error=ShortError(12, 1.25),
 )
 SILU = _activation(
@@ -310,6 +423,7 @@ SILU = _activation(
     lambda x: _gated(x, x),
     lambda x: x / (1 + mp.exp(-x)),
     8,
+    slopes.of_silu,
     short_error=ShortError(16, 1.25),
     turns=_at(-1.2784645427610738),
 )
@@ -318,6 +432,7 @@ GELU = _activation(
     _gelu,
     lambda x: x * mp.ncdf(x),
     12,
+    slopes.of_gelu,
     short_error=ShortError(24, 2.5),
     has_f16_bounds=True,
     for_bf16="cuspec::bounds::rounded_gelu({0})",
@@ -328,6 +443,7 @@ GELU_TANH = _activation(
     _gelu_tanh,
     lambda x: x / (1 + mp.exp(-mp.sqrt(8 / mp.pi) * (x + mp.mpf("0.044715") * x**3))),
     8,
+    slopes.of_gelu_tanh,
     short_error=ShortError(16, 3.5),
     has_f16_bounds=True,
     turns=_at(-0.7524614220710163),
@@ -337,6 +453,7 @@ SOFTPLUS = _activation(
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))),
     4,
+    lambda f, g, y, x: g * f.sigmoid(x),
     short_error=ShortError(16, 1.25),
     has_f16_bounds=True,
 )

@@ -5,13 +5,14 @@ Their NumPy forms take arrays of rows. Each keeps its axis, or spreads a group's
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.dtypes import Array
 from codegen.language import primitives
-from codegen.language.primitives import ROUNDED, Primitive, Reducer
+from codegen.language.primitives import ROUNDED, Primitive, Reducer, Rule
+from codegen.language.slopes import OnlyWhere
 
 
 def counts(shape: tuple[int, ...], group: int | None) -> Array:
@@ -55,23 +56,67 @@ def _exp_sum(x: Array) -> Array:
     return _sum(np.exp(x - _max(x))) if x.shape[-1] else _sum(x) * np.nan
 
 
-# With the element that changes nothing, for those that can go by groups.
-_FORMS: dict[str, tuple[Callable[..., Array], float | None]] = {
-    "sum": (_sum, 0.0),
-    "mean": (_sum, 0.0),
-    "max": (_max, -np.inf),
-    "min": (lambda x: -_max(-x), np.inf),
-    "var": (lambda x: _mean(_centered(x) ** 2), None),
-    "exp_sum": (_exp_sum, None),  # the sum of exp(x - x.max()), which online softmax gathers
-    "rms_normalized": (_normalized, None),
-    "standardized": (lambda x, eps: _normalized(_centered(x), eps), None),
+def _inverse_rms(x: Array, eps: Array) -> Array:
+    return np.asarray(1 / np.sqrt(_mean(x * x) + eps))
+
+
+def _of_peak(f: Any, g: Any, y: Any, x: Any) -> Any:
+    return f.through_peak(g, y, x)
+
+
+def _of_exp_sum(f: Any, g: Any, y: Any, x: Any) -> Any:
+    return g * f.exp(x - x.max()), f.through_peak(-g * y, x.max(), x)
+
+
+def _of_normalizer(inverse: str, is_centered: bool) -> tuple[Rule, Rule]:
+    def factor(f: Any, x: Any, eps: Any) -> Any:
+        return f.named(inverse, f.reduced(inverse, x, eps))
+
+    def of_x(f: Any, g: Any, y: Any, x: Any, eps: Any) -> Any:
+        along = f.named("along", (g * f.named("normalized", y)).mean())
+        return ((g - f.named("offset", f.mean(g)) if is_centered else g) - y * along) * factor(
+            f, x, eps
+        )
+
+    def of_eps(f: Any, g: Any, y: Any, x: Any, eps: Any) -> Any:
+        return -0.5 * (g * y).sum() * factor(f, x, eps) * factor(f, x, eps)
+
+    return of_x, of_eps
+
+
+class _Form(NamedTuple):
+    numpy: Callable[..., Array]
+    derivative: tuple[Rule, ...] = ()
+    identity: float | None = None  # of those that can go by groups
+
+
+_FORMS = {
+    "sum": _Form(_sum, (primitives.unchanged,), 0.0),
+    "mean": _Form(_sum, (lambda f, g, y, x: g / f.count(f.extent(y).group or None),), 0.0),
+    "max": _Form(_max, (_of_peak,), -np.inf),
+    "min": _Form(lambda x: -_max(-x), (_of_peak,), np.inf),
+    "var": _Form(
+        lambda x: _mean(_centered(x) ** 2),
+        (lambda f, g, y, x: (x - x.mean()) * (2 * g / f.count()),),
+    ),
+    # The sum of exp(x - x.max()), which online softmax gathers.
+    "exp_sum": _Form(_exp_sum, (_of_exp_sum,)),
+    "rms_normalized": _Form(_normalized, _of_normalizer("inverse_rms", is_centered=False)),
+    "standardized": _Form(
+        lambda x, eps: _normalized(_centered(x), eps),
+        _of_normalizer("inverse_std", is_centered=True),
+    ),
+    # Only gradients use these. The operand of a count is 1.
+    "inverse_rms": _Form(_inverse_rms),
+    "inverse_std": _Form(lambda x, eps: _inverse_rms(_centered(x), eps)),
+    "count": _Form(_sum, identity=0.0),
 }
 NORMALIZERS = ("rms_normalized", "standardized")  # these give a value for each element
 
 
 @functools.cache
 def reducer(name: str, group: int | None = None, over_rows: bool = False) -> Primitive:
-    form, identity = _FORMS[name]
+    form, derivative, identity = _FORMS[name]
 
     def on_arrays(x: Array, *others: Array) -> Array:
         if over_rows:
@@ -84,8 +129,16 @@ def reducer(name: str, group: int | None = None, over_rows: bool = False) -> Pri
             found = form(x, *others)
         return np.asarray(found / counts(x.shape, group)) if name == "mean" else found
 
-    ulps = primitives.EXACT if name in ("max", "min") else ROUNDED
-    return Primitive(name, "", on_arrays, on_arrays, ulps, reducer=Reducer(group, over_rows))
+    ulps = primitives.EXACT if name in ("max", "min", "count") else ROUNDED
+    return Primitive(
+        name,
+        "",
+        on_arrays,
+        on_arrays,
+        ulps,
+        reducer=Reducer(group, over_rows),
+        derivative=derivative,
+    )
 
 
 def _element_at(x: Array, index: Array) -> Array:
@@ -95,4 +148,11 @@ def _element_at(x: Array, index: Array) -> Array:
     return np.take_along_axis(padded, places.astype(np.int64), -1)
 
 
-AT = Primitive("at", "", _element_at, _element_at, takes_index=True)
+AT = Primitive(
+    "at",
+    "",
+    _element_at,
+    _element_at,
+    takes_index=True,
+    derivative=(lambda f, g, y, x, index: OnlyWhere(f.column() == f.trunc(index), g),),
+)

@@ -13,6 +13,7 @@ from codegen.errors import InputError, Location
 from codegen.language import primitives
 from codegen.language.expression import Call, Constant, Expression, Node
 from codegen.language.primitives import Primitive, Rounding
+from codegen.language.randomness import dither_primitive
 from codegen.language.rounding import as_float64, round_to
 
 PACKED_FP4 = "f4e2m1x2"
@@ -44,7 +45,14 @@ def primitive_for(rounding: Rounding) -> Primitive:
     # Past its ends, and in e8m0 at zero, a format may give NaN.
     ends = [*dtype.limits, 0]
     return Primitive(
-        "to", cuda, on_arrays, precise, integer=cuda, turns=lambda x: [ends], rounding=rounding
+        "to",
+        cuda,
+        on_arrays,
+        precise,
+        integer=cuda,
+        turns=lambda x: [ends],
+        rounding=rounding,
+        derivative=(primitives.unchanged,),
     )
 
 
@@ -59,7 +67,7 @@ def follows_folder(expression: Expression, dtype: DType) -> bool:
 
 
 def _resolve(call: Call, own: DType, saturate: bool, add: Callable[[Node], Node]) -> Node:
-    wish, (value,), location = call.primitive.rounding, call.operands, call.location
+    wish, (value, *noise), location = call.primitive.rounding, call.operands, call.location
     assert wish
     dtype = wish.dtype or own
     always_saturates = not dtype.is_float or dtype.layout.specials is Specials.NONE
@@ -67,6 +75,10 @@ def _resolve(call: Call, own: DType, saturate: bool, add: Callable[[Node], Node]
         raise InputError(f"saturate= does not apply to {dtype}", location)
     if always_saturates and wish.saturate is False:
         raise InputError(f"{dtype} has no infinity and no NaN, so it always saturates", location)
+    if noise and not dtype.is_float:
+        raise InputError(f"seed= rounds to floats, not to {dtype}", location)
+    if noise:
+        value = add(Call(dither_primitive(dtype), (value, *noise), location))
     if wish.saturate and not always_saturates and not dtype.is_fp8:
         for limit, pick in zip(dtype.limits, (primitives.MAXIMUM, primitives.MINIMUM), strict=True):
             value = add(Call(pick, (value, add(Constant(limit, location))), location))

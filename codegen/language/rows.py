@@ -108,14 +108,17 @@ class RowInstance(Typed):
 
     @cached_property
     def outputs(self) -> list[RowArray]:
-        def extent(node: Node) -> Extent:
+        def extent(name: str, node: Node) -> Extent:
             if self.spec.is_elementwise:
                 return ELEMENT
-            return ROW if self.extents[node] == SCALAR else self.extents[node]
+            own = ROW if self.extents[node] == SCALAR else self.extents[node]
+            return self.spec.result_extents.get(name, own)
 
         stored = (rounding for _, rounding in self._written[1])
         return [
-            RowArray(name, node, x.dtype or self.dtype, extent(node), x.is_packed, bool(x.saturate))
+            RowArray(
+                name, node, x.dtype or self.dtype, extent(name, node), x.is_packed, bool(x.saturate)
+            )
             for name, node, x in zip(self.spec.results, self._typed[1], stored, strict=True)
         ]
 

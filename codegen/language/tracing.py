@@ -1,5 +1,6 @@
 """Runs a spec's function on stand-in values, and records what it does to them."""
 
+import itertools
 import math
 import numbers
 import sys
@@ -18,6 +19,7 @@ from codegen.language.expression import Call, Constant, Expression, Node, Operan
 from codegen.language.extents import Extent, extents_of, group_of
 from codegen.language.identifiers import is_usable, require_usable
 from codegen.language.primitives import Primitive, Rounding
+from codegen.language.randomness import uniform_primitive
 
 MOST_OPERATIONS = 1000  # distinct ones, in one formula
 _MOST_STEPS = 50 * MOST_OPERATIONS  # stops a loop that repeats the same operation for ever
@@ -50,15 +52,22 @@ class Parameters:
     defaults: Mapping[str, float]
     storage: Mapping[str, Rounding]  # of the inputs whose dtype is fixed
     on_device: frozenset[str] = frozenset()
+    seeds: frozenset[str] = frozenset()
     # Only a row spec has these:
     extents: Mapping[Node, Extent] = field(default_factory=dict)
     position: Operand | None = None  # what column() gives
 
 
-class _Trace:
-    def __init__(self, function: Callable[..., Any], parameters: "Parameters") -> None:
-        self.parameters = parameters
+class Trace:
+    def __init__(
+        self, function: Callable[..., Any], parameters: "Parameters", is_backward: bool
+    ) -> None:
+        self.parameters, self.is_backward = parameters, is_backward
         self.file = function.__code__.co_filename
+        self.streams = itertools.count()  # of random numbers
+        # While gradients are derived: the line of the step that is being reversed, and new names.
+        self.stand_at: Location | None = None
+        self.derived_names: dict[Node, str] = {}
         self.nodes: dict[object, Node] = {}  # by content, so that a repeat is the same node
         self.frames: dict[FrameType, None] = {}
         self.steps = 0
@@ -66,6 +75,8 @@ class _Trace:
 
     def location(self) -> Location:
         """The line of the spec being traced, even while a spec that it calls is running."""
+        if self.stand_at:
+            return self.stand_at
         nearest = calling_frame()
         self.frames[nearest] = None
         frame: FrameType | None = nearest
@@ -113,7 +124,7 @@ class _Trace:
         for step in formula.nodes:
             if not extents[step].varies_in_a_row:
                 found[step] = Value(self, step)
-            elif isinstance(step, Call) and step.primitive.reducer:
+            elif isinstance(step, Call) and step.primitive.sees_the_array:
                 _refuse(f"at() cannot pick from {step.primitive.name}; apply it earlier")
             elif isinstance(step, Call):
                 found[step] = apply(step.primitive, *(found[x] for x in step.operands))
@@ -138,10 +149,19 @@ class _Trace:
             for name, value in frame.f_locals.items():
                 if isinstance(value, Value) and name not in parameters:
                     names.setdefault(value._node, name)
-        return Expression(feeding(results, list(self.nodes.values())), names)
+        return Expression(feeding(results, list(self.nodes.values())), self.derived_names | names)
 
 
-_traces: list[_Trace] = []
+_traces: list[Trace] = []
+
+
+def current_trace() -> Trace:
+    return _traces[-1]
+
+
+def is_differentiating() -> bool:
+    """A built-in spec then takes an equal form, whose kinks have the gradients of PyTorch's."""
+    return bool(_traces) and _traces[-1].is_backward
 
 
 def apply(primitive: Primitive, *values: object) -> "Value":
@@ -162,6 +182,14 @@ def column() -> "Value":
     """The element's position in its row, from 0."""
     position = _require_rows("column()")
     return Value(_traces[-1], position)
+
+
+def uniform(seed: "Value") -> "Value":
+    """A random number from 0 up to, but not including, 1. Each call draws other numbers."""
+    node = seed._node if isinstance(seed, Value) else None
+    if not (isinstance(node, Operand) and node.name in seed._trace.parameters.seeds):
+        _refuse("a seed must be a scalar of the spec that is annotated so: *, seed: Seed")
+    return apply(uniform_primitive(next(seed._trace.streams)), seed)
 
 
 def erfc(x: "Value | float") -> "Value":
@@ -194,7 +222,7 @@ class Value:
 
     __array_ufunc__ = None  # NumPy scalars then use the reflected operators
 
-    def __init__(self, trace: _Trace, node: Node) -> None:
+    def __init__(self, trace: Trace, node: Node) -> None:
         self._trace = trace
         self._node = node
 
@@ -237,18 +265,23 @@ class Value:
         """An input's own, for `to`."""
         node, parameters = self._node, self._trace.parameters
         if rounding := roundings.rounding_of(node):
-            return replace(rounding, saturate=None)
+            return replace(rounding, saturate=None, is_stochastic=False)
         if not isinstance(node, Operand) or node not in parameters.inputs:
             _refuse("only an input, or the result of to(), has a dtype of its own")
         return parameters.storage.get(node.name, Rounding(None))
 
-    def to(self, dtype: object, saturate: bool | None = None) -> "Value":
-        """Rounds here. An output has the dtype of its last `to`."""
+    def to(
+        self, dtype: object, saturate: bool | None = None, *, seed: "Value | None" = None
+    ) -> "Value":
+        """Rounds here, and with a seed stochastically. An output has the dtype of its last `to`."""
         if saturate not in (None, False, True):
             _refuse("saturate must be True, False or None")
         rounding = replace(
             roundings.parse_storage(dtype, self._trace.location()), saturate=saturate
         )
+        if seed is not None:
+            stochastic = roundings.primitive_for(replace(rounding, is_stochastic=True))
+            return apply(stochastic, self, uniform(seed))
         if rounding == Rounding(BOOL):
             return self if self._node.is_bool else self != 0
         return apply(roundings.primitive_for(rounding), self)
@@ -322,6 +355,12 @@ class Value:
     __int__ = __index__ = __trunc__ = __floor__ = __ceil__ = __round__ = __float__
 
 
+def results_by_position(returned: object) -> list[object]:
+    if isinstance(returned, dict):
+        return list(returned.values())
+    return list(returned) if isinstance(returned, tuple | list) else [returned]
+
+
 def _by_name(returned: object, names: Mapping[Node, str], location: Location) -> dict[str, object]:
     if isinstance(returned, dict):
         for name in returned:
@@ -340,10 +379,13 @@ def _by_name(returned: object, names: Mapping[Node, str], location: Location) ->
 
 
 def trace(
-    function: Callable[..., Any], parameters: Parameters, location: Location
+    function: Callable[..., Any],
+    parameters: Parameters,
+    location: Location,
+    forward: Callable[..., Any] | None = None,
 ) -> tuple[Expression, dict[str, Node]]:
-    """The formula, and its results by name."""
-    current = _Trace(function, parameters)
+    """The formula, and its results by name. `forward` is the function that it differentiates."""
+    current = Trace(forward or function, parameters, is_backward=forward is not None)
     operands = (*parameters.inputs, *parameters.scalars, *filter(None, [parameters.position]))
     current.nodes.update({operand: operand for operand in operands})
     _traces.append(current)

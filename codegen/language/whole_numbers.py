@@ -135,6 +135,8 @@ class _Retyping:
         elif node.primitive.takes_index:
             array, index = node.operands
             self.real[node] = self._call(node, node.primitive, array, self.truncated[index])
+        elif node.primitive.stream is not None:
+            self.real[node] = self._rebuilt(node, self.whole)
         elif node.primitive is primitives.IS_NAN:
             self.real[node] = self._rebuilt(node, self.real)
         elif node.is_bool and not node.primitive.bool_operands:

@@ -5,6 +5,7 @@ A recipe is the call as text, with a mark where each tensor and number stood.
 
 import ast
 import functools
+import inspect
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -14,8 +15,10 @@ import torch
 
 from codegen import dtypes, families
 from codegen.dtypes import DType
+from codegen.kernel.record import float_operands
+from codegen.runtime.autograd import Gradient
 from codegen.runtime.call import Op
-from codegen.runtime.kernels import LOADED
+from codegen.runtime.kernels import BACKWARD_KEYS, LOADED
 from codegen.runtime.pytorch import PyTorchLibrary, no_gradient
 from codegen.runtime.tensors import Library, Shape, Tensor
 
@@ -56,7 +59,12 @@ def _marked(value: Any, found: dict[str, list[Any]]) -> str:
         )
     if value is None or isinstance(value, bool | str):
         return repr(value)
-    for mark, kind in ((_TENSOR, torch.Tensor), (_REAL, float), (_WHOLE, int)):
+    for mark, kind in (
+        (_TENSOR, torch.Tensor),
+        (_REAL, float),
+        (_WHOLE, int),
+        (_WHOLE, torch.SymInt),
+    ):
         if isinstance(value, kind):
             found[mark].append(value)
             return repr(mark)
@@ -106,16 +114,44 @@ def _run_into(
 
 
 def _remember(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.op = _parsed(inputs[0])[0].rpartition(" ")[2]
-    ctx.kinds = [(x.shape, x.dtype) if x.is_floating_point() else None for x in inputs[1]]
-    ctx.others = [None if x else [] for x in inputs[2:]]
+    ctx.recipe, tensors, *ctx.numbers = inputs
+    ctx.key = _parsed(ctx.recipe)[0]
+    ctx.kinds = [(x.shape, x.dtype) if x.is_floating_point() else None for x in tensors]
+    ctx.wanted = [x.requires_grad for x in tensors]
+    if ctx.key in BACKWARD_KEYS:
+        ctx.save_for_backward(*tensors)
+
+
+def _call(key: str, *given: Any, **named: Any) -> Any:
+    found: dict[str, list[Any]] = {_TENSOR: [], _REAL: [], _WHOLE: []}
+    recipe = _marked((key, given, named), found)
+    return torch.ops.cuspec.call(recipe, *found.values())
+
+
+def _gradients(ctx: Any, of_outputs: list[Any]) -> list[Any]:
+    """For each of the call's tensors."""
+    op, function = LOADED[ctx.key]
+
+    def by_name(tensors: Sequence[Any]) -> dict[str, Any]:
+        _, given, named = _filled(ctx.recipe, tensors, *ctx.numbers)
+        return dict(inspect.signature(function).bind(*given, **named).arguments)
+
+    marks = [f"{_TENSOR} {place}" for place in range(len(ctx.wanted))]
+    names = {mark: name for name, mark in by_name(marks).items() if isinstance(mark, str)}
+    wanted = [names[mark] for mark, is_wanted in zip(marks, ctx.wanted, strict=True) if is_wanted]
+    backward = functools.partial(_call, BACKWARD_KEYS[ctx.key])
+    gradient = Gradient(op.name, backward, *float_operands(op.kernels))
+    found = gradient.of_inputs(by_name(ctx.saved_tensors), of_outputs, wanted)
+    return [found.get(names[mark]) for mark in marks]
 
 
 def _backward(ctx: Any, gradients: list[Any]) -> Any:
-    """It must fail when it runs, not when it is compiled."""
-    gradient = next(x for x in gradients if x is not None)
-    refusals = [x and torch.ops.cuspec.no_gradient(ctx.op, gradient, *x) for x in ctx.kinds]
-    return None, refusals, *ctx.others
+    """Without a gradient it must fail when it runs, not when it is compiled."""
+    others: list[Any] = [None if x else [] for x in ctx.numbers]
+    if ctx.key in BACKWARD_KEYS:
+        return None, _gradients(ctx, gradients), *others
+    op, gradient = LOADED[ctx.key][0].name, next(x for x in gradients if x is not None)
+    return None, [x and torch.ops.cuspec.no_gradient(op, gradient, *x) for x in ctx.kinds], *others
 
 
 def _refuse(op: str, *rest: Any) -> Any:

@@ -9,11 +9,11 @@ from typing import Any
 
 from codegen import families, targets
 from codegen.errors import InputError, unknown
-from codegen.kernel.record import Kernel
+from codegen.kernel.record import Kernel, float_operands
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
-from codegen.runtime.host import result_type
+from codegen.runtime.host import as_result, result_type
 from codegen.runtime.replay import Replays
 from codegen.textfile import display
 from codegen.toolchain.cache import key_of
@@ -23,6 +23,7 @@ from codegen.tree.lock import locked
 
 # The ops of the cuda back end, by a key that a compiled graph can hold.
 LOADED: dict[str, tuple[Op, Callable[..., Any]]] = {}
+BACKWARD_KEYS: dict[str, str] = {}  # by the key of the op that each differentiates
 
 
 class UnknownOpError(InputError, AttributeError):
@@ -47,6 +48,24 @@ def _docstring(op: Op, call: Any) -> str:
     return "\n\n".join(filter(None, (op.manifest.summaries.get(op.name), remark, facts)))
 
 
+def _wants_gradient(given: Sequence[Any], named: dict[str, Any]) -> bool:
+    if "torch" not in sys.modules or named.get("out") is not None:
+        return False
+    from codegen.runtime.autograd import is_tracked
+
+    return is_tracked([*given, *named.values()])
+
+
+def _tracked(key: str, arguments: dict[str, Any]) -> Any:
+    from codegen.runtime.autograd import Gradient, tracked_call
+
+    (op, forward), (_, backward) = LOADED[key], LOADED[BACKWARD_KEYS[key]]
+    found = tracked_call(
+        forward, Gradient(op.name, backward, *float_operands(op.kernels)), arguments
+    )
+    return as_result(op, found) if isinstance(found, tuple) else found
+
+
 def _function(op: Op, folder_key: str) -> Callable[..., Any]:
     call = families.lookup("calls", op.kernels[0])
     signature, docstring = signature_of_op(op.kernels), _docstring(op, call)
@@ -67,6 +86,8 @@ def _function(op: Op, folder_key: str) -> Callable[..., Any]:
             if (result := replays.run(torch, given, named)) is not None:
                 return result
         try:
+            if is_on_gpu and key in BACKWARD_KEYS and _wants_gradient(given, named):
+                return _tracked(key, dict(signature.bind(*given, **named).arguments))
             return call(op, *given, **named)
         except TypeError:
             try:
@@ -80,6 +101,8 @@ def _function(op: Op, folder_key: str) -> Callable[..., Any]:
     function.__doc__, function.__dict__["__signature__"] = docstring, signature
     if is_on_gpu:
         LOADED[key] = (op, function)
+        if forward := op.kernels[0].gradient_of:
+            BACKWARD_KEYS[f"{folder_key} {forward}"] = key
     return function
 
 

@@ -10,6 +10,7 @@ import torch
 from codegen import dtypes
 from codegen.dtypes import DType
 from codegen.errors import CuspecError, InputError
+from codegen.runtime.autograd import lacks_gradient
 from codegen.runtime.driver import on_gpu
 from codegen.runtime.tensors import Library, Shape, Tensor
 
@@ -19,10 +20,7 @@ class NoGradientError(CuspecError, RuntimeError):
 
 
 def no_gradient(op: str) -> NoGradientError:
-    return NoGradientError(
-        f"cuspec's {op} has no gradient; detach its inputs, or call it from a "
-        "torch.autograd.Function of your own"
-    )
+    return NoGradientError(lacks_gradient(op))
 
 
 class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
@@ -30,7 +28,7 @@ class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, out: Any, fresh: list[Any], op: str, *inputs: Any) -> Any:
-        context.op = op
+        context.op, context.was_given = op, out is not None
         if out is None:
             return fresh[0]  # in a list, so that it does not count as an input
         context.mark_dirty(out)
@@ -38,6 +36,8 @@ class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(context: Any, *gradients: Any) -> Any:
+        if context.was_given:
+            raise NoGradientError(f"cuspec's {context.op} has no gradient when it writes to out=")
         raise no_gradient(context.op)
 
 

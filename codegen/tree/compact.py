@@ -15,7 +15,17 @@ from codegen.kernel.stored import typed
 Record = dict[str, Any]  # of one kernel, as `kernel_to_json` gives it
 
 _SLOT, _REST = "{dtype}", "others"
-_NOT_LAUNCH = ("file", "spec", "pattern", "to", "saturate", "settled", "promise", "tile")
+_NOT_LAUNCH = (
+    "file",
+    "spec",
+    "pattern",
+    "to",
+    "saturate",
+    "settled",
+    "gradient_of",
+    "promise",
+    "tile",
+)
 _PARAMETER = re.compile(
     r"(?P<name>\w+): (?P<role>\w+)(?: (?P<dtype>\w+)| (?P<struct>\S+) of (?P<size>\d+) bytes)?"
     r"(?: per (?P<extent>[^=]+?))?(?: as (?P<keyword>\w+))?(?: = (?P<default>\S+))?"

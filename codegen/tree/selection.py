@@ -15,32 +15,35 @@ from codegen.language.loading import (
 from codegen.language.tensor import TensorOp
 
 
-def _declared(config: Config) -> list[tuple[SpecFile, Declaration]]:
-    paths = dict.fromkeys(file.resolve() for path in config.specs for file in spec_paths(path))
-    declared = [(file, spec) for file in map(load_file, paths) for spec in file.specs]
-    # Releases add such ops, and one must not take a name that a user's op already has.
-    own = {spec.name for file, spec in declared if not file.is_builtin}
-    declared = [
-        (f, x)
-        for f, x in declared
-        if not (f.is_builtin and isinstance(x, TensorOp | RowSpec) and x.name in own)
-    ]
-    require_distinct(spec for _, spec in declared)
-    return declared
+def _is_hidden(spec: Declaration, own: set[str]) -> bool:
+    """Releases add such built-in ops, and one must not take a name that a user's op has."""
+    if spec.forward:
+        return bool({spec.name, spec.forward.name} & own)
+    return isinstance(spec, TensorOp | RowSpec) and spec.name in own
 
 
 def select_specs(config: Config) -> list[tuple[SpecFile, Declaration]]:
     """The chosen specs with their files. An op that the listed files lack may be a built-in one."""
-    declared = _declared(config)
+    paths = dict.fromkeys(file.resolve() for path in config.specs for file in spec_paths(path))
+    declared = [(file, spec) for file in map(load_file, paths) for spec in file.specs]
+    own = {spec.name for file, spec in declared if not file.is_builtin}
+    declared = [(f, x) for f, x in declared if not (f.is_builtin and _is_hidden(x, own))]
+    require_distinct(spec for _, spec in declared)
     if config.ops is None:
         return declared
-    own = {spec.op for _, spec in declared}
-    declared += [(f, spec) for f in builtin_files() for spec in f.specs if spec.op not in own]
+    listed = {spec.op for _, spec in declared}
+    others = ((f, x) for f in builtin_files() for x in f.specs if x.op not in listed)
+    declared += [(f, x) for f, x in others if not _is_hidden(x, own)]
     known = {spec.op for _, spec in declared}
     for op in config.ops:
         if op not in known:
             raise unknown("op", op, known, config.locations.get("ops"))
-    return [(file, spec) for file, spec in declared if spec.op in config.ops]
+    # gradient=True brings the backward along. A built-in one must be asked for.
+    return [
+        (f, x)
+        for f, x in declared
+        if x.op in config.ops or (x.forward and not f.is_builtin and x.forward.op in config.ops)
+    ]
 
 
 def select_instances(config: Config) -> list[tuple[SpecFile, AnyInstance]]:
@@ -53,7 +56,7 @@ def select_instances(config: Config) -> list[tuple[SpecFile, AnyInstance]]:
     ]
     served = {instance.spec.op for _, instance in chosen}
     for _, spec in specs:
-        if spec.op not in served and (config.ops or not chosen):
+        if spec.op not in served and (spec.op in (config.ops or ()) or not chosen):
             second = formats.names(spec.targets) if isinstance(spec, TensorOp) else ""
             raise InputError(
                 f"{spec.op} does not support {', '.join(dtype.name for dtype in dtypes)}; "

@@ -92,7 +92,7 @@ def magnifying_step(instance: Typed, values: Values, result: Node) -> str | None
     counts, inexact = _reaching(expression, values, result), set[Node]()
     worst, most = None, float(_NOTABLE_BITS)
     for call in expression.calls:
-        is_pointwise = not (call.primitive.reducer or call.primitive.takes_index)
+        is_pointwise = not call.primitive.sees_the_array
         for position, node in enumerate(call.operands if is_pointwise else ()):
             if node in inexact and np.any(counts[call]):
                 with np.errstate(all="ignore"):

@@ -1,4 +1,4 @@
-"""Four fused kernels of the kind that engines write by hand.
+"""Fused kernels of the kind that engines write by hand.
 
 cuspec generate --specs fused_specs.py && cuspec verify
 """
@@ -7,6 +7,7 @@ from codegen import (
     OnDevice,
     PerColumn,
     PerRow,
+    Seed,
     column,
     elementwise,
     exp,
@@ -15,11 +16,12 @@ from codegen import (
     rowwise,
     sqrt,
     tanh,
+    uniform,
     where,
 )
 
 
-@rowwise(dtypes="f16 bf16", inputs={"weight": "f32"})
+@rowwise(dtypes="f16 bf16", inputs={"weight": "f32"}, gradient=True)
 def gemma_norm(x, weight: PerColumn, *, eps=1e-6):
     """Gemma's RMS norm, whose weight is an f32 offset from 1."""
     return x.rms_normalized(eps) * (1 + weight)
@@ -41,23 +43,46 @@ def quantize_int8_groups(x):
     return {"codes": rint(x / scales).to("i8"), "scales": scales}
 
 
+@elementwise(dtypes="f32 f16 bf16", domain={"p": (0, 0.99)}, gradient=True)
+def dropout(x, *, p=0.1, seed: Seed):
+    """Zeroes each element with probability p. Its backward draws the same mask from the seed."""
+    return where(uniform(seed) < p, 0, x * (1 / (1 - p)))
+
+
+@elementwise(dtypes="f32")
+def to_bf16_stochastically(x, *, seed: Seed):
+    """Rounds up or down at random, so that the mean is x."""
+    return x.to("bf16", seed=seed)
+
+
 @elementwise(
     dtypes="bf16",
     inputs={"mean": "f32", "square": "f32"},
     domain={"square": (0, 1e30), "beta1": (0, 1), "beta2": (0, 1), "eps": (0, 1)},
 )
 def adamw(
-    weight, gradient, mean, square, *, lr: OnDevice, beta1=0.9, beta2=0.999, eps=1e-8, decay=0.01
+    weight,
+    gradient,
+    mean,
+    square,
+    *,
+    lr: OnDevice,
+    seed: Seed,
+    beta1=0.9,
+    beta2=0.999,
+    eps=1e-8,
+    decay=0.01,
 ):
     """A step of AdamW on bf16 weights with f32 moments, without bias correction.
 
-    To update in place, pass out=(weight, mean, square).
+    The weights round stochastically, so steps under half an ulp still add up; give each step
+    another seed. To update in place, pass out=(weight, mean, square).
     """
     new_mean = beta1 * mean + (1 - beta1) * gradient
     new_square = beta2 * square + (1 - beta2) * gradient * gradient
     step = new_mean / (sqrt(new_square) + eps) + decay * weight
     return {
-        "weight": weight - lr * step,
+        "weight": (weight - lr * step).to(weight.dtype, seed=seed),
         "mean": new_mean.to("f32"),
         "square": new_square.to("f32"),
     }

@@ -115,6 +115,9 @@ struct Moments {
     }
   }
 
+  // 1 / sqrt(variance + eps)
+  __device__ __forceinline__ Real inverse() const { return factor * scale; }
+
   // (x - mean) / sqrt(variance + eps)
   __device__ __forceinline__ Real normalized(Real x) const {
     return (Centered ? fma(x, scale, -center) : x * scale) * factor;

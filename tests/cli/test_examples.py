@@ -90,3 +90,10 @@ def test_the_language_model_runs(project, weights):
     set_up("smollm", project)
     options = ["--backend", "cuda", "--random-weights", *weights]
     assert "logits" in shell(sys.executable, "run.py", *options)
+
+
+@pytest.mark.gpu
+def test_training_follows_plain_pytorch(project):
+    pytest.importorskip("torch")
+    set_up("training", project)
+    assert "largest gap" in shell(sys.executable, "run.py")

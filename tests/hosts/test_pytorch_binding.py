@@ -22,8 +22,10 @@ def torch():
 @pytest.fixture(scope="module")
 def folder(torch, tmp_path_factory):
     root = tmp_path_factory.mktemp("binding")
-    names = sorted({family(Draw(seed))[0] for family in FAMILIES for seed in range(4)} | {"add", "sum", "rms_norm", "scatter"})  # fmt: skip
-    settings = f'extras = ["torch"]\nops = {names}\ndtypes = ["bf16", "f8e4m3"]\n'
+    names = sorted({family(Draw(seed))[0] for family in FAMILIES for seed in range(4)} | {"add", "sum", "rms_norm", "rms_norm_backward", "scatter"})  # fmt: skip
+    settings = (
+        f'extras = ["torch"]\nops = {names}\ndtypes = ["bf16", "f8e4m3", "f8e5m2", "f4e2m1"]\n'
+    )
     (root / "cuspec.toml").write_text(settings)
     cuspec("generate", "--config", root / "cuspec.toml")
     install = ("pip", "install", "--no-build-isolation", "--no-deps", "--target", root / "site")
@@ -53,7 +55,8 @@ def test_the_bits_of_load_and_opcheck(torch, ops, family):
         expected, function = getattr(gpu, op)(**as_tensors(in_python)), getattr(ops, op)
         named, result_type = in_binding(torch, op, in_c)
         assert same_bits(function(**named, **result_type), expected), seed
-        outs = dict(zip(getattr(expected, "_fields", ["out"]), map(torch.zeros_like, listed(expected)), strict=True))  # fmt: skip
+        names = (name + "_" * (name in named) for name in getattr(expected, "_fields", ["out"]))
+        outs = dict(zip(names, map(torch.zeros_like, listed(expected)), strict=True))
         function.out(**named, **outs)
         assert same_bits(tuple(outs.values()), expected), seed
     # opcheck compares values with functions that fp8 lacks, so there it checks the shapes alone.
@@ -89,6 +92,21 @@ def test_writing_over_what_autograd_saved_is_noticed(torch, ops):
     ops.add.out(saved, saved, out=saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_autograd_takes_the_backward(torch, ops, is_compiled):
+    x, w = (torch.randn(shape).cuda().bfloat16().requires_grad_() for shape in ((5, 64), (64,)))
+    dy = torch.randn_like(x)
+
+    def norm(x, w):
+        return ops.rms_norm(x, w, eps=0.5)
+
+    norm = torch.compile(norm, fullgraph=True, backend="aot_eager") if is_compiled else norm
+    expected = ops.rms_norm_backward(dy, x.detach(), w.detach(), eps=0.5)
+    assert same_bits(torch.autograd.grad(norm(x, w), (x, w), dy), expected)
+    with pytest.raises(RuntimeError, match=r"add has no gradient.*gradient=True"):
+        ops.add(x, w).sum().backward()
 
 
 def test_a_graph_captures_a_call_with_a_workspace(torch, ops):

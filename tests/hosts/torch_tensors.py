@@ -14,7 +14,12 @@ def as_tensor(array):
 
 
 def as_tensors(named):
-    return {name: as_tensor(x) if isinstance(x, np.ndarray) else x for name, x in named.items()}
+    def moved(x):
+        if isinstance(x, tuple):
+            return tuple(map(moved, x))
+        return as_tensor(x) if isinstance(x, np.ndarray) else x
+
+    return {name: moved(x) for name, x in named.items()}
 
 
 def listed(result):

@@ -151,6 +151,13 @@ def test_int8_by_groups(own):
     assert_same(codes, np.rint(groups / scales[..., None]).astype(np.int8).reshape(x.shape))
 
 
+def test_dropout_and_its_backward_draw_one_mask(own):
+    ones = np.ones(20_000, np.float32)
+    kept = own.dropout(ones, p=0.2, seed=7)
+    assert set(kept) == {0, 1.25} and abs(kept.mean() - 1) < 0.015
+    assert_same(own.dropout_backward(ones, ones, p=0.2, seed=7), kept)
+
+
 def test_adamw_in_place(own):
     state = (
         normal(1000),
@@ -160,7 +167,7 @@ def test_adamw_in_place(own):
     gradient = normal(1000, seed=3)
     w, m, v, g = wide(*state, gradient)
     m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
-    own.adamw(state[0], gradient, *state[1:], lr=0.1, out=state)
+    own.adamw(state[0], gradient, *state[1:], lr=0.1, seed=1, out=state)
     assert_near(state[0], w * (1 - 0.1 * 0.01) - 0.1 * m / (np.sqrt(v) + 1e-8))
     assert_near(state[1], m, 1e-5)
     assert_near(state[2], v, 1e-4)

@@ -33,7 +33,7 @@ def test_an_input_that_the_output_overlaps_is_read_first(gpu, torch, part):
         ("add", lambda k, w: k.add(w, w)),
         ("add", lambda k, w: k.add(w, w, out=w.detach().clone())),
         ("sum", lambda k, w: k.sum(w)),
-        ("softmax", lambda k, w: k.softmax(w)),
+        ("quantize_fp8_rows", lambda k, w: k.quantize_fp8_rows(w).scales),
         ("cast", lambda k, w: k.cast(w, "f32")),
         ("matmul", lambda k, w: k.matmul(w, w)),
     ],

@@ -1,6 +1,7 @@
 """The call of a row spec. It follows from the kernels' records alone."""
 
 import inspect
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ _AXIS = Parameter("axis", Role.SCALAR, I64, default=-1)
 
 def _takes_axis(kernel: Kernel) -> bool:
     arrays = kernel.with_role(Role.INPUT, Role.OUTPUT)
-    is_free = all(x.spec_name != _AXIS.name for x in kernel.parameters)
+    is_free = all(x.spec_name != _AXIS.name and x.extent != shapes.SEED for x in kernel.parameters)
     return is_free and kernel.pattern != shapes.FLAT and all(map(shapes.has_elements, arrays))
 
 
@@ -27,6 +28,12 @@ def _parameters(kernel: Kernel) -> list[Parameter]:
     ]
 
 
+def _signed(parameter: Parameter, value: Any) -> Any:
+    """A seed is any 64 bits."""
+    is_high = isinstance(value, numbers.Integral) and 2**63 <= int(value) < 2**64
+    return int(value) - 2**64 if is_high and parameter.extent == shapes.SEED else value
+
+
 class _RowCall:
     def signature(self, kernel: Kernel) -> inspect.Signature:
         return signature_of(_parameters(kernel))
@@ -35,6 +42,7 @@ class _RowCall:
         self, op: Op, /, *given: Any, out: Any = None, dtype: object = None, **named: Any
     ) -> Any:
         first, values = op.kernels[0], arguments_for(op, _parameters(op.kernels[0]), given, named)
+        values = list(map(_signed, _parameters(first), values))
         axis = values.pop() if _takes_axis(first) else -1
         count = len(first.with_role(Role.INPUT))
 

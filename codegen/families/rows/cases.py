@@ -65,7 +65,11 @@ class Maker:
     def lead(self) -> RowArray:
         """The input that gets the telling values."""
         needed = (x for x in self.instance.inputs if x.name not in self.instance.spec.defaults)
-        return next(x for x in needed if x.extent == ELEMENT)
+        return next(x for x in needed if x.extent == ELEMENT and not self._is_gradient(x))
+
+    def _is_gradient(self, array: RowArray) -> bool:
+        forward = self.instance.spec.forward
+        return bool(forward and all(x.name != array.name for x in forward.inputs))
 
     @cached_property
     def scalar_sets(self) -> list[dict[str, Any]]:
@@ -127,7 +131,8 @@ class Maker:
             if alone and array.name in self.instance.spec.defaults:
                 return None
             found = self.ordinary(array, shape)
-            return np.zeros_like(found) if alone and array.extent == ELEMENT else found
+            is_zero = alone and array.extent == ELEMENT and not self._is_gradient(array)
+            return np.zeros_like(found) if is_zero else found
 
         return self.case(values.shape, make, scalars=scalars)
 

@@ -47,7 +47,10 @@ def _parameters(program: Program, names: Names, pattern: str) -> Iterator[Parame
         role = Role.DEVICE_SCALAR if scalar.name in spec.on_device else Role.SCALAR
         name, default = names.of[scalar], spec.defaults.get(scalar.name)
         keyword = None if name == scalar.name else scalar.name
-        yield Parameter(name, role, instance.scalar_dtype(scalar), default, keyword=keyword)
+        extent = shapes.SEED if scalar.name in spec.parameters.seeds else None
+        yield Parameter(
+            name, role, instance.scalar_dtype(scalar), default, extent=extent, keyword=keyword
+        )
     for x in program.outputs if program.finishes_totals else instance.outputs:
         yield _array(Role.OUTPUT, names.outputs[x.name], x)
     if instance.totals:

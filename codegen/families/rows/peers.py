@@ -52,6 +52,8 @@ def _step(torch: Any, call: Call) -> Peer | None:
     reducer = call.primitive.reducer
     if call.primitive.takes_index:
         return lambda x, index: x.flatten(1).gather(1, index.long().flatten(1))[:, None]
+    if call.primitive.stream is not None:
+        return None
     if not reducer:
         return step_in_torch(torch, call)
     axes = 0 if reducer.over_rows else 2 if reducer.group else _ROW
@@ -67,9 +69,11 @@ def _step(torch: Any, call: Call) -> Peer | None:
         "var": lambda x: x.var(axes, correction=0, keepdim=True),
         "exp_sum": lambda x: (x - x.amax(axes, True)).exp().sum(axes, True),
         "rms_normalized": normalized,
+        "inverse_rms": lambda x, eps: torch.rsqrt((x * x).mean(axes, True) + eps),
+        "inverse_std": lambda x, eps: torch.rsqrt(x.var(axes, correction=0, keepdim=True) + eps),
         "standardized": lambda x, eps: normalized(x - x.mean(axes, True), eps),
     }
-    return forms[call.primitive.name]
+    return forms.get(call.primitive.name)
 
 
 def torch_form(

@@ -69,7 +69,7 @@ def _of_moments(call: Call, x: Interval, eps: Interval | None, compute: DType) -
     unit, error = unit_roundoff(compute), _relative_error(x, compute)
     middle, radius = x.low / 2 + x.high / 2, x.high / 2 - x.low / 2
     centered, drift = x, np.zeros((len(middle), 1), middle.dtype)
-    if call.primitive.name != "rms_normalized":
+    if "rms" not in call.primitive.name:
         drift = 4 * unit * _mean(np.abs(middle))  # of the mean, by its own rounding
         middle = middle - middle[:, :1]
         middle, room = middle - _mean(middle), radius + _mean(radius) + drift
@@ -83,8 +83,10 @@ def _of_moments(call: Call, x: Interval, eps: Interval | None, compute: DType) -
     if eps:
         total = Interval(low + eps.low, high + eps.high, found.may_be_nan | eps.may_be_nan)
         root = image(np.sqrt, [total], primitives.SQRT.turns)
-        root = root.rearranged(lambda y: np.broadcast_to(y, x.low.shape))
-        found = image(np.divide, [centered, root], primitives.DIV.turns)
+        is_inverse = call.primitive.name not in reducers.NORMALIZERS
+        above = Interval.around(np.ones_like(root.low)) if is_inverse else centered
+        root = root.rearranged(lambda y: np.broadcast_to(y, above.low.shape))
+        found = image(np.divide, [above, root], primitives.DIV.turns)
         ends = [end * (1 + sign * 12 * unit) for end in (found.low, found.high) for sign in (-1, 1)]
         found = found.hull(Interval.around(*ends))
 

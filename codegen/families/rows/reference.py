@@ -19,6 +19,7 @@ from codegen.language import reducers
 from codegen.language.evaluation import finer_than
 from codegen.language.expression import Call, Constant, Node, Operand, feeding
 from codegen.language.extents import COLUMN, ELEMENT, ROW, Extent
+from codegen.language.passes import is_count
 from codegen.language.rounding import round_to
 from codegen.language.roundings import rounding_of
 from codegen.language.rows import RowArray, RowInstance
@@ -129,7 +130,7 @@ class _Rows:
             ]
             if call.primitive.takes_index:
                 values[0] = values[0].astype(finer_than(self.instance.compute))
-            if call.primitive.reducer or call.primitive.takes_index:
+            if call.primitive.sees_the_array:
                 values[0] = np.broadcast_to(values[0], self.full)
             return finer(call, call.primitive.numpy(*values))
 
@@ -149,6 +150,9 @@ class _Rows:
                 Step(Interval.around(self._written[x]), y.unrounded) if x in self._written else y
                 for x, y in zip(call.operands, steps, strict=True)
             ]
+            if is_count(call) or call.primitive.stream is not None:
+                known = call.primitive.numpy(np.broadcast_to(steps[0].rounded.low, self.full))
+                return Step(Interval.around(known.astype(instance.compute.numpy)))
             if call.primitive.reducer:
                 return Step(
                     reduced(call, [spread(steps[0], self.full), *steps[1:]], instance.compute)

@@ -15,6 +15,7 @@ USAGE = {
     TOTALS: "Follows the op's other kernel, with the same workspace. Here n counts columns.",
 }
 PAIR = "pair"  # an extent beside those of the language
+SEED = "seed"  # marks a scalar
 
 ROWS, COLUMNS = Axes("row_axes"), Axis("columns")
 

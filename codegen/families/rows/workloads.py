@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from codegen.bench.sampled import WIDTHS
-from codegen.bench.workload import Workload, random_tensor, view_of, whole, wrap
+from codegen.bench.workload import Workload, random_tensor, restrided, view_of, whole, wrap
 from codegen.dtypes import BY_NAME, Kind
 from codegen.families.rows import peers, shapes
 from codegen.families.rows.calls import CALLS
@@ -48,9 +48,11 @@ def _workload(
     scalars = scalar_sets(instance, np.random.default_rng(0))[0]
 
     def is_right(result: Any) -> bool:
-        """By the last row. Sums over all rows are left to `verify`."""
+        """By one row. Sums over all rows are left to `verify`."""
 
         def last(array: RowArray, tensor: Tensor) -> Any:
+            if instance.spec.parameters.seeds and array.extent != COLUMN:  # which count from row 0
+                return whole(restrided(tensor, (1, *tensor.shape[1:]), tensor.strides))
             return whole(tensor, 0 if array.extent == COLUMN else shape[0] - 1)
 
         written = tuple(

@@ -2,13 +2,17 @@
 
 from codegen import families
 from codegen.kernel.record import Kernel
+from codegen.language.declaration import Formula
 from codegen.language.kinds import AnyInstance
 from codegen.runtime.call import Op
 from codegen.verify import calls
+from codegen.verify.derivative import derivative_faults
 from codegen.verify.report import KernelReport
 
 outcomes = calls.outcomes
 
 
 def verify(op: Op, kernel: Kernel, instance: AnyInstance, report: KernelReport) -> None:
+    if isinstance(instance.spec, Formula) and instance.spec.forward:
+        report.problems += derivative_faults(instance.spec)
     families.lookup("cases", kernel).verify(op, kernel, instance, report)

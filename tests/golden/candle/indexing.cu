@@ -12,4 +12,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: b847e8102da6
+// Of all that this includes, so that any change rebuilds it: 510655e70c80
