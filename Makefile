@@ -4,7 +4,7 @@ CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 
-.PHONY: generate golden candle check test verify matrix resources bench record charts lint
+.PHONY: generate golden candle check test slow-test verify matrix resources bench record charts lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
@@ -16,7 +16,10 @@ check: .venv/base
 	$(CUSPEC) check $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest -n auto -m "not toolkits and not rust" $(ARGS)
+	$(BIN)/pytest -n auto -m "not toolkits and not rust and not slow" $(ARGS)
+
+slow-test: .venv/dev
+	$(BIN)/pytest -n auto -m slow $(ARGS)
 
 verify: .venv/$(if $(findstring cuda,$(ARGS)),cuda,base) $(if $(findstring --plot,$(ARGS)),.venv/charts)
 	$(CUSPEC) verify $(ARGS)

@@ -12,7 +12,8 @@ from codegen.verify.runner import verify_kernels
 from tests.support import GENERATED
 
 FOLDER = Folder(GENERATED)
-SAMPLES_OF_AN_OP = 3
+SAMPLES_OF_AN_OP = 2
+IN_DOUBLE = ("exp_f64", "div_f64", "softmax_f64", "sum_f64")
 
 
 def is_8_bit(kernel):
@@ -21,15 +22,23 @@ def is_8_bit(kernel):
     )
 
 
+def place_in_line(kernel):
+    """Large tiles and f64 come last, since they take long to try."""
+    rows = kernel.tile.rows if kernel.tile else 0
+    return rows, kernel.dtype.name == "f64", zlib.crc32(kernel.name.encode())
+
+
 def sample(op):
     own = [x for x in FOLDER.manifest.kernels if x.op == op]
-    others = sorted((x for x in own if not is_8_bit(x)), key=lambda x: zlib.crc32(x.name.encode()))
+    others = sorted((x for x in own if not is_8_bit(x)), key=place_in_line)
     one_of_each_pattern = {x.pattern: x for x in reversed(others)}.values()
-    return {*filter(is_8_bit, own), *others[:SAMPLES_OF_AN_OP], *one_of_each_pattern}
+    more = others[:SAMPLES_OF_AN_OP] if not own[0].tile else []
+    return {*filter(is_8_bit, own), *more, *one_of_each_pattern}
 
 
 OPS = {x.op for x in FOLDER.manifest.kernels}
-CHOSEN = sorted((x for op in OPS for x in sample(op)), key=lambda x: x.name)
+SAMPLED = {x for op in OPS for x in sample(op)}
+CHOSEN = [x for x in FOLDER.manifest.kernels if x in SAMPLED or x.name in IN_DOUBLE]
 
 
 @pytest.mark.parametrize("file", sorted({kernel.file for kernel in CHOSEN}))

@@ -54,7 +54,9 @@ def run_trials(seed, backend):
         yield kind, right, built, share, by_op[f"k{i}"]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize(
+    "seed", [pytest.param(x, marks=[pytest.mark.slow] * (x != 3)) for x in SEEDS]
+)
 def test_right_kernels_pass_and_mutants_fail(project, backend, seed):
     counts, misjudged = Counter(), []
     for kind, right, built, share, report in run_trials(seed, backend):
