@@ -5,6 +5,7 @@
 #include "cuspec/exported.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/im2col.cuh"
+#include "cuspec/implicit_product.cuh"
 #include "cuspec/pool.cuh"
 #include "cuspec/resize.cuh"
 
@@ -15,11 +16,27 @@ extern "C" __global__ void __launch_bounds__(256) conv1d_f16(
   cuspec::convolve<false>(n, in_channels, out_channels, x, weight, out, across);
 }
 
+// The same as a matrix product, for arrays of at most 2^29 elements.
+extern "C" __global__ void __launch_bounds__(128, 2) conv1d_tiled_f16(
+    size_t n, size_t columns, size_t in_channels, const __half* x, const __half* weight,
+    __half* out, cuspec::Sweep across) {
+  cuspec::implicit_product<cuspec::Tile<64, 128, 1>>(
+      n, columns, in_channels, x, weight, out, across);
+}
+
 // Cross-correlation with weights (out, in, row, column).
 extern "C" __global__ void __launch_bounds__(256) conv2d_f16(
     size_t n, size_t in_channels, size_t out_channels, const __half* x, const __half* weight,
     __half* out, cuspec::Sweep down, cuspec::Sweep across) {
   cuspec::convolve<false>(n, in_channels, out_channels, x, weight, out, down, across);
+}
+
+// The same as a matrix product, for arrays of at most 2^29 elements.
+extern "C" __global__ void __launch_bounds__(128, 2) conv2d_tiled_f16(
+    size_t n, size_t columns, size_t in_channels, const __half* x, const __half* weight,
+    __half* out, cuspec::Sweep down, cuspec::Sweep across) {
+  cuspec::implicit_product<cuspec::Tile<64, 128, 1>>(
+      n, columns, in_channels, x, weight, out, down, across);
 }
 
 // The transpose of conv1d, with weights (in, out, tap).

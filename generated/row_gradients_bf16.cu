@@ -187,7 +187,7 @@ struct RmsNormBackwardBf16 : cuspec::rows::Formula<float, 8> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_bf16(
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_bf16(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace) {
@@ -200,7 +200,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_bf16(
       cuspec::rows::PartialSums<float, 8>(workspace, 0, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_bf16_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_bf16_strided(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
@@ -291,7 +291,7 @@ struct LayerNormBackwardBf16 : cuspec::rows::Formula<float, 8> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_bf16(
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_bf16(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace) {
@@ -305,7 +305,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_bf16(
       cuspec::rows::PartialSums<float, 8>(workspace, 1, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_bf16_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_bf16_strided(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, size_t dy_stride,
@@ -403,7 +403,7 @@ struct AddRmsNormBackwardBf16 : cuspec::rows::Formula<float, 8> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_bf16(
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_bf16(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* dtotal,
     const __nv_bfloat16* x, const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps,
     __nv_bfloat16* dx, __nv_bfloat16* dresidual, __nv_bfloat16* dweight, float* workspace) {
@@ -419,7 +419,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_bf16(
       cuspec::rows::PartialSums<float, 8>(workspace, 0, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_bf16_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_bf16_strided(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* dtotal,
     const __nv_bfloat16* x, const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps,
     __nv_bfloat16* dx, __nv_bfloat16* dresidual, __nv_bfloat16* dweight, float* workspace,

@@ -181,7 +181,7 @@ struct RmsNormBackwardF16 : cuspec::rows::Formula<float, 8> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f16(
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
     __half* dx, __half* dweight, float* workspace) {
   cuspec::rows::for_each_row_by_workers(
@@ -192,7 +192,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f16(
       cuspec::rows::PartialSums<float, 8>(workspace, 0, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f16_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_strided(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
     __half* dx, __half* dweight, float* workspace, size_t dy_stride, size_t x_stride,
     size_t dx_stride) {
@@ -279,7 +279,7 @@ struct LayerNormBackwardF16 : cuspec::rows::Formula<float, 8> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f16(
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace) {
   cuspec::rows::for_each_row_by_workers(
@@ -291,7 +291,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f16(
       cuspec::rows::PartialSums<float, 8>(workspace, 1, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f16_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_strided(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace,
     size_t dy_stride, size_t x_stride, size_t dx_stride) {
@@ -386,7 +386,7 @@ struct AddRmsNormBackwardF16 : cuspec::rows::Formula<float, 8> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f16(
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16(
     size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
     const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
     __half* dweight, float* workspace) {
@@ -401,7 +401,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f16(
       cuspec::rows::PartialSums<float, 8>(workspace, 0, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f16_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_strided(
     size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
     const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
     __half* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride, size_t x_stride,

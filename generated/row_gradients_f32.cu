@@ -179,7 +179,7 @@ struct RmsNormBackwardF32 : cuspec::rows::Formula<float, 4> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f32(
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32(
     size_t n, size_t columns, const float* dy, const float* x, const float* weight, float eps,
     float* dx, float* dweight, float* workspace) {
   cuspec::rows::for_each_row_by_workers(
@@ -190,7 +190,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f32(
       cuspec::rows::PartialSums<float, 4>(workspace, 0, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f32_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32_strided(
     size_t n, size_t columns, const float* dy, const float* x, const float* weight, float eps,
     float* dx, float* dweight, float* workspace, size_t dy_stride, size_t x_stride,
     size_t dx_stride) {
@@ -277,7 +277,7 @@ struct LayerNormBackwardF32 : cuspec::rows::Formula<float, 4> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f32(
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f32(
     size_t n, size_t columns, const float* dy, const float* x, const float* weight,
     const float* bias, float eps, float* dx, float* dweight, float* dbias, float* workspace) {
   cuspec::rows::for_each_row_by_workers(
@@ -289,7 +289,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f32(
       cuspec::rows::PartialSums<float, 4>(workspace, 1, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f32_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f32_strided(
     size_t n, size_t columns, const float* dy, const float* x, const float* weight,
     const float* bias, float eps, float* dx, float* dweight, float* dbias, float* workspace,
     size_t dy_stride, size_t x_stride, size_t dx_stride) {
@@ -384,7 +384,7 @@ struct AddRmsNormBackwardF32 : cuspec::rows::Formula<float, 4> {
   }
 };
 
-extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f32(
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f32(
     size_t n, size_t columns, const float* dy, const float* dtotal, const float* x,
     const float* residual, const float* weight, float eps, float* dx, float* dresidual,
     float* dweight, float* workspace) {
@@ -399,7 +399,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f32(
       cuspec::rows::PartialSums<float, 4>(workspace, 0, n, columns));
 }
 
-extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f32_strided(
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f32_strided(
     size_t n, size_t columns, const float* dy, const float* dtotal, const float* x,
     const float* residual, const float* weight, float eps, float* dx, float* dresidual,
     float* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride, size_t x_stride,

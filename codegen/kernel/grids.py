@@ -39,6 +39,11 @@ def teams(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
     return divide_up(n * size, block)
 
 
+def workers(n: Any, length: Any, lanes: Any, elements_per_block: Any, most_workers: Any) -> Any:
+    """The same where a bounded number of teams take the rows in turn."""
+    return teams(smaller(n, most_workers), length, lanes, elements_per_block)
+
+
 def teams_for_pieces(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
     """The same where a long row goes in pieces. Few rows go in smaller ones."""
     block = constants.block_threads
@@ -66,6 +71,7 @@ RULES: tuple[Callable[..., Any], ...] = (
     split_rows,
     tiles,
     teams,
+    workers,
     teams_for_pieces,
     clusters,
     cluster_size,

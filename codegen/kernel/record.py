@@ -146,6 +146,8 @@ class Kernel:
             return grids.tiles, (n, length, tile.rows, tile.columns, tile.repeats, tile.groups)
         if rule.in_clusters:
             return grids.clusters, (n,)
+        if rule.lanes and rule.most_blocks < grids.MOST_BLOCKS:
+            return grids.workers, (n, length, rule.lanes, each, rule.most_blocks)
         if rule.lanes:
             teams = grids.teams_for_pieces if rule.splits_rows else grids.teams
             return teams, (n, length, rule.lanes, each)

@@ -39,6 +39,15 @@ def alone(op: Op, kernel: Kernel) -> Op:
     return replace(op, kernels=[kernel])
 
 
+def each_alone(check: Check) -> Check:
+    """For an op whose call would otherwise choose among the kernel's siblings."""
+    return Check(
+        lambda op, kernel, *rest: check.verify(alone(op, kernel), kernel, *rest),
+        check.samples,
+        alone,
+    )
+
+
 def _run(
     op: Op, kernel: Kernel, case: Case, conditions: Conditions, report: KernelReport
 ) -> list[Array] | None:

@@ -5,36 +5,10 @@
 // `transposed`, columns x depth. Each scale may be null, and multiplies the result.
 #pragma once
 
-#include "product.cuh"
+#include "dense_warpgroup.cuh"
+#include "expert_tiles.cuh"
 
 namespace cuspec {
-
-// Calls work(task) for each tile of n rows that are sorted by expert. Those of expert e go
-// from start(e) to start(e + 1). Whatever that returns, no task leaves the rows.
-template <class Tile, class Start, class Work>
-__device__ __forceinline__ void for_each_expert_tile(
-    size_t n, size_t columns, size_t depth, size_t experts, Start start, Work work) {
-  // Giving each expert one spare slot makes its first a matter of its own start alone.
-  const auto bound = [&](size_t expert) { return lesser<size_t>(start(expert), n); };
-  const auto first_slot = [&](size_t expert) { return bound(expert) / Tile::rows + expert; };
-  const size_t slots = experts ? divide_up(n, Tile::rows) + experts : 0;
-  const size_t column_tiles = divide_up(columns, Tile::columns);
-#pragma unroll 1
-  for (size_t job = blockIdx.x; job < slots * column_tiles; job += gridDim.x) {
-    const size_t slot = job / column_tiles;
-    size_t expert = 0;
-#pragma unroll 1
-    for (size_t past = experts; past - expert > 1;) {
-      const size_t middle = (expert + past) / 2;
-      (first_slot(middle) <= slot ? expert : past) = middle;
-    }
-    const size_t first_row = bound(expert) + (slot - first_slot(expert)) * Tile::rows;
-    const size_t end = bound(expert + 1);
-    if (first_row >= end) continue;
-    const auto rows = static_cast<unsigned int>(lesser<size_t>(end - first_row, Tile::rows));
-    work(Task{expert, first_row, job % column_tiles * Tile::columns, 0, depth, rows});
-  }
-}
 
 // Rows offsets[e] to offsets[e + 1] of x meet matrix e of the weights. `routing` may be null, or
 // has a factor for each row.
@@ -53,9 +27,9 @@ __device__ __forceinline__ void grouped_matmul(
       const size_t row = task.first_row + i;
       results.write(row, column, sums, routing ? factor * routing[row] : factor);
     };
-    multiply_tile<Tile>(
-        dense_rows(x, depth, task.first_row, task.rows, 0),
-        DenseWeights<T>::at(matrix, columns, depth, transposed, column, 0), depth, deliver);
+    multiply_dense_tile<Tile>(
+        dense_rows(x, depth, task.first_row, task.rows, 0), matrix, columns, depth, transposed,
+        task, deliver);
   });
 }
 

@@ -55,6 +55,14 @@ inline size_t teams(size_t n, size_t length, size_t lanes, size_t elements_per_b
       lanes)), smaller(length / lanes, larger(divide_up(65536, n), 8))), 256), 256);
 }
 
+// The same where a bounded number of teams take the rows in turn.
+inline size_t workers(
+    size_t n, size_t length, size_t lanes, size_t elements_per_block, size_t most_workers) {
+  return divide_up(smaller(n, most_workers) * power_of_two(larger(divide_up(length / lanes,
+      elements_per_block / (256 * lanes)), smaller(length / lanes, larger(divide_up(65536,
+      smaller(n, most_workers)), 8))), 256), 256);
+}
+
 // The same where a long row goes in pieces. Few rows go in smaller ones.
 inline size_t teams_for_pieces(size_t n, size_t length, size_t lanes, size_t elements_per_block) {
   return larger(divide_up(n * larger(divide_up(length / lanes * lanes, elements_per_block), 1) *

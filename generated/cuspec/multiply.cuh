@@ -43,10 +43,8 @@ struct MmaOperand<T, true> {
 
 template <class Tile, class Rows, class Weights, class Deliver>
 __device__ __forceinline__ void multiply_part(
-    const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
+    Pack<float, 4>* staged, const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
   using T = typename MmaOperand<typename Rows::Element>::type;
-  static_assert(mma_packs<Tile> >= fma_packs<Tile>, "either must fit");
-  __shared__ Pack<float, 4> staged[Mma<T>::exists ? mma_packs<Tile> : fma_packs<Tile>];
   if constexpr (Mma<T>::exists) {
     const auto stages = reinterpret_cast<Pack<T, 8>*>(staged);
     const auto short_length = static_cast<unsigned int>(length);
@@ -60,12 +58,15 @@ __device__ __forceinline__ void multiply_part(
 template <class Tile, class Rows, class Weights, class Deliver>
 __device__ __forceinline__ void multiply_tile(
     const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
+  using T = typename MmaOperand<typename Rows::Element>::type;
+  static_assert(mma_packs<Tile> >= fma_packs<Tile>, "either must fit");
+  __shared__ Pack<float, 4> staged[Mma<T>::exists ? mma_packs<Tile> : fma_packs<Tile>];
   if constexpr (Tile::parts == 1) {
-    multiply_part<Tile>(x, weights, length, deliver);
+    multiply_part<Tile>(staged, x, weights, length, deliver);
   } else {
     __shared__ Pack<float, 4> of_parts[Tile::parts][Tile::rows][Tile::columns / 4];
     const unsigned int quad = Tile::member() / 4;
-    multiply_part<Tile>(x, weights, length, [&](unsigned int row, FourSums sums) {
+    multiply_part<Tile>(staged, x, weights, length, [&](unsigned int row, FourSums sums) {
       of_parts[Tile::part()][row][quad] = reinterpret<Pack<float, 4>>(sums);
     });
     __syncthreads();

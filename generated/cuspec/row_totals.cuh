@@ -21,7 +21,13 @@ __device__ __forceinline__ size_t workers_for(size_t n, size_t columns) {
 template <class Real, int Lanes>
 struct PartialSums : Output<Lanes, Real, Overflow::standard> {
   static constexpr int rank = -1;
-  bool is_first = true;
+  bool is_first = true, is_last = true;
+  unsigned int slots = 0;
+  // The sums of the packs that a thread stages stay in registers until its last row.
+  struct Kept {
+    Values<Real, Lanes> sums[most_slots];
+  };
+  Values<Real, Lanes>* kept = nullptr;
 
   // Of the formula's total with this number.
   __device__ __forceinline__ PartialSums(Real* workspace, int total, size_t n, size_t columns)
@@ -32,10 +38,22 @@ struct PartialSums : Output<Lanes, Real, Overflow::standard> {
   __device__ __forceinline__ void open(Row& row) {
     this->address += row.worker * this->stride;
     is_first = row.index == row.worker;
+    is_last = row.rows_to_next == 0;
+    slots = row.slots;
   }
 
   __device__ __forceinline__ void add(Values<Real, Lanes> terms, Place<Lanes> at) const {
-    if (!is_first) {
+    if (at.is_kept) {
+#pragma unroll
+      for (unsigned int slot = 0; slot < most_slots; ++slot) {
+        if (slot >= slots || slot != at.slot) continue;
+#pragma unroll
+        for (int lane = 0; lane < Lanes; ++lane) {
+          terms[lane] = kept[slot][lane] = is_first ? terms[lane] : kept[slot][lane] + terms[lane];
+        }
+      }
+      if (!is_last) return;
+    } else if (!is_first) {
       const auto sums = fetch<Lanes, Real>(this->address, at);
 #pragma unroll
       for (int lane = 0; lane < Lanes; ++lane) terms[lane] += sums[lane];
@@ -60,17 +78,30 @@ struct Total : Array {
 
   __device__ __forceinline__ Values<Real, 1> load(Place<1> at) const {
     Real sum = 0;
-#pragma unroll 16
+#pragma unroll 64
     for (size_t worker = 0; worker < workers; ++worker)
       sum += address[worker * columns + at.column];
     return {{sum}};
   }
 };
 
+template <class Other>
+__device__ __forceinline__ Other keeping(Other array, Array::Kept&&) {
+  return array;
+}
+
+template <class Real, int Lanes>
+__device__ __forceinline__ auto keeping(
+    PartialSums<Real, Lanes> array, typename PartialSums<Real, Lanes>::Kept&& kept) {
+  array.kept = kept.sums;
+  return array;
+}
+
 template <class Formula, class... Arrays>
 __device__ __forceinline__ void for_each_row_by_workers(
     size_t n, size_t columns, Formula formula, Arrays... arrays) {
-  walk<Walk::by_workers>(n, columns, workers_for(n, columns), formula, arrays...);
+  walk<Walk::by_workers>(
+      n, columns, workers_for(n, columns), formula, keeping(arrays, typename Arrays::Kept{})...);
 }
 
 }  // namespace cuspec::rows

@@ -131,6 +131,7 @@ __device__ __forceinline__ void walk_staged(
     row.slots = slots;
     row.stage = stage;
     row.worker = worker;
+    if (kind == Walk::by_workers && index + workers < n) row.rows_to_next = workers;
     row.is_spare = is_spare;
     // With more inputs, there are no registers to spare for it.
     row.reads_ahead = kind == Walk::by_clusters && !is_general && slots == most_slots;

@@ -33,6 +33,8 @@ def generate_with_emulation(op, kernel):
         ("mx_linear", "mx_linear_decode_bf16_f8e4m3"),
         ("mx_linear", "mx_linear_decode_f16_f8e4m3"),
         ("grouped_matmul", "grouped_matmul_f8e4m3"),
+        ("grouped_matmul", "grouped_matmul_bf16"),
+        ("conv1d", "conv1d_tiled_f16"),
         ("linear", "linear_mxfp4_decode_bf16_f4e2m1"),
         ("linear", "linear_fp8_block_decode_f16_f8e4m3"),
         ("grouped_linear", "grouped_linear_nvfp4_medium_f16_f4e2m1"),

@@ -11,8 +11,8 @@ from codegen.families.products.kernels import (
     SPLITS,
     N,
     in_three_tiles,
-    product,
     result,
+    tiled,
     workspace,
 )
 from codegen.families.skeleton import Skeleton, hand_written
@@ -24,7 +24,7 @@ _ROWS, _EXPERTS = Axes("rows"), Axis("experts")
 
 
 def _linear(dtype: DType, format: BlockFormat, tile: Tile) -> Skeleton:
-    return product(
+    return tiled(
         "linear",
         replace(tile, repeats=SPLITS),
         count("n", _ROWS),
@@ -38,7 +38,7 @@ def _linear(dtype: DType, format: BlockFormat, tile: Tile) -> Skeleton:
 
 
 def _grouped_linear(dtype: DType, format: BlockFormat, tile: Tile) -> Skeleton:
-    return product(
+    return tiled(
         "grouped_linear",
         replace(tile, groups=_EXPERTS),
         *counts(N, COLUMNS, depth_of(format), _EXPERTS),

@@ -12,7 +12,7 @@ from codegen.families.products.kernels import SCALED
 from codegen.kernel.constants import block_size
 from codegen.kernel.record import Tile
 from codegen.verify import definition
-from codegen.verify.calls import Check, alone, through_calls
+from codegen.verify.calls import Check, each_alone, through_calls
 from codegen.verify.cases import Case, Data, shifted
 from codegen.verify.verdict import Expectation
 
@@ -76,7 +76,14 @@ def _scaled_by_vectors(data: Data, tile: Tile) -> Iterator[Case]:
 def _matmuls(data: Data, tile: Tile) -> Iterator[Case]:
     if data.kernel.pattern == SCALED:
         yield from _scaled_by_vectors(data, tile)
-    odd = ((3, 5, 1), (4, 4, 7), (18, 6, 131), (2, 8, 72))
+    odd = (
+        (5, 16, 144),
+        (9, tile.columns + 16, 400),
+        (3, 5, 1),
+        (4, 4, 7),
+        (18, 6, 131),
+        (2, 8, 72),
+    )
     for rows, columns, depth in (*edges(tile), *odd):
         a, b = whole(data, rows, depth), whole(data, depth, columns)
         for right in (b, _swapped(b)):
@@ -91,7 +98,10 @@ def _matmuls(data: Data, tile: Tile) -> Iterator[Case]:
         ((16,), (2, 16, 4)), ((3, 16), (16,)), ((0, 2, 8), (0, 8, 4)),
     ):  # fmt: skip
         yield Case(tuple(whole(data, *x) for x in shapes), {"out_dtype": F32}, is_exact=True)
-    a, b = data.normal(20, 136), data.normal(136, 24)
+    a, b = whole(data, 19, 1104), whole(data, 1104, 32)
+    for right in (b, _swapped(b)):
+        yield Case((a, right), {"out_dtype": F32, "splits": 4}, is_exact=True)
+    a, b = data.normal(20, 144), data.normal(144, 32)
     for operands in (
         (spoiled(data, a), b), (a, spoiled(data, b)), (a, _swapped(spoiled(data, b))),
         (shifted(a), b), (a, shifted(b)), (_swapped(a), b[:, ::2]),
@@ -113,7 +123,7 @@ def _grouped_matmuls(data: Data, tile: Tile) -> Iterator[Case]:
     shapes = [
         ((1,), 1, 8), ((0, 3, 0, 0, 9, 0), 36, 72), ((rows, rows - 1, 0, rows + 1, 1), 8, 64),
         ((2, 5), tile.columns + 4, 32), ((4, 2), 7, 13), ((0, 0), 4, 8), ((2, 1), 4, 0),
-        (tuple(data.rng.integers(0, 3, 40)), 4, 16),
+        (tuple(data.rng.integers(0, 3, 40)), 4, 16), ((3, 9), 48, 272),
     ]  # fmt: skip
     if data.is_roomy:  # some of Qwen3-30B-A3B's experts
         shapes.append((tuple(data.rng.integers(0, 300, 8)), 768, 2048))
@@ -190,13 +200,7 @@ def by_tile(
     cases: Callable[[Data, Tile], Iterator[Case]],
     expect: Callable[[Any, Case], list[Expectation]] = definition.expect,
 ) -> Check:
-    check = through_calls(lambda data: cases(data, cast(Tile, data.kernel.tile)), expect)
-    # Given its siblings too, a call would choose among them.
-    return Check(
-        lambda op, kernel, *rest: check.verify(alone(op, kernel), kernel, *rest),
-        check.samples,
-        alone,
-    )
+    return each_alone(through_calls(lambda data: cases(data, cast(Tile, data.kernel.tile)), expect))
 
 
 CHECKS = {

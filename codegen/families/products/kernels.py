@@ -32,7 +32,7 @@ SCALED = "matmul_scaled"
 N, _COLUMNS, _DEPTH, SPLITS = map(Axis, ("n", "columns", "depth", "splits"))
 
 
-def product(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
+def tiled(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
     parts, resident = _TILES[tile.rows, tile.columns]
     launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
     choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
@@ -74,7 +74,7 @@ def _matmul(dtype: DType) -> Iterator[Skeleton]:
     matrices, repeats = Axes("matrices"), Axis("batch") * SPLITS
 
     def with_scales(*vectors: Parameter) -> Skeleton:
-        return product(
+        return tiled(
             "matmul",
             replace(_dense_tile(dtype), repeats=repeats),
             *counts(N, _COLUMNS, _DEPTH),
@@ -104,7 +104,7 @@ def _matmul(dtype: DType) -> Iterator[Skeleton]:
 
 def _grouped_matmul(dtype: DType) -> Iterator[Skeleton]:
     experts = Axis("experts")
-    yield product(
+    yield tiled(
         "grouped_matmul",
         replace(_dense_tile(dtype), groups=experts),
         *counts(N, _COLUMNS, _DEPTH, experts),
@@ -122,7 +122,7 @@ def _mx_linear(dtype: DType, code: DType) -> Iterator[Skeleton]:
     rows, depth = Axes("rows"), replace(_DEPTH, multiple_of=constants.block_size)
 
     def with_tile(tile: Tile) -> Skeleton:
-        return product(
+        return tiled(
             "mx_linear",
             replace(tile, repeats=SPLITS),
             count("n", rows),

@@ -95,6 +95,8 @@ def _launch(program: Program, pattern: str) -> Launch:
         )
     if pattern == shapes.WIDE:
         return Launch(block, each, "columns", in_clusters=True)
+    if program.partial_sums:
+        return Launch(block, each, "columns", most_blocks=constants.most_workers, lanes=lanes)
     return Launch(block, each, "columns", splits_rows=program.can_go_in_pieces, lanes=lanes)
 
 
@@ -164,6 +166,7 @@ def _definition(program: Program, pattern: str, stem: str, prefix: str) -> Defin
         if walk == "by_workers"
         else f"for_each_row<cuspec::rows::Walk::{walk}>"
     )
+    resident = ", 2" if program.partial_sums else ""  # which take many registers
     return Definition(
         kernel=shapes.completed(kernel) or kernel,
         summary="" if suffix else spec.summary,
@@ -176,7 +179,7 @@ def _definition(program: Program, pattern: str, stem: str, prefix: str) -> Defin
         ),
         own_headers=frozenset(_headers(program, handles)),
         formula=(struct, program) if program.finishes_totals or not suffix else None,
-        attributes=f"__launch_bounds__({constants.block_threads}) ",
+        attributes=f"__launch_bounds__({constants.block_threads}{resident}) ",
         usage=shapes.USAGE.get(pattern, ""),
     )
 

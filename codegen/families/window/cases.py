@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from codegen.verify.calls import through_calls
+from codegen.verify.calls import each_alone, through_calls
 from codegen.verify.cases import Case, Data
 
 _SIZES: list[dict[str, Any]] = [{"size": size} for size in (1, (9, 11), (18, 33), (4, 25))]
@@ -21,6 +21,7 @@ def _convolutions(axes: int, is_transposed: bool, data: Data) -> Iterator[Case]:
         (2, (3, 9), (11, 7), (3, 2), (1, 1), (1, 0), (1, 1)),
         (2, (17, 8), (12, 13), (2, 3), (3, 2), (2, 1), (2, 3)),
         (1, (2, 7), (300, 5), (5, 1), (2, 4), (6, 0), (1, 1)),
+        (3, (24, 67), (9, 8), (3, 3), (1, 1), (1, 1), (1, 1)),
         (0, (2, 2), (4, 4), (2, 2), (1, 1), (0, 0), (1, 1)),
         (1, (0, 2), (4, 4), (2, 2), (1, 1), (0, 0), (1, 1)),
     ):
@@ -30,6 +31,10 @@ def _convolutions(axes: int, is_transposed: bool, data: Data) -> Iterator[Case]:
         weight = (*(channels if is_transposed else channels[::-1]), *taps[:axes])
         for make in (data.normal, data.special):
             yield Case((make(batch, channels[0], *sizes[:axes]), data.normal(*weight)), settings)
+        if channels[0] > 2:
+            yield Case(
+                (data.normal(batch, channels[0], *sizes[:axes]), data.special(*weight)), settings
+            )
 
 
 def _images(settings: Sequence[dict[str, Any]], data: Data) -> Iterator[Case]:
@@ -41,8 +46,8 @@ def _images(settings: Sequence[dict[str, Any]], data: Data) -> Iterator[Case]:
 
 
 CHECKS = {
-    "conv1d": through_calls(partial(_convolutions, 1, False)),
-    "conv2d": through_calls(partial(_convolutions, 2, False)),
+    "conv1d": each_alone(through_calls(partial(_convolutions, 1, False))),
+    "conv2d": each_alone(through_calls(partial(_convolutions, 2, False))),
     "conv_transpose1d": through_calls(partial(_convolutions, 1, True)),
     "conv_transpose2d": through_calls(partial(_convolutions, 2, True)),
     "im2col": through_calls(partial(_images, [*_WINDOWS, _DILATED])),

@@ -1,9 +1,11 @@
 """Images are dense (batch, channels, height, width). A Sweep moves a window along an axis."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from codegen.dtypes import DType
+from codegen.dtypes import BF16, F16, DType
+from codegen.families.products.kernels import tiled
 from codegen.families.skeleton import Skeleton, hand_written
 from codegen.kernel import constants
 from codegen.kernel.parameters import (
@@ -13,7 +15,7 @@ from codegen.kernel.parameters import (
     switch,
     written,
 )
-from codegen.kernel.record import Launch, Parameter
+from codegen.kernel.record import Launch, Parameter, Tile
 from codegen.kernel.sizes import Axis, SymbolicShape, product
 from codegen.kernel.structs import sweep_parameter
 
@@ -42,6 +44,14 @@ def _convolution(axes: int, is_transposed: bool, dtype: DType) -> Iterator[Skele
     )
     launch = Launch(block, block * constants.conv_channels)
     yield Skeleton("convolve.cuh", "convolve", parameters, launch, (str(is_transposed).lower(),))
+    if dtype in (F16, BF16) and not is_transposed:
+        sizes = (count("n", channels[1]), count("columns", product((_BATCH, *_OUT_SIZES[-axes:]))))
+        yield replace(
+            tiled("implicit_product", Tile(64, 128), *sizes, parameters[1], *parameters[3:]),
+            pattern=f"conv{axes}d_tiled",
+            name="{op}_tiled_{dtypes}",
+            summary="The same as a matrix product, for arrays of at most 2^29 elements.",
+        )
 
 
 def _windowed(dtype: DType, out: SymbolicShape) -> tuple[Parameter, ...]:

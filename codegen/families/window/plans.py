@@ -5,6 +5,7 @@ from codegen.plans.model import Call, Entry, RefusalError, Shape, product
 from codegen.plans.signatures import Planner
 
 LARGEST_SETTING = 2**31 - 1
+LARGEST_TILED = 2**29
 
 
 def bind_image(call: Call) -> Entry:
@@ -67,7 +68,14 @@ def convolve(
 ) -> None:
     kernel = bind_image(call)
     give_sweeps(call, call.tensor("weight").shape[2:], stride, padding, dilation, (0,), False)
-    finish_image(call, kernel)
+    dense_outputs(call, kernel, "")
+    largest = max(padding[0], padding[-1])
+    for operand in kernel.operands:
+        largest = max(largest, product(call.tensor(operand.name).shape))
+    for other in call.kernels:
+        if other.dtype == kernel.dtype and other.tile_rows != 0 and largest <= LARGEST_TILED:
+            kernel = other
+    launch(call, kernel)
 
 
 def convolve_transposed(

@@ -53,6 +53,7 @@ struct Row {
   unsigned int slots = 0;          // how many packs of each input a thread keeps
   unsigned char* stage = nullptr;  // what is left of the shared memory for those
   size_t worker = 0;               // which share of the sums over all rows this row adds to
+  size_t rows_to_next = 0;         // that the same worker takes, if there is one
   bool is_spare = false;           // past the last row
   bool reads_ahead = false;        // in arrays by column, which are too long for the L1 cache
   bool is_among_few = false;       // too few to keep the GPU busy, so that waiting counts

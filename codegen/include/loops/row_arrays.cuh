@@ -42,6 +42,7 @@ struct Array {
   static constexpr int staged_bytes = 0;  // of each pack
   // The packs are lined up with the first array of the highest rank. -1 needs them at column 0.
   static constexpr int rank = 0;
+  struct Kept {};  // what lasts from one of a worker's rows to the next
 
   __device__ __forceinline__ bool is_plain(size_t) const { return true; }
   __device__ __forceinline__ unsigned int lead(size_t) const { return 0; }
@@ -126,6 +127,8 @@ struct Input : Strided<const T, Lanes> {
       } else if (at.has(0) && at.slot < row.slots) {
         prefetch(address + at.column);
       }
+      if (row.rows_to_next && at.is_kept)
+        prefetch(address + row.rows_to_next * this->stride + at.column);
     });
   }
 

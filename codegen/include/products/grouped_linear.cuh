@@ -1,7 +1,7 @@
 // The linear layers of a mixture of experts, on packed weights.
 #pragma once
 
-#include "grouped_matmul.cuh"
+#include "expert_tiles.cuh"
 #include "linear.cuh"
 
 namespace cuspec {

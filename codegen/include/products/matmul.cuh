@@ -2,8 +2,8 @@
 // `transposed`, columns x depth. Each scale may be null, and multiplies the result.
 #pragma once
 
+#include "dense_warpgroup.cuh"
 #include "locate.cuh"
-#include "product.cuh"
 
 namespace cuspec {
 
@@ -18,11 +18,9 @@ struct Batch {
   template <class Deliver>
   __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const Offsets<2> at = locate(layout, task.matrix);
-    const size_t column = task.first_column + Tile::column_of_quad();
-    multiply_tile<Tile>(
-        dense_rows(a + at.of[0], depth, task.first_row, task.rows, task.begin),
-        DenseWeights<T>::at(b + at.of[1], columns, depth, transposed, column, task.begin),
-        task.length, deliver);
+    multiply_dense_tile<Tile>(
+        dense_rows(a + at.of[0], depth, task.first_row, task.rows, task.begin), b + at.of[1],
+        columns, depth, transposed, task, deliver);
   }
 };
 

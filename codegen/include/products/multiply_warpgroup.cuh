@@ -31,21 +31,65 @@ __device__ __forceinline__ void start_lines(
   }
 }
 
+// A stage's rows of x. The runs of row r change places by r % 8.
+template <class Tile, class T, bool IsByte = sizeof(T) == 1>
+struct StagedRows {
+  Pack<T, 8> runs[2][Tile::rows][8];
+
+  __device__ __forceinline__ void start_filling(
+      int quarter, const DenseRows<T>& x, unsigned int top, unsigned int length) {
+    constexpr int spacing = Tile::threads / 8, count = Tile::rows / spacing / 2;
+    const unsigned int run = threadIdx.x % 8, own = threadIdx.x / 8;
+    const unsigned int k = top + 64 * (quarter / 2) + 8 * run;
+    start_lines<Tile, count>(
+        x.start + k, x.stride, k < length ? x.count : 0, quarter % 2 * count,
+        [&](int i) { return &runs[quarter / 2][own + i * spacing][run ^ own % 8]; });
+  }
+
+  __device__ __forceinline__ void finish_filling() {}
+};
+
+// fp8 arrives as it is, and each thread then widens what it has copied.
+template <class Tile, class T>
+struct StagedRows<Tile, T, true> {
+  static constexpr int spacing = Tile::threads / 8, count = Tile::rows / spacing;
+
+  Pack<__half, 8> runs[2][Tile::rows][8];
+  Pack<T, 16> codes[count][Tile::threads];
+
+  __device__ __forceinline__ void start_filling(
+      int quarter, const DenseRows<T>& x, unsigned int top, unsigned int length) {
+    const unsigned int k = top + threadIdx.x % 8 * 16;
+    start_lines<Tile, count / 4>(
+        x.start + k, x.stride, k < length ? x.count : 0, quarter * (count / 4),
+        [&](int i) { return &codes[i][threadIdx.x]; });
+  }
+
+  __device__ __forceinline__ void finish_filling() {
+    const unsigned int half = threadIdx.x % 8 / 4, own = threadIdx.x / 8;
+#pragma unroll
+    for (int i = 0; i < count; ++i) {
+      const Pack<T, 16> both = codes[i][threadIdx.x];
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        const Pack<T, 8> run{{both.words[2 * side], both.words[2 * side + 1]}};
+        runs[half][own + i * spacing][(2 * seat_in_quad() + side) ^ own % 8] =
+            convert_run<__half>(run);
+      }
+    }
+  }
+};
+
 template <class Tile, class T, class Weights>
 struct alignas(1024) Stage {
-  Pack<T, 8> x[2][Tile::rows][8];  // the runs of row r change places by r % 8
+  StagedRows<Tile, T> x;
   StagedWeights<Tile, Weights> weights;
 
   // In quarters, because a long queue of copies holds up the loads behind it.
   __device__ __forceinline__ void start_filling(
       int quarter, const DenseRows<T>& rows, const Weights& source, unsigned int top,
       unsigned int length) {
-    constexpr int spacing = Tile::threads / 8, count = Tile::rows / spacing / 2;
-    const unsigned int run = threadIdx.x % 8, own = threadIdx.x / 8;
-    const unsigned int k = top + 64 * (quarter / 2) + 8 * run;
-    start_lines<Tile, count>(
-        rows.start + k, rows.stride, k < length ? rows.count : 0, quarter % 2 * count,
-        [&](int i) { return &x[quarter / 2][own + i * spacing][run ^ own % 8]; });
+    x.start_filling(quarter, rows, top, length);
     weights.start_filling(quarter, source, top, length);
     if (quarter == 3) close_batch();
   }
@@ -58,8 +102,10 @@ template <class Tile, class T, class Weights, class Deliver>
 __device__ __forceinline__ bool multiply_by_warpgroups(
     Stage<Tile, T, Weights>* stages, const DenseRows<T>& x, const Weights& weights,
     unsigned int length, Deliver deliver) {
-  using Unit = WarpgroupMma<T, Tile::rows>;
+  using Operand = typename MmaOperand<T>::type;
+  using Unit = WarpgroupMma<Operand, Tile::rows>;
   constexpr int count = stage_count<Tile, T, Weights>, ahead = count - 1;
+  constexpr int quarters = ahead > 1 ? 1 : 2;  // for each block; the very next stage cannot wait
 #pragma unroll 1
   for (int i = 0; i < ahead; ++i) {
 #pragma unroll
@@ -74,6 +120,7 @@ __device__ __forceinline__ bool multiply_by_warpgroups(
   for (unsigned int top = 0; top < length; top += stage_depth) {
     auto& staged = stages[current].weights;
     await_batches<ahead - 1>();
+    stages[current].x.finish_filling();
     staged.finish_filling(weights, top, length);
     // This frees the spare stage. ptxas also refuses to overlap batches across a loop's end.
     Unit::template await_batches<0>();
@@ -83,7 +130,7 @@ __device__ __forceinline__ bool multiply_by_warpgroups(
     const auto scales = staged.scales_of_quad();
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
-      Runs<T> runs = staged.template runs<T>(codes, scales, block);
+      Runs<Operand> runs = staged.template runs<Operand>(codes, scales, block);
 #pragma unroll
       for (int i = 0; i < 16; ++i) Unit::pin(runs.of[i / 4].words[i % 4]);
       if (block < 3) codes = staged.codes_of(block + 1);
@@ -91,14 +138,18 @@ __device__ __forceinline__ bool multiply_by_warpgroups(
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const int run = 4 * (block % 2) + 2 * (i / 2);
-        const auto rows = Unit::describe(stages[current].x) + (8 * Tile::rows * (block / 2) + run);
+        const auto rows =
+            Unit::describe(stages[current].x.runs) + (8 * Tile::rows * (block / 2) + run);
         Unit::add(sums.of[i % 2], operand(runs, i % 2, i / 2).of, rows);
       }
       Unit::close_batch();
-      stages[spare].start_filling(block, x, weights, top + ahead * stage_depth, length);
+#pragma unroll
+      for (int i = quarters * block; i < lesser(quarters * (block + 1), 4); ++i) {
+        stages[spare].start_filling(i, x, weights, top + ahead * stage_depth, length);
+      }
       if (block < 3) Unit::template await_batches<1>();
     }
-    is_exact &= staged.template is_exact<T>();
+    is_exact &= staged.template is_exact<Operand>();
     spare = current;
     current = current + 1 == count ? 0 : current + 1;
   }

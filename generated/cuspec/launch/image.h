@@ -51,6 +51,11 @@ extern "C" __global__ void conv1d_f8e4m3fnuz(
 extern "C" __global__ void conv1d_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
     cuspec::kernels::Sweep);
+extern "C" __global__ void conv1d_tiled_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::kernels::Sweep);
+extern "C" __global__ void conv1d_tiled_f16(
+    size_t, size_t, size_t, const __half*, const __half*, __half*, cuspec::kernels::Sweep);
 extern "C" __global__ void conv2d_bf16(
     size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
     cuspec::kernels::Sweep, cuspec::kernels::Sweep);
@@ -72,6 +77,12 @@ extern "C" __global__ void conv2d_f8e4m3fnuz(
 extern "C" __global__ void conv2d_f8e5m2(
     size_t, size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, __nv_fp8_e5m2*,
     cuspec::kernels::Sweep, cuspec::kernels::Sweep);
+extern "C" __global__ void conv2d_tiled_bf16(
+    size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::kernels::Sweep, cuspec::kernels::Sweep);
+extern "C" __global__ void conv2d_tiled_f16(
+    size_t, size_t, size_t, const __half*, const __half*, __half*, cuspec::kernels::Sweep,
+    cuspec::kernels::Sweep);
 extern "C" __global__ void conv_transpose1d_bf16(
     size_t, size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
     cuspec::kernels::Sweep);
@@ -325,6 +336,24 @@ inline cudaError_t conv1d_f8e5m2(
       out_channels, x, weight, out, across);
 }
 
+// Shapes: x (batch, in_channels, width), weight (out_channels, in_channels, taps_across), out
+// (batch, out_channels, out_width); n = out_channels; columns = batch * out_width.
+inline cudaError_t conv1d_tiled_bf16(
+    cudaStream_t stream, size_t n, size_t columns, size_t in_channels, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, __nv_bfloat16* out, kernels::Sweep across) {
+  return kernels::detail::start(
+      ::conv1d_tiled_bf16, kernels::grid::tiles(n, columns, 64, 128, 1, 0), 128, stream, n, columns,
+      in_channels, x, weight, out, across);
+}
+
+inline cudaError_t conv1d_tiled_f16(
+    cudaStream_t stream, size_t n, size_t columns, size_t in_channels, const __half* x,
+    const __half* weight, __half* out, kernels::Sweep across) {
+  return kernels::detail::start(
+      ::conv1d_tiled_f16, kernels::grid::tiles(n, columns, 64, 128, 1, 0), 128, stream, n, columns,
+      in_channels, x, weight, out, across);
+}
+
 // Shapes: x (batch, in_channels, height, width), weight (out_channels, in_channels, taps_down,
 // taps_across), out (batch, out_channels, out_height, out_width); n = batch * out_channels *
 // out_height * out_width.
@@ -383,6 +412,25 @@ inline cudaError_t conv2d_f8e5m2(
   return kernels::detail::start(
       ::conv2d_f8e5m2, kernels::grid::spread(n, 2048, 2048), 256, stream, n, in_channels,
       out_channels, x, weight, out, down, across);
+}
+
+// Shapes: x (batch, in_channels, height, width), weight (out_channels, in_channels, taps_down,
+// taps_across), out (batch, out_channels, out_height, out_width); n = out_channels; columns =
+// batch * out_height * out_width.
+inline cudaError_t conv2d_tiled_bf16(
+    cudaStream_t stream, size_t n, size_t columns, size_t in_channels, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, __nv_bfloat16* out, kernels::Sweep down, kernels::Sweep across) {
+  return kernels::detail::start(
+      ::conv2d_tiled_bf16, kernels::grid::tiles(n, columns, 64, 128, 1, 0), 128, stream, n, columns,
+      in_channels, x, weight, out, down, across);
+}
+
+inline cudaError_t conv2d_tiled_f16(
+    cudaStream_t stream, size_t n, size_t columns, size_t in_channels, const __half* x,
+    const __half* weight, __half* out, kernels::Sweep down, kernels::Sweep across) {
+  return kernels::detail::start(
+      ::conv2d_tiled_f16, kernels::grid::tiles(n, columns, 64, 128, 1, 0), 128, stream, n, columns,
+      in_channels, x, weight, out, down, across);
 }
 
 // Shapes: x (batch, in_channels, width), weight (in_channels, out_channels, taps_across), out

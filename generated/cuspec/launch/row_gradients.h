@@ -158,8 +158,8 @@ inline cudaError_t add_rms_norm_backward_bf16(
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dresidual,
     __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_bf16, kernels::grid::teams(n, columns, 8, 4096), 256, stream, n,
-      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
+      ::add_rms_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 4096, 512), 256, stream,
+      n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
 inline cudaError_t add_rms_norm_backward_bf16_strided(
@@ -169,8 +169,8 @@ inline cudaError_t add_rms_norm_backward_bf16_strided(
     __nv_bfloat16* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_bf16_strided, kernels::grid::teams(n, columns, 8, 4096), 256, stream,
-      n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
+      ::add_rms_norm_backward_bf16_strided, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
+      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
       dy_stride, dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
 }
 
@@ -189,7 +189,7 @@ inline cudaError_t add_rms_norm_backward_f16(
     const __half* x, const __half* residual, const __half* weight, float eps, __half* dx,
     __half* dresidual, __half* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f16, kernels::grid::teams(n, columns, 8, 4096), 256, stream, n,
+      ::add_rms_norm_backward_f16, kernels::grid::workers(n, columns, 8, 4096, 512), 256, stream, n,
       columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
@@ -199,8 +199,8 @@ inline cudaError_t add_rms_norm_backward_f16_strided(
     __half* dresidual, __half* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f16_strided, kernels::grid::teams(n, columns, 8, 4096), 256, stream,
-      n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
+      ::add_rms_norm_backward_f16_strided, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
+      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
       dy_stride, dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
 }
 
@@ -217,7 +217,7 @@ inline cudaError_t add_rms_norm_backward_f32(
     const float* x, const float* residual, const float* weight, float eps, float* dx,
     float* dresidual, float* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f32, kernels::grid::teams(n, columns, 4, 2048), 256, stream, n,
+      ::add_rms_norm_backward_f32, kernels::grid::workers(n, columns, 4, 2048, 512), 256, stream, n,
       columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
@@ -227,8 +227,8 @@ inline cudaError_t add_rms_norm_backward_f32_strided(
     float* dresidual, float* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f32_strided, kernels::grid::teams(n, columns, 4, 2048), 256, stream,
-      n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
+      ::add_rms_norm_backward_f32_strided, kernels::grid::workers(n, columns, 4, 2048, 512), 256,
+      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
       dy_stride, dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
 }
 
@@ -371,7 +371,7 @@ inline cudaError_t layer_norm_backward_bf16(
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_bf16, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::layer_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
       columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
@@ -381,9 +381,9 @@ inline cudaError_t layer_norm_backward_bf16_strided(
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, size_t dy_stride,
     size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::layer_norm_backward_bf16_strided, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
-      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride, x_stride,
-      dx_stride);
+      ::layer_norm_backward_bf16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride,
+      x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace. Here n counts columns.
@@ -402,8 +402,8 @@ inline cudaError_t layer_norm_backward_f16(
     const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
     float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_f16, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n, columns,
-      dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
+      ::layer_norm_backward_f16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
+      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
 inline cudaError_t layer_norm_backward_f16_strided(
@@ -411,9 +411,9 @@ inline cudaError_t layer_norm_backward_f16_strided(
     const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::layer_norm_backward_f16_strided, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
-      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride, x_stride,
-      dx_stride);
+      ::layer_norm_backward_f16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride,
+      x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace. Here n counts columns.
@@ -429,8 +429,8 @@ inline cudaError_t layer_norm_backward_f32(
     const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
     float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_f32, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n, columns,
-      dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
+      ::layer_norm_backward_f32, kernels::grid::workers(n, columns, 4, 4096, 512), 256, stream, n,
+      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
 inline cudaError_t layer_norm_backward_f32_strided(
@@ -438,9 +438,9 @@ inline cudaError_t layer_norm_backward_f32_strided(
     const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::layer_norm_backward_f32_strided, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
-      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride, x_stride,
-      dx_stride);
+      ::layer_norm_backward_f32_strided, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
+      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride,
+      x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace. Here n counts columns.
@@ -537,8 +537,8 @@ inline cudaError_t rms_norm_backward_bf16(
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_bf16, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n, columns,
-      dy, x, weight, eps, dx, dweight, workspace);
+      ::rms_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
+      columns, dy, x, weight, eps, dx, dweight, workspace);
 }
 
 inline cudaError_t rms_norm_backward_bf16_strided(
@@ -546,8 +546,9 @@ inline cudaError_t rms_norm_backward_bf16_strided(
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::rms_norm_backward_bf16_strided, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
-      columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride, dx_stride);
+      ::rms_norm_backward_bf16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride,
+      dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace. Here n counts columns.
@@ -564,8 +565,8 @@ inline cudaError_t rms_norm_backward_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
     const __half* weight, float eps, __half* dx, __half* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_f16, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n, columns,
-      dy, x, weight, eps, dx, dweight, workspace);
+      ::rms_norm_backward_f16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
+      columns, dy, x, weight, eps, dx, dweight, workspace);
 }
 
 inline cudaError_t rms_norm_backward_f16_strided(
@@ -573,8 +574,9 @@ inline cudaError_t rms_norm_backward_f16_strided(
     const __half* weight, float eps, __half* dx, __half* dweight, float* workspace,
     size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::rms_norm_backward_f16_strided, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
-      columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride, dx_stride);
+      ::rms_norm_backward_f16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride,
+      dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace. Here n counts columns.
@@ -589,8 +591,8 @@ inline cudaError_t rms_norm_backward_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
     const float* weight, float eps, float* dx, float* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_f32, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n, columns,
-      dy, x, weight, eps, dx, dweight, workspace);
+      ::rms_norm_backward_f32, kernels::grid::workers(n, columns, 4, 4096, 512), 256, stream, n,
+      columns, dy, x, weight, eps, dx, dweight, workspace);
 }
 
 inline cudaError_t rms_norm_backward_f32_strided(
@@ -598,8 +600,9 @@ inline cudaError_t rms_norm_backward_f32_strided(
     const float* weight, float eps, float* dx, float* dweight, float* workspace, size_t dy_stride,
     size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::rms_norm_backward_f32_strided, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
-      columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride, dx_stride);
+      ::rms_norm_backward_f32_strided, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
+      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride,
+      dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace. Here n counts columns.

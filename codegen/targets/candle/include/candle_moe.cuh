@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bf16.cuh"
-#include "grouped_matmul.cuh"
+#include "expert_tiles.cuh"
 
 namespace cuspec::candle {
 

@@ -42,4 +42,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 94bbb84132e1
+// Of all that this includes, so that any change rebuilds it: 7bd98131140e
