@@ -1,5 +1,9 @@
-"""Draws a benchmark: bars for a few cases, and one dot each for many."""
+"""Draws a benchmark: bars for a few cases, lines over row widths, or a strip for each family."""
 
+import re
+import statistics
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +12,10 @@ from codegen.errors import InputError
 from codegen.pictures import COLOURS, figure
 
 _MOST_BARS = 24
+_MOST_PANELS = 12
+_SLOW = 70  # percent
+_MOST_NAMED = 3  # of a family's slow ops
+_WIDTH = re.compile(r"(\d+) columns")
 _NAMES = {"eager": "PyTorch eager", "compile": "torch.compile"}
 _SCALE = "% of a plain copy's speed"
 
@@ -16,7 +24,16 @@ def _shares(result: Benchmark, timings: list[Timing], who: str) -> dict[int, flo
     return {i: share for i, x in enumerate(timings) if (share := result.share(x, who))}
 
 
-def _bars(axes: Any, result: Benchmark, timings: list[Timing]) -> None:
+def _grouped(timings: list[Timing], key: Callable[[Timing], str]) -> dict[str, list[Timing]]:
+    groups = defaultdict(list)
+    for timing in timings:
+        groups[key(timing)].append(timing)
+    return groups
+
+
+def _bars(drawing: Any, result: Benchmark, timings: list[Timing]) -> None:
+    drawing.set_figheight(1.4 + 0.42 * len(timings))
+    axes = drawing.subplots()
     height = 0.84 / len(result.contestants)
     for turn, (who, colour) in enumerate(zip(result.contestants, COLOURS, strict=False)):
         shares = _shares(result, timings, who)
@@ -28,24 +45,76 @@ def _bars(axes: Any, result: Benchmark, timings: list[Timing]) -> None:
     axes.axvline(100, color="black", linewidth=0.6, linestyle=":")
 
 
-def _dots(axes: Any, result: Benchmark, timings: list[Timing]) -> None:
-    timings = sorted(timings, key=lambda timing: -(result.share(timing, OURS) or 0))
-    for who, colour in zip(result.contestants, COLOURS, strict=False):
-        shares = _shares(result, timings, who)
-        label, layer = _NAMES.get(who, who), 3 if who == OURS else 2
-        axes.scatter(shares.keys(), shares.values(), 4, colour, lw=0, label=label, zorder=layer)
-    axes.set(xlabel=f"{len(timings):,} cases, from cuspec's fastest down", ylabel=_SCALE)
-    axes.set_ylim(bottom=0)
-    axes.axhline(100, color="black", linewidth=0.6, linestyle=":")
+def _width(timing: Timing) -> int:
+    match = _WIDTH.fullmatch(timing.case)
+    return int(match[1]) if match else 0
+
+
+def _over_widths(drawing: Any, result: Benchmark, timings: list[Timing]) -> None:
+    kernels = _grouped(sorted(filter(_width, timings), key=_width), lambda timing: timing.name)
+    columns = min(len(kernels), 3)
+    rows = -(-len(kernels) // columns)
+    drawing.set_figheight(1.2 + 2.1 * rows)
+    for place, (name, cases) in enumerate(kernels.items(), 1):
+        axes = drawing.add_subplot(rows, columns, place, title=name, xscale="log", ylim=(0, 110))
+        for who, colour in zip(result.contestants, COLOURS, strict=False):
+            shares = _shares(result, cases, who)
+            style = {"color": colour, "label": _NAMES.get(who, who), "zorder": 2 + (who == OURS)}
+            axes.plot([_width(cases[i]) for i in shares], list(shares.values()), ".-", **style)
+        axes.set(xlabel="columns", ylabel=_SCALE if (place - 1) % columns == 0 else None)
+        axes.axhline(100, color="black", linewidth=0.6, linestyle=":")
+
+
+def _slow_tail(cases: list[Timing], shares: dict[int, float]) -> str:
+    """Its slowest ops, each by its worst kernel."""
+    slow = sorted((share, cases[i].name) for i, share in shares.items() if share < _SLOW)
+    worst: dict[str, str] = {}
+    for share, name in slow:
+        op = re.split(r"_(?:b?f|[iu])\d", name)[0]
+        worst.setdefault(op, f"{name} {share:.0f}")
+    named = ", ".join(list(worst.values())[:_MOST_NAMED])
+    return f"{len(slow)} under {_SLOW}: {named}" if slow else ""
+
+
+def _by_family(drawing: Any, result: Benchmark, timings: list[Timing]) -> None:
+    families = _grouped(timings, lambda timing: timing.family or "all")
+    ours = {name: _shares(result, cases, OURS) for name, cases in families.items()}
+    names = sorted(families, key=lambda name: -statistics.median(ours[name].values()))
+    drawing.set_figheight(1.4 + 0.55 * len(names))
+    axes = drawing.subplots()
+    for place, name in enumerate(names):
+        cases, shares = families[name], ours[name]
+        peers = [shares[i] / x.ratio for i, x in enumerate(cases) if x.ratio]
+        strips = ((OURS, list(shares.values())), ("the fastest peer, where there is one", peers))
+        for turn, (label, values) in enumerate(strips):
+            level = [place + 0.24 * turn] * len(values)
+            axes.scatter(
+                values, level, 36, COLOURS[turn], marker="|", lw=0.8, alpha=0.6, label=label
+            )
+        axes.text(1, place - 0.2, _slow_tail(cases, shares), fontsize=7, color=COLOURS[0])
+    labels = (
+        f"{x}\n{len(ours[x])} cases, median {statistics.median(ours[x].values()):.0f}"
+        for x in names
+    )
+    axes.set_yticks(range(len(names)), list(labels))
+    axes.set(xlabel=_SCALE, xlim=(0, None), ylim=(len(names) - 0.5, -0.6))
+    axes.axvline(100, color="black", linewidth=0.6, linestyle=":")
 
 
 def draw(result: Benchmark, path: Path) -> None:
     timings = [timing for timing in result.timings if timing.seconds]
     if not timings:
         raise InputError("there is nothing to draw: no kernel was timed")
-    is_few = len(timings) <= _MOST_BARS
-    with figure(path, 8, 1.4 + 0.42 * len(timings) if is_few else 4.5) as drawing:
-        axes = drawing.subplots()
-        (_bars if is_few else _dots)(axes, result, timings)
+    kernels = _grouped(timings, lambda timing: timing.name).values()
+    if len(timings) <= _MOST_BARS:
+        chart = _bars
+    elif len(kernels) <= _MOST_PANELS and all(any(map(_width, cases)) for cases in kernels):
+        chart = _over_widths
+    else:
+        chart = _by_family
+    with figure(path, 8, 4.5) as drawing:
+        chart(drawing, result, timings)
         drawing.suptitle(f"{result.ran_on}, {result.elements:,} elements", fontsize=9)
-        drawing.legend(loc="outside lower center", ncols=3, markerscale=3)
+        handles, labels = drawing.axes[0].get_legend_handles_labels()
+        legend = dict(zip(labels, handles, strict=True))
+        drawing.legend(legend.values(), legend, loc="outside lower center", ncols=5)

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from codegen import families
-from codegen.bench.results import OURS, Timing
+from codegen.bench.results import OURS, WRONG, Timing
 from codegen.bench.timing import (
+    await_full_speed,
     median_seconds,
     queued_seconds,
     replayed_seconds,
@@ -82,8 +83,9 @@ class Contest:
         gc.collect()  # tracing leaves cycles that hold arrays
         self._release_memory()
 
-    def timings(self) -> Iterator[Timing]:
+    def timings(self, ceiling: float) -> Iterator[Timing]:
         self._is_timing = True
+        await_full_speed(ceiling)
         for kernel in self._kernels:
             try:
                 found = self._workloads(kernel)
@@ -158,7 +160,7 @@ class Contest:
         read = work.bytes_read or sum(map(stored_bytes, work.inputs))
         timing = Timing(kernel.name, work.case, read + sum(map(stored_bytes, outputs)))
         if not work.is_right(result):
-            timing.problem = "not timed: its results are wrong; run `cuspec verify`"
+            timing.problem = WRONG
             return timing
         for copy in work.copies:
             copy.call(op)

@@ -3,7 +3,7 @@
 import json
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from codegen.textfile import display, read_text
 from codegen.tree.folder import matches
 
 OURS = "cuspec"
+WRONG = "not timed: its results are wrong; run `cuspec verify`"
 
 
 @dataclass
@@ -22,6 +23,7 @@ class Timing:
     seconds: dict[str, float] = field(default_factory=dict)  # by OURS or a peer's name
     problem: str | None = None
     notes: list[str] = field(default_factory=list)
+    family: str = ""  # the stem of the kernel's spec file
 
     @property
     def label(self) -> str:
@@ -68,6 +70,17 @@ class Benchmark:
         if len(ratios) > 1:
             behind = sum(ratio < 0.97 for ratio in ratios)
             yield f"{len(ratios)} have a peer; {behind} are over 3% slower than the faster one."
+
+    def as_json(self) -> str:
+        """A line for each case, and no more digits than a timing has, so that a record diffs."""
+        lines = (
+            json.dumps(
+                asdict(x) | {"seconds": {k: float(f"{t:.5g}") for k, t in x.seconds.items()}}
+            )
+            for x in self.timings
+        )
+        head = json.dumps(asdict(replace(self, timings=[]))).removesuffix("]}")
+        return head + "\n" + ",\n".join(lines) + "\n]}"
 
     @staticmethod
     def read(path: Path) -> "Benchmark":

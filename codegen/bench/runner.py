@@ -32,17 +32,18 @@ def _compile(setting: Setting, names: Sequence[str]) -> None:
     _contest.compile()
 
 
-def _timings() -> list[Timing]:
-    return list(_contest.timings())
+def _timings(ceiling: float) -> list[Timing]:
+    return list(_contest.timings(ceiling))
 
 
-def _alone(setting: Setting, names: Sequence[str]) -> Iterator[Timing]:
+def _alone(setting: Setting, names: Sequence[str], ceiling: float) -> Iterator[Timing]:
     contest = Contest(setting, names)
     contest.compile()
-    return contest.timings()
+    return contest.timings(ceiling)
 
 
-def _in_turns(setting: Setting, names: Sequence[str], jobs: int) -> Iterator[Timing]:
+def _in_turns(setting: Setting, names: Sequence[str], ceiling: float) -> Iterator[Timing]:
+    jobs = min(setting.jobs, len(names))
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     # Loaded specs cannot be pickled.
     setting = replace(setting, folder=Folder(setting.folder.path, setting.folder.extra_specs))
@@ -52,7 +53,7 @@ def _in_turns(setting: Setting, names: Sequence[str], jobs: int) -> Iterator[Tim
         for task in [x.submit(_compile, setting, names[i::jobs]) for i, x in enumerate(workers)]:
             task.result()
         for worker in workers:
-            yield from worker.submit(_timings).result()
+            yield from worker.submit(_timings, ceiling).result()
             worker.shutdown()  # which frees its share of the GPU
 
 
@@ -65,10 +66,11 @@ def run(setting: Setting, kernels: Sequence[Kernel], advance: Callable[[int], No
     device = open_device(setting.folder.path, setting.folder.manifest, setting.options)
     # Dealt out in this order, each process gets a like share of the work.
     alike = sorted(kernels, key=lambda x: (x.pattern, x.dtype.name, str(x.target)))
-    names, jobs = [kernel.name for kernel in alike], min(setting.jobs, len(kernels))
+    names = [kernel.name for kernel in alike]
     ceiling = copy_ceiling()
     found: dict[str, list[Timing]] = {kernel.name: [] for kernel in kernels}
-    for timing in _in_turns(setting, names, jobs) if jobs > 1 else _alone(setting, names):
+    time_all = _in_turns if min(setting.jobs, len(names)) > 1 else _alone
+    for timing in time_all(setting, names, ceiling):
         advance(0 if found[timing.name] else 1)
         found[timing.name].append(timing)
     torch = import_torch(setting.peers)

@@ -15,6 +15,7 @@ _CACHE_FILLER = 1 << 28
 _ROUNDS = 3  # between two events, whose own time would show in one
 _REST_SECONDS = 0.2  # or the clocks would still be low from the last large product
 _FASTEST_MEMORY = 8e12  # bytes a second
+_MOST_SETTLING_SECONDS = 5
 
 
 def median_seconds(
@@ -100,3 +101,10 @@ def copy_ceiling() -> float:
     target = cupy.empty_like(source)
     seconds = median_seconds(lambda: target.data.copy_from_device_async(source.data, _COPY_BYTES))
     return 2 * _COPY_BYTES / seconds
+
+
+def await_full_speed(ceiling: float) -> None:
+    """The GPU is slower just after it has been idle, or another process has left it."""
+    deadline = time.monotonic() + _MOST_SETTLING_SECONDS
+    while copy_ceiling() < 0.99 * ceiling and time.monotonic() < deadline:
+        pass

@@ -41,7 +41,7 @@ def _report(result: "Benchmark", picture: Path | None, as_json: bool) -> NoRetur
     from codegen.bench import chart
 
     if as_json:
-        print_json(asdict(result))
+        print(result.as_json())
     else:
         _print_timings(result)
     if picture:
@@ -143,4 +143,7 @@ def bench(
     setting = Setting(folder, device, elements, peer_names, jobs, against)
     with progress("timing", len(kernels)) as advance:
         result = folder.target("timing").run(setting, kernels, advance)
+    families = {kernel.name: kernel.family for kernel in kernels}
+    for timing in result.timings:
+        timing.family = families[timing.name]
     _report(result, picture, as_json)

@@ -123,6 +123,11 @@ class Kernel:
         return [parameter.dtype for parameter in self.with_role(*roles) if parameter.dtype]
 
     @property
+    def family(self) -> str:
+        """Its file's name without the dtype, which is that of its spec file."""
+        return self.file.removesuffix(".cu").removesuffix(f"_{self.dtype.name}")
+
+    @property
     def output(self) -> DType:
         return self.dtypes(Role.OUTPUT)[0]
 

@@ -19,7 +19,7 @@ from codegen.verify.report import KernelReport, Status, UnverifiableError
 _MOST_IN_A_TASK = 64
 
 
-def _verify_kernel(folder: Folder, device: Device, kernel: Kernel) -> KernelReport:
+def verify_kernel(folder: Folder, device: Device, kernel: Kernel) -> KernelReport:
     report = KernelReport(kernel.name)
     try:
         instance = folder.instance_of(kernel)
@@ -51,7 +51,7 @@ def _verify_file(folder: Folder, device: Device, kernels: Sequence[Kernel]) -> l
             device.prepare(kernel.file)
         except (CompileError, LaunchError) as error:
             return [KernelReport(x.name, Status.FAILED, problems=[str(error)]) for x in kernels]
-        reports.append(_verify_kernel(folder, device, kernel))
+        reports.append(verify_kernel(folder, device, kernel))
     return reports
 
 

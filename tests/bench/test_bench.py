@@ -22,3 +22,11 @@ def test_an_own_op_is_timed_beside_its_formula_in_pytorch_unless_it_is_wrong(pro
     assert timings[0]["bytes"] == 6 << 20
     edit("generated/ops_bf16.cu", "* by", "+ by")
     assert "not timed: its results are wrong" in cuspec(*options, expect=1).out
+
+
+def test_a_wrong_kernel_of_candle_s_is_not_timed(project):
+    cuspec("generate", "--target", "candle", "--dtypes", "f32")
+    options = ("bench", "--elements", 1 << 20, "--kernels", "badd_f32")
+    assert json.loads(cuspec(*options, "--json").out)["timings"][0]["seconds"]["cuspec"] > 0
+    edit("generated/cuspec/binary/f32.cuh", "a + b", "a - b")
+    assert "not timed: its results are wrong" in cuspec(*options, expect=1).out

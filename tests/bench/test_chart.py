@@ -30,9 +30,37 @@ def test_a_few_cases_are_bars_beside_the_peers_in_the_order_asked_for(project):
     assert Path("a.svg").read_bytes() == Path("b.svg").read_bytes()
 
 
-def test_many_cases_are_dots(project):
-    cuspec(*record(100), "--chart", "a.svg", "--kernels", "!k1?")
-    assert "90 cases, from cuspec's fastest down" in texts("a.svg")
+def test_many_cases_go_by_family_with_the_slowest_ops_named(project):
+    def timing(name, family, share):
+        return {"name": name, "family": family, "bytes": share, "seconds": {"cuspec": 1e-10}}
+
+    timings = [timing(f"k{i}_f32", "unary", 99) for i in range(30)]
+    timings += [
+        timing(f"pow_{x}", "binary", y) for x, y in (("i8", 40), ("f8e4m3", 22), ("f32", 90))
+    ]
+    cuspec(*record(0, timings=[*timings, timing("div_u8", "binary", 50)]), "--chart", "a.svg")
+    shown = texts("a.svg")
+    assert "3 under 70: pow_f8e4m3 22, div_u8 50" in shown
+    assert shown.index("30 cases, median 99") < shown.index("4 cases, median 45")
+
+
+def test_row_ops_go_over_their_widths(project):
+    seconds = {"cuspec": 1e-3, "liger": 2e-3}
+    timings = [
+        {"name": name, "case": f"{2**i} columns", "bytes": 8e8, "seconds": seconds}
+        for name in ("softmax_bf16", "rms_norm_bf16")
+        for i in range(5, 19)
+    ]
+    cuspec(*record(0, timings=timings), "--chart", "a.svg")
+    assert texts("a.svg").count("columns") == 2
+    assert {"softmax_bf16", "rms_norm_bf16", "liger"} <= set(texts("a.svg"))
+
+
+def test_a_record_has_a_line_for_each_case_and_reads_back(project):
+    report = cuspec(*record(3), "--json").out
+    assert len(report.splitlines()) == 5
+    Path("again.json").write_text(report)
+    assert cuspec("bench", "--recorded", "again.json").out == cuspec(*record(3)).out
 
 
 @pytest.mark.parametrize(

@@ -5,13 +5,14 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from codegen.bench.contest import Setting
-from codegen.bench.results import OURS, Benchmark, Timing
+from codegen.bench.results import OURS, WRONG, Benchmark, Timing
 from codegen.bench.timing import copy_ceiling, replayed_seconds
 from codegen.bench.workload import random_tensor, restrided, stored_bytes, wrap
 from codegen.dtypes import BY_NAME, DType
@@ -25,6 +26,8 @@ from codegen.targets.candle import launches
 from codegen.targets.candle.launches import Call
 from codegen.targets.candle.running import arguments_of
 from codegen.textfile import display
+from codegen.verify.report import Status
+from codegen.verify.runner import verify_kernel
 
 PEER = "upstream"
 _BRIEF = 1 << 20  # elements below which one launch is too short to time alone
@@ -189,8 +192,11 @@ def run(setting: Setting, kernels: Sequence[Kernel], advance: Callable[[int], No
     device, timings = open_device(folder.path, folder.manifest, options), []
     for kernel in kernels:
         theirs = against and _upstream(against, kernel)
-        for case, call in _calls(kernel, count):
-            timings.append(_time(device, kernel, call, theirs, 100 if count < _BRIEF else 1))
-            timings[-1].case = case
+        if verify_kernel(folder, device, kernel).status is not Status.PASSED:
+            timings.append(Timing(kernel.name, problem=WRONG))
+        else:
+            for case, call in _calls(kernel, count):
+                timing = _time(device, kernel, call, theirs, 100 if count < _BRIEF else 1)
+                timings.append(replace(timing, case=case))
         advance(1)
     return Benchmark(device.description, None, count, copy_ceiling(), timings)
