@@ -63,6 +63,9 @@ def compile_(
     files: Annotated[
         options.Names, typer.Option(metavar="A,B", help="Only these; * matches, and ! leaves out.")
     ] = None,
+    is_cover: Annotated[
+        bool, typer.Option("--cover", help="Only a sample that has every header and dtype.")
+    ] = False,
     emit: Annotated[
         str, typer.Option(help="cubin, ptx, or one fatbin for all architectures.")
     ] = "cubin",
@@ -86,7 +89,8 @@ def compile_(
 ) -> None:
     """Compile a folder, with warnings as errors. Needs no GPU, and fetches the toolkits."""
     from codegen.toolchain import matrix, prebuilt
-    from codegen.toolchain.sources import Source
+    from codegen.toolchain.cover import cover
+    from codegen.toolchain.sources import Sources
 
     folder = options.folder_of(directory, config_file)
     patterns, share = options.names(files) or ("*",), _parse_shard(shard)
@@ -99,6 +103,8 @@ def compile_(
         raise InputError("--record needs --resources DIR")
     if records and (emit != "cubin" or fast_math):
         raise InputError("resource records are of plain cubins; drop --emit and --fast-math")
+    if is_cover and (keep or records):
+        raise InputError("--cover builds parts of files, so it takes no --keep or --resources")
     if matrix_name and (arch or toolkit or emit != "cubin" or fast_math):
         raise InputError("--matrix sets --arch, --toolkit, --emit and --fast-math itself")
     archs = [Arch.parse(name) for name in options.names(arch)]
@@ -108,12 +114,13 @@ def compile_(
         else matrix.chosen(options.names(toolkit), archs, emit, fast_math)
     )
 
-    cells = matrix.share_out(builds, [Source.read(folder.path, path) for path in paths], *share)
+    sources, kernels = list(map(Sources(folder.path).of, paths)), list(folder.manifest.kernels)
+    if is_cover:
+        sources, kernels = cover(sources, kernels)
+    cells = matrix.share_out(builds, sources, *share)
     with progress("compiling", sum(len(cell.sources) for cell in cells)) as advance:
-        matrix.run(cells, folder.manifest.kernels, options.job_count(jobs), advance)
-    notes = (
-        matrix.hold_to_records(cells, folder.manifest.kernels, records, record) if records else []
-    )
+        matrix.run(cells, kernels, options.job_count(jobs), advance)
+    notes = matrix.hold_to_records(cells, kernels, records, record) if records else []
     if keep:
         kept = [
             prebuilt.keep(keep, cell.build, cell.outputs) for cell in cells if not cell.problems

@@ -8,11 +8,12 @@ from codegen.capabilities import Arch
 from codegen.errors import CompileError, InputError
 from codegen.toolchain import resources, toolkits
 from codegen.toolchain.compiler import Build, compile_source, run_compiler
+from codegen.toolchain.cover import cover
 from codegen.toolchain.prebuilt import Prebuilt
 from codegen.toolchain.resources import Resources
-from codegen.toolchain.sources import Source
+from codegen.toolchain.sources import Source, Sources
 from codegen.tree import manifest
-from tests.support import GENERATED, cuspec, edit
+from tests.support import GENERATED, ROOT, cuspec, edit
 
 
 @pytest.fixture
@@ -61,6 +62,28 @@ def test_a_changed_header_is_not_served_from_the_cache(folder):
     cuspec("compile")
     edit(folder / "cuspec/pack.cuh", "namespace cuspec {", "namespace cuspec { oops")
     cuspec("compile", expect=1)
+
+
+@pytest.mark.parametrize("path", [GENERATED, ROOT / "tests/golden/candle"])
+def test_the_cover_has_every_header_and_dtype_in_few_kernels(path):
+    stored = manifest.read(path)
+    every = list(map(Sources(path).of, stored.sources))
+    sources, kernels = cover(every, stored.kernels)
+
+    def headers(files):
+        return {name for file in files for name in file.texts if not name.endswith(".cu")}
+
+    assert headers(sources) == headers(every)
+    assert {x.dtype for x in kernels} == {x.dtype for x in stored.kernels}
+    texts = {name: text for source in sources for name, text in source.texts.items()}
+    assert "".join(texts.values()).count('extern "C" __global__') == len(kernels) < 50
+
+
+def test_the_cover_compiles_and_finds_a_broken_header(folder):
+    assert "2 files compiled" in cuspec("compile", "--cover").out
+    edit(folder / "cuspec/strided.cuh", "namespace cuspec {", "namespace cuspec { broken")
+    assert "strided.cuh" in cuspec("compile", "--cover", expect=1).out
+    assert "takes no --keep" in cuspec("compile", "--cover", "--keep", "kept", expect=2).err
 
 
 def test_shards_share_the_work_without_gap_or_overlap(folder):
