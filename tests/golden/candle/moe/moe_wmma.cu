@@ -42,4 +42,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 7bd98131140e
+// Of all that this includes, so that any change rebuilds it: 450dc0eac991
