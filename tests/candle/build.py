@@ -33,6 +33,11 @@ incremental = false
 """
 
 
+def has_the_pinned_release():
+    kept = WORKSPACE / "client/Cargo.toml"
+    return kept.exists() and kept.read_bytes() == (HERE / "client/Cargo.toml").read_bytes()
+
+
 def fetch():
     with tempfile.TemporaryDirectory() as scratch:
         shutil.copytree(HERE / "client", scratch, dirs_exist_ok=True)
@@ -74,7 +79,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=VARIANTS)
     only = parser.parse_args().only
-    if not (WORKSPACE / "upstream-src").exists():
+    if not has_the_pinned_release():
+        shutil.rmtree(WORKSPACE, ignore_errors=True)
         fetch()
     shutil.copytree(HERE / "client", WORKSPACE / "client", dirs_exist_ok=True)
     (WORKSPACE / "Cargo.toml").write_text(MANIFEST)
