@@ -4,7 +4,7 @@ CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 
-.PHONY: generate golden candle check test slow-test verify matrix resources bench record charts lint
+.PHONY: generate golden candle check test slow-test verify matrix cover resources bench record charts lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
@@ -28,6 +28,9 @@ verify: .venv/$(if $(findstring cuda,$(ARGS)),cuda,base) $(if $(findstring --plo
 matrix: .venv/base
 	$(CUSPEC) compile --matrix full --resources tests/resources --shard $(or $(SHARD),1/1) $(ARGS)
 
+cover: .venv/base
+	$(CUSPEC) compile --matrix full --cover $(ARGS)
+
 resources: .venv/base
 	$(CUSPEC) compile --toolkit 13.0 --arch sm_90 --resources tests/resources --record
 	$(CUSPEC) compile --toolkit 13.0 --arch sm_90a --resources tests/resources --record
@@ -36,8 +39,8 @@ bench: .venv/cuda .venv/charts
 	$(CUSPEC) bench $(ARGS)
 
 # Times the memory-bound kernels of 32 bits or fewer, other than row specs.
-MEMORY_BOUND := !*_f64*,!*_i64*,!conv*,!argsort*,!*matmul*,!mx_linear*
-MEMORY_BOUND := $(MEMORY_BOUND),!*softmax*,!*_norm_*,!*_fp8_*,!cross_entropy*
+MEMORY_BOUND := !*_f64*,!*_i64*,!conv*,!argsort*,!*matmul*,!*linear_*
+MEMORY_BOUND := $(MEMORY_BOUND),!*softmax*,!*_norm_*,!*_fp8_*,!cross_entropy*,!*_backward_*
 record: .venv/cuda
 	$(CUSPEC) bench --kernels '$(MEMORY_BOUND)' --json $(ARGS) > docs/speed.json.new
 	mv docs/speed.json.new docs/speed.json
