@@ -39,7 +39,7 @@ def assert_near(actual, exact, relative=2**-8, absolute=1e-6):
 
 def test_all_of_them_verify(folder, backend):
     assert (
-        "34 passed, 0 failed"
+        "47 passed, 0 failed"
         in cuspec("verify", folder, "--backend", backend, "--dtypes", "bf16,f32", "-j1").out
     )
 
