@@ -78,6 +78,11 @@ def forward(k, place, model, tokens, packed):
     return k.matmul(x, weights["lm_head.weight"].T, out_dtype="f32")
 
 
+def centred(logits):
+    """A shift of all of a token's logits changes no probability, and bf16 makes large ones."""
+    return logits - logits.mean(-1, keepdim=True)
+
+
 @torch.no_grad()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
@@ -103,7 +108,9 @@ def main():
     ours = torch.as_tensor(forward(k, place, model, tokens, packed)).cpu()
     exact = model(torch.tensor([tokens])).logits[0]
     theirs = model.bfloat16()(torch.tensor([tokens])).logits[0]
-    error, their_error = (float((x - exact).norm() / exact.norm()) for x in (ours, theirs))
+    error, their_error = (
+        float(centred(x - exact).norm() / centred(exact).norm()) for x in (ours, theirs)
+    )
     print(
         f"next token: {spell(int(ours[-1].argmax()))!r}, in f32: {spell(int(exact[-1].argmax()))!r}"
     )
