@@ -46,7 +46,9 @@ class _Summary:
     def __init__(self, difference: Difference, kernels: Collection[Kernel]) -> None:
         self.difference = difference
         self.kernels = {kernel.name: kernel for kernel in kernels}
-        self.of_op = self.by_op(self.kernels)
+        self.added = set(difference.added)
+        self.of_old_op = self.by_op(self.kernels.keys() - self.added)
+        self.of_new_op = self.by_op(self.kernels.keys() - set(difference.removed))
 
     def by_op(self, names: Collection[str]) -> dict[str, list[Kernel]]:
         found = defaultdict(list)
@@ -56,7 +58,8 @@ class _Summary:
 
     def share(self, kernels: Sequence[Kernel]) -> str:
         """Which of an op's kernels these are; nothing if they are all."""
-        every, own = self.of_op[kernels[0].op], {kernel.dtype for kernel in kernels}
+        of_op = self.of_new_op if kernels[0].name in self.added else self.of_old_op
+        every, own = of_op[kernels[0].op], {kernel.dtype for kernel in kernels}
         if len(kernels) == len(every):
             return ""
         named = dtypes.names(tuple(x for x in dtypes.ALL if x in own))
