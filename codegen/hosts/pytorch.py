@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from codegen import dtypes, runtime
+from codegen import dtypes
 from codegen.config import Config
 from codegen.emit.rendering import HEADER_FOLDER, render
 from codegen.hosts import subset
@@ -18,6 +18,7 @@ from codegen.plans import model
 from codegen.plans.signatures import REQUIRED, Argument, Kind
 
 _PACKAGE = f"{HEADER_FOLDER}/pytorch"
+_AUTOGRAD = Path(__file__).parent.parent / "runtime/autograd.py"
 # In a schema, and in C++. A list of one may be given as a number.
 _TYPES = {
     Kind.INPUT: ("Tensor", "Array"),
@@ -138,6 +139,6 @@ def render_pytorch(calls: Sequence[WholeCall], config: Config) -> dict[str, str]
     for name in ("__init__.py", "shapes.py", "binding.cpp"):
         texts[f"{_PACKAGE}/{name}"] = render(f"pytorch/{name}", **values)
     texts[f"{_PACKAGE}/model.py"] = inspect.getsource(model)
-    texts[f"{_PACKAGE}/autograd.py"] = Path(runtime.__file__).with_name("autograd.py").read_text()
+    texts[f"{_PACKAGE}/autograd.py"] = _AUTOGRAD.read_text(encoding="utf-8")
     texts[f"{_PACKAGE}/plans.py"] = _python_plans(calls)
     return render_plans(calls) | texts

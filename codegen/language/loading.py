@@ -34,7 +34,7 @@ class SpecFile:
     def is_builtin(self) -> bool:
         return self.path.parent == BUILTIN_FOLDER
 
-    @property
+    @functools.cached_property
     def stem(self) -> str:
         """The stem of its `.cu` files."""
         return re.sub(r"[^a-z0-9]+", "_", self.path.stem.lower()).strip("_") or "ops"
