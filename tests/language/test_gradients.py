@@ -155,16 +155,18 @@ def test_each_gradient_has_the_dtype_of_its_array(own):
 
 
 @pytest.mark.parametrize(
-    ("decorator", "last", "words"),
+    ("decorator", "last", "line", "words"),
     [
-        ("elementwise(", "y > 0", "it has no output that is a float"),
-        ("elementwise(", "c.floor(y)", "its gradient is 0 everywhere"),
-        ("rowwise(", "c.sqrt(y.sum(axis=0))", "a sum over all rows is known only"),
+        ("elementwise(", "y > 0", 5, "it has no output that is a float"),
+        ("elementwise(", "c.floor(y)", 5, "its gradient is 0 everywhere"),
+        # It is the gradient of x * x that would need the sum.
+        ("rowwise(", "c.sqrt(y.sum(axis=0))", 4, "a sum over all rows is known only"),
     ],
 )
-def test_what_cannot_be_differentiated_is_refused_with_its_line(project, decorator, last, words):
+def test_what_cannot_be_differentiated_is_refused_with_its_line(
+    project, decorator, last, line, words
+):
     write_spec(f"@{decorator}gradient=True)\ndef op(x):\n    y = x * x\n    return {last}\n")
-    line = len((project / "ops.py").read_text().splitlines())
     message = cuspec("generate", "--specs", "ops.py", expect=2).err
     assert f"ops.py:{line}: op cannot be differentiated: {words}" in message
 

@@ -58,7 +58,13 @@ FUSED = {
     "gelu_mul": lambda a, b: IN_FLOAT64["gelu"](a) * b,
 }
 TESTED_BY_HAND = {"affine", "clamp", "where", "fill", "cast"}
-SPECS = {spec.op: spec for file in builtin_files() for spec in file.specs if isinstance(spec, Spec)}
+# A backward op's independent source is the differences of its forward, which `verify` takes.
+SPECS = {
+    spec.op: spec
+    for file in builtin_files()
+    for spec in file.specs
+    if isinstance(spec, Spec) and not spec.forward
+}
 
 
 def all_inputs(op, dtype):

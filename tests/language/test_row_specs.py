@@ -168,7 +168,8 @@ def test_adamw_in_place(own):
     w, m, v, g = wide(*state, gradient)
     m, v = 0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g
     own.adamw(state[0], gradient, *state[1:], lr=0.1, seed=1, out=state)
-    assert_near(state[0], w * (1 - 0.1 * 0.01) - 0.1 * m / (np.sqrt(v) + 1e-8))
+    either_neighbour = 2**-7  # since the weights round stochastically
+    assert_near(state[0], w * (1 - 0.1 * 0.01) - 0.1 * m / (np.sqrt(v) + 1e-8), either_neighbour)
     assert_near(state[1], m, 1e-5)
     assert_near(state[2], v, 1e-4)
 

@@ -64,7 +64,7 @@ def python_calls():
     kernels = {kernel.op: kernel for kernel in manifest.read(ROOT / "generated").kernels[::-1]}
     for op in dir(k):
         yield from _parameters(f"k.{op}", getattr(k, op))
-        if kernels[op].is_elementwise and op != "cast":
+        if kernels[op].is_elementwise and op != "cast" and not kernels[op].gradient_of:
             yield from _parameters(f"codegen.{op}", getattr(codegen, op).function)
 
 
