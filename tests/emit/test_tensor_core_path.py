@@ -27,16 +27,20 @@ def generate_with_emulation(op, kernel):
         path.write_text('extern "C"'.join([head, *kept]))
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 @pytest.mark.parametrize(
     ("op", "kernel"),
     [
         ("mx_linear", "mx_linear_decode_bf16_f8e4m3"),
-        ("mx_linear", "mx_linear_decode_f16_f8e4m3"),
-        ("grouped_matmul", "grouped_matmul_f8e4m3"),
-        ("grouped_matmul", "grouped_matmul_bf16"),
+        slow("mx_linear", "mx_linear_decode_f16_f8e4m3"),
+        slow("grouped_matmul", "grouped_matmul_f8e4m3"),
+        slow("grouped_matmul", "grouped_matmul_bf16"),
         ("conv1d", "conv1d_tiled_f16"),
         ("linear", "linear_mxfp4_decode_bf16_f4e2m1"),
-        ("linear", "linear_fp8_block_decode_f16_f8e4m3"),
+        slow("linear", "linear_fp8_block_decode_f16_f8e4m3"),
         ("grouped_linear", "grouped_linear_nvfp4_medium_f16_f4e2m1"),
     ],
 )
@@ -60,7 +64,7 @@ FAULTS = {
 }
 
 
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("fault", [x if x == "wrong order" else slow(x) for x in FAULTS])
 def test_a_planted_fault_is_caught(project, fault):
     (op, kernel), file, old, new = FAULTS[fault]
     generate_with_emulation(op, kernel)

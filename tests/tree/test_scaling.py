@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from codegen.language.loading import builtin_files
 from tests.support import shell, write_spec
 
@@ -21,6 +23,7 @@ def cost(*arguments):
     ]
 
 
+@pytest.mark.slow
 def test_ten_times_the_ops_costs_at_most_ten_times_as_much(project):
     count = 10 * sum(len(file.specs) for file in builtin_files())
     ops = (

@@ -1,4 +1,4 @@
-"""Every elementwise kernel of 8 bits or fewer, and some others of every op. `make verify` has all."""
+"""A sample of every op's kernels. `make verify` has all."""
 
 import zlib
 
@@ -28,21 +28,36 @@ def place_in_line(kernel):
     return rows, kernel.dtype.name == "f64", zlib.crc32(kernel.name.encode())
 
 
-def sample(op):
-    own = [x for x in FOLDER.manifest.kernels if x.op == op]
+def sample(own):
+    """Of one op: every elementwise kernel of 8 bits or fewer, and some others."""
     others = sorted((x for x in own if not is_8_bit(x)), key=place_in_line)
     one_of_each_pattern = {x.pattern: x for x in reversed(others)}.values()
     more = others[:SAMPLES_OF_AN_OP] if not own[0].tile else []
     return {*filter(is_8_bit, own), *more, *one_of_each_pattern}
 
 
-OPS = {x.op for x in FOLDER.manifest.kernels}
-SAMPLED = {x for op in OPS for x in sample(op)}
-CHOSEN = [x for x in FOLDER.manifest.kernels if x in SAMPLED or x.name in IN_DOUBLE]
+def small_sample(own):
+    """In the dtypes whose files other tests build too, since building takes the most time."""
+    in_bf16 = [x for x in own if x.dtype.name == "bf16"] or own[:1]
+    first_of_each_pattern = {x.pattern: x for x in sorted(in_bf16, key=place_in_line)[::-1]}
+    in_fp8 = (x for x in own if x.pattern == "elementwise" and x.dtype.name == "f8e4m3")
+    return {*first_of_each_pattern.values(), *in_fp8}
 
 
-@pytest.mark.parametrize("file", sorted({kernel.file for kernel in CHOSEN}))
-def test_on_the_cpu(file):
-    reports = verify_kernels(FOLDER, [x for x in CHOSEN if x.file == file], DeviceOptions("cpu"))
+KERNELS = FOLDER.manifest.kernels
+BY_OP = [[x for x in KERNELS if x.op == op] for op in {x.op for x in KERNELS}]
+FEW = set().union(*map(small_sample, BY_OP))
+MORE = set().union(*map(sample, BY_OP), (x for x in KERNELS if x.name in IN_DOUBLE)) - FEW
+
+
+def by_file(chosen, *marks):
+    for file in sorted({x.file for x in chosen}):
+        own = [x for x in KERNELS if x.file == file and x in chosen]
+        yield pytest.param(own, id=file + " (more)" * bool(marks), marks=marks)
+
+
+@pytest.mark.parametrize("kernels", [*by_file(FEW), *by_file(MORE, pytest.mark.slow)])
+def test_on_the_cpu(kernels):
+    reports = verify_kernels(FOLDER, kernels, DeviceOptions("cpu"))
     assert [(x.name, x.problems, x.notes) for x in reports if x.status is not Status.PASSED] == []
     assert all(report.inputs > 0 for report in reports)
