@@ -20,8 +20,8 @@ from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
 from codegen.tree.folder import Folder
 
-PEERS = ("eager", "compile", "liger", "flashinfer")
-_PACKAGES = {"liger": "liger_kernel", "flashinfer": "flashinfer"}
+_PACKAGES = {"liger": "liger_kernel", "flashinfer": "flashinfer", "humming": "humming"}
+PEERS = ("eager", "compile", *_PACKAGES)
 
 _contest: Contest  # of a worker process
 

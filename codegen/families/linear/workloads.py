@@ -9,6 +9,7 @@ from codegen.bench.workload import Workload, part_of, random_tensor, wrap
 from codegen.block_formats import BlockFormat
 from codegen.dtypes import BF16, BY_NAME, Array
 from codegen.families.linear.calls import CALLS
+from codegen.families.linear.peers import libraries_for
 from codegen.families.packing.kernels import format_of
 from codegen.families.packing.workloads import uploaded, usual_weights
 from codegen.families.products.workloads import (
@@ -52,6 +53,7 @@ def _linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[W
     for columns, depth in ((4096, 4096), (14336, 4096), (16384, 16384)):
         turns = turns_for(columns * depth // format.codes_per_byte)
         copies, sample = _packed(format, (), columns, depth, turns)
+        libraries = libraries_for(format, columns, depth, turns)
         for rows in ROWS_BY_TILE[kernel.tile.rows]:
             x = random_tensor(kernel.dtype, (rows, depth))
             yield Workload(
@@ -61,6 +63,7 @@ def _linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[W
                 checker(instance, part_of(x, SAMPLE), sample),
                 cublas(x, _as_dense(columns, depth), BF16, turns),
                 turns=turns,
+                libraries=libraries,
             )
 
 
