@@ -10,20 +10,20 @@
 #include "cuspec/grouped_linear.cuh"
 
 // The form of grouped_linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) grouped_linear_mxfp8_decode_f16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp8_decode_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<16, 32, 4>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
+  cuspec::grouped_linear<cuspec::Tile<16, 128, 2>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
 // The form of grouped_linear that is fastest for up to 64 rows.
-extern "C" __global__ void __launch_bounds__(128, 2) grouped_linear_mxfp8_medium_f16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp8_medium_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<64, 128, 1>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
+  cuspec::grouped_linear<cuspec::Tile<64, 128, 2>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -37,20 +37,20 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp8_f16_f8
 }
 
 // The form of grouped_linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) grouped_linear_fp8_block_decode_f16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_fp8_block_decode_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<16, 32, 4>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
+  cuspec::grouped_linear<cuspec::Tile<16, 128, 2>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
 // The form of grouped_linear that is fastest for up to 64 rows.
-extern "C" __global__ void __launch_bounds__(128, 2) grouped_linear_fp8_block_medium_f16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_fp8_block_medium_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<64, 128, 1>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
+  cuspec::grouped_linear<cuspec::Tile<64, 128, 2>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -64,11 +64,11 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_fp8_block_f1
 }
 
 // The form of grouped_linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) grouped_linear_fp8_row_decode_f16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_fp8_row_decode_f16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<16, 32, 4>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
+  cuspec::grouped_linear<cuspec::Tile<16, 128, 2>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -77,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_fp8_row_medi
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<64, 256, 1>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
+  cuspec::grouped_linear<cuspec::Tile<64, 128, 2>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -91,20 +91,20 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_fp8_row_f16_
 }
 
 // The form of grouped_linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) grouped_linear_mxfp8_decode_f16_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp8_decode_f16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<16, 32, 4>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
+  cuspec::grouped_linear<cuspec::Tile<16, 128, 2>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
 // The form of grouped_linear that is fastest for up to 64 rows.
-extern "C" __global__ void __launch_bounds__(128, 2) grouped_linear_mxfp8_medium_f16_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp8_medium_f16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<64, 128, 1>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
+  cuspec::grouped_linear<cuspec::Tile<64, 128, 2>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -118,20 +118,20 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp8_f16_f8
 }
 
 // The form of grouped_linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) grouped_linear_mxfp4_decode_f16_f4e2m1(
+extern "C" __global__ void __launch_bounds__(512, 1) grouped_linear_mxfp4_decode_f16_f4e2m1(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<16, 32, 4>, cuspec::Mxfp4<cuspec::f4e2m1>>(
+  cuspec::grouped_linear<cuspec::Tile<16, 128, 4>, cuspec::Mxfp4<cuspec::f4e2m1>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
 // The form of grouped_linear that is fastest for up to 64 rows.
-extern "C" __global__ void __launch_bounds__(128, 2) grouped_linear_mxfp4_medium_f16_f4e2m1(
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp4_medium_f16_f4e2m1(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<64, 128, 1>, cuspec::Mxfp4<cuspec::f4e2m1>>(
+  cuspec::grouped_linear<cuspec::Tile<64, 128, 2>, cuspec::Mxfp4<cuspec::f4e2m1>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -145,11 +145,11 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_mxfp4_f16_f4
 }
 
 // The form of grouped_linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) grouped_linear_nvfp4_decode_f16_f4e2m1(
+extern "C" __global__ void __launch_bounds__(512, 1) grouped_linear_nvfp4_decode_f16_f4e2m1(
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<16, 32, 4>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
+  cuspec::grouped_linear<cuspec::Tile<16, 128, 4>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 
@@ -158,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_nvfp4_medium
     size_t n, size_t columns, size_t depth, size_t experts, const __half* x, const int* strips,
     const unsigned char* label, const long long* offsets, const float* routing, void* out,
     cuspec::OutputType out_type) {
-  cuspec::grouped_linear<cuspec::Tile<64, 256, 1>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
+  cuspec::grouped_linear<cuspec::Tile<64, 128, 2>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
 }
 

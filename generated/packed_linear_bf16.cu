@@ -10,11 +10,11 @@
 #include "cuspec/linear.cuh"
 
 // The form of linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) linear_mxfp8_decode_bf16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_decode_bf16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<16, 32, 4>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
+  cuspec::linear<cuspec::Tile<16, 128, 2>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -23,7 +23,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_medium_bf16_f8
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<64, 256, 1>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
+  cuspec::linear<cuspec::Tile<64, 128, 2>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -37,20 +37,20 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_bf16_f8e4m3(
 }
 
 // The form of linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) linear_fp8_block_decode_bf16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_block_decode_bf16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<16, 32, 4>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
+  cuspec::linear<cuspec::Tile<16, 128, 2>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
 // The form of linear that is fastest for up to 64 rows.
-extern "C" __global__ void __launch_bounds__(128, 2) linear_fp8_block_medium_bf16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_block_medium_bf16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<64, 128, 1>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
+  cuspec::linear<cuspec::Tile<64, 128, 2>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -64,11 +64,11 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_block_bf16_f8e4m
 }
 
 // The form of linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) linear_fp8_row_decode_bf16_f8e4m3(
+extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_row_decode_bf16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<16, 32, 4>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
+  cuspec::linear<cuspec::Tile<16, 128, 2>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -77,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_row_medium_bf16_
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<64, 256, 1>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
+  cuspec::linear<cuspec::Tile<64, 128, 2>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -91,11 +91,11 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_row_bf16_f8e4m3(
 }
 
 // The form of linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) linear_mxfp8_decode_bf16_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_decode_bf16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<16, 32, 4>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
+  cuspec::linear<cuspec::Tile<16, 128, 2>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -104,7 +104,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_medium_bf16_f8
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<64, 256, 1>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
+  cuspec::linear<cuspec::Tile<64, 128, 2>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -118,11 +118,11 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_bf16_f8e5m2(
 }
 
 // The form of linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) linear_mxfp4_decode_bf16_f4e2m1(
+extern "C" __global__ void __launch_bounds__(512, 1) linear_mxfp4_decode_bf16_f4e2m1(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<16, 32, 4>, cuspec::Mxfp4<cuspec::f4e2m1>>(
+  cuspec::linear<cuspec::Tile<16, 128, 4>, cuspec::Mxfp4<cuspec::f4e2m1>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -131,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp4_medium_bf16_f4
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<64, 256, 1>, cuspec::Mxfp4<cuspec::f4e2m1>>(
+  cuspec::linear<cuspec::Tile<64, 128, 2>, cuspec::Mxfp4<cuspec::f4e2m1>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -145,11 +145,11 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp4_bf16_f4e2m1(
 }
 
 // The form of linear that is fastest for up to 16 rows.
-extern "C" __global__ void __launch_bounds__(128, 4) linear_nvfp4_decode_bf16_f4e2m1(
+extern "C" __global__ void __launch_bounds__(512, 1) linear_nvfp4_decode_bf16_f4e2m1(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<16, 32, 4>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
+  cuspec::linear<cuspec::Tile<16, 128, 4>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -158,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_nvfp4_medium_bf16_f4
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
-  cuspec::linear<cuspec::Tile<64, 256, 1>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
+  cuspec::linear<cuspec::Tile<64, 128, 2>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 

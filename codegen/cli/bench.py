@@ -78,7 +78,8 @@ def bench(
     specs: options.Specs = None,
     elements: Annotated[int, typer.Option(min=1, help="The size of each array.")] = _ELEMENTS,
     peers: Annotated[
-        str, typer.Option(help="What to time too: eager, compile, liger, flashinfer, humming, or none.")
+        str,
+        typer.Option(help="What to time too: eager, compile, liger, flashinfer, humming, or none."),
     ] = _PEERS,
     against: Annotated[
         Path | None,

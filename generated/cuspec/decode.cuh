@@ -11,21 +11,35 @@
 namespace cuspec {
 
 template <class F>
+struct BlockCodes {
+  Pack<int, 4> packs[F::code_packs];
+
+  // The top bit of a byte for each column that has a code other than zero.
+  __device__ __forceinline__ unsigned int not_zero() const {
+    unsigned int columns = 0;
+#pragma unroll
+    for (int i = 0; i < 4 * F::code_packs; ++i) {
+      const unsigned int magnitudes = F::code_bits == 4 ? 0x77777777u : 0x7f7f7f7fu;
+      if (packs[i / 4].words[i % 4] & magnitudes) columns |= 0x80u << 8 * (i / F::code_packs);
+    }
+    return columns;
+  }
+};
+
+template <class F, class To>
 struct Decoder {
   using Code = typename F::Code;
   using Scale = typename F::Scale;
   static constexpr bool is_mx = IsSame<Scale, unsigned char>::value;
   static constexpr bool has_small_scales = !is_mx && sizeof(Scale) == 1;  // any weight fits a half
+  static constexpr bool has_float_scales = F::group != 0 && sizeof(Scale) == 4;
+  static constexpr bool to_float = IsSame<To, float>::value, to_half = IsSame<To, __half>::value;
 
-  template <class To>
+  // A half has little room for the scale of an e5m2 code.
   static constexpr bool is_scaled_afterwards =
-      is_mx ? !IsSame<To, __nv_bfloat16>::value : F::group != 0 && !has_small_scales;
+      to_float ? is_mx || has_float_scales : is_mx && to_half && Format<Code>::exponent_bits > 4;
 
   static constexpr int scale_words = F::group == 16 ? 2 : sizeof(Scale);
-
-  struct Codes {
-    Pack<int, 4> packs[F::code_packs];
-  };
   using Scales = Values<unsigned int, scale_words>;
 
   // Where a block's scales start among its quad's words.
@@ -34,17 +48,20 @@ struct Decoder {
   }
 
   // An fp4 code's bits, moved into a wider float's fields, are its value times 2^(1 - bias).
-  template <class To>
+  template <class Tiny>
   static __device__ __forceinline__ unsigned int tiny_pair(unsigned int nibbles, int pair) {
-    constexpr int lowest = IsSame<To, __half>::value ? 9 : 6;
-    const int shift = lowest - 4 * pair;
-    const unsigned int magnitudes = shift > 0 ? nibbles << shift : nibbles >> -shift;
-    return (magnitudes & 0x00070007u << lowest) | (nibbles << (12 - 4 * pair) & 0x80008000u);
+    if constexpr (IsSame<Tiny, __half>::value) {
+      const unsigned int magnitudes = pair < 3 ? nibbles << (9 - 4 * pair) : nibbles >> 3;
+      return (magnitudes & 0x0e000e00u) | (nibbles << (12 - 4 * pair) & 0x80008000u);
+    } else {
+      // One product makes both shifts, as their results do not overlap.
+      const unsigned int own = nibbles >> 8 * (pair / 2) & 0x000f000fu << 4 * (pair % 2);
+      return own * (0x1040u >> 4 * (pair % 2)) & 0x81c081c0u;
+    }
   }
 
   // One column's eight codes, without their scales.
-  template <class To>
-  static __device__ __forceinline__ Pack<To, 8> values(const Codes& codes, int column) {
+  static __device__ __forceinline__ Pack<To, 8> values(const BlockCodes<F>& codes, int column) {
     const unsigned int* words = codes.packs[column * F::code_packs / 4].words;
     Pack<To, 8> run{};
     if constexpr (F::code_bits == 8) {
@@ -52,11 +69,11 @@ struct Decoder {
     } else {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        if constexpr (IsSame<To, float>::value) {
+        if constexpr (to_float) {
           const auto tiny = convert<float>(Pair<__half>{{tiny_pair<__half>(words[column], i)}});
           run.set_pair(2 * i, pair_of(tiny[0] * 0x1p14f, tiny[1] * 0x1p14f));
         } else {
-          constexpr unsigned int bias = IsSame<To, __half>::value ? 0x74007400u : 0x7e807e80u;
+          constexpr unsigned int bias = to_half ? 0x74007400u : 0x7e807e80u;
           run.words[i] = Mma<To>::product(tiny_pair<To>(words[column], i), bias);
         }
       }
@@ -64,66 +81,48 @@ struct Decoder {
     return run;
   }
 
-  // Multiplies pairs `first` and `first + 1`, which are 16 of the depth, by a scale that fits To.
-  template <class To>
-  static __device__ __forceinline__ void scale_half(Pack<To, 8>& run, int first, Pair<To> scale) {
+  // Multiplies pairs `first` and `first + 1`, which are 16 of the depth, by one of two scales.
+  static __device__ __forceinline__ void scale_half(
+      Pack<To, 8>& run, int first, Pair<To> scales, int which) {
 #pragma unroll
     for (int i = first; i < first + 2; ++i) {
-      if constexpr (IsSame<To, float>::value) {
-        run.words[2 * i] = to_bits(run[2 * i] * scale[0]);
-        run.words[2 * i + 1] = to_bits(run[2 * i + 1] * scale[0]);
+      if constexpr (to_float) {
+        run.words[2 * i] = to_bits(run[2 * i] * scales[which]);
+        run.words[2 * i + 1] = to_bits(run[2 * i + 1] * scales[which]);
       } else {
-        run.words[i] = Mma<To>::product(run.words[i], scale.words[0]);
+        run.words[i] = Mma<To>::product(run.words[i], scales.words[0], which);
       }
     }
   }
 
-  template <class To>
-  static __device__ __forceinline__ Runs<To> runs(const Codes& codes, const Scales& scales) {
+  // For tensor cores, MX scales come as the exponent fields of To, and float ones are left out.
+  static __device__ __forceinline__ Runs<To> runs(
+      const BlockCodes<F>& codes, const Scales& scales) {
     Runs<To> runs{};
 #pragma unroll
     for (int column = 0; column < 4; ++column) {
-      runs.of[column] = values<To>(codes, column);
+      Pack<To, 8>& run = runs.of[column] = values(codes, column);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         if constexpr (has_small_scales) {
-          const unsigned int twice = __byte_perm(scales[half], 0, 0x4400 + 0x11 * column);
-          const Pair<Scale> scale{{static_cast<unsigned short>(twice)}};
-          scale_half(runs.of[column], 2 * half, convert<To>(scale));
+          const Pair<Scale> two = Pack<Scale, 4>{{scales[half]}}.pair(column / 2 * 2);
+          scale_half(run, 2 * half, convert<To>(two), column % 2);
+        } else if constexpr (is_mx && !is_scaled_afterwards) {
+          const unsigned int two = __byte_perm(scales[0], 0, column < 2 ? 0x4140 : 0x4342);
+          scale_half(run, 2 * half, Pair<To>{{two << (to_half ? 10 : 7)}}, column % 2);
         } else if constexpr (is_mx) {
           const unsigned int scale = __byte_perm(scales[0], 0, 0x4440 + column);
-          if constexpr (IsSame<To, float>::value) {
+          runs.factors[column] = to_float ? mx::beyond_ordinary(scale) : mx::any_scale(scale);
+          if constexpr (to_float) {
             const float ordinary = mx::normal_scale(mx::nearest_ordinary(scale));
-            scale_half(runs.of[column], 2 * half, pair_of(ordinary, ordinary));
-            runs.factors[column] = mx::beyond_ordinary(scale);
-          } else if constexpr (is_scaled_afterwards<To>) {
-            runs.factors[column] = mx::any_scale(scale);
-          } else {
-            scale_half(runs.of[column], 2 * half, Pair<To>{{mx::scale_pair(scale)}});
+            scale_half(run, 2 * half, pair_of(ordinary, ordinary), 0);
           }
-        } else if constexpr (F::group != 0) {
+        } else if constexpr (is_scaled_afterwards) {
           runs.factors[column] = from_bits<float>(scales[column]);
         }
       }
     }
     return runs;
-  }
-
-  // Whether To holds these weights exactly.
-  template <class To>
-  static __device__ __forceinline__ bool is_exact(const Codes& codes, const Scales& scales) {
-    if constexpr (is_mx && !is_scaled_afterwards<To>) {
-      const unsigned int extremes = mx::extreme_scales(scales[0]);
-      if (!extremes) return true;
-      unsigned int bits = 0;
-#pragma unroll
-      for (int i = 0; i < 4 * F::code_packs; ++i) {
-        if (extremes >> 8 * (i / F::code_packs) & 0x80) bits |= codes.packs[i / 4].words[i % 4];
-      }
-      return (bits & (F::code_bits == 4 ? 0x77777777u : 0x7f7f7f7fu)) == 0;
-    } else {
-      return true;
-    }
   }
 };
 

@@ -18,6 +18,8 @@ struct Patches {
   template <class To>
   static constexpr bool is_scaled_afterwards = !IsSame<To, float>::value;
   static constexpr bool is_in_fragment_order = false, aligned = true;
+  template <class Tile, class To>
+  using Feed = FetchedAhead<Patches, To>;
 
   const T* x;
   const Sweep &down, &across;
@@ -46,6 +48,7 @@ struct Patches {
     Pack<T, 1> of[4][8];
   };
 
+  template <bool>
   __device__ __forceinline__ Fetched fetch(size_t start, size_t length) const {
     using Index = unsigned int;
     const auto k = static_cast<Index>(start), height = static_cast<Index>(down.size),
@@ -83,31 +86,6 @@ struct Patches {
       runs.of[pixel] = convert_run<To>(run);
     }
     return runs;
-  }
-
-  struct Slab {
-    static constexpr int steps = 1;
-    Fetched halves[2];
-  };
-
-  template <class To>
-  static __device__ __forceinline__ unsigned int run_in_step(int half) {
-    return 4 * half + seat_in_quad();
-  }
-
-  __device__ __forceinline__ void refill(
-      Slab& slab, int, int half, unsigned int top, unsigned int length) const {
-    slab.halves[half] = fetch(top + 8 * run_in_step<T>(half), length);
-  }
-
-  template <class To>
-  __device__ __forceinline__ bool unpack(Slab&, int, unsigned int, unsigned int) const {
-    return true;
-  }
-
-  template <class To>
-  __device__ __forceinline__ Runs<To> runs(const Slab& slab, int, int half) const {
-    return runs<To>(slab.halves[half]);
   }
 };
 
@@ -172,7 +150,10 @@ __device__ __forceinline__ void implicit_product(
       if (++place == plane) place = 0, ++image;
     }
   };
-  for_each_tile<Tile>(n, columns, convolution.depth(), 1, 1, nullptr, convolution, finish);
+  const auto delivery = [&](size_t first_row, size_t column) {
+    return row_by_row([=](unsigned int i, FourSums sums) { finish(first_row + i, column, sums); });
+  };
+  for_each_tile<Tile>(n, columns, convolution.depth(), 1, 1, nullptr, convolution, delivery);
 }
 
 template <class Tile, class T>

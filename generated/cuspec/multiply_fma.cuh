@@ -4,6 +4,8 @@
 // A tile of a matrix product without tensor cores. multiply.cuh explains the arguments.
 #pragma once
 
+#include "sums.cuh"
+#include "unaligned.cuh"
 #include "weights.cuh"
 
 namespace cuspec {
@@ -15,6 +17,12 @@ template <class Tile>
 constexpr int fma_depth = 128 * Tile::parts;
 template <class Tile>
 constexpr int fma_packs = fma_rows<Tile> * fma_depth<Tile> / 4;
+
+template <class Tile>
+union FmaMemory {
+  Pack<float, 4> staged[fma_packs<Tile>];
+  PartSums<Tile, Tile::parts == 1 ? 1 : fma_rows<Tile>> gathered;
+};
 
 template <class Tile, class Rows>
 __device__ __forceinline__ void stage_floats(
@@ -56,7 +64,9 @@ __device__ __forceinline__ void add_products(
 // Right for any shape, alignment and scale.
 template <class Tile, class Rows, class Weights, class Deliver>
 __device__ __forceinline__ void multiply_by_fma(
-    Pack<float, 4>* staged, const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
+    FmaMemory<Tile>& memory, const Rows& x, const Weights& weights, size_t length,
+    Deliver deliver) {
+  Pack<float, 4>* const staged = memory.staged;
   constexpr int height = fma_rows<Tile>, stride = 32 * Tile::parts;
   const size_t reach = Weights::is_in_fragment_order ? divide_up(length, 32) * 32 : length;
 #pragma unroll 1
@@ -64,7 +74,7 @@ __device__ __forceinline__ void multiply_by_fma(
     const unsigned int rows = lesser<unsigned int>(x.count - first_row, height);
     FourSums sums[height]{};
     size_t k = 32 * Tile::part() + 8 * seat_in_quad();
-    auto next = weights.fetch(k, reach);
+    auto next = weights.template fetch<false>(k, reach);
 #pragma unroll 1
     for (size_t top = 0; top < length; top += fma_depth<Tile>) {
       stage_floats<Tile>(staged, x, first_row, top, length);
@@ -72,7 +82,7 @@ __device__ __forceinline__ void multiply_by_fma(
 #pragma unroll 1
       for (; k < lesser(top + fma_depth<Tile>, reach); k += stride) {
         const Runs<float> runs = weights.template runs<float>(next);
-        next = weights.fetch(k + stride, reach);
+        next = weights.template fetch<false>(k + stride, reach);
 #pragma unroll
         for (unsigned int row = 0; row < height; ++row) {
           if (row % 4 == 0 && row >= rows) break;
@@ -89,11 +99,17 @@ __device__ __forceinline__ void multiply_by_fma(
         sum += __shfl_xor_sync(0xffffffffu, sum, 1);
         sum += __shfl_xor_sync(0xffffffffu, sum, 2);
       }
-      if (seat_in_quad() == 0) deliver(first_row + row, sums[0]);
+      if constexpr (Tile::parts == 1) {
+        SumRows<1, 1> own{first_row + row, x.count, {sums[0]}};
+        if (seat_in_quad() == 0) deliver(own);
+      } else if (seat_in_quad() == 0) {
+        memory.gathered.put(row, sums[0]);
+      }
       // Moving the rest down, rather than indexing, keeps them in registers.
 #pragma unroll
       for (int later = 1; later < height; ++later) sums[later - 1] = sums[later];
     }
+    if constexpr (Tile::parts > 1) memory.gathered.deliver_all(first_row, x.count, deliver);
   }
 }
 

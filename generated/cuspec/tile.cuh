@@ -21,11 +21,38 @@ struct Tile {
     return Parts == 1 ? threadIdx.x : threadIdx.x % Columns;
   }
   static __device__ __forceinline__ unsigned int column_of_quad() { return member() & ~3u; }
+
+  // The whole block must call this together, though a team need wait only for its own threads.
+  static __device__ __forceinline__ void sync_part() {
+    if (Columns == 32) return __syncwarp();
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (Parts > 1) {
+      asm volatile("bar.sync %0, %1;" ::"r"(1 + part()), "n"(Columns) : "memory");
+    } else
+#endif
+    {
+      __syncthreads();
+    }
+  }
 };
 
 __device__ __forceinline__ unsigned int seat_in_quad() { return threadIdx.x % 4; }
 
+// A branch on this keeps the warp together, which lets the main loop count in uniform registers.
+__device__ __forceinline__ bool in_any_lane(bool holds) { return __any_sync(0xffffffffu, holds); }
+
 // One row's results in the columns of a quad.
 using FourSums = Values<float, 4>;
+
+template <bool IsFirst, class First, class Second>
+struct Chosen {
+  using type = First;
+};
+template <class First, class Second>
+struct Chosen<false, First, Second> {
+  using type = Second;
+};
+template <bool IsFirst, class First, class Second>
+using Either = typename Chosen<IsFirst, First, Second>::type;
 
 }  // namespace cuspec

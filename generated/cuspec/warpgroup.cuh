@@ -21,7 +21,8 @@ struct WarpgroupMma {
 struct Warpgroup {
   static constexpr bool exists = true;
 
-  // Must come between the writing of b and the barrier after which it is read.
+  // Must come between plain stores to b and the barrier after which it is read. As in NVIDIA's own
+  // kernels, a finished cp.async goes without, since this waits for all the loads under way.
   static __device__ __forceinline__ void publish() {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
@@ -49,6 +50,20 @@ struct Warpgroup {
   // These keep the compiler from moving work on a value across the statements above.
   static __device__ __forceinline__ void pin(unsigned int& word) { asm volatile("" : "+r"(word)); }
   static __device__ __forceinline__ void pin(float& sum) { asm volatile("" : "+f"(sum)); }
+};
+
+template <>
+struct WarpgroupMma<__nv_bfloat16, 16> : Warpgroup {
+  static __device__ __forceinline__ void add(
+      float* d, const unsigned int* a, unsigned long long b) {
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7}, "
+        "{%8, %9, %10, %11}, %12, 1, 1, 1, 0;"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]),
+          "+f"(d[7])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  }
 };
 
 template <>
@@ -90,6 +105,20 @@ struct WarpgroupMma<__nv_bfloat16, 128> : Warpgroup {
           "+f"(d[49]), "+f"(d[50]), "+f"(d[51]), "+f"(d[52]), "+f"(d[53]), "+f"(d[54]), "+f"(d[55]),
           "+f"(d[56]), "+f"(d[57]), "+f"(d[58]), "+f"(d[59]), "+f"(d[60]), "+f"(d[61]), "+f"(d[62]),
           "+f"(d[63])
+        : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  }
+};
+
+template <>
+struct WarpgroupMma<__half, 16> : Warpgroup {
+  static __device__ __forceinline__ void add(
+      float* d, const unsigned int* a, unsigned long long b) {
+    asm volatile(
+        "wgmma.mma_async.sync.aligned.m64n16k16.f32.f16.f16 {"
+        "%0, %1, %2, %3, %4, %5, %6, %7}, "
+        "{%8, %9, %10, %11}, %12, 1, 1, 1, 0;"
+        : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3]), "+f"(d[4]), "+f"(d[5]), "+f"(d[6]),
+          "+f"(d[7])
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
   }
 };

@@ -32,6 +32,10 @@ struct EmulatedMma {
     const Pair<float> x = convert<float>(Pair<T>{{a}}), y = convert<float>(Pair<T>{{b}});
     return convert<T>(pair_of(x[0] * y[0], x[1] * y[1])).words[0];
   }
+
+  static unsigned int product(unsigned int a, unsigned int b, int which) {
+    return product(a, (b >> 16 * which & 0xffff) * 0x10001);
+  }
 };
 
 template <> struct Mma<__half> : EmulatedMma<__half> {};

@@ -40,7 +40,10 @@ def slow(*values):
         slow("grouped_matmul", "grouped_matmul_bf16"),
         ("conv1d", "conv1d_tiled_f16"),
         ("linear", "linear_mxfp4_decode_bf16_f4e2m1"),
-        slow("linear", "linear_fp8_block_decode_f16_f8e4m3"),
+        slow("linear", "linear_fp8_block_decode_bf16_f8e4m3"),
+        slow("linear", "linear_mxfp8_decode_f16_f8e4m3"),
+        slow("linear", "linear_mxfp4_f16_f4e2m1"),
+        slow("mx_linear", "mx_linear_medium_bf16_f8e4m3"),
         ("grouped_linear", "grouped_linear_nvfp4_medium_f16_f4e2m1"),
     ],
 )
@@ -54,13 +57,17 @@ MX, PACKED = (
     ("linear", "linear_mxfp4_decode_bf16_f4e2m1"),
 )
 STAGED = ("linear", "linear_mxfp4_medium_bf16_f4e2m1")
+IN_HALVES = ("linear", "linear_mxfp8_decode_f16_f8e4m3")
+BY_BLOCK = ("linear", "linear_fp8_block_decode_bf16_f8e4m3")
 FAULTS = {
-    "wrong order": (MX, "mx_weights.cuh", ": 2 * seat + half;", ": 2 * seat + 1 - half;"),
-    "extreme scale folded in": (MX, "mx_weights.cuh", "return bits == 0;", "return true;"),
+    "wrong order": (MX, "mx_feeds.cuh", ": 2 * seat + block;", ": 2 * seat + 1 - block;"),
+    "extreme scale folded in": (MX, "mx_feeds.cuh", "|| only_zeros_are_extreme(", "|| 1 + ("),
     "scale applied too late": (MX, "mx_factors.cuh", "lesser(greater(scale, 32), 223u)", "127"),
-    "lost split": (MX, "product.cuh", "split + i % 2 < splits", "split + 1 < splits"),
-    "packed, extreme scale folded in": (PACKED, "decode.cuh", "if (!extremes) return", "return"),
-    "staged, wrong swizzle": (STAGED, "multiply_warpgroup.cuh", "[run ^ own % 8]", "[run]"),
+    "lost split": (MX, "product.cuh", "i % together < splits", "i % together + 1 < splits"),
+    "packed, extreme scale folded in": (PACKED, "scaling.cuh", "& not_zero(block);", "& 0;"),
+    "staged, wrong swizzle": (STAGED, "tensor_cores.cuh", "? row % 8 :", "? 0 :"),
+    "a half overflows": (IN_HALVES, "scaling.cuh", "reach = (29 -", "reach = (30 -"),
+    "a sum overflows in new units": (BY_BLOCK, "main_loop.cuh", "&= sums.are_finite()", "&= true"),
 }
 
 

@@ -25,5 +25,6 @@ struct EmulatedWarpgroup {
   static void pin(Value&) {}
 };
 
+template <class T> struct WarpgroupMma<T, 16> : EmulatedWarpgroup<T, 16> {};
 template <class T> struct WarpgroupMma<T, 64> : EmulatedWarpgroup<T, 64> {};
 template <class T> struct WarpgroupMma<T, 128> : EmulatedWarpgroup<T, 128> {};

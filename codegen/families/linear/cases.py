@@ -99,6 +99,24 @@ def _every_scale(data: Data, weights: _Weights) -> Iterator[Case]:
             yield _case(x, stored)
 
 
+def _scales_apart(data: Data, weights: _Weights) -> Iterator[Case]:
+    """Tensor cores may take a scale relative to an earlier one, up to some distance."""
+    format, code = weights.format, weights.format.element.layout
+    groups = 1152 // format.group
+    for distance in (-40, -14, -13, -11, -10, 10, 11, 13, 14, 30):
+        codes, scales = np.zeros((3, groups, format.group)), np.zeros((3, groups))
+        # The last column starts with zeros, whose scales do not count.
+        codes[:2, ::4, 0], scales[:2], codes[2, 3, 0], scales[2, 3] = 1, 2.0**-3, 1, 2.0**5
+        codes[:, -1, 1] = (code.largest, code.smallest_normal / 2**code.mantissa_bits, -1)
+        scales[:, -1] = scales[:, 3] * 2.0**distance
+        if format.scale is E8M0:
+            scales = np.maximum(scales, 2.0**-127)
+        stored = weights.of(codes.reshape(3, -1), scales[:: format.group_columns])
+        x = np.zeros((2, groups, format.group))
+        x[0, :, 1], x[1, :, 0] = 3, min(data.dtype.layout.largest, 2.0**100)
+        yield _case(data.of(x.reshape(2, -1)), stored, splits=1)
+
+
 def _non_finite(data: Data, stored: Checkpoint) -> Iterator[Checkpoint]:
     format = stored.format
     scales = stored.scales.copy()
@@ -130,6 +148,8 @@ def _linears(data: Data, tile: Tile) -> Iterator[Case]:
     yield _every_code(data, weights)
     if weights.format.scale.size == 1:
         yield from _every_scale(data, weights)
+    if weights.format.group >= 32:
+        yield from _scales_apart(data, weights)
 
     x, stored, bias = data.normal(20, 288), weights.normal(136, 288), data.normal(136)
     for splits in (1, 2):

@@ -1,15 +1,15 @@
 """Each block format has kernels for a few rows, for some, and for many."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
-from codegen.block_formats import E8M0, BlockFormat
-from codegen.dtypes import BF16, F32, I64, DType
+from codegen.block_formats import BlockFormat
+from codegen.dtypes import F32, I64, DType
 from codegen.families.packing.kernels import COLUMNS, depth_of, for_format, formats_of, packed
 from codegen.families.products.kernels import (
     SPLITS,
     N,
+    Tiling,
     in_three_tiles,
     result,
     tiled,
@@ -17,16 +17,21 @@ from codegen.families.products.kernels import (
 )
 from codegen.families.skeleton import Skeleton, hand_written
 from codegen.kernel.parameters import count, counts, read
-from codegen.kernel.record import Tile
 from codegen.kernel.sizes import Axes, Axis
 
 _ROWS, _EXPERTS = Axes("rows"), Axis("experts")
+_MEDIUM = Tiling(64, 128, parts=2)
 
 
-def _linear(dtype: DType, format: BlockFormat, tile: Tile) -> Skeleton:
+def _decode_tiling(format: BlockFormat) -> Tiling:
+    """As many parts as shared memory has stages for."""
+    return Tiling(16, 128, parts=2 * format.codes_per_byte)
+
+
+def _linear(dtype: DType, format: BlockFormat, tiling: Tiling) -> Skeleton:
     return tiled(
         "linear",
-        replace(tile, repeats=SPLITS),
+        tiling,
         count("n", _ROWS),
         *counts(COLUMNS, depth_of(format), SPLITS),
         read("x", dtype, (_ROWS, depth_of(format))),
@@ -34,35 +39,30 @@ def _linear(dtype: DType, format: BlockFormat, tile: Tile) -> Skeleton:
         read("bias", dtype, (COLUMNS,), is_optional=True),
         *result(_ROWS),
         workspace(SPLITS),
+        repeats=SPLITS,
     )
 
 
-def _grouped_linear(dtype: DType, format: BlockFormat, tile: Tile) -> Skeleton:
+def _grouped_linear(dtype: DType, format: BlockFormat, tiling: Tiling) -> Skeleton:
     return tiled(
         "grouped_linear",
-        replace(tile, groups=_EXPERTS),
+        tiling,
         *counts(N, COLUMNS, depth_of(format), _EXPERTS),
         read("x", dtype, (N, depth_of(format))),
         *packed(format, (_EXPERTS,)),
         read("offsets", I64, (_EXPERTS + 1,)),
         read("routing", F32, (N,), is_optional=True),
         *result(N),
+        groups=_EXPERTS,
     )
 
 
-def _holds_scaled_weights(dtype: DType, format: BlockFormat) -> bool:
-    """As `is_scaled_afterwards` in decode.cuh has it."""
-    return dtype is BF16 if format.scale is E8M0 else not (format.group and format.scale is F32)
-
-
 def _for_each_format(
-    make: Callable[[DType, BlockFormat, Tile], Skeleton],
+    make: Callable[[DType, BlockFormat, Tiling], Skeleton],
 ) -> Callable[[DType, DType], Iterator[Skeleton]]:
     def skeletons(dtype: DType, element: DType) -> Iterator[Skeleton]:
         for format in formats_of(element):
-            forms = in_three_tiles(
-                partial(make, dtype, format), _holds_scaled_weights(dtype, format)
-            )
+            forms = in_three_tiles(partial(make, dtype, format), _decode_tiling(format), _MEDIUM)
             yield from (for_format(x, x.body, format) for x in forms)
 
     return skeletons

@@ -1,7 +1,6 @@
 """Humming's linear layers, as a peer. It quantizes and packs weights of its own."""
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 from codegen.bench.workload import Peer
@@ -14,7 +13,7 @@ _SCHEMES = {  # its names for an element and a scale
 }
 
 
-def _layer(format: BlockFormat, columns: int, depth: int, x: Any) -> Callable[[Any], Any]:
+def _layer(format: BlockFormat, columns: int, depth: int, x: Any) -> Any:
     element, scale = _SCHEMES[format.name, format.element.name]
     config = {"dtype": element, "scale_dtype": scale, "group_size": format.group}
     if format.has_tensor_scale:
@@ -24,16 +23,22 @@ def _layer(format: BlockFormat, columns: int, depth: int, x: Any) -> Callable[[A
     )
     layer.cuda().load_from_unquantized(x.new_empty(columns, depth).normal_())
     layer.transform()
-    forward: Callable[[Any], Any] = layer
-    return forward
+    return layer
+
+
+def _own_tuning(layer: Any, rows: int) -> Any:
+    """What it would choose. Left to choose, it first compiles for every number of rows."""
+    table = importlib.import_module("humming.tune").get_heuristics_config(layer.humming_config)
+    return next(tuning for fewest, most, tuning in table if fewest < rows <= most)
 
 
 def libraries_for(format: BlockFormat, columns: int, depth: int, copies: int) -> dict[str, Peer]:
     """Each call goes through that many copies of the weights."""
-    layers: list[Callable[[Any], Any]] = []
+    layers: list[Any] = []
 
     def humming(x: Any, *_: Any) -> list[Any]:
         layers.extend(_layer(format, columns, depth, x) for _ in range(copies - len(layers)))
-        return [layer(x) for layer in layers]
+        tuning = _own_tuning(layers[0], len(x))
+        return [layer(x, tuning_config=tuning) for layer in layers]
 
     return {"humming": humming} if (format.name, format.element.name) in _SCHEMES else {}

@@ -1,11 +1,20 @@
 """The plans of the linear layers on packed weights."""
 
 from codegen.families.packing.plans import DEPTH_AXIS, kernel_for_label
-from codegen.families.products.plans import give_result, give_splits, snuggest
+from codegen.families.products.plans import (
+    MULTIPROCESSORS,
+    count_tiles,
+    give_result,
+    give_splits,
+    snuggest,
+)
 from codegen.plans.arrays import divide_up
 from codegen.plans.binding import bind_dense, launch, place_of_output, required, shape_of
 from codegen.plans.model import Call, Entry, RefusalError, ResultType
 from codegen.plans.signatures import Planner
+
+LEAST_PACKED_DEPTH = 256  # for each part of a block, in a split that pays
+MEDIUM_ROWS = 64
 
 
 def bind_packed(call: Call, out_dtype: str, expert_axes: int) -> Entry:
@@ -27,7 +36,11 @@ def linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     kernel = bind_packed(call, out_dtype, 0)
     rows = call.size("rows")
     kernel = snuggest(call, kernel, rows)
-    give_splits(call, kernel, 1, rows, splits)
+    # Small tiles that all run at once are faster than large ones with a split depth.
+    smaller = snuggest(call, kernel, min(rows, MEDIUM_ROWS))
+    if count_tiles(call, smaller, rows) <= MULTIPROCESSORS:
+        kernel = smaller
+    give_splits(call, kernel, count_tiles(call, kernel, rows), splits, LEAST_PACKED_DEPTH)
     launch(call, kernel)
 
 

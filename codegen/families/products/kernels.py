@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from codegen.dtypes import F16, F32, I64, DType
 from codegen.families.mx.kernels import BYTE, SCALE
@@ -20,46 +21,45 @@ from codegen.kernel.record import Launch, Parameter, Tile
 from codegen.kernel.sizes import Axes, Axis, Size, divide_up
 from codegen.kernel.structs import layout_parameter, output_type_parameter
 
-# By a tile's rows and columns: its teams along the depth, and the blocks on a multiprocessor.
-_TILES = {
-    (16, 32): (4, 4),
-    (32, 128): (1, 3),
-    (64, 128): (1, 2),
-    (64, 256): (1, 1),
-    (128, 256): (1, 1),
-}
 SCALED = "matmul_scaled"
 N, _COLUMNS, _DEPTH, SPLITS = map(Axis, ("n", "columns", "depth", "splits"))
 
 
-def tiled(op: str, tile: Tile, *parameters: Parameter) -> Skeleton:
-    parts, resident = _TILES[tile.rows, tile.columns]
-    launch = Launch(tile.columns * parts, tile.rows * tile.columns, "columns", splits_rows=True)
-    choices = (f"cuspec::Tile<{tile.rows}, {tile.columns}, {parts}>",)
-    return Skeleton(
-        f"{op}.cuh",
-        op,
-        parameters,
-        launch,
-        choices,
-        replace(tile, resident_blocks=resident),
-        resident,
-    )
+class Tiling(NamedTuple):
+    rows: int
+    columns: int
+    parts: int = 1  # teams that take turns along the depth
+    resident_blocks: int = 1  # on a multiprocessor
 
 
-def in_three_tiles(make: Callable[[Tile], Skeleton], suits_warpgroups: bool) -> Iterator[Skeleton]:
-    """For a few rows, for some, and for many. Hopper's own tensor cores want a wide tile."""
-    middling = Tile(64, 256 if suits_warpgroups else 128)
-    for form, tile in {"decode": Tile(16, 32), "medium": middling}.items():
-        skeleton = make(tile)
-        summary = f"The form of {skeleton.body} that is fastest for up to {tile.rows} rows."
+TALL = Tiling(128, 256)
+NARROW = Tiling(64, 128, resident_blocks=2)
+
+
+def tiled(
+    op: str, tiling: Tiling, *parameters: Parameter, repeats: Size | int = 1, groups: Size | int = 0
+) -> Skeleton:
+    rows, columns, parts, resident = tiling
+    launch = Launch(columns * parts, rows * columns, "columns", splits_rows=True)
+    choices = (f"cuspec::Tile<{rows}, {columns}, {parts}>",)
+    tile = Tile(rows, columns, repeats, groups, resident)
+    return Skeleton(f"{op}.cuh", op, parameters, launch, choices, tile, resident)
+
+
+def in_three_tiles(
+    make: Callable[[Tiling], Skeleton], decode: Tiling, medium: Tiling
+) -> Iterator[Skeleton]:
+    """For a few rows, for some, and for many."""
+    for form, tiling in {"decode": decode, "medium": medium}.items():
+        skeleton = make(tiling)
+        summary = f"The form of {skeleton.body} that is fastest for up to {tiling.rows} rows."
         yield replace(skeleton, name=f"{{op}}_{form}_{{dtypes}}", summary=summary)
-    yield make(Tile(128, 256))
+    yield make(TALL)
 
 
-def _dense_tile(dtype: DType) -> Tile:
+def _dense_tiling(dtype: DType) -> Tiling:
     """Without tensor cores a tile is made 16 rows at a time, so a tall one gains nothing."""
-    return Tile(32, 128) if dtype is F32 else Tile(128, 256)
+    return Tiling(32, 128, resident_blocks=3) if dtype is F32 else TALL
 
 
 def result(*rows: Size) -> tuple[Parameter, ...]:
@@ -76,7 +76,7 @@ def _matmul(dtype: DType) -> Iterator[Skeleton]:
     def with_scales(*vectors: Parameter) -> Skeleton:
         return tiled(
             "matmul",
-            replace(_dense_tile(dtype), repeats=repeats),
+            _dense_tiling(dtype),
             *counts(N, _COLUMNS, _DEPTH),
             count("batch", matrices),
             *counts(SPLITS),
@@ -88,6 +88,7 @@ def _matmul(dtype: DType) -> Iterator[Skeleton]:
             *result(matrices, N),
             workspace(repeats),
             layout_parameter("layout", 2),
+            repeats=repeats,
         )
 
     yield with_scales()
@@ -106,7 +107,7 @@ def _grouped_matmul(dtype: DType) -> Iterator[Skeleton]:
     experts = Axis("experts")
     yield tiled(
         "grouped_matmul",
-        replace(_dense_tile(dtype), groups=experts),
+        _dense_tiling(dtype),
         *counts(N, _COLUMNS, _DEPTH, experts),
         read("x", dtype, (N, _DEPTH)),
         read("weights", dtype, (experts, _DEPTH, _COLUMNS)),
@@ -115,16 +116,17 @@ def _grouped_matmul(dtype: DType) -> Iterator[Skeleton]:
         read("routing", F32, (N,), is_optional=True),
         *map(optional_scale, ("scale_x", "scale_weights")),
         *result(N),
+        groups=experts,
     )
 
 
 def _mx_linear(dtype: DType, code: DType) -> Iterator[Skeleton]:
     rows, depth = Axes("rows"), replace(_DEPTH, multiple_of=constants.block_size)
 
-    def with_tile(tile: Tile) -> Skeleton:
+    def with_tiling(tiling: Tiling) -> Skeleton:
         return tiled(
             "mx_linear",
-            replace(tile, repeats=SPLITS),
+            tiling,
             count("n", rows),
             *counts(_COLUMNS, depth, SPLITS),
             read("x", dtype, (rows, depth)),
@@ -132,9 +134,12 @@ def _mx_linear(dtype: DType, code: DType) -> Iterator[Skeleton]:
             read("scales", BYTE, (_COLUMNS, depth // constants.block_size), holds=SCALE),
             *result(rows),
             workspace(SPLITS),
+            repeats=SPLITS,
         )
 
-    return in_three_tiles(with_tile, dtype is not F16)
+    # In f16 the scales apply afterwards, which Hopper's own tensor cores have no registers for.
+    medium = NARROW if dtype is F16 else Tiling(64, 256)
+    return in_three_tiles(with_tiling, Tiling(16, 32, parts=4, resident_blocks=4), medium)
 
 
 FAMILY = hand_written(

@@ -32,7 +32,7 @@ from codegen.plans.model import (
 from codegen.plans.signatures import Planner
 
 MULTIPROCESSORS = 128  # fixed, so that the order of a sum does not depend on the card
-LEAST_DEPTH = 512  # of a split that pays
+LEAST_DEPTH = 512  # for each part of a block, in a split that pays
 
 
 def give_result(call: Call, kernel: Entry, wanted: str, shape: Shape) -> None:
@@ -50,20 +50,19 @@ def give_result(call: Call, kernel: Entry, wanted: str, shape: Shape) -> None:
     call.outputs_are_known()
 
 
-def give_splits(call: Call, kernel: Entry, batch: int, rows: int, wanted: int) -> None:
+def count_tiles(call: Call, kernel: Entry, rows: int) -> int:
+    return divide_up(rows, kernel.tile_rows) * divide_up(call.size("columns"), kernel.tile_columns)
+
+
+def give_splits(call: Call, kernel: Entry, tiles: int, wanted: int, least_depth: int) -> None:
     """How many blocks share each tile's depth. One alone needs no workspace."""
     if wanted < 0:
         raise RefusalError("argument", f"splits must be 0, for the default, or more, not {wanted}")
     depth = call.size("depth")
-    tiles = (
-        batch
-        * divide_up(rows, kernel.tile_rows)
-        * divide_up(call.size("columns"), kernel.tile_columns)
-    )
     splits = wanted
     if splits == 0:
         room = MULTIPROCESSORS * kernel.resident_blocks // max(tiles, 1)
-        splits = min(room, depth // (kernel.threads // kernel.tile_columns * LEAST_DEPTH))
+        splits = min(room, depth // (kernel.threads // kernel.tile_columns * least_depth))
     splits = min(splits, divide_up(depth, constants.split_depth))
     is_split = splits > 1 and tiles != 0 and tiles <= constants.ticket_count
     call.set_axes("splits", (splits if is_split else 1,))
@@ -178,7 +177,7 @@ def matmul(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     call.set_axes("n", (rows,))
     call.set_axes("columns", own_columns)
     call.set_axes("depth", a.shape[-1:])
-    give_splits(call, kernel, batch, rows, splits)
+    give_splits(call, kernel, batch * count_tiles(call, kernel, rows), splits, LEAST_DEPTH)
     launch(call, kernel)
 
 
@@ -203,7 +202,7 @@ def mx_linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     give_result(call, kernel, out_dtype, shape_of(call, kernel.operands[place_of_output(kernel)]))
     rows = call.size("rows")
     kernel = snuggest(call, kernel, rows)
-    give_splits(call, kernel, 1, rows, splits)
+    give_splits(call, kernel, count_tiles(call, kernel, rows), splits, LEAST_DEPTH)
     launch(call, kernel)
 
 

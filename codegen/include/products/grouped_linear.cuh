@@ -19,11 +19,10 @@ __device__ __forceinline__ void grouped_linear(
   for_each_expert_tile<Tile>(n, columns, depth, experts, start, [&](const Task& task) {
     const PackedProjection<Tile, F, T> expert{x, strips + task.matrix * words, columns, depth};
     const size_t column = task.first_column + Tile::column_of_quad();
-    expert.tile(task, [&](unsigned int i, FourSums sums) {
-      const size_t row = task.first_row + i;
-      const float factor = routing ? routing[row] : 1.0f;
-      results.write(row, column, expert.finished(column, sums, nullptr), factor);
-    });
+    const Finishing finishing = expert.finishing(column, nullptr);
+    expert.tile(task, results.writer(task.first_row, column, [&](size_t row, FourSums sums) {
+      return times(finishing(row, sums), routing ? routing[row] : 1.0f);
+    }));
   });
 }
 

@@ -2,7 +2,7 @@
 // `transposed`, columns x depth. Each scale may be null, and multiplies the result.
 #pragma once
 
-#include "dense_warpgroup.cuh"
+#include "dense_tile.cuh"
 #include "expert_tiles.cuh"
 
 namespace cuspec {
@@ -20,10 +20,9 @@ __device__ __forceinline__ void grouped_matmul(
   for_each_expert_tile<Tile>(n, columns, depth, experts, start, [&](const Task& task) {
     const T* matrix = weights + task.matrix * columns * depth;
     const size_t column = task.first_column + Tile::column_of_quad();
-    const auto deliver = [&](unsigned int i, FourSums sums) {
-      const size_t row = task.first_row + i;
-      results.write(row, column, sums, routing ? factor * routing[row] : factor);
-    };
+    const auto deliver = results.writer(task.first_row, column, [&](size_t row, FourSums sums) {
+      return times(sums, routing ? factor * routing[row] : factor);
+    });
     multiply_dense_tile<Tile>(
         dense_rows(x, depth, task.first_row, task.rows, 0), matrix, columns, depth, transposed,
         task, deliver);

@@ -2,10 +2,21 @@
 // right for any n; each is fastest for its own range.
 #pragma once
 
-#include "packed_weights.cuh"
+#include "packed_feeds.cuh"
 #include "product.cuh"
 
 namespace cuspec {
+
+// What is still to be done to the sums of a quad's columns.
+struct Finishing {
+  FourSums factors, bias;
+
+  __device__ __forceinline__ FourSums operator()(size_t, FourSums sums) const {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sums[i] = fmaf(sums[i], factors[i], bias[i]);
+    return sums;
+  }
+};
 
 template <class Tile, class F, class T>
 struct PackedProjection {
@@ -16,21 +27,19 @@ struct PackedProjection {
   template <class Deliver>
   __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const size_t column = task.first_column + Tile::column_of_quad();
-    multiply_staged_tile<Tile>(
+    multiply_tile<Tile>(
         dense_rows(x, depth, task.first_row, task.rows, task.begin),
-        PackedWeights<F>::at(strips, columns, depth, column, task.begin), task.length, deliver);
+        FedPackedWeights<F>{PackedWeights<F>::at(strips, columns, depth, column, task.begin)},
+        task.length, deliver);
   }
 
-  __device__ __forceinline__ FourSums finished(size_t column, FourSums sums, const T* bias) const {
-    const FourSums factors = PackedWeights<F>::factors(strips, columns, depth, column);
-    FourSums added{};
+  __device__ __forceinline__ Finishing finishing(size_t column, const T* bias) const {
+    Finishing own{PackedWeights<F>::factors(strips, columns, depth, column), {}};
     if (bias && column < columns) {
-      added =
+      own.bias =
           widen_lanes<float>(load_some<4>(bias + column, is_aligned<4>(bias), columns - column));
     }
-#pragma unroll
-    for (int i = 0; i < 4; ++i) sums[i] = fmaf(sums[i], factors[i], added[i]);
-    return sums;
+    return own;
   }
 };
 
@@ -43,9 +52,8 @@ __device__ __forceinline__ void linear(
   const Results<T, Overflow::standard> results{out, out_type, columns};
   const PackedProjection<Tile, F, T> projection{x, strips, columns, depth};
   for_each_tile<Tile>(
-      n, columns, depth, 1, splits, workspace, projection,
-      [&](size_t row, size_t column, FourSums sums) {
-        results.write(row, column, projection.finished(column, sums, bias));
+      n, columns, depth, 1, splits, workspace, projection, [&](size_t first_row, size_t column) {
+        return results.writer(first_row, column, projection.finishing(column, bias));
       });
 }
 

@@ -2,7 +2,7 @@
 // `transposed`, columns x depth. Each scale may be null, and multiplies the result.
 #pragma once
 
-#include "dense_warpgroup.cuh"
+#include "dense_tile.cuh"
 #include "locate.cuh"
 
 namespace cuspec {
@@ -32,10 +32,11 @@ __device__ __forceinline__ void matmul(
     void* workspace, const Layout<2>& layout) {
   const Results<T, rule> results{out, out_type, columns};
   const float factor = product_of(scale_a, scale_b);
+  const auto scale = [=](size_t, FourSums sums) { return times(sums, factor); };
   for_each_tile<Tile>(
       n, columns, depth, batch, splits, workspace,
       Batch<Tile, T>{a, b, columns, depth, transposed, layout},
-      [&](size_t row, size_t column, FourSums sums) { results.write(row, column, sums, factor); });
+      [&](size_t first_row, size_t column) { return results.writer(first_row, column, scale); });
 }
 
 // The same, also times a scale for each row and one for each column of each result. Either array
@@ -48,18 +49,21 @@ __device__ __forceinline__ void scaled_matmul(
     const Layout<2>& layout) {
   const Results<T, rule> results{out, out_type, columns};
   const float factor = product_of(scale_a, scale_b);
-  const auto finish = [&](size_t row, size_t column, FourSums sums) {
+  const auto delivery = [&](size_t first_row, size_t column) {
+    FourSums of_columns{{1, 1, 1, 1}};
     if (column_scales && column < columns) {
-      const float* own = column_scales + (batch > 1 ? row / n * columns : 0) + column;
-      const auto scales = load_some<4>(own, is_aligned<4>(own), columns - column);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) sums[i] *= scales[i];
+      const float* own = column_scales + (batch > 1 ? first_row / n * columns : 0) + column;
+      of_columns = reinterpret<FourSums>(load_some<4>(own, is_aligned<4>(own), columns - column));
     }
-    results.write(row, column, sums, row_scales ? factor * row_scales[row] : factor);
+    return results.writer(first_row, column, [=](size_t row, FourSums sums) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) sums[i] *= of_columns[i];
+      return times(sums, row_scales ? factor * row_scales[row] : factor);
+    });
   };
   for_each_tile<Tile>(
       n, columns, depth, batch, splits, workspace,
-      Batch<Tile, T>{a, b, columns, depth, transposed, layout}, finish);
+      Batch<Tile, T>{a, b, columns, depth, transposed, layout}, delivery);
 }
 
 }  // namespace cuspec

@@ -29,6 +29,14 @@ struct TensorCores {
     return to_bits(__hmul2(from_bits<TwoOfT>(a), from_bits<TwoOfT>(b)));
   }
 
+  // The same with the first or the second of b, twice.
+  static __device__ __forceinline__ unsigned int product(
+      unsigned int a, unsigned int b, int which) {
+    TwoOfT twice = from_bits<TwoOfT>(b);
+    twice.x = twice.y = which ? twice.y : twice.x;
+    return to_bits(__hmul2(from_bits<TwoOfT>(a), twice));
+  }
+
   // Each lane names a run in shared memory. Word j comes from word t of lane 8j + g's run.
   static __device__ __forceinline__ Pack<T, 8> load_fragments(const Pack<T, 8>* run) {
     Pack<T, 8> own;
@@ -113,28 +121,24 @@ __device__ __forceinline__ unsigned int load_word_or_zero(const T* address, bool
   return word;
 }
 
-// Starts to copy 4 or 16 bytes, or zeros, into shared memory. A run of 8 may change its type.
-template <class To, int Lanes, class From>
-__device__ __forceinline__ void start_copy(
-    Pack<To, Lanes>* target, const From* source, bool exists) {
-  if constexpr (!IsSame<To, From>::value) {
-    *target = convert_run<To>(exists ? load<8>(source) : Pack<From, 8>{});
-  } else {
+// Starts to copy 4, 8 or 16 bytes, or zeros, into shared memory.
+template <class T, int Lanes>
+__device__ __forceinline__ void start_copy(Pack<T, Lanes>* target, const T* source, bool exists) {
 #if CUSPEC_HAS(async_copy)
-    const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
-    if constexpr (sizeof *target == 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(offset), "l"(source),
-                   "r"(exists ? 16 : 0)
-                   : "memory");
-    } else {
-      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 4, %2;" ::"r"(offset),
-                   "l"(source), "r"(exists ? 4 : 0)
-                   : "memory");
-    }
-#else
-    *target = exists ? load<Lanes>(source) : Pack<To, Lanes>{};
-#endif
+  const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
+  if constexpr (sizeof *target == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(offset), "l"(source),
+                 "r"(exists ? 16 : 0)
+                 : "memory");
+  } else {
+    constexpr int size = sizeof *target;
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(offset), "l"(source),
+                 "n"(size), "r"(exists ? size : 0)
+                 : "memory");
   }
+#else
+  *target = exists ? load<Lanes>(source) : Pack<T, Lanes>{};
+#endif
 }
 
 // Keeps the compiler from working an address out ahead of here.
@@ -143,6 +147,21 @@ __device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) 
 #if CUSPEC_HAS(async_copy)
   asm volatile("" : "+l"(address));
 #endif
+}
+
+// A block copies lines of 128 bytes, eight threads to each. This starts `Count` of a thread's own,
+// from its `first`-th on, out of the `lines` that exist.
+template <int Threads, int Count, class Element, class Target>
+__device__ __forceinline__ void start_lines(
+    const Element* start, size_t stride, unsigned int lines, int first, Target target) {
+  constexpr int spacing = Threads / 8;
+  const unsigned int line = threadIdx.x / 8 + first * spacing;
+  const Element* source = start + line * stride;
+#pragma unroll
+  for (int i = 0; i < Count; ++i, source += spacing * stride) {
+    pin_address(source);  // or every line's address would stay in registers
+    start_copy(target(first + i), source, line + i * spacing < lines);
+  }
 }
 
 // Makes one batch of the copies that this thread has started since the last call.

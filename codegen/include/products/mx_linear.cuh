@@ -2,7 +2,7 @@
 // a multiple of 32. Every tile is right for any n; each is fastest for its own range.
 #pragma once
 
-#include "mx_warpgroup.cuh"
+#include "mx_feeds.cuh"
 #include "product.cuh"
 
 namespace cuspec {
@@ -17,13 +17,15 @@ struct Projection {
   template <class Deliver>
   __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const size_t offset = task.first_column * depth + task.begin;
-    const MxMatrix<Code> matrix{
-        codes + offset, scales + offset / mx::block_size, depth,
-        static_cast<unsigned int>(lesser<size_t>(columns - task.first_column, Tile::columns)),
-        is_aligned<4>(scales) && depth % (4 * mx::block_size) == 0};
+    // Tensor cores are short of registers, so they keep 32-bit offsets into the tile.
+    const bool aligned = is_aligned<16>(codes) && depth < 1u << 23;
+    const FedMxWeights<Code> weights{
+        {codes + offset, scales + offset / mx::block_size, depth,
+         static_cast<unsigned int>(lesser<size_t>(columns - task.first_column, Tile::columns)),
+         Tile::column_of_quad(), is_aligned<4>(scales) && depth % (4 * mx::block_size) == 0,
+         aligned}};
     const auto rows = dense_rows(x, depth, task.first_row, task.rows, task.begin);
-    const auto weights = MxWeights<Code>::at(matrix, Tile::column_of_quad());
-    multiply_staged_tile<Tile>(rows, weights, task.length, deliver);
+    multiply_tile<Tile>(rows, weights, task.length, deliver);
   }
 };
 
@@ -36,7 +38,9 @@ __device__ __forceinline__ void mx_linear(
   for_each_tile<Tile>(
       n, columns, depth, 1, splits, workspace,
       Projection<Tile, T, Code>{x, codes, scales, columns, depth},
-      [&](size_t row, size_t column, FourSums sums) { results.write(row, column, sums); });
+      [&](size_t first_row, size_t column) {
+        return results.writer(first_row, column, [](size_t, FourSums sums) { return sums; });
+      });
 }
 
 }  // namespace cuspec

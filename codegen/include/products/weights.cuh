@@ -1,16 +1,15 @@
-// The right-hand matrix of a product, which goes from global memory straight into registers.
-// The seats of a quad take turns along the depth, in runs of eight weights. In fragment order
-// they take turns by pairs instead, so that a run is four pairs out of a block of 32.
+// What the loops of a matrix product ask of its right-hand matrix, the weights.
+//
+// The seats of a quad share each block of 32 along the depth, a run of eight weights to each. In
+// fragment order they take turns by pairs instead, so that a run is four pairs out of the block.
 #pragma once
 
 #include "mma.cuh"
 #include "tile.cuh"
-#include "unaligned.cuh"
 
 namespace cuspec {
 
-// Tensor cores go through the depth in steps of eight runs, two for each seat.
-constexpr unsigned int step_depth = 64;
+constexpr unsigned int block_depth = 32, line_depth = 2 * block_depth;
 
 // One run of each of a quad's columns. If the weights are scaled afterwards, a run's dot product
 // is still to be multiplied by its factor.
@@ -25,109 +24,68 @@ __device__ __forceinline__ int live_columns(size_t first, size_t columns) {
   return first < columns ? static_cast<int>(lesser(columns - first, size_t{4})) : 0;
 }
 
-// A depth x columns matrix or, if it is transposed, a columns x depth one.
-template <class T>
-struct DenseWeights {
-  template <class>
+// Each kind of weights has these members, and also
+//   aligned                   whether tensor cores can take them
+//   fetch<Aligned>(k, length) loads the runs that start at depth k, without waiting for them
+//   runs<To>(fetched)         decodes those
+//   Feed<Tile, To>            brings them to the tensor cores
+struct PlainWeights {
+  template <class To>
   static constexpr bool is_scaled_afterwards = false;
   static constexpr bool is_in_fragment_order = false;
+};
 
-  const T* start;
-  size_t stride;
-  int live;
-  bool is_transposed, aligned;
+// A feed serves one thread of main_loop.cuh, which goes through the depth in turns of `blocks`
+// blocks. It is made from the weights, the depth of its first turn, the step to the next, and the
+// whole length. It has these members, and take(staged, block, top), which gives a block's runs.
+struct PlainFeed {
+  static constexpr int blocks = 2;
+  static constexpr bool is_in_fragment_order = false, is_scaled_afterwards = false;
+  // With units, the sums are to be multiplied by units() in the end. If those change, the sums are
+  // multiplied by to_new_units() at the start of each turn.
+  static constexpr bool has_units = false, changes_units = false;
 
-  // The quad's columns from `first` on, and their weights from depth `begin` on.
-  static __device__ __forceinline__ DenseWeights
-  at(const T* matrix, size_t columns, size_t depth, bool is_transposed, size_t first,
-     size_t begin) {
-    const bool aligned = is_transposed ? depth % 8 == 0 && is_aligned<8>(matrix)
-                                       : columns % 4 == 0 && is_aligned<4>(matrix);
-    const size_t offset = is_transposed ? first * depth + begin : begin * columns + first;
-    return {
-        matrix + offset, is_transposed ? depth : columns, live_columns(first, columns),
-        is_transposed, aligned};
-  }
+  struct Staged {};  // what it keeps in a stage
 
-  // As they lay in memory. Rearranging them at once would mean waiting for them.
-  struct Fetched {
-    Pack<T, 4> fours[8];
-  };
+  // Starts the first or the second half of the copies into a stage.
+  __device__ __forceinline__ void start_filling(Staged&, int, unsigned int) const {}
 
-  template <bool Aligned = false, class Index>
-  __device__ __forceinline__ Fetched fetch(Index k, Index length) const {
-    Fetched fetched{};
-    if (k >= length) return fetched;
-    if (is_transposed) {
-#pragma unroll
-      for (int column = 0; column < 4; ++column) {
-        if (column >= live) continue;
-        const T* source = start + column * stride + k;
-        const auto run = Aligned ? load<8>(source) : load_some<8>(source, aligned, length - k);
-        memcpy(fetched.fours + 2 * column, &run, sizeof run);
-      }
-    } else if (live > 0) {
-#pragma unroll
-      for (unsigned int i = 0; i < 8; ++i) {
-        const T* source = start + (k + i) * stride;
-        if (Aligned) {
-          fetched.fours[i] = load<4>(source);
-        } else if (k + i < length) {
-          fetched.fours[i] = load_some<4>(source, aligned, live);
-        }
-      }
-    }
-    return fetched;
-  }
-
-  template <class To>
-  __device__ __forceinline__ Runs<To> runs(const Fetched& fetched) const {
-    Runs<To> runs{};
-#pragma unroll
-    for (int column = 0; column < 4; ++column) {
-      Pack<T, 8> along, across{};
-      memcpy(&along, fetched.fours + 2 * column, sizeof along);
-#pragma unroll
-      for (int i = 0; i < 8; ++i) across.set(i, fetched.fours[i][column]);
-      // Not a branch: tensor cores need the words in fresh registers, side by side.
-      const unsigned int choice = is_transposed ? 0x3210 : 0x7654;
-      Pack<T, 8> run;
-#pragma unroll
-      for (unsigned int i = 0; i < sizeof run / 4; ++i) {
-        run.words[i] = __byte_perm(along.words[i], across.words[i], choice);
-      }
-      runs.of[column] = convert_run<To>(run);
-    }
-    return runs;
-  }
-
-  // What tensor cores hold at a time, in steps of two halves. Each part is fetched anew as soon
-  // as it has been used.
-  struct Slab {
-    static constexpr int steps = 1;
-    Fetched halves[2];
-  };
-
-  // Which of a step's runs this thread has in each half.
-  template <class To>
-  static __device__ __forceinline__ unsigned int run_in_step(int half) {
-    return 4 * half + seat_in_quad();
-  }
-
-  __device__ __forceinline__ void refill(
-      Slab& slab, int, int half, unsigned int top, unsigned int length) const {
-    slab.halves[half] = fetch<true>(top + 8 * run_in_step<T>(half), length);
-  }
-
-  // Readies a step, and tells whether To holds its weights exactly.
-  template <class To>
-  __device__ __forceinline__ bool unpack(Slab&, int, unsigned int, unsigned int) const {
+  // Before each second block. Tells whether the tensor cores' type holds the weights exactly.
+  template <class Kept>
+  __device__ __forceinline__ bool prepare(const Kept&, int, unsigned int) const {
     return true;
   }
 
-  template <class To>
-  __device__ __forceinline__ Runs<To> runs(const Slab& slab, int, int half) const {
-    return runs<To>(slab.halves[half]);
+  // Which of a line's eight runs this thread has in each block, unless it is in fragment order.
+  static __device__ __forceinline__ unsigned int run_in_line(int block) {
+    return 4 * block + seat_in_quad();
+  }
+};
+
+// The feed for any weights. They wait in registers, and each block is fetched anew as soon as it
+// has been used.
+template <class Weights, class To>
+struct FetchedAhead : PlainFeed {
+  static constexpr bool is_scaled_afterwards = Weights::template is_scaled_afterwards<To>;
+
+  const Weights& weights;
+  unsigned int stride, length;
+  typename Weights::Fetched fetched[blocks];
+
+  __device__ __forceinline__
+  FetchedAhead(const Weights& source, unsigned int top, unsigned int step, unsigned int depth)
+      : weights(source), stride(step), length(depth) {
+    fetch(0, top), fetch(1, top);
+  }
+
+  __device__ __forceinline__ void fetch(int block, unsigned int top) {
+    fetched[block] = weights.template fetch<true>(top + 8 * run_in_line(block), length);
+  }
+
+  __device__ __forceinline__ Runs<To> take(const Staged&, int block, unsigned int top) {
+    const Runs<To> runs = weights.template runs<To>(fetched[block]);
+    fetch(block, top + stride);
+    return runs;
   }
 };
 

@@ -163,6 +163,15 @@ inline float __int2float_ru(int x) { return cuspec_cpu::round_up(x); }
 inline float __uint2float_rd(unsigned int x) { return cuspec_cpu::round_down(x); }
 inline float __uint2float_ru(unsigned int x) { return cuspec_cpu::round_up(x); }
 
+inline unsigned int __vabsdiffu4(unsigned int a, unsigned int b) {
+  unsigned int distances = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    const unsigned int x = a >> shift & 255, y = b >> shift & 255;
+    distances |= (x < y ? y - x : x - y) << shift;
+  }
+  return distances;
+}
+
 inline unsigned int __byte_perm(unsigned int low, unsigned int high, unsigned int selector) {
   const unsigned long long bytes = static_cast<unsigned long long>(high) << 32 | low;
   unsigned int result = 0;

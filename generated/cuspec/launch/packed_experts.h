@@ -150,8 +150,8 @@ inline cudaError_t grouped_linear_fp8_block_decode_bf16_f8e4m3(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_block_decode_bf16_f8e4m3,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_fp8_block_decode_bf16_f8e4m3(
@@ -164,8 +164,8 @@ inline cudaError_t grouped_linear_fp8_block_decode_f16_f8e4m3(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_block_decode_f16_f8e4m3,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_fp8_block_decode_f16_f8e4m3(
@@ -191,7 +191,7 @@ inline cudaError_t grouped_linear_fp8_block_medium_bf16_f8e4m3(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_block_medium_bf16_f8e4m3,
-      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 128, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -205,7 +205,7 @@ inline cudaError_t grouped_linear_fp8_block_medium_f16_f8e4m3(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_block_medium_f16_f8e4m3,
-      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 128, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -235,8 +235,8 @@ inline cudaError_t grouped_linear_fp8_row_decode_bf16_f8e4m3(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_row_decode_bf16_f8e4m3,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_fp8_row_decode_bf16_f8e4m3(
@@ -249,8 +249,8 @@ inline cudaError_t grouped_linear_fp8_row_decode_f16_f8e4m3(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_row_decode_f16_f8e4m3,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_fp8_row_decode_f16_f8e4m3(
@@ -276,7 +276,7 @@ inline cudaError_t grouped_linear_fp8_row_medium_bf16_f8e4m3(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_row_medium_bf16_f8e4m3,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -290,7 +290,7 @@ inline cudaError_t grouped_linear_fp8_row_medium_f16_f8e4m3(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_fp8_row_medium_f16_f8e4m3,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -319,8 +319,8 @@ inline cudaError_t grouped_linear_mxfp4_decode_bf16_f4e2m1(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp4_decode_bf16_f4e2m1,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 512, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_mxfp4_decode_bf16_f4e2m1(
@@ -333,8 +333,8 @@ inline cudaError_t grouped_linear_mxfp4_decode_f16_f4e2m1(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp4_decode_f16_f4e2m1,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 512, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_mxfp4_decode_f16_f4e2m1(
@@ -360,7 +360,7 @@ inline cudaError_t grouped_linear_mxfp4_medium_bf16_f4e2m1(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp4_medium_bf16_f4e2m1,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -374,7 +374,7 @@ inline cudaError_t grouped_linear_mxfp4_medium_f16_f4e2m1(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp4_medium_f16_f4e2m1,
-      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 128, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -418,8 +418,8 @@ inline cudaError_t grouped_linear_mxfp8_decode_bf16_f8e4m3(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_decode_bf16_f8e4m3,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_mxfp8_decode_bf16_f8e4m3(
@@ -432,8 +432,8 @@ inline cudaError_t grouped_linear_mxfp8_decode_bf16_f8e5m2(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_decode_bf16_f8e5m2,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_mxfp8_decode_bf16_f8e5m2(
@@ -446,8 +446,8 @@ inline cudaError_t grouped_linear_mxfp8_decode_f16_f8e4m3(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_decode_f16_f8e4m3,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_mxfp8_decode_f16_f8e4m3(
@@ -460,8 +460,8 @@ inline cudaError_t grouped_linear_mxfp8_decode_f16_f8e5m2(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_decode_f16_f8e5m2,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_mxfp8_decode_f16_f8e5m2(
@@ -500,7 +500,7 @@ inline cudaError_t grouped_linear_mxfp8_medium_bf16_f8e4m3(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_medium_bf16_f8e4m3,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -514,7 +514,7 @@ inline cudaError_t grouped_linear_mxfp8_medium_bf16_f8e5m2(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_medium_bf16_f8e5m2,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -528,7 +528,7 @@ inline cudaError_t grouped_linear_mxfp8_medium_f16_f8e4m3(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_medium_f16_f8e4m3,
-      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 128, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -542,7 +542,7 @@ inline cudaError_t grouped_linear_mxfp8_medium_f16_f8e5m2(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_mxfp8_medium_f16_f8e5m2,
-      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 128, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -572,8 +572,8 @@ inline cudaError_t grouped_linear_nvfp4_decode_bf16_f4e2m1(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_nvfp4_decode_bf16_f4e2m1,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 512, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_nvfp4_decode_bf16_f4e2m1(
@@ -586,8 +586,8 @@ inline cudaError_t grouped_linear_nvfp4_decode_f16_f4e2m1(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_nvfp4_decode_f16_f4e2m1,
-      kernels::grid::tiles(n, columns, 16, 32, 1, experts), 128, stream, n, columns, depth, experts,
-      x, strips, label, offsets, routing, out, out_type);
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 512, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_nvfp4_decode_f16_f4e2m1(
@@ -613,7 +613,7 @@ inline cudaError_t grouped_linear_nvfp4_medium_bf16_f4e2m1(
     const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_nvfp4_medium_bf16_f4e2m1,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact
@@ -627,7 +627,7 @@ inline cudaError_t grouped_linear_nvfp4_medium_f16_f4e2m1(
     const float* routing, void* out, kernels::OutputType out_type) {
   return kernels::detail::start(
       ::grouped_linear_nvfp4_medium_f16_f4e2m1,
-      kernels::grid::tiles(n, columns, 64, 256, 1, experts), 256, stream, n, columns, depth,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
       experts, x, strips, label, offsets, routing, out, out_type);
 }
 }  // namespace exact

@@ -144,8 +144,8 @@ inline cudaError_t linear_fp8_block_decode_bf16_f8e4m3(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_fp8_block_decode_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0),
-      128, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+      ::linear_fp8_block_decode_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 128, splits, 0),
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
 inline cudaError_t linear_fp8_block_decode_f16_f8e4m3(
@@ -153,8 +153,8 @@ inline cudaError_t linear_fp8_block_decode_f16_f8e4m3(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_fp8_block_decode_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0),
-      128, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+      ::linear_fp8_block_decode_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 128, splits, 0),
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
 inline cudaError_t linear_fp8_block_f16_f8e4m3(
@@ -172,7 +172,7 @@ inline cudaError_t linear_fp8_block_medium_bf16_f8e4m3(
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
       ::linear_fp8_block_medium_bf16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0),
-      128, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
 inline cudaError_t linear_fp8_block_medium_f16_f8e4m3(
@@ -181,7 +181,7 @@ inline cudaError_t linear_fp8_block_medium_f16_f8e4m3(
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
       ::linear_fp8_block_medium_f16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0),
-      128, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
 // Shapes: x (rows..., depth), strips (divide_up(columns, 32), 1024 * divide_up(depth, 128) + 32),
@@ -201,8 +201,8 @@ inline cudaError_t linear_fp8_row_decode_bf16_f8e4m3(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_fp8_row_decode_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
-      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+      ::linear_fp8_row_decode_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 128, splits, 0),
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
 inline cudaError_t linear_fp8_row_decode_f16_f8e4m3(
@@ -210,7 +210,7 @@ inline cudaError_t linear_fp8_row_decode_f16_f8e4m3(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_fp8_row_decode_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_fp8_row_decode_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -228,7 +228,7 @@ inline cudaError_t linear_fp8_row_medium_bf16_f8e4m3(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_fp8_row_medium_bf16_f8e4m3, kernels::grid::tiles(n, columns, 64, 256, splits, 0),
+      ::linear_fp8_row_medium_bf16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0),
       256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -237,7 +237,7 @@ inline cudaError_t linear_fp8_row_medium_f16_f8e4m3(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_fp8_row_medium_f16_f8e4m3, kernels::grid::tiles(n, columns, 64, 256, splits, 0), 256,
+      ::linear_fp8_row_medium_f16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -258,7 +258,7 @@ inline cudaError_t linear_mxfp4_decode_bf16_f4e2m1(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp4_decode_bf16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_mxfp4_decode_bf16_f4e2m1, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -267,7 +267,7 @@ inline cudaError_t linear_mxfp4_decode_f16_f4e2m1(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp4_decode_f16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_mxfp4_decode_f16_f4e2m1, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -285,7 +285,7 @@ inline cudaError_t linear_mxfp4_medium_bf16_f4e2m1(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp4_medium_bf16_f4e2m1, kernels::grid::tiles(n, columns, 64, 256, splits, 0), 256,
+      ::linear_mxfp4_medium_bf16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -294,7 +294,7 @@ inline cudaError_t linear_mxfp4_medium_f16_f4e2m1(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp4_medium_f16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 128,
+      ::linear_mxfp4_medium_f16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -327,7 +327,7 @@ inline cudaError_t linear_mxfp8_decode_bf16_f8e4m3(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_decode_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_mxfp8_decode_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -336,7 +336,7 @@ inline cudaError_t linear_mxfp8_decode_bf16_f8e5m2(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_decode_bf16_f8e5m2, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_mxfp8_decode_bf16_f8e5m2, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -345,7 +345,7 @@ inline cudaError_t linear_mxfp8_decode_f16_f8e4m3(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_decode_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_mxfp8_decode_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -354,7 +354,7 @@ inline cudaError_t linear_mxfp8_decode_f16_f8e5m2(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_decode_f16_f8e5m2, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_mxfp8_decode_f16_f8e5m2, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -381,7 +381,7 @@ inline cudaError_t linear_mxfp8_medium_bf16_f8e4m3(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_medium_bf16_f8e4m3, kernels::grid::tiles(n, columns, 64, 256, splits, 0), 256,
+      ::linear_mxfp8_medium_bf16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -390,7 +390,7 @@ inline cudaError_t linear_mxfp8_medium_bf16_f8e5m2(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_medium_bf16_f8e5m2, kernels::grid::tiles(n, columns, 64, 256, splits, 0), 256,
+      ::linear_mxfp8_medium_bf16_f8e5m2, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -399,7 +399,7 @@ inline cudaError_t linear_mxfp8_medium_f16_f8e4m3(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_medium_f16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 128,
+      ::linear_mxfp8_medium_f16_f8e4m3, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -408,7 +408,7 @@ inline cudaError_t linear_mxfp8_medium_f16_f8e5m2(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_mxfp8_medium_f16_f8e5m2, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 128,
+      ::linear_mxfp8_medium_f16_f8e5m2, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -429,7 +429,7 @@ inline cudaError_t linear_nvfp4_decode_bf16_f4e2m1(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_nvfp4_decode_bf16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_nvfp4_decode_bf16_f4e2m1, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -438,7 +438,7 @@ inline cudaError_t linear_nvfp4_decode_f16_f4e2m1(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_nvfp4_decode_f16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 128,
+      ::linear_nvfp4_decode_f16_f4e2m1, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -456,7 +456,7 @@ inline cudaError_t linear_nvfp4_medium_bf16_f4e2m1(
     const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
     const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_nvfp4_medium_bf16_f4e2m1, kernels::grid::tiles(n, columns, 64, 256, splits, 0), 256,
+      ::linear_nvfp4_medium_bf16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -465,7 +465,7 @@ inline cudaError_t linear_nvfp4_medium_f16_f4e2m1(
     const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
-      ::linear_nvfp4_medium_f16_f4e2m1, kernels::grid::tiles(n, columns, 64, 256, splits, 0), 256,
+      ::linear_nvfp4_medium_f16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 

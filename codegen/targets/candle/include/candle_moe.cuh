@@ -65,9 +65,9 @@ __device__ __forceinline__ void mix_experts(
         task.rows, depth % 8 == 0 && is_aligned<8>(x)};
     const auto deliver = [&](unsigned int i, FourSums sums) {
       const int row = rows.rows[i];
-      results.write(row, column, sums, routing.weights ? routing.weights[row] : 1.0f);
+      results.write(row, column, times(sums, routing.weights ? routing.weights[row] : 1.0f));
     };
-    multiply_tile<Tile>(rows, weights_at(task.matrix, column), depth, deliver);
+    multiply_tile<Tile>(rows, weights_at(task.matrix, column), depth, row_by_row(deliver));
   };
   for_each_expert_tile<Tile>(routing.count, columns, depth, routing.experts, start, work);
 }

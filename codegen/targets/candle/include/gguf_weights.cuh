@@ -79,11 +79,10 @@ __device__ __noinline__ inline Run run_at(Type type, const unsigned char* tensor
       block.half_at(2) * block.six_bits(group, true)};
 }
 
-struct Weights {
-  template <class>
-  static constexpr bool is_scaled_afterwards = false;
-  static constexpr bool is_in_fragment_order = false;
+struct Weights : PlainWeights {
   static constexpr bool aligned = true;
+  template <class Tile, class To>
+  using Feed = FetchedAhead<Weights, To>;
 
   Type type;
   const unsigned char* tensor;
@@ -96,7 +95,10 @@ struct Weights {
     bool exists;
   };
 
-  __device__ __forceinline__ Fetched fetch(size_t k, size_t end) const { return {k, k < end}; }
+  template <bool>
+  __device__ __forceinline__ Fetched fetch(size_t k, size_t end) const {
+    return {k, k < end};
+  }
 
   template <class To>
   __device__ __forceinline__ Runs<To> runs(const Fetched& fetched) const {
@@ -114,30 +116,6 @@ struct Weights {
       runs.of[column] = narrow_lanes<To, Overflow::standard>(values);
     }
     return runs;
-  }
-
-  struct Slab {
-    static constexpr int steps = 1;
-    Fetched halves[2];
-  };
-
-  template <class To>
-  static __device__ __forceinline__ unsigned int run_in_step(int half) {
-    return 4 * half + seat_in_quad();
-  }
-
-  __device__ __forceinline__ void refill(Slab& slab, int, int half, size_t top, size_t end) const {
-    slab.halves[half] = fetch(top + 8 * run_in_step<void>(half), end);
-  }
-
-  template <class To>
-  __device__ __forceinline__ bool unpack(Slab&, int, size_t, size_t) const {
-    return true;
-  }
-
-  template <class To>
-  __device__ __forceinline__ Runs<To> runs(const Slab& slab, int, int half) const {
-    return runs<To>(slab.halves[half]);
   }
 };
 

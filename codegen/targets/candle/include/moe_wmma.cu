@@ -1,5 +1,6 @@
 // candle's mixture-of-experts product on f16 or bf16 weights, (experts, columns, depth).
 #include "../cuspec/candle_moe.cuh"
+#include "../cuspec/dense_weights.cuh"
 
 namespace {
 

@@ -14,7 +14,7 @@ __global__ void __launch_bounds__(Shape::threads) quantized_experts(
   const size_t columns = routing.columns, depth = routing.depth;
   const auto weights_at = [&](size_t expert, size_t column) {
     const size_t start = (expert * columns + column) * depth;
-    return gguf::Weights{type, tensor, start, depth, live_columns(column, columns)};
+    return gguf::Weights{{}, type, tensor, start, depth, live_columns(column, columns)};
   };
   candle::mix_experts<Shape>(routing, static_cast<const T*>(x), weights_at, out, OutputType::f32);
 }

@@ -3,13 +3,13 @@
 
 // One tile of a matrix product, in the fastest way that suits its operands. All sum in f32.
 //
-// `x` has `count` rows, at `row(i)`, which pass through shared memory. `deliver(i, sums)` gets row
-// i's sums from one thread of each quad. Tensor cores need aligned operands, and give up without
-// delivering anything if their type cannot hold a weight.
+// `x` has `count` rows, at `row(i)`, which pass through shared memory. `deliver(rows)` gets each
+// row's sums, as SumRows, from one thread of each quad. Tensor cores need aligned operands, and give
+// up without delivering anything if their type cannot hold a weight.
 #pragma once
 
+#include "main_loop.cuh"
 #include "multiply_fma.cuh"
-#include "multiply_mma.cuh"
 
 namespace cuspec {
 
@@ -32,54 +32,37 @@ __device__ __forceinline__ DenseRows<T> dense_rows(
 }
 
 // What tensor cores would take T as. fp8 widens without loss; floats would lose bits, and stay.
-template <class T, bool IsByte = sizeof(T) == 1>
-struct MmaOperand {
-  using type = T;
-};
 template <class T>
-struct MmaOperand<T, true> {
-  using type = __half;
+using MmaOperand = Either<sizeof(T) == 1, __half, T>;
+
+template <class Tile, class T, class Weights, bool HasCores = Mma<T>::exists>
+union TileMemory {
+  FmaMemory<Tile> fma;
+  MainLoop<Tile, T, typename Weights::template Feed<Tile, T>> loop;
+};
+template <class Tile, class T, class Weights>
+union TileMemory<Tile, T, Weights, false> {
+  FmaMemory<Tile> fma;
 };
 
-template <class Tile, class Rows, class Weights, class Deliver>
-__device__ __forceinline__ void multiply_part(
-    Pack<float, 4>* staged, const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
-  using T = typename MmaOperand<typename Rows::Element>::type;
+template <class Tile, class T, class Rows, class Weights, class Deliver>
+__device__ __forceinline__ void multiply_in(
+    TileMemory<Tile, T, Weights>& memory, const Rows& x, const Weights& weights, size_t length,
+    Deliver deliver) {
   if constexpr (Mma<T>::exists) {
-    const auto stages = reinterpret_cast<Pack<T, 8>*>(staged);
     const auto short_length = static_cast<unsigned int>(length);
     const bool suits = x.aligned && weights.aligned && length <= 0x7fffffff;
-    if (suits && multiply_by_mma<Tile>(stages, x, weights, short_length, deliver)) return;
+    if (suits && memory.loop.multiply(x, weights, short_length, deliver)) return;
   }
-  multiply_by_fma<Tile>(staged, x, weights, length, deliver);
+  multiply_by_fma(memory.fma, x, weights, length, deliver);
 }
 
 // The whole block must call this together.
 template <class Tile, class Rows, class Weights, class Deliver>
 __device__ __forceinline__ void multiply_tile(
     const Rows& x, const Weights& weights, size_t length, Deliver deliver) {
-  using T = typename MmaOperand<typename Rows::Element>::type;
-  static_assert(mma_packs<Tile> >= fma_packs<Tile>, "either must fit");
-  __shared__ Pack<float, 4> staged[Mma<T>::exists ? mma_packs<Tile> : fma_packs<Tile>];
-  if constexpr (Tile::parts == 1) {
-    multiply_part<Tile>(staged, x, weights, length, deliver);
-  } else {
-    __shared__ Pack<float, 4> of_parts[Tile::parts][Tile::rows][Tile::columns / 4];
-    const unsigned int quad = Tile::member() / 4;
-    multiply_part<Tile>(staged, x, weights, length, [&](unsigned int row, FourSums sums) {
-      of_parts[Tile::part()][row][quad] = reinterpret<Pack<float, 4>>(sums);
-    });
-    __syncthreads();
-#pragma unroll 1
-    for (unsigned int row = 4 * Tile::part() + seat_in_quad(); row < x.count;
-         row += 4 * Tile::parts) {
-      FourSums sums{};
-#pragma unroll
-      for (int i = 0; i < 4 * Tile::parts; ++i) sums.of[i % 4] += of_parts[i / 4][row][quad][i % 4];
-      deliver(row, sums);
-    }
-    __syncthreads();
-  }
+  __shared__ TileMemory<Tile, MmaOperand<typename Rows::Element>, Weights> memory;
+  multiply_in(memory, x, weights, length, deliver);
 }
 
 }  // namespace cuspec

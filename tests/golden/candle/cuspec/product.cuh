@@ -12,47 +12,10 @@
 
 #include "cache_hints.cuh"
 #include "multiply.cuh"
-#include "output_type.h"
+#include "results.cuh"
 #include "tickets.cuh"
 
 namespace cuspec {
-
-// A dense result. T is the dtype of the inputs.
-template <class T, Overflow rule>
-struct Results {
-  void* out;
-  OutputType type;
-  size_t columns;
-
-  template <class Out>
-  __device__ __forceinline__ void put(size_t row, size_t column, Pack<Out, 4> four) const {
-    Out* const target = static_cast<Out*>(out) + row * columns + column;
-    store_some(target, four, is_aligned<4>(target), columns - column);
-  }
-
-  __device__ __forceinline__ void write(
-      size_t row, size_t column, FourSums sums, float factor = 1) const {
-    if (column >= columns) return;
-#pragma unroll
-    for (float& sum : sums.of) sum *= factor;
-    if (sizeof(T) == 1 && type == OutputType::as_input) {
-      return put(row, column, narrow_lanes<T, rule>(sums));
-    }
-    const OutputType own = sizeof(T) == 4 ? OutputType::f32
-        : IsSame<T, __half>::value        ? OutputType::f16
-                                          : OutputType::bf16;
-    const OutputType wanted = type == OutputType::as_input ? own : type;
-    if (wanted == OutputType::f32) return put(row, column, reinterpret<Pack<float, 4>>(sums));
-    Pack<unsigned short, 4> bits;
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      const float first = sums.of[2 * i], second = sums.of[2 * i + 1];
-      bits.words[i] = wanted == OutputType::f16 ? to_bits(__floats2half2_rn(first, second))
-                                                : to_bits(__floats2bfloat162_rn(first, second));
-    }
-    put(row, column, bits);
-  }
-};
 
 // What one block does at a time.
 struct Task {
@@ -60,37 +23,56 @@ struct Task {
   unsigned int rows;
 };
 
-// Adds up the `splits` partial results of a tile in their order. Each has `size` sums of four.
-// This is on every launch's critical path, so it waits for as few loads in turn as it can.
-template <class Tile, class Finish>
-__device__ __forceinline__ void add_partials(
-    const float4* partials, size_t size, size_t row_size, unsigned int rows, unsigned int splits,
-    Finish finish) {
-  constexpr int in_flight = lesser(Tile::rows / 4 / Tile::parts, 8), spacing = 4 * Tile::parts;
+// Where a quad's partial sums of a tile lie in the workspace.
+struct Partials {
+  float4* start;
+  size_t split_size, row_size;
+
+  // In their order. This is on every launch's critical path, so it waits for as few loads in turn
+  // as it can.
+  template <class Tile, class Deliver>
+  __device__ __forceinline__ void add_up(
+      unsigned int rows, unsigned int splits, const Deliver& deliver) const {
+    constexpr int spacing = 4 * Tile::parts, count = lesser((Tile::rows - 1) / spacing + 1, 8);
+    constexpr int together = Tile::parts > 1 ? 4 : 2;  // splits
 #pragma unroll 1
-  for (unsigned int first = 4 * Tile::part() + seat_in_quad(); first < rows;
-       first += spacing * in_flight) {
-    FourSums sums[in_flight]{};
+    for (unsigned int first = 4 * Tile::part() + seat_in_quad(); first < rows;
+         first += spacing * count) {
+      SumRows<count, spacing> own{first, rows, {}};
 #pragma unroll 1
-    for (unsigned int split = 0; split < splits; split += 2) {
+      for (unsigned int split = 0; split < splits; split += together) {
 #pragma unroll
-      for (int i = 0; i < 2 * in_flight; ++i) {
-        const unsigned int row = first + i / 2 * spacing;
-        const float4* source = partials + (split + i % 2) * size + row * row_size;
-        const bool exists = row < rows && split + i % 2 < splits;
-        const float4 part = exists ? load_from_l2(source) : float4{};
-        float* sum = sums[i / 2].of;
-        sum[0] += part.x, sum[1] += part.y, sum[2] += part.z, sum[3] += part.w;
+        for (int i = 0; i < together * count; ++i) {
+          const unsigned int row = own.row(i / together);
+          const float4* source = start + (split + i % together) * split_size + row * row_size;
+          const bool exists = row < rows && split + i % together < splits;
+          const float4 part = exists ? load_from_l2(source) : float4{};
+          float* sum = own.sums[i / together].of;
+          sum[0] += part.x, sum[1] += part.y, sum[2] += part.z, sum[3] += part.w;
+        }
       }
-    }
-#pragma unroll 1
-    for (int i = 0; i < in_flight && first + i * spacing < rows; ++i) {
-      finish(first + i * spacing, sums[0]);
-#pragma unroll
-      for (int later = 1; later < in_flight; ++later) sums[later - 1] = sums[later];
+      deliver(own);
     }
   }
-}
+};
+
+// Delivers a whole tile, and leaves a share of one in the workspace.
+template <class Whole, class Find>
+struct WholeOrShare {
+  bool is_share;
+  const Whole& whole;
+  Find find_share;  // gives Partials, whose start is null if the quad has no columns
+
+  template <class Rows>
+  __device__ __forceinline__ void operator()(Rows& rows) const {
+    if (!is_share) return whole(rows);
+    const Partials share = find_share();
+    if (!share.start) return;
+    rows.unrolled([&](unsigned int row, FourSums sums) {
+      share.start[row * share.row_size] = reinterpret<float4>(sums);
+    });
+  }
+};
 
 constexpr int split_depth = 128;  // a depth is split at multiples of this
 
@@ -130,12 +112,12 @@ struct Division {
   }
 };
 
-// multiply.tile(task, deliver) makes a tile; finish(row, column, sums) takes the results, with the
-// rows of all the batch's matrices counted through.
-template <class Tile, class Multiply, class Finish>
+// multiply.tile(task, deliver) makes a tile. delivery(first_row, column) gives what delivers a
+// quad's results, with the rows of all the batch's matrices counted through.
+template <class Tile, class Multiply, class Delivery>
 __device__ __forceinline__ void for_each_tile(
     size_t rows, size_t columns, size_t depth, size_t batch, size_t splits, void* workspace,
-    const Multiply& multiply, Finish finish) {
+    const Multiply& multiply, Delivery delivery) {
   const Division<Tile> division(rows, columns, batch, workspace ? splits : 1);
   const unsigned int sharers = division.splits;
 #pragma unroll 1
@@ -143,30 +125,22 @@ __device__ __forceinline__ void for_each_tile(
     const Task task = division.task(job, rows, depth);
     const size_t first_row = task.matrix * rows + task.first_row;
     const size_t column = task.first_column + Tile::column_of_quad();
-    const size_t row_size = divide_up(columns, 4), size = batch * rows * row_size;
-
-    const auto partials = [&] {
-      return static_cast<float4*>(workspace) + ticket_count / 4 + first_row * row_size + column / 4;
+    const auto partials = [&](unsigned int split) {
+      const size_t row_size = divide_up(columns, 4), split_size = batch * rows * row_size;
+      const size_t offset = split * split_size + first_row * row_size + column / 4;
+      float4* const all = static_cast<float4*>(workspace) + ticket_count / 4;
+      return Partials{column < columns ? all + offset : nullptr, split_size, row_size};
     };
-    const auto write = [&](unsigned int row, FourSums sums) {
-      finish(first_row + row, column, sums);
-    };
-    const auto deliver = [&](unsigned int row, FourSums sums) {
-      if (sharers == 1) return write(row, sums);
-      if (column >= columns) return;
-      partials()[job % sharers * size + row * row_size] = reinterpret<float4>(sums);
-    };
-    multiply.tile(task, deliver);
+    const auto own_share = [&] { return partials(job % sharers); };
+    const auto deliver = delivery(first_row, column);
+    multiply.tile(
+        task,
+        WholeOrShare<decltype(deliver), decltype(own_share)>{sharers > 1, deliver, own_share});
     unsigned int* const tickets = static_cast<unsigned int*>(workspace);
     if (sharers > 1 && arrives_last(tickets + job / sharers, sharers) && column < columns) {
-      add_partials<Tile>(partials(), size, row_size, task.rows, sharers, write);
+      partials(0).template add_up<Tile>(task.rows, sharers, deliver);
     }
   }
-}
-
-// Either scale may be null.
-__device__ __forceinline__ float product_of(const float* scale_a, const float* scale_b) {
-  return (scale_a ? *scale_a : 1.0f) * (scale_b ? *scale_b : 1.0f);
 }
 
 }  // namespace cuspec

@@ -3,6 +3,7 @@
 
 // candle's mixture-of-experts product on f16 or bf16 weights, (experts, columns, depth).
 #include "../cuspec/candle_moe.cuh"
+#include "../cuspec/dense_weights.cuh"
 
 namespace {
 
@@ -42,4 +43,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 450dc0eac991
+// Of all that this includes, so that any change rebuilds it: 2b4f823e4fb5

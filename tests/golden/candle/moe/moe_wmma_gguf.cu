@@ -17,7 +17,7 @@ __global__ void __launch_bounds__(Shape::threads) quantized_experts(
   const size_t columns = routing.columns, depth = routing.depth;
   const auto weights_at = [&](size_t expert, size_t column) {
     const size_t start = (expert * columns + column) * depth;
-    return gguf::Weights{type, tensor, start, depth, live_columns(column, columns)};
+    return gguf::Weights{{}, type, tensor, start, depth, live_columns(column, columns)};
   };
   candle::mix_experts<Shape>(routing, static_cast<const T*>(x), weights_at, out, OutputType::f32);
 }
@@ -36,4 +36,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: 75330509c39d
+// Of all that this includes, so that any change rebuilds it: bde4bd638453

@@ -1,0 +1,152 @@
+// Two ways for packed weights to reach the tensor cores. A turn is one panel.
+#pragma once
+
+#include "packed_weights.cuh"
+#include "scaling.cuh"
+#include "tensor_cores.cuh"
+
+namespace cuspec {
+
+template <class Tile, class F, class To>
+struct PanelFeed : ScalingFor<F, To> {
+  using Decode = Decoder<F, To>;
+  static constexpr int blocks = panel_depth / block_depth;
+  static constexpr bool is_in_fragment_order = true;
+  static constexpr bool is_scaled_afterwards = Decode::is_scaled_afterwards;
+
+  struct PanelScales {
+    Pack<int, 4> packs[F::scale_packs ? F::scale_packs : 1];
+  };
+
+  const int* next_panel;  // to be loaded or copied
+  unsigned int length;
+  unsigned int scales[sizeof(PanelScales) / 4] = {};
+
+  __device__ __forceinline__
+  PanelFeed(const PackedWeights<F>& weights, unsigned int top, unsigned int depth)
+      : next_panel(weights.panel_at(top)), length(depth) {}
+
+  __device__ __forceinline__ const int* next_codes(int block, int pack) const {
+    return PackedWeights<F>::codes_in(next_panel, block, pack);
+  }
+  __device__ __forceinline__ const int* next_scales(int pack) const {
+    return PackedWeights<F>::scales_in(next_panel) + 4 * pack;
+  }
+  __device__ __forceinline__ void advance() { next_panel += Tile::parts * 4 * F::panel_packs; }
+
+  template <class NotZero>
+  __device__ __forceinline__ bool start_panel(const PanelScales& stored, NotZero not_zero) {
+#pragma unroll
+    for (int i = 0; i < 4 * F::scale_packs; ++i) scales[i] = stored.packs[i / 4].words[i % 4];
+    return this->prepare_scales(scales, not_zero);
+  }
+
+  __device__ __forceinline__ Runs<To> decoded(const BlockCodes<F>& codes, int block) const {
+    typename Decode::Scales own{};
+#pragma unroll
+    for (int i = 0; i < (F::scale_packs ? Decode::scale_words : 0); ++i) {
+      own[i] = scales[Decode::first_scale_word(block) + i];
+    }
+    return Decode::runs(codes, own);
+  }
+};
+
+// For GPUs with little shared memory. Each block is fetched anew as soon as it has been used.
+template <class Tile, class F, class To>
+struct PanelsInRegisters : PanelFeed<Tile, F, To> {
+  using Staged = PlainFeed::Staged;
+
+  BlockCodes<F> codes[4];
+  typename PanelFeed<Tile, F, To>::PanelScales fetched_scales;
+
+  __device__ __forceinline__ PanelsInRegisters(
+      const PackedWeights<F>& weights, unsigned int top, unsigned int, unsigned int depth)
+      : PanelFeed<Tile, F, To>(weights, top, depth) {
+#pragma unroll
+    for (int block = 0; block < 4; ++block) fetch(block, top < depth);
+  }
+
+  __device__ __forceinline__ void fetch(int block, bool exists) {
+#pragma unroll
+    for (int i = 0; i < (block == 0 ? F::scale_packs : 0); ++i) {
+      fetched_scales.packs[i] = load_or_zeros(this->next_scales(i), exists);
+    }
+#pragma unroll
+    for (int i = 0; i < F::code_packs; ++i) {
+      codes[block].packs[i] = load_or_zeros(this->next_codes(block, i), exists);
+    }
+    if (block == 3) this->advance();
+  }
+
+  __device__ __forceinline__ bool prepare(const Staged&, int block, unsigned int) {
+    return block > 0 ||
+        this->start_panel(fetched_scales, [&](int i) { return codes[i].not_zero(); });
+  }
+
+  __device__ __forceinline__ Runs<To> take(const Staged&, int block, unsigned int top) {
+    const Runs<To> runs = this->decoded(codes[block], block);
+    fetch(block, top + Tile::parts * panel_depth < this->length);
+    return runs;
+  }
+};
+
+// Each thread copies the codes that it will decode.
+template <class Tile, class F, class To>
+struct PanelsInStages : PanelFeed<Tile, F, To> {
+  struct Staged {
+    Pack<int, 4> codes[4][F::code_packs][Tile::columns];
+    typename PanelFeed<Tile, F, To>::PanelScales scales[Tile::columns / 4];
+
+    __device__ __forceinline__ BlockCodes<F> own_codes(int block) const {
+      BlockCodes<F> own;
+#pragma unroll
+      for (int i = 0; i < F::code_packs; ++i) own.packs[i] = codes[block][i][Tile::member()];
+      return own;
+    }
+  };
+
+  BlockCodes<F> next;
+
+  __device__ __forceinline__ PanelsInStages(
+      const PackedWeights<F>& weights, unsigned int top, unsigned int, unsigned int depth)
+      : PanelFeed<Tile, F, To>(weights, top, depth) {}
+
+  __device__ __forceinline__ void start_filling(Staged& staged, int half, unsigned int top) {
+    const bool exists = top < this->length;
+#pragma unroll
+    for (int i = 0; i < 2 * F::code_packs; ++i) {
+      const int block = 2 * half + i / F::code_packs, pack = i % F::code_packs;
+      start_copy(&staged.codes[block][pack][Tile::member()], this->next_codes(block, pack), exists);
+    }
+    if (half == 0) return;
+    if constexpr (F::scale_packs > 0) {  // each seat copies a quarter of its quad's
+      const unsigned int first = F::scale_packs * seat_in_quad();
+      auto* const quarters = reinterpret_cast<Pack<int, F::scale_packs>*>(staged.scales);
+      start_copy(quarters + Tile::member(), this->next_scales(0) + first, exists);
+    }
+    this->advance();
+  }
+
+  __device__ __forceinline__ bool prepare(const Staged& staged, int block, unsigned int) {
+    if (block > 0) return true;
+    next = staged.own_codes(0);
+    const auto not_zero = [&](int i) { return staged.own_codes(i).not_zero(); };
+    return this->start_panel(staged.scales[Tile::member() / 4], not_zero);
+  }
+
+  __device__ __forceinline__ Runs<To> take(const Staged& staged, int block, unsigned int) {
+    const BlockCodes<F> codes = next;
+    if (block < 3) next = staged.own_codes(block + 1);
+    return this->decoded(codes, block);
+  }
+};
+
+template <class F>
+struct FedPackedWeights : PackedWeights<F> {
+  template <class Tile, class To>
+  using Feed = Either<
+      suits_warpgroups<Tile, To> && !Decoder<F, To>::is_scaled_afterwards,
+      PanelsInStages<Tile, F, To>, PanelsInRegisters<Tile, F, To>>;
+};
+
+}  // namespace cuspec
