@@ -13,10 +13,10 @@
 #include "cuspec/ties.cuh"
 
 // NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0.
-struct Nvfp4QuantizeF32 : cuspec::rows::Formula<float, 4, 16> {
+struct Nvfp4QuantizeF32 : cuspec::rows::Formula<float, 8, 16> {
   float tensor_scale;
   __device__ __forceinline__ void operator()(
-      const Row& row, Input<float> x, cuspec::rows::NibbleOutput<4> codes,
+      const Row& row, Input<float> x, cuspec::rows::NibbleOutput<8> codes,
       cuspec::rows::EntryOutput<__nv_fp8_e4m3, 16, cuspec::Overflow::saturate> scales) const {
     const float mul_result = 6.0f * tensor_scale;
     row.for_each([&](Place at) {
@@ -27,18 +27,18 @@ struct Nvfp4QuantizeF32 : cuspec::rows::Formula<float, 4, 16> {
         abs_x_lanes[i] = fabsf(x_lanes[i]);
       }
       const float amax = row.of_group<cuspec::reducers::Max<float>, 16>(abs_x_lanes, at);
-      const bool is_finite = amax < cuspec::math::infinity<float>();
       const float wanted = amax / mul_result;
       const float minimum_result = cuspec::math::minimum(cuspec::math::maximum(wanted,
           0.001953125f), 448.0f);
-      const float clamped = is_finite ? minimum_result : cuspec::math::quiet_nan<float>();
+      const float clamped = amax < cuspec::math::infinity<float>() ? minimum_result :
+          cuspec::math::quiet_nan<float>();
       const float where_result = amax == 0.0f ? 1.0f : clamped;
       const float scale = cuspec::round_to<__nv_fp8_e4m3, cuspec::Overflow::saturate>(where_result);
-      const float step = is_finite ? scale * tensor_scale : 1.0f;
+      const float scale_times_tensor_scale = scale * tensor_scale;
       Lanes<float> codes_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        codes_lanes[i] = cuspec::ties::unscaled(is_finite ? x_lanes[i] : 0.0f, step);
+        codes_lanes[i] = cuspec::ties::unscaled(x_lanes[i], scale_times_tensor_scale);
       }
       codes.store(codes_lanes, at);
       scales.store(where_result, at);
@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(256) nvfp4_quantize_f32(
     __nv_fp8_e4m3* scales) {
   cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
       n, columns, Nvfp4QuantizeF32{{}, *tensor_scale}, Nvfp4QuantizeF32::Input<float>(x, columns),
-      cuspec::rows::NibbleOutput<4>(codes, columns / 2),
+      cuspec::rows::NibbleOutput<8>(codes, columns / 2),
       cuspec::rows::EntryOutput<__nv_fp8_e4m3, 16, cuspec::Overflow::saturate>(scales));
 }
 

@@ -36,6 +36,15 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_bf16_f8e4m3(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
+// The form of linear that is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_narrow_bf16_f8e4m3(
+    size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  cuspec::linear<cuspec::Tile<16, 32, 8>, cuspec::Mxfp8<__nv_fp8_e4m3>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
 // The form of linear that is fastest for up to 16 rows.
 extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_block_decode_bf16_f8e4m3(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
@@ -60,6 +69,15 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_block_bf16_f8e4m
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
   cuspec::linear<cuspec::Tile<128, 256, 1>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// The form of linear that is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_block_narrow_bf16_f8e4m3(
+    size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  cuspec::linear<cuspec::Tile<16, 32, 8>, cuspec::Fp8Block<__nv_fp8_e4m3, float>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -90,6 +108,15 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_row_bf16_f8e4m3(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
+// The form of linear that is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_fp8_row_narrow_bf16_f8e4m3(
+    size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  cuspec::linear<cuspec::Tile<16, 32, 8>, cuspec::Fp8Row<__nv_fp8_e4m3, float>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
 // The form of linear that is fastest for up to 16 rows.
 extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_decode_bf16_f8e5m2(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
@@ -114,6 +141,15 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_bf16_f8e5m2(
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
   cuspec::linear<cuspec::Tile<128, 256, 1>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// The form of linear that is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp8_narrow_bf16_f8e5m2(
+    size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  cuspec::linear<cuspec::Tile<16, 32, 8>, cuspec::Mxfp8<__nv_fp8_e5m2>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -144,6 +180,15 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp4_bf16_f4e2m1(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
+// The form of linear that is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_mxfp4_narrow_bf16_f4e2m1(
+    size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  cuspec::linear<cuspec::Tile<16, 32, 8>, cuspec::Mxfp4<cuspec::f4e2m1>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
 // The form of linear that is fastest for up to 16 rows.
 extern "C" __global__ void __launch_bounds__(512, 1) linear_nvfp4_decode_bf16_f4e2m1(
     size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
@@ -168,5 +213,14 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_nvfp4_bf16_f4e2m1(
     const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
     cuspec::OutputType out_type, void* workspace) {
   cuspec::linear<cuspec::Tile<128, 256, 1>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// The form of linear that is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_nvfp4_narrow_bf16_f4e2m1(
+    size_t n, size_t columns, size_t depth, size_t splits, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const __nv_bfloat16* bias, void* out,
+    cuspec::OutputType out_type, void* workspace) {
+  cuspec::linear<cuspec::Tile<16, 32, 8>, cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }

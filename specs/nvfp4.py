@@ -19,12 +19,10 @@ LARGEST_CODE, LARGEST_SCALE, SMALLEST_SCALE = 6, 448, 2**-9
 def nvfp4_quantize(x: Value, *, tensor_scale: OnDevice) -> Any:
     """NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0."""
     amax = abs(x).max(group=16)
-    is_finite = amax < math.inf
     wanted = amax / (LARGEST_CODE * tensor_scale)
-    clamped = where(is_finite, clamp(wanted, min=SMALLEST_SCALE, max=LARGEST_SCALE), math.nan)
+    clamped = where(amax < math.inf, clamp(wanted, min=SMALLEST_SCALE, max=LARGEST_SCALE), math.nan)
     scale = where(amax == 0, 1, clamped).to("f8e4m3", saturate=True)
-    step = where(is_finite, scale * tensor_scale, 1)
-    return {"codes": (where(is_finite, x, 0) / step).to("f4e2m1x2"), "scales": scale}
+    return {"codes": (x / (scale * tensor_scale)).to("f4e2m1x2"), "scales": scale}
 
 
 @tensor_op(dtypes="f4e2m1", targets="f32 f16 bf16")

@@ -122,5 +122,7 @@ class Program:
         lanes = min(access_bytes // max((x.dtype.size for x in arrays), default=1), 8)
         if not self.groups:
             return lanes
+        if any(x.is_packed for x in self.outputs):  # fp4 leaves little time for a group's own work
+            lanes *= 2
         smallest, largest = (1 << (x - 1).bit_length() for x in (self.groups[0], self.groups[-1]))
         return max(min(lanes, smallest), largest // 32)

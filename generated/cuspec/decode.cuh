@@ -39,6 +39,11 @@ struct Decoder {
   static constexpr bool is_scaled_afterwards =
       to_float ? is_mx || has_float_scales : is_mx && to_half && Format<Code>::exponent_bits > 4;
 
+  // The binades by which values() is too small. An MX scale that has room can make up for them.
+  static constexpr unsigned int shortfall = F::code_bits == 8 || to_float ? 0 : to_half ? 14 : 126;
+
+  static constexpr int exponent_place = to_half ? 10 : 7;
+
   static constexpr int scale_words = F::group == 16 ? 2 : sizeof(Scale);
   using Scales = Values<unsigned int, scale_words>;
 
@@ -60,7 +65,7 @@ struct Decoder {
     }
   }
 
-  // One column's eight codes, without their scales.
+  // One column's eight codes, without their scales. fp4 stays tiny in 16 bits.
   static __device__ __forceinline__ Pack<To, 8> values(const BlockCodes<F>& codes, int column) {
     const unsigned int* words = codes.packs[column * F::code_packs / 4].words;
     Pack<To, 8> run{};
@@ -73,8 +78,7 @@ struct Decoder {
           const auto tiny = convert<float>(Pair<__half>{{tiny_pair<__half>(words[column], i)}});
           run.set_pair(2 * i, pair_of(tiny[0] * 0x1p14f, tiny[1] * 0x1p14f));
         } else {
-          constexpr unsigned int bias = to_half ? 0x74007400u : 0x7e807e80u;
-          run.words[i] = Mma<To>::product(tiny_pair<To>(words[column], i), bias);
+          run.words[i] = tiny_pair<To>(words[column], i);
         }
       }
     }
@@ -97,11 +101,23 @@ struct Decoder {
 
   // For tensor cores, MX scales come as the exponent fields of To, and float ones are left out.
   static __device__ __forceinline__ Runs<To> runs(
-      const BlockCodes<F>& codes, const Scales& scales) {
+      const BlockCodes<F>& codes, const Scales& scales, bool scales_make_up = false) {
     Runs<To> runs{};
 #pragma unroll
+    for (int column = 0; column < 4; ++column) runs.of[column] = values(codes, column);
+    if constexpr (shortfall != 0) {
+      constexpr unsigned int enlargement = (2 * shortfall + 1) * 0x10001u << exponent_place;
+      if (!scales_make_up) {
+#pragma unroll
+        for (int i = 0; i < 16; ++i) {
+          unsigned int& pair = runs.of[i / 4].words[i % 4];
+          pair = Mma<To>::product(pair, enlargement);
+        }
+      }
+    }
+#pragma unroll
     for (int column = 0; column < 4; ++column) {
-      Pack<To, 8>& run = runs.of[column] = values(codes, column);
+      Pack<To, 8>& run = runs.of[column];
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         if constexpr (has_small_scales) {
@@ -109,7 +125,7 @@ struct Decoder {
           scale_half(run, 2 * half, convert<To>(two), column % 2);
         } else if constexpr (is_mx && !is_scaled_afterwards) {
           const unsigned int two = __byte_perm(scales[0], 0, column < 2 ? 0x4140 : 0x4342);
-          scale_half(run, 2 * half, Pair<To>{{two << (to_half ? 10 : 7)}}, column % 2);
+          scale_half(run, 2 * half, Pair<To>{{two << exponent_place}}, column % 2);
         } else if constexpr (is_mx) {
           const unsigned int scale = __byte_perm(scales[0], 0, 0x4440 + column);
           runs.factors[column] = to_float ? mx::beyond_ordinary(scale) : mx::any_scale(scale);

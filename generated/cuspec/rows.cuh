@@ -12,7 +12,14 @@ namespace cuspec::rows {
 // The shared memory in which a block stages its inputs. Six such blocks fit a multiprocessor of
 // Hopper.
 constexpr int stage_bytes = 32768;
-constexpr int most_slots = 8;      // packs for each thread
+// Workers have registers for only two blocks on a multiprocessor.
+#if defined(__CUDA_ARCH__) && \
+    defined(__CUDA_ARCH_FEAT_SM90_ALL) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1300
+constexpr int worker_stage_bytes = 2 * stage_bytes;
+#else
+constexpr int worker_stage_bytes = stage_bytes;
+#endif
+constexpr int worker_share = 32;   // the elements of a row that a thread should have room for
 constexpr int streamed_share = 4;  // times as many, where none need be kept
 constexpr int fewest_members = 8;  // of a team, whose accesses would otherwise scatter
 constexpr unsigned int filling_threads = 65536;  // with fewer in all, teams grow
@@ -45,11 +52,24 @@ enum class Walk {
   by_workers,   // a fixed number of teams, each of which takes its rows in turn
 };
 
-__device__ constexpr unsigned int slots_for(int staged_bytes) {
-  const int fitting =
-      stage_bytes / static_cast<int>(block_threads) / (staged_bytes ? staged_bytes : 1);
+__device__ constexpr unsigned int slots_in(int bytes, int staged_bytes) {
+  const int fitting = bytes / static_cast<int>(block_threads) / (staged_bytes ? staged_bytes : 1);
   return lesser(most_slots, fitting);
 }
+
+// How a block uses its shared memory. Workers spend what more they have on slots if those are too
+// few, and else on staging their next row.
+template <Walk kind, class Formula, class... Arrays>
+struct Staging {
+  static constexpr int staged_bytes = (0 + ... + Arrays::staged_bytes);
+  static constexpr int room = kind == Walk::by_workers ? worker_stage_bytes : stage_bytes;
+  static constexpr bool has_enough =
+      slots_in(stage_bytes, staged_bytes) * Formula::lanes >= worker_share;
+  static constexpr unsigned int slots = slots_in(has_enough ? stage_bytes : room, staged_bytes);
+  static constexpr int row_bytes = slots * block_threads * staged_bytes;
+  static constexpr bool holds_two_rows = room > stage_bytes && 2 * row_bytes <= room;
+  static constexpr int bytes = (1 + holds_two_rows) * row_bytes;
+};
 
 // As small as lets each thread stage all its packs; the launchers' `teams` follows this.
 __device__ __forceinline__ unsigned int team_size(size_t packs, unsigned int slots, size_t count) {
@@ -75,6 +95,7 @@ __device__ __forceinline__ void run_row(
   (arrays.open(row), ...);
   (arrays.finish_opening(row), ...);
   if (row.path != Path::brief) await_staging();
+  if (row.rows_to_next) (arrays.expect_next(row), ...);
   formula(row, arrays...);
 }
 
@@ -96,7 +117,8 @@ __device__ __forceinline__ void walk_staged(
     unsigned char* stage, size_t n, size_t columns, size_t workers, Formula formula,
     Arrays... arrays) {
   using Row = typename Formula::Row;
-  constexpr unsigned int slots = slots_for((0 + ... + Arrays::staged_bytes));
+  using Memory = Staging<kind, Formula, Arrays...>;
+  constexpr unsigned int slots = Memory::slots;
   constexpr unsigned int piece = block_threads * (slots ? slots : 1);
   constexpr bool is_general = path == Path::general;
   constexpr bool is_peeled = is_general && !Formula::has_groups && ((Arrays::rank >= 0) && ...);
@@ -114,7 +136,8 @@ __device__ __forceinline__ void walk_staged(
     if (team.size < Row::group_threads) team.size = Row::group_threads;
   }
 
-  const auto run = [&](size_t worker, size_t index, size_t first_pack, bool is_spare) {
+  const auto run = [&](size_t worker, size_t index, size_t first_pack, bool is_spare,
+                       unsigned int turn) {
     const size_t to_aligned = is_peeled ? -lead_of(index, arrays...) % Formula::lanes : 0;
     const size_t head = lesser(to_aligned, columns);
     const size_t packs = (columns - head) / Formula::group * Row::group_threads - first_pack;
@@ -132,6 +155,12 @@ __device__ __forceinline__ void walk_staged(
     row.stage = stage;
     row.worker = worker;
     if (kind == Walk::by_workers && index + workers < n) row.rows_to_next = workers;
+    row.is_unrolled = kind == Walk::by_workers && !is_general;
+    if constexpr (Memory::holds_two_rows && !is_general) {
+      row.stage += turn % 2 * Memory::row_bytes;
+      row.to_next_stage = turn % 2 ? -Memory::row_bytes : Memory::row_bytes;
+      row.is_staged = index != worker;
+    }
     row.is_spare = is_spare;
     // With more inputs, there are no registers to spare for it.
     row.reads_ahead = kind == Walk::by_clusters && !is_general && slots == most_slots;
@@ -145,13 +174,14 @@ __device__ __forceinline__ void walk_staged(
   for (size_t top = blockIdx.x / team.blocks * teams; top < count; top += step) {
     const size_t own = top + (threadIdx.x >> size_bits), item = lesser(own, count - 1);
     if constexpr (kind == Walk::by_workers) {
+      unsigned int turn = 0;
 #pragma unroll 1
       for (size_t done = 0; done < n; done += workers) {
-        run(item, lesser(done + item, n - 1), 0, own >= count || done + item >= n);
+        run(item, lesser(done + item, n - 1), 0, own >= count || done + item >= n, turn++);
       }
     } else {
       const size_t index = pieces == 1 ? item : n == 1 ? 0 : item / pieces;
-      run(0, index, (item - index * pieces) * piece, own >= count);
+      run(0, index, (item - index * pieces) * piece, own >= count, 0);
     }
   }
 }
@@ -167,9 +197,9 @@ __device__ __forceinline__ unsigned char* stage_memory() {
 template <Walk kind, class Formula, class... Arrays>
 __device__ __forceinline__ void walk(
     size_t n, size_t columns, size_t workers, Formula formula, Arrays... arrays) {
-  constexpr int staged_bytes = (0 + ... + Arrays::staged_bytes);
-  constexpr unsigned int slots = slots_for(staged_bytes);
-  unsigned char* const stage = stage_memory<slots * block_threads * staged_bytes>();
+  using Memory = Staging<kind, Formula, Arrays...>;
+  constexpr unsigned int slots = Memory::slots;
+  unsigned char* const stage = stage_memory<Memory::bytes>();
   const size_t packs = columns / Formula::lanes;
   const size_t threads = kind == Walk::by_clusters ? block_threads * blocks_in_cluster()
       : kind == Walk::by_streams                   ? team_size(packs, streamed_share * slots, n)

@@ -43,6 +43,7 @@ def slow(*values):
         slow("linear", "linear_fp8_block_decode_bf16_f8e4m3"),
         slow("linear", "linear_mxfp8_decode_f16_f8e4m3"),
         slow("linear", "linear_mxfp4_f16_f4e2m1"),
+        slow("linear", "linear_mxfp4_narrow_f16_f4e2m1"),
         slow("mx_linear", "mx_linear_medium_bf16_f8e4m3"),
         ("grouped_linear", "grouped_linear_nvfp4_medium_f16_f4e2m1"),
     ],
@@ -58,6 +59,7 @@ MX, PACKED = (
 )
 STAGED = ("linear", "linear_mxfp4_medium_bf16_f4e2m1")
 IN_HALVES = ("linear", "linear_mxfp8_decode_f16_f8e4m3")
+FP4_IN_HALVES = ("linear", "linear_mxfp4_decode_f16_f4e2m1")
 BY_BLOCK = ("linear", "linear_fp8_block_decode_bf16_f8e4m3")
 FAULTS = {
     "wrong order": (MX, "mx_feeds.cuh", ": 2 * seat + block;", ": 2 * seat + 1 - block;"),
@@ -67,6 +69,8 @@ FAULTS = {
     "packed, extreme scale folded in": (PACKED, "scaling.cuh", "& not_zero(block);", "& 0;"),
     "staged, wrong swizzle": (STAGED, "tensor_cores.cuh", "? row % 8 :", "? 0 :"),
     "a half overflows": (IN_HALVES, "scaling.cuh", "reach = (29 -", "reach = (30 -"),
+    "no room to make up": (PACKED, "scaling.cuh", "usual &= Shortfall ?", "usual &= false ?"),
+    "no room in a half": (FP4_IN_HALVES, "scaling.cuh", "? 30 - Shortfall", "? 31 - Shortfall"),
     "a sum overflows in new units": (BY_BLOCK, "main_loop.cuh", "&= sums.are_finite()", "&= true"),
 }
 

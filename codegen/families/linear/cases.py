@@ -26,6 +26,9 @@ from codegen.verify import definition
 from codegen.verify.cases import Case, Data, shifted
 from codegen.verify.verdict import Expectation
 
+# One e8m0 scale can change the way that a whole tile takes, so these ranges also come alone.
+_SCALE_BYTES = ((0, 256), (32, 224), (64, 128), (31, 32), (224, 225))
+
 
 @dataclass(frozen=True)
 class _Weights:
@@ -87,8 +90,7 @@ def _every_scale(data: Data, weights: _Weights) -> Iterator[Case]:
     largest = own.largest if is_mx else min(own.largest, 2.0**100)
     sizes = np.array([largest, largest**0.5, -1, own.smallest_normal])
     x = data.of(np.repeat(sizes[:, None], 128, axis=1))
-    # Tensor cores give a whole tile up for one extreme e8m0 scale, so the others also come alone.
-    for first, past in ((0, 256), (32, 224), (31, 32), (224, 225))[: 4 if is_mx else 1]:
+    for first, past in _SCALE_BYTES[: None if is_mx else 1]:
         columns = np.arange(past - first)
         places = columns * 37 % 128
         for weight in (code.largest, -code.smallest_normal / 2**code.mantissa_bits, 0):
@@ -103,7 +105,7 @@ def _scales_apart(data: Data, weights: _Weights) -> Iterator[Case]:
     """Tensor cores may take a scale relative to an earlier one, up to some distance."""
     format, code = weights.format, weights.format.element.layout
     groups = 1152 // format.group
-    for distance in (-40, -14, -13, -11, -10, 10, 11, 13, 14, 30):
+    for distance in (-40, -28, -12, -11, -10, 4, 5, 10, 11, 15, 16, 30):
         codes, scales = np.zeros((3, groups, format.group)), np.zeros((3, groups))
         # The last column starts with zeros, whose scales do not count.
         codes[:2, ::4, 0], scales[:2], codes[2, 3, 0], scales[2, 3] = 1, 2.0**-3, 1, 2.0**5
@@ -111,7 +113,8 @@ def _scales_apart(data: Data, weights: _Weights) -> Iterator[Case]:
         scales[:, -1] = scales[:, 3] * 2.0**distance
         if format.scale is E8M0:
             scales = np.maximum(scales, 2.0**-127)
-        stored = weights.of(codes.reshape(3, -1), scales[:: format.group_columns])
+        columns = [0, 1] * 16 + [2]  # the first two fill a warp, which chooses its way as one
+        stored = weights.of(codes.reshape(3, -1)[columns], scales[columns][:: format.group_columns])
         x = np.zeros((2, groups, format.group))
         x[0, :, 1], x[1, :, 0] = 3, min(data.dtype.layout.largest, 2.0**100)
         yield _case(data.of(x.reshape(2, -1)), stored, splits=1)

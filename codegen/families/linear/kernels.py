@@ -1,6 +1,7 @@
 """Each block format has kernels for a few rows, for some, and for many."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from codegen.block_formats import BlockFormat
@@ -20,7 +21,7 @@ from codegen.kernel.parameters import count, counts, read
 from codegen.kernel.sizes import Axes, Axis
 
 _ROWS, _EXPERTS = Axes("rows"), Axis("experts")
-_MEDIUM = Tiling(64, 128, parts=2)
+_MEDIUM, _NARROW = Tiling(64, 128, parts=2), Tiling(16, 32, parts=8)
 
 
 def _decode_tiling(format: BlockFormat) -> Tiling:
@@ -57,17 +58,29 @@ def _grouped_linear(dtype: DType, format: BlockFormat, tiling: Tiling) -> Skelet
     )
 
 
+def _linears(dtype: DType, format: BlockFormat) -> Iterator[Skeleton]:
+    yield from in_three_tiles(partial(_linear, dtype, format), _decode_tiling(format), _MEDIUM)
+    yield replace(
+        _linear(dtype, format, _NARROW),
+        name="{op}_narrow_{dtypes}",
+        summary="The form of linear that is fastest for up to 16 rows and 4,096 columns.",
+    )
+
+
+def _grouped_linears(dtype: DType, format: BlockFormat) -> Iterator[Skeleton]:
+    return in_three_tiles(partial(_grouped_linear, dtype, format), _decode_tiling(format), _MEDIUM)
+
+
 def _for_each_format(
-    make: Callable[[DType, BlockFormat, Tiling], Skeleton],
+    forms: Callable[[DType, BlockFormat], Iterator[Skeleton]],
 ) -> Callable[[DType, DType], Iterator[Skeleton]]:
     def skeletons(dtype: DType, element: DType) -> Iterator[Skeleton]:
         for format in formats_of(element):
-            forms = in_three_tiles(partial(make, dtype, format), _decode_tiling(format), _MEDIUM)
-            yield from (for_format(x, x.body, format) for x in forms)
+            yield from (for_format(x, x.body, format) for x in forms(dtype, format))
 
     return skeletons
 
 
 FAMILY = hand_written(
-    {"linear": _for_each_format(_linear), "grouped_linear": _for_each_format(_grouped_linear)}
+    {"linear": _for_each_format(_linears), "grouped_linear": _for_each_format(_grouped_linears)}
 )

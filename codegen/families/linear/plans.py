@@ -3,6 +3,7 @@
 from codegen.families.packing.plans import DEPTH_AXIS, kernel_for_label
 from codegen.families.products.plans import (
     MULTIPROCESSORS,
+    are_forms_of_one,
     count_tiles,
     give_result,
     give_splits,
@@ -32,12 +33,21 @@ def bind_packed(call: Call, out_dtype: str, expert_axes: int) -> Entry:
     return kernel
 
 
+def narrowest(call: Call, like: Entry) -> Entry:
+    kernel = like
+    for other in call.kernels:
+        is_narrower = other.tile_rows == like.tile_rows and other.tile_columns < kernel.tile_columns
+        if are_forms_of_one(other, like) and is_narrower:
+            kernel = other
+    return kernel
+
+
 def linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     kernel = bind_packed(call, out_dtype, 0)
     rows = call.size("rows")
     kernel = snuggest(call, kernel, rows)
     # Small tiles that all run at once are faster than large ones with a split depth.
-    smaller = snuggest(call, kernel, min(rows, MEDIUM_ROWS))
+    smaller = narrowest(call, snuggest(call, kernel, min(rows, MEDIUM_ROWS)))
     if count_tiles(call, smaller, rows) <= MULTIPROCESSORS:
         kernel = smaller
     give_splits(call, kernel, count_tiles(call, kernel, rows), splits, LEAST_PACKED_DEPTH)

@@ -51,6 +51,9 @@ def _linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[W
     assert kernel.tile
     format = format_of(kernel)
     for columns, depth in ((4096, 4096), (14336, 4096), (16384, 16384)):
+        is_for_narrow = kernel.tile.rows == 16 and columns == 4096
+        if is_for_narrow != (kernel.tile.columns == 32):
+            continue
         turns = turns_for(columns * depth // format.codes_per_byte)
         copies, sample = _packed(format, (), columns, depth, turns)
         libraries = libraries_for(format, columns, depth, turns)

@@ -70,14 +70,17 @@ def give_splits(call: Call, kernel: Entry, tiles: int, wanted: int, least_depth:
         give_workspace(call, kernel)
 
 
+def are_forms_of_one(a: Entry, b: Entry) -> bool:
+    return a.dtype == b.dtype and a.target == b.target and a.pattern == b.pattern
+
+
 def snuggest(call: Call, like: Entry, rows: int) -> Entry:
     """Its form with the smallest tile that holds all rows, or else with the largest."""
     kernel = like
     for other in call.kernels:
         is_snugger = other.tile_rows >= rows and other.tile_rows < kernel.tile_rows
         is_roomier = kernel.tile_rows < rows and other.tile_rows > kernel.tile_rows
-        is_alike = other.dtype == like.dtype and other.target == like.target
-        if is_alike and other.pattern == like.pattern and (is_snugger or is_roomier):
+        if are_forms_of_one(other, like) and (is_snugger or is_roomier):
             kernel = other
     return kernel
 

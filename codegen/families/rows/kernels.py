@@ -77,7 +77,7 @@ def _walk(program: Program, pattern: str) -> str:
 
 
 def _launch(program: Program, pattern: str) -> Launch:
-    """As `slots_for` in rows.cuh has it."""
+    """As `Staging` in rows.cuh has it. Where workers have more slots, some blocks stay idle."""
     lanes, block = program.lanes(constants.access_bytes), constants.block_threads
     staged = sum(
         x.dtype.size * lanes for x in program.inputs if x.extent == ELEMENT and not x.is_packed

@@ -1,4 +1,4 @@
-// A hint that an address will soon be read.
+// Hints about addresses that will soon be read.
 #pragma once
 
 namespace cuspec {
@@ -8,6 +8,14 @@ namespace cuspec {
 __device__ __forceinline__ void prefetch([[maybe_unused]] const void* address) {
 #if CUSPEC_FREE_OF(prefetch_crash)
   asm volatile("prefetch.global.L2 [%0];" : : "l"(__cvta_generic_to_global(address)));
+#endif
+}
+
+// Keeps the compiler from working an address out anywhere but here.
+template <class T>
+__device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) {
+#if CUSPEC_HAS(async_copy)
+  asm volatile("" : "+l"(address));
 #endif
 }
 

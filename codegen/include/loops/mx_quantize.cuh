@@ -21,21 +21,6 @@ __device__ __forceinline__ unsigned int scale_for(unsigned int largest_rank, boo
   return exponent > top_exponent ? exponent - top_exponent : 0;
 }
 
-// With two exponent bits, a code is the least of three lines through the magnitude, rounded. An
-// FMA into a float whose last place is `unit` does the rounding, and leaves the code in its bits.
-template <class Code>
-__device__ __forceinline__ unsigned int on_lines(float x, float inverse) {
-  static_assert(Format<Code>::exponent_bits == 2 && Format<Code>::bias == 1, "three binades");
-  constexpr int steps = 1 << Format<Code>::mantissa_bits;  // to a binade
-  constexpr float unit = 1.0f / steps, base = unit * 0x1p23f;
-  unsigned int bits = ~0u;
-#pragma unroll
-  for (int binade = 0; binade < 3; ++binade) {
-    bits = lesser(bits, to_bits(fmaf(fabsf(x), inverse / (1 << binade), base + binade)));
-  }
-  return bits - to_bits(base);
-}
-
 template <class Fp8>
 __device__ __forceinline__ unsigned int as_fp8(const float* x, float factor) {
   const Values<float, 4> scaled{{x[0] * factor, x[1] * factor, x[2] * factor, x[3] * factor}};
@@ -59,7 +44,7 @@ __device__ __forceinline__ unsigned int encode(const float* x, float inverse) {
     if constexpr (F::exponent_bits == 2) {
 #pragma unroll
       for (int i = Count - 1; i >= 0; --i) {
-        sizes += on_lines<Code>(x[i], inverse) << width * i;
+        sizes += minifloat::on_lines<Code>(x[i], inverse) << width * i;
         signs = __funnelshift_l(to_bits(x[i]), signs, width);
       }
     } else {

@@ -13,6 +13,7 @@ enum class Path {
   general,  // any rows
 };
 constexpr int brief_slots = 2;
+constexpr int most_slots = 8;  // packs for each thread
 
 // One pack of a row.
 template <int Lanes>
@@ -54,6 +55,9 @@ struct Row {
   unsigned char* stage = nullptr;  // what is left of the shared memory for those
   size_t worker = 0;               // which share of the sums over all rows this row adds to
   size_t rows_to_next = 0;         // that the same worker takes, if there is one
+  int to_next_stage = 0;           // in bytes, if that row is staged while this one is worked on
+  bool is_staged = false;          // already, in that way
+  bool is_unrolled = false;        // so that what a thread keeps for each slot can be in registers
   bool is_spare = false;           // past the last row
   bool reads_ahead = false;        // in arrays by column, which are too long for the L1 cache
   bool is_among_few = false;       // too few to keep the GPU busy, so that waiting counts
@@ -80,6 +84,14 @@ struct Row {
       for (unsigned int slot = 0; slot < brief_slots; ++slot) {
         const unsigned int pack = threadIdx.x + slot * block_threads;
         if (pack < packs) visit(place(pack, slot));
+      }
+      return;
+    }
+    if (is_unrolled) {
+#pragma unroll
+      for (unsigned int slot = 0; slot < most_slots; ++slot) {
+        const unsigned int pack = team.member() + slot * team.threads();
+        if (slot < slots && pack < packs) visit(place(pack, slot));
       }
       return;
     }

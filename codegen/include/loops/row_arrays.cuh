@@ -1,7 +1,8 @@
 // The arrays of a row kernel that have an entry for each element or for each column.
 //
-// The loop calls `open` and then `finish_opening` on each array for each row. A null input reads as
-// its default. Elements are converted to and from Real unless the formula names another type.
+// The loop calls `open` and then `finish_opening` on each array for each row, and `expect_next` if
+// the same worker takes another. A null input reads as its default.
+// Elements are converted to and from Real unless the formula names another type.
 #pragma once
 
 #include "prefetch.cuh"
@@ -14,15 +15,18 @@ template <class T, int Lanes>
 __device__ __forceinline__ void start_staging(Pack<T, Lanes>* target, const T* source) {
 #if CUSPEC_HAS(async_copy)
   constexpr int bytes = sizeof *target;
-  if constexpr (bytes == 4 || bytes == 8 || bytes == 16) {
+  if constexpr (bytes == 4 || bytes == 8 || bytes == 16 || bytes == 32) {
     const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
     if constexpr (bytes == 16) {
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(offset), "l"(source)
                    : "memory");
     } else {
-      asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(offset), "l"(source),
-                   "n"(bytes)
-                   : "memory");
+#pragma unroll
+      for (int i = 0; i < bytes; i += 16) {
+        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(offset + i),
+                     "l"(source + i / sizeof(T)), "n"(lesser(bytes, 16))
+                     : "memory");
+      }
     }
   } else
 #endif
@@ -48,6 +52,8 @@ struct Array {
   __device__ __forceinline__ unsigned int lead(size_t) const { return 0; }
   template <class Row>
   __device__ __forceinline__ void finish_opening(const Row&) {}
+  template <class Row>
+  __device__ __forceinline__ void expect_next(const Row&) const {}
 };
 
 // Rows that lie `stride` elements apart.
@@ -119,6 +125,7 @@ struct Input : Strided<const T, Lanes> {
     row.stage += row.slots * block_threads * staged_bytes;
     if (!exists) return;
     address += row.index * this->stride;
+    if (row.is_staged) return;
     row.for_each([&](Place<Lanes> at) {
       if (row.path == Path::brief || at.is_peeled) {
         if (at.is_kept) held[at.slot] = fetch(address, at);
@@ -127,8 +134,21 @@ struct Input : Strided<const T, Lanes> {
       } else if (at.has(0) && at.slot < row.slots) {
         prefetch(address + at.column);
       }
-      if (row.rows_to_next && at.is_kept)
-        prefetch(address + row.rows_to_next * this->stride + at.column);
+    });
+  }
+
+  template <class Row>
+  __device__ __forceinline__ void expect_next(const Row& row) const {
+    if (!exists) return;
+    const T* next = address + row.rows_to_next * this->stride;
+    pin_address(next);
+    Pack<T, Lanes>* target = staged + row.to_next_stage / staged_bytes;
+    row.for_each_in_middle([&](Place<Lanes> at) {
+      if (row.to_next_stage) {
+        start_staging(target + at.slot * block_threads, next + at.column);
+      } else if (at.is_kept) {
+        prefetch(next + at.column);
+      }
     });
   }
 
@@ -201,15 +221,19 @@ struct PerColumn : Array {
     });
   }
 
+  __device__ __forceinline__ Pack<T, Lanes> pack(Place<Lanes> at) const {
+    if (!exists) return repeated<Lanes>(otherwise);
+    if (reads_ahead) {
+      const Pack<T, Lanes> own = at.slot == 0 ? fetch(address, at) : held[0];
+      if (static_cast<size_t>(at.column) + step < columns) held[0] = fetch(address + step, at);
+      return own;
+    }
+    return at.path == Path::brief ? held[at.slot] : fetch(address, at);
+  }
+
   template <class Wide = Real>
   __device__ __forceinline__ Values<Wide, Lanes> load(Place<Lanes> at) const {
-    if (!exists) return widen_lanes<Wide>(repeated<Lanes>(otherwise));
-    if (reads_ahead) {
-      const Pack<T, Lanes> pack = at.slot == 0 ? fetch(address, at) : held[0];
-      if (static_cast<size_t>(at.column) + step < columns) held[0] = fetch(address + step, at);
-      return widen_lanes<Wide>(pack);
-    }
-    return widen_lanes<Wide>(at.path == Path::brief ? held[at.slot] : fetch(address, at));
+    return widen_lanes<Wide>(pack(at));
   }
 };
 

@@ -32,6 +32,31 @@ struct NibbleInput : Strided<const unsigned char, Lanes / 2> {
   }
 };
 
+#if CUSPEC_HAS(fp6_fp4_conversion)
+constexpr bool converts_to_fp4 = true;
+#else
+constexpr bool converts_to_fp4 = false;
+#endif
+
+// The codes of up to eight floats, in half the instructions that converting them by pairs takes.
+template <int Count>
+__device__ __forceinline__ unsigned int fp4_codes(const float* x) {
+  unsigned int sizes = 0, signs[4] = {};
+#pragma unroll
+  for (int i = 0; i < Count; ++i) {
+    sizes += minifloat::on_lines<f4e2m1>(__saturatef(fabsf(x[i]) / 8), 8) << 4 * i;
+  }
+#pragma unroll
+  for (int i = 0; i < Count; i += 2) {  // as a half, every NaN is positive
+    signs[i / 2] = convert<__half>(pair_of(x[i], x[i + 1])).words[0];
+  }
+  const unsigned int low = __byte_perm(signs[0], signs[1], 0x7351);
+  const unsigned int high = __byte_perm(signs[2], signs[3], 0x7351);
+  const unsigned int even = __byte_perm(low, high, 0x5410), odd = __byte_perm(low, high, 0x7632);
+  sizes -= sizes >> 3 & 0x11111111u;  // 8 saturates
+  return sizes | (even >> 4 & 0x08080808u) | (odd & 0x80808080u);
+}
+
 template <int Lanes>
 struct NibbleOutput : Output<Lanes / 2, unsigned char, Overflow::standard> {
   using Output<Lanes / 2, unsigned char, Overflow::standard>::Output;
@@ -39,11 +64,20 @@ struct NibbleOutput : Output<Lanes / 2, unsigned char, Overflow::standard> {
 
   template <class Wide>
   __device__ __forceinline__ void store(Values<Wide, Lanes> values, Place<Lanes> at) const {
-    const auto codes = narrow_lanes<f4e2m1, Overflow::standard>(values);
     Pack<unsigned char, Lanes / 2> bytes{};
+    if constexpr (IsSame<Wide, float>::value && !converts_to_fp4) {
 #pragma unroll
-    for (int i = 0; i < Lanes / 2; ++i)
-      bytes.set(i, minifloat::join_nibbles(codes.pair(2 * i).words[0]));
+      for (int i = 0; i < Lanes; i += 8) {
+        const unsigned int codes = fp4_codes<lesser(Lanes, 8)>(values.of + i);
+        bytes.words[i / 8] = static_cast<typename decltype(bytes)::Word>(codes);
+      }
+    } else {
+      const auto codes = narrow_lanes<f4e2m1, Overflow::standard>(values);
+#pragma unroll
+      for (int i = 0; i < Lanes / 2; ++i) {
+        bytes.set(i, minifloat::join_nibbles(codes.pair(2 * i).words[0]));
+      }
+    }
     this->put(bytes, in_bytes(at));
   }
 };

@@ -46,11 +46,13 @@ struct PartialSums : Output<Lanes, Real, Overflow::standard> {
         if (slot >= slots || slot != at.slot) continue;
 #pragma unroll
         for (int lane = 0; lane < Lanes; ++lane) {
-          terms[lane] = kept[slot][lane] = is_first ? terms[lane] : kept[slot][lane] + terms[lane];
+          kept[slot][lane] += terms[lane];
         }
+        if (is_last) this->store(kept[slot], at), kept[slot] = {};
       }
-      if (!is_last) return;
-    } else if (!is_first) {
+      return;
+    }
+    if (!is_first) {
       const auto sums = fetch<Lanes, Real>(this->address, at);
 #pragma unroll
       for (int lane = 0; lane < Lanes; ++lane) terms[lane] += sums[lane];

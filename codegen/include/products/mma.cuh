@@ -6,6 +6,7 @@
 #include "collective.cuh"
 #include "f16.cuh"
 #include "grid.cuh"
+#include "prefetch.cuh"
 
 namespace cuspec {
 
@@ -138,14 +139,6 @@ __device__ __forceinline__ void start_copy(Pack<T, Lanes>* target, const T* sour
   }
 #else
   *target = exists ? load<Lanes>(source) : Pack<T, Lanes>{};
-#endif
-}
-
-// Keeps the compiler from working an address out ahead of here.
-template <class T>
-__device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) {
-#if CUSPEC_HAS(async_copy)
-  asm volatile("" : "+l"(address));
 #endif
 }
 

@@ -47,7 +47,7 @@ struct PanelFeed : ScalingFor<F, To> {
     for (int i = 0; i < (F::scale_packs ? Decode::scale_words : 0); ++i) {
       own[i] = scales[Decode::first_scale_word(block) + i];
     }
-    return Decode::runs(codes, own);
+    return Decode::runs(codes, own, this->makes_up);
   }
 };
 

@@ -1,15 +1,21 @@
 // How the scales of packed weights reach the sums of tensor cores, without a rounding of any weight.
 //
-// `prepare(words, not_zero)` takes a quad's scales for a panel, and leaves them as the decoder needs
-// them. It tells whether that worked. not_zero(block) is as in BlockCodes: any scale suits zeros.
+// `prepare_scales(words, not_zero)` takes a quad's scales for a panel, and leaves them as the decoder
+// needs them. It tells whether that worked. not_zero(block) is as in BlockCodes: any scale suits 0.
+// `makes_up` says whether the scales now include the decoder's shortfall, which saves a product.
 #pragma once
 
 #include "decode.cuh"
 
 namespace cuspec {
 
+struct Scaling : PlainFeed {
+  static constexpr unsigned int each = 0x01010101u, tops = 0x80808080u;
+  bool makes_up = false;
+};
+
 // Scales that always fit into the weights, or that are applied afterwards.
-struct PlainScaling : PlainFeed {
+struct PlainScaling : Scaling {
   template <class NotZero>
   __device__ __forceinline__ bool prepare_scales(unsigned int*, NotZero) const {
     return true;
@@ -17,13 +23,22 @@ struct PlainScaling : PlainFeed {
 };
 
 // An ordinary MX scale fits into a bf16 weight.
-struct OrdinaryScaling : PlainFeed {
+template <unsigned int Shortfall>
+struct OrdinaryScaling : Scaling {
   template <class NotZero>
-  __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero not_zero) const {
-    unsigned int usual = 0x80808080u, spoiled = 0;  // bytes from 64 to 191 are quick to tell
+  __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero not_zero) {
+    // Bytes from 64 to 191 are quick to tell, and those up to 127 have room for the shortfall.
+    unsigned int usual = tops, spoiled = 0;
 #pragma unroll
-    for (int block = 0; block < 4; ++block) usual &= words[block] ^ words[block] << 1;
-    if (!in_any_lane(usual != 0x80808080u)) return true;
+    for (int block = 0; block < 4; ++block) {
+      usual &= Shortfall ? ~words[block] & words[block] << 1 : words[block] ^ words[block] << 1;
+    }
+    makes_up = !in_any_lane(usual != tops);
+    if (makes_up) {
+#pragma unroll
+      for (int block = 0; block < 4; ++block) words[block] += Shortfall * each;
+      return true;
+    }
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
       spoiled |= mx::extreme_scales(words[block]) & not_zero(block);
@@ -32,20 +47,24 @@ struct OrdinaryScaling : PlainFeed {
   }
 };
 
-// A half holds a code times a scale from only so many binades. So each column takes its first scale
-// that counts as its centre, and the weights get their scales relative to that.
-template <class Code>
-struct RelativeScaling : PlainFeed {
+// A half holds a code times a scale from only so many binades. So each column takes its centre from
+// its first scale that counts, and the weights get their scales relative to that.
+template <class Code, unsigned int Shortfall>
+struct RelativeScaling : Scaling {
   static constexpr bool has_units = true;
-  static constexpr unsigned int each = 0x01010101u, tops = 0x80808080u;
   static constexpr unsigned int reach = (29 - (1 << (Format<Code>::exponent_bits - 1))) / 2;
   static constexpr unsigned int centre_field = reach + 1;
+  // Only the lower part of the reach has room for a shortfall, so the centre then lies higher.
+  static constexpr unsigned int lift = Shortfall ? 2 : 0, usual_reach = Shortfall ? 7 : reach;
+  static constexpr unsigned int usual_field =
+      Shortfall ? 30 - Shortfall - usual_reach : centre_field;
 
   unsigned int centres = 127 * each, unset = tops;
 
-  __device__ __forceinline__ unsigned int out_of_reach(unsigned int scales) const {
-    const unsigned int distances = __vabsdiffu4(scales, centres);
-    return (distances | (distances + (127 - reach) * each)) & tops;
+  static __device__ __forceinline__ unsigned int apart(
+      unsigned int scales, unsigned int others, unsigned int most) {
+    const unsigned int distances = __vabsdiffu4(scales, others);
+    return (distances | (distances + (127 - most) * each)) & tops;
   }
 
   static __device__ __forceinline__ unsigned int where(
@@ -58,8 +77,11 @@ struct RelativeScaling : PlainFeed {
   __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero not_zero) {
     unsigned int unusual = unset, spoiled = 0;
 #pragma unroll
-    for (int block = 0; block < 4; ++block) unusual |= out_of_reach(words[block]);
-    if (in_any_lane(unusual)) {
+    for (int block = 0; block < 4; ++block) {
+      unusual |= apart(words[block], centres - (centre_field - usual_field) * each, usual_reach);
+    }
+    makes_up = !in_any_lane(unusual);
+    if (!makes_up) {
       unsigned int counting[4];
 #pragma unroll
       for (int block = 0; block < 4; ++block) {
@@ -68,7 +90,7 @@ struct RelativeScaling : PlainFeed {
         for (int seat = 1; seat < 4; seat *= 2) {  // the quad must agree on its centres
           counting[block] |= __shfl_xor_sync(0xffffffffu, counting[block], seat);
         }
-        centres = where(unset & counting[block], words[block], centres);
+        centres = where(unset & counting[block], words[block] + lift * each, centres);
         unset &= ~counting[block];
       }
       spoiled = mx::extreme_scales(centres);
@@ -76,11 +98,12 @@ struct RelativeScaling : PlainFeed {
       for (int block = 0; block < 4; ++block) {
         spoiled |= ((words[block] & ~tops) + each) & words[block] & tops;  // NaN
         words[block] = where(counting[block], words[block], centres);
-        spoiled |= out_of_reach(words[block]);
+        spoiled |= apart(words[block], centres, reach);
       }
     }
+    const unsigned int to_field = (centre_field + (makes_up ? Shortfall : 0)) * each - centres;
 #pragma unroll
-    for (int block = 0; block < 4; ++block) words[block] += centre_field * each - centres;
+    for (int block = 0; block < 4; ++block) words[block] += to_field;
     return !spoiled;
   }
 
@@ -96,7 +119,7 @@ struct RelativeScaling : PlainFeed {
 
 // A float scale fits no weight, so the sums are kept in units of the latest. It covers a whole
 // panel, and all the columns of a quad.
-struct RunningScaling : PlainFeed {
+struct RunningScaling : Scaling {
   static constexpr bool has_units = true, changes_units = true;
 
   float unit = 1, ratio = 1;
@@ -123,6 +146,8 @@ using ScalingFor = Either<
     D::has_float_scales, RunningScaling,
     Either<
         !D::is_mx || D::is_scaled_afterwards, PlainScaling,
-        Either<D::to_half, RelativeScaling<typename F::Code>, OrdinaryScaling>>>;
+        Either<
+            D::to_half, RelativeScaling<typename F::Code, D::shortfall>,
+            OrdinaryScaling<D::shortfall>>>>;
 
 }  // namespace cuspec

@@ -75,7 +75,7 @@ inline cudaError_t nvfp4_quantize_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
     const float* tensor_scale, std::uint8_t* codes, __nv_fp8_e4m3* scales) {
   return kernels::detail::start(
-      ::nvfp4_quantize_bf16, kernels::grid::teams_for_pieces(n, columns, 8, 16384), 256, stream, n,
+      ::nvfp4_quantize_bf16, kernels::grid::teams_for_pieces(n, columns, 16, 16384), 256, stream, n,
       columns, x, tensor_scale, codes, scales);
 }
 
@@ -83,7 +83,7 @@ inline cudaError_t nvfp4_quantize_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const float* tensor_scale,
     std::uint8_t* codes, __nv_fp8_e4m3* scales) {
   return kernels::detail::start(
-      ::nvfp4_quantize_f16, kernels::grid::teams_for_pieces(n, columns, 8, 16384), 256, stream, n,
+      ::nvfp4_quantize_f16, kernels::grid::teams_for_pieces(n, columns, 16, 16384), 256, stream, n,
       columns, x, tensor_scale, codes, scales);
 }
 
@@ -91,7 +91,7 @@ inline cudaError_t nvfp4_quantize_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* x, const float* tensor_scale,
     std::uint8_t* codes, __nv_fp8_e4m3* scales) {
   return kernels::detail::start(
-      ::nvfp4_quantize_f32, kernels::grid::teams_for_pieces(n, columns, 4, 8192), 256, stream, n,
+      ::nvfp4_quantize_f32, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256, stream, n,
       columns, x, tensor_scale, codes, scales);
 }
 

@@ -31,6 +31,12 @@ extern "C" __global__ void linear_fp8_block_medium_bf16_f8e4m3(
 extern "C" __global__ void linear_fp8_block_medium_f16_f8e4m3(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
     void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_fp8_block_narrow_bf16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_fp8_block_narrow_f16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
 extern "C" __global__ void linear_fp8_row_bf16_f8e4m3(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
@@ -49,6 +55,12 @@ extern "C" __global__ void linear_fp8_row_medium_bf16_f8e4m3(
 extern "C" __global__ void linear_fp8_row_medium_f16_f8e4m3(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
     void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_fp8_row_narrow_bf16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_fp8_row_narrow_f16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
 extern "C" __global__ void linear_mxfp4_bf16_f4e2m1(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
@@ -65,6 +77,12 @@ extern "C" __global__ void linear_mxfp4_medium_bf16_f4e2m1(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
 extern "C" __global__ void linear_mxfp4_medium_f16_f4e2m1(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_mxfp4_narrow_bf16_f4e2m1(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_mxfp4_narrow_f16_f4e2m1(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
     void*, cuspec::kernels::OutputType, void*);
 extern "C" __global__ void linear_mxfp8_bf16_f8e4m3(
@@ -103,6 +121,18 @@ extern "C" __global__ void linear_mxfp8_medium_f16_f8e4m3(
 extern "C" __global__ void linear_mxfp8_medium_f16_f8e5m2(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
     void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_mxfp8_narrow_bf16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_mxfp8_narrow_bf16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_mxfp8_narrow_f16_f8e4m3(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_mxfp8_narrow_f16_f8e5m2(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
 extern "C" __global__ void linear_nvfp4_bf16_f4e2m1(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
@@ -119,6 +149,12 @@ extern "C" __global__ void linear_nvfp4_medium_bf16_f4e2m1(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
 extern "C" __global__ void linear_nvfp4_medium_f16_f4e2m1(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_nvfp4_narrow_bf16_f4e2m1(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_nvfp4_narrow_f16_f4e2m1(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
     void*, cuspec::kernels::OutputType, void*);
 #if defined(__GNUC__)
@@ -184,6 +220,24 @@ inline cudaError_t linear_fp8_block_medium_f16_f8e4m3(
       256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
+inline cudaError_t linear_fp8_block_narrow_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_fp8_block_narrow_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0),
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_fp8_block_narrow_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_fp8_block_narrow_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0),
+      256, stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
 // Shapes: x (rows..., depth), strips (divide_up(columns, 32), 1024 * divide_up(depth, 128) + 32),
 // label (0, 1, 6, columns, depth), bias (columns) or null, out (rows..., columns), workspace (4096
 // + 16 * splits * n * divide_up(columns, 4)) or null; n = rows....
@@ -241,6 +295,24 @@ inline cudaError_t linear_fp8_row_medium_f16_f8e4m3(
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
+inline cudaError_t linear_fp8_row_narrow_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_fp8_row_narrow_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_fp8_row_narrow_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_fp8_row_narrow_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
 // Shapes: x (rows..., depth), strips (divide_up(columns, 32), 544 * divide_up(depth, 128)), label
 // (0, 1, 3, columns, depth), bias (columns) or null, out (rows..., columns), workspace (4096 + 16
 // * splits * n * divide_up(columns, 4)) or null; n = rows....
@@ -295,6 +367,24 @@ inline cudaError_t linear_mxfp4_medium_f16_f4e2m1(
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
       ::linear_mxfp4_medium_f16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_mxfp4_narrow_bf16_f4e2m1(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_mxfp4_narrow_bf16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_mxfp4_narrow_f16_f4e2m1(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_mxfp4_narrow_f16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
@@ -412,6 +502,42 @@ inline cudaError_t linear_mxfp8_medium_f16_f8e5m2(
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 
+inline cudaError_t linear_mxfp8_narrow_bf16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_mxfp8_narrow_bf16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_mxfp8_narrow_bf16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_mxfp8_narrow_bf16_f8e5m2, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_mxfp8_narrow_f16_f8e4m3(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_mxfp8_narrow_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_mxfp8_narrow_f16_f8e5m2(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_mxfp8_narrow_f16_f8e5m2, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
 // Shapes: x (rows..., depth), strips (divide_up(columns, 32), 576 * divide_up(depth, 128) + 32),
 // label (0, 1, 4, columns, depth), bias (columns) or null, out (rows..., columns), workspace (4096
 // + 16 * splits * n * divide_up(columns, 4)) or null; n = rows....
@@ -466,6 +592,24 @@ inline cudaError_t linear_nvfp4_medium_f16_f4e2m1(
     kernels::OutputType out_type, void* workspace) {
   return kernels::detail::start(
       ::linear_nvfp4_medium_f16_f4e2m1, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_nvfp4_narrow_bf16_f4e2m1(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_nvfp4_narrow_bf16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_nvfp4_narrow_f16_f4e2m1(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_nvfp4_narrow_f16_f4e2m1, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
 

@@ -12,4 +12,4 @@
 #include "cuspec/sort/u32.cuh"
 #include "cuspec/sort/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 74c105bf98c3
+// Of all that this includes, so that any change rebuilds it: 3f5b615362f7

@@ -37,30 +37,28 @@ struct RowCopier {
     return k + 8 * run() < length && row(i) < count;
   }
 
-  __device__ __forceinline__ void expect([[maybe_unused]] unsigned int top) {
+  __device__ __forceinline__ void expect(
+      [[maybe_unused]] int line, [[maybe_unused]] unsigned int top) {
 #pragma unroll
-    for (int i = 0; i < (widens ? Lines * copies : 0); ++i) {
-      const unsigned int k = top + i / copies * line_depth;
-      loaded[i / copies][i % copies] =
-          exists(i % copies, k) ? load<8>(sources[i % copies] + k) : Pack<Element, 8>{};
+    for (int i = 0; i < (widens ? copies : 0); ++i) {
+      const unsigned int k = top + line * line_depth;
+      loaded[line][i] = exists(i, k) ? load<8>(sources[i] + k) : Pack<Element, 8>{};
     }
   }
 
   __device__ __forceinline__ void start_filling(
-      Pack<T, 8> (&lines)[Lines][8 * Tile::rows], [[maybe_unused]] unsigned int top) const {
+      Pack<T, 8> (&lines)[Lines][8 * Tile::rows], int line,
+      [[maybe_unused]] unsigned int top) const {
 #pragma unroll
     for (int i = 0; i < copies; ++i) {
       // Rows that lie a multiple of eight apart have the same flip.
       const int lower = i * spacing;
       const unsigned int place = staged_run<Feed>(row(0) + lower % 8, run()) + lower / 8 * 64;
-#pragma unroll
-      for (int line = 0; line < Lines; ++line) {
-        if constexpr (widens) {
-          lines[line][place] = convert_run<T>(loaded[line][i]);
-        } else {
-          const unsigned int further = line * line_depth;
-          start_copy(&lines[line][place], sources[i] + top + further, exists(i, top + further));
-        }
+      if constexpr (widens) {
+        lines[line][place] = convert_run<T>(loaded[line][i]);
+      } else {
+        const unsigned int further = line * line_depth;
+        start_copy(&lines[line][place], sources[i] + top + further, exists(i, top + further));
       }
     }
   }
@@ -70,12 +68,12 @@ template <class Tile, class T, class Feed>
 struct MainLoop {
   using Cores = TensorCoresFor<Tile, T, Feed>;
   static constexpr int stage_blocks = Cores::runs_in_background ? Feed::blocks : 2;
-  static constexpr int stages_in_turn = Feed::blocks / stage_blocks;
+  static constexpr int stage_lines = stage_blocks / 2, stages_in_turn = Feed::blocks / stage_blocks;
   static constexpr unsigned int turn_depth = Feed::blocks * block_depth;
   static constexpr unsigned int stride = turn_depth * Tile::parts;
 
   struct Stage : Feed::Staged {
-    alignas(Cores::alignment) Pack<T, 8> lines[stage_blocks / 2][8 * Tile::rows];
+    alignas(Cores::alignment) Pack<T, 8> lines[stage_lines][8 * Tile::rows];
   };
 
   static constexpr int stages =
@@ -103,19 +101,21 @@ struct MainLoop {
     const unsigned int own_start = turn_depth * part;
     Stage* const ring = rings[part];
     Feed feed(weights, own_start, stride, length);
-    RowCopier<Tile, T, Feed, Rows, stage_blocks / 2> copier(x, length);
-    const auto start_rows = [&](Stage& stage, unsigned int top, int later) {
-      copier.start_filling(stage.lines, start_of(top, later));
-      if (copier.widens) Cores::publish();
-      copier.expect(start_of(top, later + 1));
+    RowCopier<Tile, T, Feed, Rows, stage_lines> copier(x, length);
+    const auto start_line = [&](Stage& stage, int line, unsigned int top, int later) {
+      copier.start_filling(stage.lines, line, start_of(top, later));
+      if (copier.widens && line == stage_lines - 1) Cores::publish();
+      copier.expect(line, start_of(top, later + 1));
     };
 
-    copier.expect(own_start);
+#pragma unroll
+    for (int line = 0; line < stage_lines; ++line) copier.expect(line, own_start);
 #pragma unroll 1
     for (int i = 0; i < ahead; ++i) {
       feed.start_filling(ring[i], 0, start_of(own_start, i));
       feed.start_filling(ring[i], 1, start_of(own_start, i));
-      start_rows(ring[i], own_start, i);
+#pragma unroll
+      for (int line = 0; line < stage_lines; ++line) start_line(ring[i], line, own_start, i);
       close_batch();
     }
     MmaSums<Tile> sums{};
@@ -136,7 +136,11 @@ struct MainLoop {
           if (block == 0) Cores::await(sums), sums.scale_columns(feed.to_new_units());
         }
         Cores::add(sums, runs, ring[current].lines[within / 2], block % 2, x.count);
-        if (within == 0) start_rows(ring[spare], top, later);
+#pragma unroll
+        for (int line = 0; line < stage_lines; ++line) {
+          // Widening takes long enough to be worth spreading over the blocks.
+          if (within == (copier.widens ? 2 * line : 0)) start_line(ring[spare], line, top, later);
+        }
         if (within < 2) feed.start_filling(ring[spare], within, start_of(top, later));
         if (within == 1) close_batch();
         Cores::await_all_but_last();

@@ -147,6 +147,23 @@ __device__ __forceinline__ Pair<T> narrow(Pair<float> x) {
   return narrow<T, rule>(convert<__half>(pair_of(shorten(x[0]), shorten(x[1]))));
 }
 
+// With two exponent bits, a code is the least of three lines through the magnitude, rounded. An
+// FMA into a float whose last place is `unit` does the rounding, and leaves the code in its bits.
+// It rounds x * inverse, which must be at most the power of two above the largest value.
+template <class Code>
+__device__ __forceinline__ unsigned int on_lines(float x, float inverse) {
+  static_assert(Format<Code>::exponent_bits == 2 && Format<Code>::bias == 1, "three binades");
+  constexpr int steps = 1 << Format<Code>::mantissa_bits;  // to a binade
+  constexpr float unit = 1.0f / steps, base = unit * 0x1p23f;
+  unsigned int bits = ~0u;
+#pragma unroll
+  for (int binade = 0; binade < 3; ++binade) {
+    const unsigned int line = to_bits(fmaf(fabsf(x), inverse / (1 << binade), base + binade));
+    bits = line < bits ? line : bits;
+  }
+  return bits - to_bits(base);
+}
+
 // 1 in the byte of each lane that rounds past the largest value. A tie goes to the even code.
 template <class T>
 __device__ __forceinline__ unsigned int overflows(Pair<__half> x) {

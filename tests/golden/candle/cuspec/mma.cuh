@@ -9,6 +9,7 @@
 #include "collective.cuh"
 #include "f16.cuh"
 #include "grid.cuh"
+#include "prefetch.cuh"
 
 namespace cuspec {
 
@@ -141,14 +142,6 @@ __device__ __forceinline__ void start_copy(Pack<T, Lanes>* target, const T* sour
   }
 #else
   *target = exists ? load<Lanes>(source) : Pack<T, Lanes>{};
-#endif
-}
-
-// Keeps the compiler from working an address out ahead of here.
-template <class T>
-__device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) {
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile("" : "+l"(address));
 #endif
 }
 

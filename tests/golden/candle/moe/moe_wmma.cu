@@ -43,4 +43,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 2b4f823e4fb5
+// Of all that this includes, so that any change rebuilds it: 457dd18bbfe7
