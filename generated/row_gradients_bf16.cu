@@ -226,8 +226,8 @@ struct RmsNormBackwardTotalsBf16 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_bf16_totals(
     size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, RmsNormBackwardTotalsBf16{{}},
+  cuspec::rows::for_each_total(
+      n, RmsNormBackwardTotalsBf16{{}},
       RmsNormBackwardTotalsBf16::Output<__nv_bfloat16>(dweight, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n));
 }
@@ -335,8 +335,8 @@ struct LayerNormBackwardTotalsBf16 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_bf16_totals(
     size_t n, size_t rows, __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, LayerNormBackwardTotalsBf16{{}},
+  cuspec::rows::for_each_total(
+      n, LayerNormBackwardTotalsBf16{{}},
       LayerNormBackwardTotalsBf16::Output<__nv_bfloat16>(dweight, n),
       LayerNormBackwardTotalsBf16::Output<__nv_bfloat16>(dbias, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n),
@@ -450,8 +450,8 @@ struct AddRmsNormBackwardTotalsBf16 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_bf16_totals(
     size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, AddRmsNormBackwardTotalsBf16{{}},
+  cuspec::rows::for_each_total(
+      n, AddRmsNormBackwardTotalsBf16{{}},
       AddRmsNormBackwardTotalsBf16::Output<__nv_bfloat16>(dweight, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n));
 }

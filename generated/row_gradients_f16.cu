@@ -216,8 +216,8 @@ struct RmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f16_totals(
     size_t n, size_t rows, __half* dweight, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, RmsNormBackwardTotalsF16{{}}, RmsNormBackwardTotalsF16::Output<__half>(dweight, n),
+  cuspec::rows::for_each_total(
+      n, RmsNormBackwardTotalsF16{{}}, RmsNormBackwardTotalsF16::Output<__half>(dweight, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n));
 }
 
@@ -319,8 +319,8 @@ struct LayerNormBackwardTotalsF16 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f16_totals(
     size_t n, size_t rows, __half* dweight, __half* dbias, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, LayerNormBackwardTotalsF16{{}}, LayerNormBackwardTotalsF16::Output<__half>(dweight, n),
+  cuspec::rows::for_each_total(
+      n, LayerNormBackwardTotalsF16{{}}, LayerNormBackwardTotalsF16::Output<__half>(dweight, n),
       LayerNormBackwardTotalsF16::Output<__half>(dbias, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n),
       cuspec::rows::Total<float>(workspace, 1, rows, n));
@@ -430,9 +430,8 @@ struct AddRmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f16_totals(
     size_t n, size_t rows, __half* dweight, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, AddRmsNormBackwardTotalsF16{{}},
-      AddRmsNormBackwardTotalsF16::Output<__half>(dweight, n),
+  cuspec::rows::for_each_total(
+      n, AddRmsNormBackwardTotalsF16{{}}, AddRmsNormBackwardTotalsF16::Output<__half>(dweight, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n));
 }
 

@@ -214,8 +214,8 @@ struct RmsNormBackwardTotalsF32 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f32_totals(
     size_t n, size_t rows, float* dweight, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, RmsNormBackwardTotalsF32{{}}, RmsNormBackwardTotalsF32::Output<float>(dweight, n),
+  cuspec::rows::for_each_total(
+      n, RmsNormBackwardTotalsF32{{}}, RmsNormBackwardTotalsF32::Output<float>(dweight, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n));
 }
 
@@ -317,8 +317,8 @@ struct LayerNormBackwardTotalsF32 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f32_totals(
     size_t n, size_t rows, float* dweight, float* dbias, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, LayerNormBackwardTotalsF32{{}}, LayerNormBackwardTotalsF32::Output<float>(dweight, n),
+  cuspec::rows::for_each_total(
+      n, LayerNormBackwardTotalsF32{{}}, LayerNormBackwardTotalsF32::Output<float>(dweight, n),
       LayerNormBackwardTotalsF32::Output<float>(dbias, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n),
       cuspec::rows::Total<float>(workspace, 1, rows, n));
@@ -428,8 +428,8 @@ struct AddRmsNormBackwardTotalsF32 : cuspec::rows::Formula<float, 1> {
 
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f32_totals(
     size_t n, size_t rows, float* dweight, float* workspace) {
-  cuspec::rows::for_each_row<cuspec::rows::Walk::by_pieces>(
-      1, n, AddRmsNormBackwardTotalsF32{{}}, AddRmsNormBackwardTotalsF32::Output<float>(dweight, n),
+  cuspec::rows::for_each_total(
+      n, AddRmsNormBackwardTotalsF32{{}}, AddRmsNormBackwardTotalsF32::Output<float>(dweight, n),
       cuspec::rows::Total<float>(workspace, 0, rows, n));
 }
 

@@ -64,11 +64,15 @@ struct PartialSums : Output<Lanes, Real, Overflow::standard> {
   }
 };
 
-// The second kernel sees the workspace as one row of totals.
+// The second kernel sees the workspace as one row of totals. A block takes a few columns at a time,
+// and its warps share the workers.
+constexpr unsigned int total_columns = 32;
+
 template <class Real>
 struct Total : Array {
   const Real* address;
   size_t workers, columns;
+  Real sum = 0;
 
   __device__ __forceinline__ Total(const Real* workspace, int total, size_t n, size_t width)
       : address(workspace), workers(workers_for(n, width)), columns(width) {
@@ -76,16 +80,45 @@ struct Total : Array {
   }
 
   template <class Row>
-  __device__ __forceinline__ void open(Row&) {}
-
-  __device__ __forceinline__ Values<Real, 1> load(Place<1> at) const {
-    Real sum = 0;
-#pragma unroll 64
-    for (size_t worker = 0; worker < workers; ++worker)
-      sum += address[worker * columns + at.column];
-    return {{sum}};
+  __device__ __forceinline__ void open(Row& row) {
+    constexpr unsigned int warps = block_threads / total_columns, together = 16;
+    __shared__ Real shares[warps][total_columns];
+    const unsigned int warp = threadIdx.x / total_columns, place = threadIdx.x % total_columns;
+    const Real* column = address + lesser(row.start + place, columns - 1);
+    Real share = 0;
+#pragma unroll 1
+    for (size_t first = warp; first < workers; first += warps * together) {
+      Values<Real, together> terms;
+#pragma unroll
+      for (unsigned int i = 0; i < together; ++i) {
+        const size_t worker = first + i * warps;
+        terms[i] = worker < workers ? column[worker * columns] : 0;
+      }
+#pragma unroll
+      for (const Real term : terms.of) share += term;
+    }
+    shares[warp][place] = share;
+    __syncthreads();
+#pragma unroll
+    for (unsigned int other = 0; other < warps; ++other) sum += shares[other][place];
+    __syncthreads();
   }
+
+  __device__ __forceinline__ Values<Real, 1> load(Place<1>) const { return {{sum}}; }
 };
+
+template <class Formula, class... Arrays>
+__device__ __forceinline__ void for_each_total(size_t n, Formula formula, Arrays... arrays) {
+#pragma unroll 1
+  for (size_t start = size_t{blockIdx.x} * total_columns; start < n;
+       start += size_t{gridDim.x} * total_columns) {
+    typename Formula::Row row{Path::plain, {total_columns, 1, 0}, 0, n, start};
+    if (threadIdx.x < total_columns) {
+      row.packs = static_cast<unsigned int>(lesser(n - start, size_t{total_columns}));
+    }
+    run_row(row, formula, arrays...);
+  }
+}
 
 template <class Other>
 __device__ __forceinline__ Other keeping(Other array, Array::Kept&&) {

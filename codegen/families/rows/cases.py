@@ -218,7 +218,9 @@ def _layouts(maker: Maker, kernel: Kernel) -> Iterator[Case]:
             (3, 2 * kept + 5),
         ]
         sizes += [(9000, 3), (2, 3, 256)]
-        sizes += [(constants.most_workers + 3, 130 * lanes + 1)] * bool(maker.instance.totals)
+        if maker.instance.totals:  # some workers take one more row than others
+            sizes += [(constants.most_workers + 3, 130 * lanes + 1)]
+            sizes += [(2 * constants.most_workers + 3, (385 if maker.data.is_roomy else 2) * lanes)]
     if maker.data.is_roomy:  # rows so many that each gets its smallest team
         sizes += [(140, kept + 1)] if kernel.pattern == shapes.WIDE else [(4100, 136), (530, 1025)]
     yield from (maker.case(shape) for shape in (*sizes, (0, 4), (3, 0)))

@@ -66,14 +66,18 @@ def _parameters(program: Program, names: Names, pattern: str) -> Iterator[Parame
         )
 
 
-def _walk(program: Program, pattern: str) -> str:
-    if pattern == shapes.WIDE:
-        return "by_clusters"
+def _loop(program: Program, pattern: str) -> str:
+    if program.finishes_totals:
+        return "for_each_total"
     if program.partial_sums:
-        return "by_workers"
-    if program.can_go_in_pieces:
-        return "by_pieces"
-    return "by_streams" if program.reads_once else "by_rows"
+        return "for_each_row_by_workers"
+    if pattern == shapes.WIDE:
+        walk = "by_clusters"
+    elif program.can_go_in_pieces:
+        walk = "by_pieces"
+    else:
+        walk = "by_streams" if program.reads_once else "by_rows"
+    return f"for_each_row<cuspec::rows::Walk::{walk}>"
 
 
 def _launch(program: Program, pattern: str) -> Launch:
@@ -89,7 +93,9 @@ def _launch(program: Program, pattern: str) -> Launch:
     )
     if program.reads_once:
         each *= constants.streamed_share
-    if pattern in (shapes.FLAT, shapes.TOTALS):
+    if pattern == shapes.TOTALS:
+        return Launch(block, constants.total_columns)
+    if pattern == shapes.FLAT:
         return Launch(
             block, each, fewest_per_block=min(each, block * lanes * constants.brief_slots)
         )
@@ -160,20 +166,16 @@ def _definition(program: Program, pattern: str, stem: str, prefix: str) -> Defin
         f"{prefix}{spec.op}{suffix * program.finishes_totals}_{instance.dtype.name}"
     )
     scalars = ("*" * (x.name in spec.on_device) + names.of[x] for x in program.scalars)
-    handles, walk = list(spelling.arrays(program)), _walk(program, pattern)
-    loop = (
-        "for_each_row_by_workers"
-        if walk == "by_workers"
-        else f"for_each_row<cuspec::rows::Walk::{walk}>"
-    )
+    handles = list(spelling.arrays(program))
+    sizes = {shapes.FLAT: ("1", "n"), shapes.TOTALS: ("n",)}.get(pattern, ("n", "columns"))
     resident = ", 2" if program.partial_sums else ""  # which take many registers
     return Definition(
         kernel=shapes.completed(kernel) or kernel,
         summary="" if suffix else spec.summary,
         names=tuple(x.name for x in kernel.parameters),
-        loop=f"cuspec::rows::{loop}",
+        loop=f"cuspec::rows::{_loop(program, pattern)}",
         arguments=(
-            *(("1", "n") if pattern in (shapes.FLAT, shapes.TOTALS) else ("n", "columns")),
+            *sizes,
             f"{struct}{{{', '.join(['{}', *scalars])}}}",
             *(_argument(program, names, pattern, struct, x) for x in handles),
         ),

@@ -180,8 +180,8 @@ inline cudaError_t add_rms_norm_backward_bf16_strided(
 inline cudaError_t add_rms_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_bf16_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n,
-      rows, dweight, workspace);
+      ::add_rms_norm_backward_bf16_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
+      dweight, workspace);
 }
 
 inline cudaError_t add_rms_norm_backward_f16(
@@ -208,7 +208,7 @@ inline cudaError_t add_rms_norm_backward_f16_strided(
 inline cudaError_t add_rms_norm_backward_f16_totals(
     cudaStream_t stream, size_t n, size_t rows, __half* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f16_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::add_rms_norm_backward_f16_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
 }
 
@@ -236,7 +236,7 @@ inline cudaError_t add_rms_norm_backward_f32_strided(
 inline cudaError_t add_rms_norm_backward_f32_totals(
     cudaStream_t stream, size_t n, size_t rows, float* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f32_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::add_rms_norm_backward_f32_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
 }
 
@@ -393,7 +393,7 @@ inline cudaError_t layer_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, __nv_bfloat16* dbias,
     float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_bf16_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::layer_norm_backward_bf16_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, dbias, workspace);
 }
 
@@ -420,7 +420,7 @@ inline cudaError_t layer_norm_backward_f16_strided(
 inline cudaError_t layer_norm_backward_f16_totals(
     cudaStream_t stream, size_t n, size_t rows, __half* dweight, __half* dbias, float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_f16_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::layer_norm_backward_f16_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, dbias, workspace);
 }
 
@@ -447,7 +447,7 @@ inline cudaError_t layer_norm_backward_f32_strided(
 inline cudaError_t layer_norm_backward_f32_totals(
     cudaStream_t stream, size_t n, size_t rows, float* dweight, float* dbias, float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_f32_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::layer_norm_backward_f32_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, dbias, workspace);
 }
 
@@ -557,7 +557,7 @@ inline cudaError_t rms_norm_backward_bf16_strided(
 inline cudaError_t rms_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_bf16_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::rms_norm_backward_bf16_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
 }
 
@@ -583,7 +583,7 @@ inline cudaError_t rms_norm_backward_f16_strided(
 inline cudaError_t rms_norm_backward_f16_totals(
     cudaStream_t stream, size_t n, size_t rows, __half* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_f16_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::rms_norm_backward_f16_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
 }
 
@@ -609,7 +609,7 @@ inline cudaError_t rms_norm_backward_f32_strided(
 inline cudaError_t rms_norm_backward_f32_totals(
     cudaStream_t stream, size_t n, size_t rows, float* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_f32_totals, kernels::grid::spread(n, 2048, 512), 256, stream, n, rows,
+      ::rms_norm_backward_f32_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
 }
 
