@@ -10,8 +10,8 @@
 
 namespace cuspec {
 
-template <class Tile, class F, class To>
-struct PanelFeed : ScalingFor<F, To> {
+template <class Tile, class F, class To, unsigned int Shortfall>
+struct PanelFeed : ScalingFor<F, To, Shortfall> {
   using Decode = Decoder<F, To>;
   static constexpr int blocks = panel_depth / block_depth;
   static constexpr bool is_in_fragment_order = true;
@@ -44,27 +44,28 @@ struct PanelFeed : ScalingFor<F, To> {
     return this->prepare_scales(scales, not_zero);
   }
 
-  __device__ __forceinline__ Runs<To> decoded(const BlockCodes<F>& codes, int block) const {
+  __device__ __forceinline__ Runs<To> decoded(
+      const BlockCodes<F>& codes, int block, bool scales_make_up) const {
     typename Decode::Scales own{};
 #pragma unroll
     for (int i = 0; i < (F::scale_packs ? Decode::scale_words : 0); ++i) {
       own[i] = scales[Decode::first_scale_word(block) + i];
     }
-    return Decode::runs(codes, own, this->makes_up);
+    return Decode::runs(codes, own, scales_make_up);
   }
 };
 
 // For GPUs with little shared memory. Each block is fetched anew as soon as it has been used.
 template <class Tile, class F, class To>
-struct PanelsInRegisters : PanelFeed<Tile, F, To> {
+struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
   using Staged = PlainFeed::Staged;
 
   BlockCodes<F> codes[4];
-  typename PanelFeed<Tile, F, To>::PanelScales fetched_scales;
+  typename PanelFeed<Tile, F, To, 0>::PanelScales fetched_scales;
 
   __device__ __forceinline__ PanelsInRegisters(
       const PackedWeights<F>& weights, unsigned int top, unsigned int, unsigned int depth)
-      : PanelFeed<Tile, F, To>(weights, top, depth) {
+      : PanelFeed<Tile, F, To, 0>(weights, top, depth) {
 #pragma unroll
     for (int block = 0; block < 4; ++block) fetch(block, top < depth);
   }
@@ -87,7 +88,7 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To> {
   }
 
   __device__ __forceinline__ Runs<To> take(const Staged&, int block, unsigned int top) {
-    const Runs<To> runs = this->decoded(codes[block], block);
+    const Runs<To> runs = this->decoded(codes[block], block, false);
     fetch(block, top + Tile::parts * panel_depth < this->length);
     return runs;
   }
@@ -95,10 +96,13 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To> {
 
 // Each thread copies the codes that it will decode.
 template <class Tile, class F, class To>
-struct PanelsInStages : PanelFeed<Tile, F, To> {
+struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
+  using Base = PanelFeed<Tile, F, To, Decoder<F, To>::shortfall>;
+  static constexpr bool has_branches = Decoder<F, To>::is_mx && Decoder<F, To>::shortfall != 0;
+
   struct Staged {
     Pack<int, 4> codes[4][F::code_packs][Tile::columns];
-    typename PanelFeed<Tile, F, To>::PanelScales scales[Tile::columns / 4];
+    typename Base::PanelScales scales[Tile::columns / 4];
 
     __device__ __forceinline__ BlockCodes<F> own_codes(int block) const {
       BlockCodes<F> own;
@@ -112,7 +116,7 @@ struct PanelsInStages : PanelFeed<Tile, F, To> {
 
   __device__ __forceinline__ PanelsInStages(
       const PackedWeights<F>& weights, unsigned int top, unsigned int, unsigned int depth)
-      : PanelFeed<Tile, F, To>(weights, top, depth) {}
+      : Base(weights, top, depth) {}
 
   __device__ __forceinline__ void start_filling(Staged& staged, int half, unsigned int top) {
     const bool exists = top < this->length;
@@ -138,9 +142,15 @@ struct PanelsInStages : PanelFeed<Tile, F, To> {
   }
 
   __device__ __forceinline__ Runs<To> take(const Staged& staged, int block, unsigned int) {
-    const BlockCodes<F> codes = next;
+    BlockCodes<F> codes = next;
     if (block < 3) next = staged.own_codes(block + 1);
-    return this->decoded(codes, block);
+    if constexpr (has_branches) {
+      if (this->makes_up) return this->decoded(codes, block, true);
+      // With nothing in common, each branch can overlap its products with its other work.
+#pragma unroll
+      for (unsigned int& word : codes.packs[0].words) WarpgroupMma<To, Tile::rows>::pin(word);
+    }
+    return this->decoded(codes, block, false);
   }
 };
 

@@ -141,13 +141,12 @@ struct RunningScaling : Scaling {
   __device__ __forceinline__ FourSums units() const { return {{unit, unit, unit, unit}}; }
 };
 
-template <class F, class To, class D = Decoder<F, To>>
+template <class F, class To, unsigned int Shortfall, class D = Decoder<F, To>>
 using ScalingFor = Either<
     D::has_float_scales, RunningScaling,
     Either<
         !D::is_mx || D::is_scaled_afterwards, PlainScaling,
         Either<
-            D::to_half, RelativeScaling<typename F::Code, D::shortfall>,
-            OrdinaryScaling<D::shortfall>>>>;
+            D::to_half, RelativeScaling<typename F::Code, Shortfall>, OrdinaryScaling<Shortfall>>>>;
 
 }  // namespace cuspec

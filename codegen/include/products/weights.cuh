@@ -44,6 +44,7 @@ struct PlainFeed {
   // With units, the sums are to be multiplied by units() in the end. If those change, the sums are
   // multiplied by to_new_units() at the start of each turn.
   static constexpr bool has_units = false, changes_units = false;
+  static constexpr bool has_branches = false;  // in take()
 
   struct Staged {};  // what it keeps in a stage
 

@@ -30,7 +30,10 @@ struct RowCopier {
   __device__ __forceinline__ RowCopier(const Rows& x, unsigned int depth)
       : count(x.count), length(depth) {
 #pragma unroll
-    for (int i = 0; i < copies; ++i) sources[i] = x.row(lesser(row(i), count - 1)) + 8 * run();
+    for (int i = 0; i < copies; ++i) {
+      sources[i] = x.row(lesser(row(i), count - 1)) + 8 * run();
+      if constexpr (Feed::has_branches) pin_address(sources[i]);  // or it is worked out each turn
+    }
   }
 
   __device__ __forceinline__ bool exists(int i, unsigned int k) const {
