@@ -18,7 +18,7 @@ def test_an_own_op_is_timed_beside_its_formula_in_pytorch_unless_it_is_wrong(pro
     )
     options = ("bench", "--elements", 1 << 20, "--peers", "eager")
     timings = json.loads(cuspec(*options, "--json").out)["timings"]
-    assert [list(timing["seconds"]) for timing in timings] == [["cuspec", "eager"]] * 2
+    assert [list(timing["seconds"]) for timing in timings] == [["cuspec", "eager"]] * 3
     assert timings[0]["bytes"] == 6 << 20
     edit("generated/ops_bf16.cu", "* by", "+ by")
     assert "not timed: its results are wrong" in cuspec(*options, expect=1).out

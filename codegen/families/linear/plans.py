@@ -47,9 +47,9 @@ def linear(call: Call, out_dtype: ResultType = "", splits: int = 0) -> None:
     rows = call.size("rows")
     kernel = snuggest(call, kernel, rows)
     # Small tiles that all run at once are faster than large ones with a split depth.
-    smaller = narrowest(call, snuggest(call, kernel, min(rows, MEDIUM_ROWS)))
-    if count_tiles(call, smaller, rows) <= MULTIPROCESSORS:
-        kernel = smaller
+    finer = narrowest(call, snuggest(call, kernel, min(rows, MEDIUM_ROWS)))
+    if count_tiles(call, finer, rows) <= MULTIPROCESSORS:
+        kernel = finer
     give_splits(call, kernel, count_tiles(call, kernel, rows), splits, LEAST_PACKED_DEPTH)
     launch(call, kernel)
 

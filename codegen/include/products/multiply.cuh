@@ -1,8 +1,8 @@
 // One tile of a matrix product, in the fastest way that suits its operands. All sum in f32.
 //
 // `x` has `count` rows, at `row(i)`, which pass through shared memory. `deliver(rows)` gets each
-// row's sums, as SumRows, from one thread of each quad. Tensor cores need aligned operands, and give
-// up without delivering anything if their type cannot hold a weight.
+// row's sums, as SumRows, from one thread of each quad. Tensor cores need aligned operands, and
+// give up without delivering anything if their type cannot hold a weight.
 #pragma once
 
 #include "main_loop.cuh"

@@ -1,7 +1,8 @@
-// How the scales of packed weights reach the sums of tensor cores, without a rounding of any weight.
+// How the scales of packed weights reach the sums of tensor cores, with no weight rounded.
 //
-// `prepare_scales(words, not_zero)` takes a quad's scales for a panel, and leaves them as the decoder
-// needs them. It tells whether that worked. not_zero(block) is as in BlockCodes: any scale suits 0.
+// `prepare_scales(words, not_zero)` takes a quad's scales for a panel, leaves them as the decoder
+// needs them, and tells whether that worked. not_zero(block) is as in BlockCodes: zeros take any
+// scale.
 // `makes_up` says whether the scales now include the decoder's shortfall, which saves a product.
 #pragma once
 

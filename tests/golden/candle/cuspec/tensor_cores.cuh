@@ -4,7 +4,7 @@
 // The two ways in which tensor cores add a block of 32 along the depth to a tile's sums.
 //
 // The weights are the instructions' left operand, from registers. x lies in shared memory, in lines
-// of two blocks. The order along the depth is whatever suits the weights, as long as x has the same.
+// of two blocks. The order along the depth is whatever suits the weights, and x has the same.
 #pragma once
 
 #include "sums.cuh"

@@ -43,4 +43,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 68b2b6c1942c
+// Of all that this includes, so that any change rebuilds it: eff242b962d0
