@@ -33,7 +33,7 @@ class Tiling(NamedTuple):
 
 
 TALL = Tiling(128, 256)
-NARROW = Tiling(64, 128, resident_blocks=2)
+SMALL = Tiling(64, 128, resident_blocks=2)
 
 
 def tiled(
@@ -138,7 +138,7 @@ def _mx_linear(dtype: DType, code: DType) -> Iterator[Skeleton]:
         )
 
     # In f16 the scales apply afterwards, which Hopper's own tensor cores have no registers for.
-    medium = NARROW if dtype is F16 else Tiling(64, 256)
+    medium = SMALL if dtype is F16 else Tiling(64, 256)
     return in_three_tiles(with_tiling, Tiling(16, 32, parts=4, resident_blocks=4), medium)
 
 

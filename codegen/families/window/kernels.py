@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from codegen.dtypes import BF16, F16, DType
-from codegen.families.products.kernels import NARROW, tiled
+from codegen.families.products.kernels import SMALL, tiled
 from codegen.families.skeleton import Skeleton, hand_written
 from codegen.kernel import constants
 from codegen.kernel.parameters import (
@@ -47,7 +47,7 @@ def _convolution(axes: int, is_transposed: bool, dtype: DType) -> Iterator[Skele
     if dtype in (F16, BF16) and not is_transposed:
         sizes = (count("n", channels[1]), count("columns", product((_BATCH, *_OUT_SIZES[-axes:]))))
         yield replace(
-            tiled("implicit_product", NARROW, *sizes, parameters[1], *parameters[3:]),
+            tiled("implicit_product", SMALL, *sizes, parameters[1], *parameters[3:]),
             pattern=f"conv{axes}d_tiled",
             name="{op}_tiled_{dtypes}",
             summary="The same as a matrix product, for arrays of at most 2^29 elements.",
