@@ -52,7 +52,7 @@ enum class Walk {
   by_workers,   // a fixed number of teams, each of which takes its rows in turn
 };
 
-__device__ constexpr unsigned int slots_in(int bytes, int staged_bytes) {
+__host__ __device__ constexpr unsigned int slots_in(int bytes, int staged_bytes) {
   const int fitting = bytes / static_cast<int>(block_threads) / (staged_bytes ? staged_bytes : 1);
   return lesser(most_slots, fitting);
 }
