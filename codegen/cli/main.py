@@ -3,6 +3,7 @@
 Commands import the running half inside their functions, so that generating never loads it.
 """
 
+import gc
 import io
 import re
 import sys
@@ -67,6 +68,7 @@ def _spread(arguments: Sequence[str]) -> list[str]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    gc.set_threshold(50_000)  # a catalogue is very many small objects, which all stay
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

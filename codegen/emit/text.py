@@ -1,5 +1,6 @@
 """Lays C++ out within the line limit."""
 
+import functools
 import re
 import textwrap
 import unicodedata
@@ -8,6 +9,7 @@ from collections.abc import Iterator, Sequence
 COLUMNS = 100
 
 
+@functools.lru_cache(maxsize=1024)
 def comment(text: str, mark: str = "//") -> str:
     """Any text as comment lines that cannot reach into the code around them."""
     lines: list[str] = []

@@ -4,6 +4,7 @@ In a string, `{dtype}` stands for the dtype. A value that differs in other ways 
 of dtypes, and from `others`, to values. What all of an op's kernels share stands once.
 """
 
+import functools
 import json
 import re
 from collections import defaultdict
@@ -44,6 +45,7 @@ def _parameter_text(record: Record) -> str:
     return f"{record['name']}: {record['role']}{tail}"
 
 
+@functools.cache
 def _parameter_record(text: str) -> Record:
     found = _PARAMETER.fullmatch(text)
     if not found:

@@ -1,8 +1,15 @@
 """Follows the `#include "..."` lines of generated files."""
 
+import functools
 import posixpath
 import re
 from collections.abc import Callable
+
+
+@functools.lru_cache(maxsize=1024)
+def _included(path: str, text: str) -> tuple[str, ...]:
+    names = re.findall(r'^#include "(.+)"', text, re.MULTILINE)
+    return tuple(posixpath.normpath(posixpath.join(posixpath.dirname(path), x)) for x in names)
 
 
 def with_includes(path: str, read: Callable[[str], str]) -> dict[str, str]:
@@ -14,6 +21,5 @@ def with_includes(path: str, read: Callable[[str], str]) -> dict[str, str]:
         if current in texts:
             continue
         texts[current] = read(current)
-        for name in re.findall(r'^#include "(.+)"', texts[current], re.MULTILINE):
-            pending.append(posixpath.normpath(posixpath.join(posixpath.dirname(current), name)))
+        pending += _included(current, texts[current])
     return texts

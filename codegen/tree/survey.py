@@ -102,7 +102,11 @@ def survey(folder: Path, plan: Plan) -> Survey:
         for side in digests.merged_sides(stored):
             try:
                 text = side.decode("utf-8-sig", errors="replace")
-                previous = manifests.parse(text, display(folder / manifests.FILE_NAME))
+                name, is_planned = (
+                    display(folder / manifests.FILE_NAME),
+                    side == plan.manifest_bytes,
+                )
+                previous = plan.manifest if is_planned else manifests.parse(text, name)
                 for path, version in previous.files.items():
                     ownership.setdefault(path, set()).add(version)
             except manifests.DamagedManifestError:
