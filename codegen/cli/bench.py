@@ -1,3 +1,4 @@
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NoReturn
@@ -120,11 +121,12 @@ def bench(
 
     if binding and not host:
         raise InputError("--binding needs --host")
+    build = (against, toolkit, arch, fast_math, prebuilt)
+    sets_up_a_run = any(build) or (elements, peers, jobs) != (_ELEMENTS, _PEERS, 1)
     if host:
         from codegen.bench.host import time_calls
 
-        others = (ops, dtypes, patterns, against, toolkit, arch, fast_math, prebuilt, picture)
-        if any(others) or recorded or (elements, peers, jobs) != (_ELEMENTS, _PEERS, 1):
+        if any((ops, dtypes, patterns, picture, recorded, sets_up_a_run)):
             raise InputError("--host times fixed calls, so it takes only --binding and --json")
         folder = options.folder_of(directory, config_file, specs)
         _report_host_times(time_calls(folder, binding), as_json)
@@ -136,9 +138,13 @@ def bench(
     if recorded:
         if directory or ops or dtypes:
             raise InputError("--recorded reads no folder, so it selects by --kernels alone")
+        if sets_up_a_run or specs or config_file:
+            print("--recorded times nothing: the options of a run have no effect.", file=sys.stderr)
         _report(Benchmark.read(recorded).of_kernels(options.names(patterns)), picture, as_json)
 
     folder = options.folder_of(directory, config_file, specs)
+    if peer_names and peers != _PEERS and folder.manifest.target == "candle":
+        print("--peers has no effect on the candle target: use --against.", file=sys.stderr)
     kernels = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
     device = DeviceOptions("cuda", toolkit, arch, fast_math, prebuilt)
     setting = Setting(folder, device, elements, peer_names, jobs, against)

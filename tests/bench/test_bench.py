@@ -28,5 +28,6 @@ def test_a_wrong_kernel_of_candle_s_is_not_timed(project):
     cuspec("generate", "--target", "candle", "--dtypes", "f32")
     options = ("bench", "--elements", 1 << 20, "--kernels", "badd_f32")
     assert json.loads(cuspec(*options, "--json").out)["timings"][0]["seconds"]["cuspec"] > 0
+    assert "--peers has no effect" in cuspec(*options, "--peers", "eager").err
     edit("generated/cuspec/binary/f32.cuh", "a + b", "a - b")
     assert "not timed: its results are wrong" in cuspec(*options, expect=1).out

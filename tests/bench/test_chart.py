@@ -78,6 +78,11 @@ def test_bad_input_is_named(project, changes, options, words):
     assert words in cuspec(*record(2, **changes), *options, expect=2).err
 
 
+def test_an_option_that_has_no_effect_is_pointed_out(project):
+    assert cuspec(*record(2)).err == ""
+    assert "no effect" in cuspec(*record(2), "--elements", 4096).err
+
+
 def test_without_matplotlib_it_says_what_to_install_before_any_timing(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert "`charts` extra" in cuspec("bench", "--chart", "a.png", expect=3).err

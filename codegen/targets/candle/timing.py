@@ -27,7 +27,7 @@ from codegen.targets.candle.launches import Call
 from codegen.targets.candle.running import arguments_of
 from codegen.textfile import display
 from codegen.verify.report import Status
-from codegen.verify.runner import verify_kernel
+from codegen.verify.runner import verify_kernels
 
 PEER = "upstream"
 _BRIEF = 1 << 20  # elements below which one launch is too short to time alone
@@ -190,9 +190,10 @@ def run(setting: Setting, kernels: Sequence[Kernel], advance: Callable[[int], No
     if count < 4096:
         raise InputError("the candle target needs --elements of at least 4096")
     device, timings = open_device(folder.path, folder.manifest, options), []
-    for kernel in kernels:
-        theirs = against and _upstream(against, kernel)
-        if verify_kernel(folder, device, kernel).status is not Status.PASSED:
+    peers = [against and _upstream(against, kernel) for kernel in kernels]
+    reports = verify_kernels(folder, kernels, options, setting.jobs)
+    for kernel, theirs, report in zip(kernels, peers, reports, strict=True):
+        if report.status is not Status.PASSED:
             timings.append(Timing(kernel.name, problem=WRONG))
         else:
             for case, call in _calls(kernel, count):
