@@ -4,7 +4,7 @@ CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 
-.PHONY: generate golden candle check test slow-test verify matrix cover resources bench record charts lint
+.PHONY: generate golden candle check test slow-test verify matrix cover resources bench record record-rows charts lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
@@ -38,18 +38,28 @@ resources: .venv/base
 bench: .venv/cuda .venv/charts
 	$(CUSPEC) bench $(ARGS)
 
-# Times the memory-bound kernels of 32 bits or fewer, other than row specs.
-MEMORY_BOUND := !*_f64*,!*_i64*,!conv*,!argsort*,!*matmul*,!*linear_*
-MEMORY_BOUND := $(MEMORY_BOUND),!*softmax*,!*_norm_*,!*_fp8_*,!cross_entropy*,!*_backward_*
+# Times the memory-bound kernels in one dtype of each kind, other than row specs.
+MEMORY_BOUND := !conv*,!argsort*,!*matmul*,!*linear_*,!*pack_weights*,!*_backward_*
+MEMORY_BOUND := $(MEMORY_BOUND),!*softmax*,!*_norm_*,!*_fp8_*,!cross_entropy*
 record: .venv/cuda
-	$(CUSPEC) bench --kernels '$(MEMORY_BOUND)' --json $(ARGS) > docs/speed.json.new
+	$(CUSPEC) bench --dtypes f32,bf16,f8e4m3,f4e2m1,u8 --kernels '$(MEMORY_BOUND)' --json $(ARGS) \
+		> docs/speed.json.new
 	mv docs/speed.json.new docs/speed.json
+
+# Times the row specs over their widths. Install liger-kernel and flashinfer-python first.
+ROWS := softmax_bf16,rms_norm_bf16,layer_norm_bf16,add_rms_norm_bf16,add_rms_norm_fp8_bf16
+ROWS := $(ROWS),cross_entropy_bf16,quantize_fp8_rows_bf16,quantize_fp8_groups_bf16,silu_mul_fp8_bf16
+record-rows: .venv/cuda
+	$(CUSPEC) bench --kernels $(ROWS) --peers eager,compile,liger,flashinfer --json $(ARGS) \
+		> docs/rows.json.new
+	mv docs/rows.json.new docs/rows.json
 
 # The pictures of the docs, from the recorded run.
 HEADLINE := add_f8e4m3,gelu_f8e4m3,affine_f8e4m3,silu_mul_f8e4m3,cast_bf16_f8e4m3_scaled
 HEADLINE := $(HEADLINE),add_bf16,gelu_bf16,pow_bf16,add_bf16_strided,copy_bf16_strided
 charts: .venv/charts
 	$(CUSPEC) bench --recorded docs/speed.json --chart docs/catalogue.png | tail -n 2
+	$(CUSPEC) bench --recorded docs/rows.json --chart docs/rows.png | tail -n 2
 	$(CUSPEC) bench --recorded docs/speed.json --chart docs/speed.svg --kernels $(HEADLINE)
 
 # Needs cargo and a CUDA toolkit with cuBLAS and cuRAND; the second step needs a GPU.
