@@ -1,7 +1,7 @@
 import itertools
 
 from codegen.tree import manifest
-from tests.support import ROOT, cuspec, host_compiler, shell
+from tests.support import ROOT, cuspec, host_compiler, shell, write_spec
 
 RUNTIME = ("-Wl,--allow-multiple-definition", ROOT / "tests/hosts/runtime_stand_in.cpp", "-ldl")
 PROGRAM = """
@@ -124,3 +124,15 @@ def test_the_header_says_that_one_launch_of_argsort_sorts_only_runs(project):
     assert (
         "a wider row is not yet sorted" in (project / "generated/cuspec/launch/sort.h").read_text()
     )
+
+
+def test_strided_blocks_are_larger_where_a_broadcast_leaves_arithmetic_in_the_way(project):
+    formulas = {"gated": "silu(a) * b", "light": "a + b", "mask": "a < b", "biased": "silu(a + b)"}
+    text = "@elementwise(dtypes='bf16')\ndef {}(a, b):\n    return {}\n"
+    cuspec("generate", "--specs", write_spec("".join(text.format(*x) for x in formulas.items())))
+    sizes = {
+        kernel.op: kernel.launch.elements_per_block
+        for kernel in manifest.read(project / "generated").kernels
+        if kernel.pattern == "strided"
+    }
+    assert sizes["gated"] < sizes["light"] < sizes["mask"] < sizes["biased"]

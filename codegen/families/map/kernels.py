@@ -10,8 +10,9 @@ from codegen.kernel.names import Scope, camel_case, parameter_names
 from codegen.kernel.record import Kernel, Launch, Parameter, Role
 from codegen.kernel.sizes import Axes
 from codegen.kernel.structs import layout_parameter
+from codegen.language.expression import Call
 from codegen.language.instance import Instance
-from codegen.language.primitives import DIV, ROUNDED, SILU
+from codegen.language.primitives import DIV, MUL, ROUNDED, SILU
 
 _ELEMENTS = Axes("elements")
 
@@ -56,6 +57,19 @@ def _loop(instance: Instance) -> tuple[str, str]:
     return "cuspec::map", "strided.cuh"
 
 
+def _is_gated(instance: Instance) -> bool:
+    """Whether it multiplies by an activation of one input alone, as `silu(gate) * up` does."""
+    spec = instance.spec
+    factors = (y for x in spec.expression.calls if x.primitive is MUL for y in x.operands)
+    return any(
+        isinstance(x, Call)
+        and x.primitive.ulps > ROUNDED
+        and len(x.operands) == 1
+        and x.operands[0] in spec.inputs
+        for x in factors
+    )
+
+
 def _passes(instance: Instance, strided: bool) -> int:
     """Packs for each thread, as timed on an H100 and an H200.
 
@@ -75,7 +89,12 @@ def _passes(instance: Instance, strided: bool) -> int:
         or any(x.ulps > ROUNDED or x is DIV for x in used)
     )
     if strided and len(sizes) > 1 and min(sizes) > 1:
-        return 1 if SILU in used else 2  # a gate's inputs are two halves, with no broadcast
+        # A gate's inputs are two halves of an array. Other ops often have a broadcast input, which
+        # leaves fewer bytes for the same arithmetic.
+        if _is_gated(instance):
+            return 1 if SILU in used else 2
+        if not is_heavy and output.size >= max(sizes):
+            return 2
     if strided:
         keeps_size = sizes in ([], [output.size])
         return 8 if is_heavy else 2 if keeps_size else 6

@@ -673,7 +673,7 @@ inline cudaError_t div_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::div_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f16(
@@ -686,7 +686,7 @@ inline cudaError_t div_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::div_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f32(
@@ -699,7 +699,7 @@ inline cudaError_t div_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::div_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f4e2m1(
@@ -727,7 +727,7 @@ inline cudaError_t div_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::div_f64_strided, kernels::grid::spread(n, 4096, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_f6e2m3(
@@ -816,7 +816,7 @@ inline cudaError_t div_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, std::int16_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::div_i16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_i32(
@@ -830,7 +830,7 @@ inline cudaError_t div_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, std::int32_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::div_i32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -848,7 +848,7 @@ inline cudaError_t div_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, std::int64_t* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::div_i64_strided, kernels::grid::spread(n, 4096, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 div_i64_strided(exact::div_i64_strided);
@@ -877,7 +877,7 @@ inline cudaError_t div_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b,
     std::uint32_t* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::div_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::div_u32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t div_u8(
@@ -1621,7 +1621,7 @@ inline cudaError_t pow_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::pow_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f16(
@@ -1634,7 +1634,7 @@ inline cudaError_t pow_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::pow_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f32(
@@ -1647,7 +1647,7 @@ inline cudaError_t pow_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::pow_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f4e2m1(
@@ -1675,7 +1675,7 @@ inline cudaError_t pow_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::pow_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::pow_f64_strided, kernels::grid::spread(n, 4096, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t pow_f6e2m3(

@@ -337,7 +337,7 @@ inline cudaError_t eq_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::eq_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f16(
@@ -350,7 +350,7 @@ inline cudaError_t eq_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::eq_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f32(
@@ -363,7 +363,7 @@ inline cudaError_t eq_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::eq_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f4e2m1(
@@ -390,7 +390,7 @@ inline cudaError_t eq_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::eq_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_f6e2m3(
@@ -474,7 +474,7 @@ inline cudaError_t eq_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::eq_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_i32(
@@ -487,7 +487,7 @@ inline cudaError_t eq_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::eq_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -504,7 +504,7 @@ inline cudaError_t eq_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::eq_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 eq_i64_strided(exact::eq_i64_strided);
@@ -532,7 +532,7 @@ inline cudaError_t eq_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::eq_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::eq_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t eq_u8(
@@ -558,7 +558,7 @@ inline cudaError_t ge_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::ge_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f16(
@@ -571,7 +571,7 @@ inline cudaError_t ge_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::ge_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f32(
@@ -584,7 +584,7 @@ inline cudaError_t ge_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::ge_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f4e2m1(
@@ -611,7 +611,7 @@ inline cudaError_t ge_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::ge_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_f6e2m3(
@@ -695,7 +695,7 @@ inline cudaError_t ge_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::ge_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_i32(
@@ -708,7 +708,7 @@ inline cudaError_t ge_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::ge_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -725,7 +725,7 @@ inline cudaError_t ge_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::ge_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 ge_i64_strided(exact::ge_i64_strided);
@@ -753,7 +753,7 @@ inline cudaError_t ge_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ge_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::ge_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ge_u8(
@@ -779,7 +779,7 @@ inline cudaError_t gt_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::gt_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f16(
@@ -792,7 +792,7 @@ inline cudaError_t gt_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::gt_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f32(
@@ -805,7 +805,7 @@ inline cudaError_t gt_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::gt_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f4e2m1(
@@ -832,7 +832,7 @@ inline cudaError_t gt_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::gt_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_f6e2m3(
@@ -916,7 +916,7 @@ inline cudaError_t gt_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::gt_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_i32(
@@ -929,7 +929,7 @@ inline cudaError_t gt_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::gt_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -946,7 +946,7 @@ inline cudaError_t gt_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::gt_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 gt_i64_strided(exact::gt_i64_strided);
@@ -974,7 +974,7 @@ inline cudaError_t gt_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gt_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::gt_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t gt_u8(
@@ -1000,7 +1000,7 @@ inline cudaError_t le_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::le_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f16(
@@ -1013,7 +1013,7 @@ inline cudaError_t le_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::le_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f32(
@@ -1026,7 +1026,7 @@ inline cudaError_t le_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::le_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f4e2m1(
@@ -1053,7 +1053,7 @@ inline cudaError_t le_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::le_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_f6e2m3(
@@ -1137,7 +1137,7 @@ inline cudaError_t le_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::le_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_i32(
@@ -1150,7 +1150,7 @@ inline cudaError_t le_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::le_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -1167,7 +1167,7 @@ inline cudaError_t le_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::le_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 le_i64_strided(exact::le_i64_strided);
@@ -1195,7 +1195,7 @@ inline cudaError_t le_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::le_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::le_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t le_u8(
@@ -1221,7 +1221,7 @@ inline cudaError_t lt_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::lt_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f16(
@@ -1234,7 +1234,7 @@ inline cudaError_t lt_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::lt_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f32(
@@ -1247,7 +1247,7 @@ inline cudaError_t lt_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::lt_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f4e2m1(
@@ -1274,7 +1274,7 @@ inline cudaError_t lt_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::lt_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_f6e2m3(
@@ -1358,7 +1358,7 @@ inline cudaError_t lt_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::lt_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_i32(
@@ -1371,7 +1371,7 @@ inline cudaError_t lt_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::lt_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -1388,7 +1388,7 @@ inline cudaError_t lt_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::lt_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 lt_i64_strided(exact::lt_i64_strided);
@@ -1416,7 +1416,7 @@ inline cudaError_t lt_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::lt_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::lt_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t lt_u8(
@@ -1442,7 +1442,7 @@ inline cudaError_t ne_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* a, const __nv_bfloat16* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::ne_bf16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f16(
@@ -1455,7 +1455,7 @@ inline cudaError_t ne_f16_strided(
     cudaStream_t stream, size_t n, const __half* a, const __half* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::ne_f16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f32(
@@ -1468,7 +1468,7 @@ inline cudaError_t ne_f32_strided(
     cudaStream_t stream, size_t n, const float* a, const float* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::ne_f32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f4e2m1(
@@ -1495,7 +1495,7 @@ inline cudaError_t ne_f64_strided(
     cudaStream_t stream, size_t n, const double* a, const double* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::ne_f64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_f6e2m3(
@@ -1579,7 +1579,7 @@ inline cudaError_t ne_i16_strided(
     cudaStream_t stream, size_t n, const std::int16_t* a, const std::int16_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_i16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, a, b, out, layout);
+      ::ne_i16_strided, kernels::grid::spread(n, 12288, 2048), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_i32(
@@ -1592,7 +1592,7 @@ inline cudaError_t ne_i32_strided(
     cudaStream_t stream, size_t n, const std::int32_t* a, const std::int32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_i32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::ne_i32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 namespace exact {
@@ -1609,7 +1609,7 @@ inline cudaError_t ne_i64_strided(
     cudaStream_t stream, size_t n, const std::int64_t* a, const std::int64_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_i64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, a, b, out, layout);
+      ::ne_i64_strided, kernels::grid::spread(n, 3072, 512), 256, stream, n, a, b, out, layout);
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 ne_i64_strided(exact::ne_i64_strided);
@@ -1637,7 +1637,7 @@ inline cudaError_t ne_u32_strided(
     cudaStream_t stream, size_t n, const std::uint32_t* a, const std::uint32_t* b, bool* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::ne_u32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, a, b, out, layout);
+      ::ne_u32_strided, kernels::grid::spread(n, 6144, 1024), 256, stream, n, a, b, out, layout);
 }
 
 inline cudaError_t ne_u8(

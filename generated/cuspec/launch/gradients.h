@@ -199,7 +199,7 @@ inline cudaError_t gelu_backward_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gelu_backward_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x,
+      ::gelu_backward_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy, x,
       out, layout);
 }
 
@@ -213,8 +213,8 @@ inline cudaError_t gelu_backward_f16_strided(
     cudaStream_t stream, size_t n, const __half* dy, const __half* x, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gelu_backward_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x, out,
-      layout);
+      ::gelu_backward_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy, x,
+      out, layout);
 }
 
 inline cudaError_t gelu_backward_f32(
@@ -227,7 +227,7 @@ inline cudaError_t gelu_backward_f32_strided(
     cudaStream_t stream, size_t n, const float* dy, const float* x, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gelu_backward_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, dy, x, out,
+      ::gelu_backward_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, dy, x, out,
       layout);
 }
 
@@ -301,7 +301,7 @@ inline cudaError_t gelu_tanh_backward_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gelu_tanh_backward_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy,
+      ::gelu_tanh_backward_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy,
       x, out, layout);
 }
 
@@ -315,8 +315,8 @@ inline cudaError_t gelu_tanh_backward_f16_strided(
     cudaStream_t stream, size_t n, const __half* dy, const __half* x, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gelu_tanh_backward_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x,
-      out, layout);
+      ::gelu_tanh_backward_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy,
+      x, out, layout);
 }
 
 inline cudaError_t gelu_tanh_backward_f32(
@@ -329,7 +329,7 @@ inline cudaError_t gelu_tanh_backward_f32_strided(
     cudaStream_t stream, size_t n, const float* dy, const float* x, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::gelu_tanh_backward_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, dy, x,
+      ::gelu_tanh_backward_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, dy, x,
       out, layout);
 }
 
@@ -478,7 +478,7 @@ inline cudaError_t silu_backward_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_backward_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x,
+      ::silu_backward_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy, x,
       out, layout);
 }
 
@@ -492,8 +492,8 @@ inline cudaError_t silu_backward_f16_strided(
     cudaStream_t stream, size_t n, const __half* dy, const __half* x, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_backward_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x, out,
-      layout);
+      ::silu_backward_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy, x,
+      out, layout);
 }
 
 inline cudaError_t silu_backward_f32(
@@ -506,7 +506,7 @@ inline cudaError_t silu_backward_f32_strided(
     cudaStream_t stream, size_t n, const float* dy, const float* x, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_backward_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, dy, x, out,
+      ::silu_backward_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, dy, x, out,
       layout);
 }
 
@@ -623,7 +623,7 @@ inline cudaError_t tanh_backward_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::tanh_backward_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x,
+      ::tanh_backward_bf16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy, x,
       out, layout);
 }
 
@@ -637,8 +637,8 @@ inline cudaError_t tanh_backward_f16_strided(
     cudaStream_t stream, size_t n, const __half* dy, const __half* x, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::tanh_backward_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, dy, x, out,
-      layout);
+      ::tanh_backward_f16_strided, kernels::grid::spread(n, 16384, 2048), 256, stream, n, dy, x,
+      out, layout);
 }
 
 inline cudaError_t tanh_backward_f32(
@@ -651,7 +651,7 @@ inline cudaError_t tanh_backward_f32_strided(
     cudaStream_t stream, size_t n, const float* dy, const float* x, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::tanh_backward_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, dy, x, out,
+      ::tanh_backward_f32_strided, kernels::grid::spread(n, 8192, 1024), 256, stream, n, dy, x, out,
       layout);
 }
 
