@@ -127,7 +127,12 @@ def test_the_header_says_that_one_launch_of_argsort_sorts_only_runs(project):
 
 
 def test_strided_blocks_are_larger_where_a_broadcast_leaves_arithmetic_in_the_way(project):
-    formulas = {"gated": "silu(a) * b", "light": "a + b", "mask": "a < b", "biased": "silu(a + b)"}
+    formulas = {
+        "gated": "c.silu(a) * b",
+        "light": "a + b",
+        "mask": "a < b",
+        "biased": "c.silu(a + b)",
+    }
     text = "@elementwise(dtypes='bf16')\ndef {}(a, b):\n    return {}\n"
     cuspec("generate", "--specs", write_spec("".join(text.format(*x) for x in formulas.items())))
     sizes = {
