@@ -58,9 +58,14 @@ def _over_widths(drawing: Any, result: Benchmark, timings: list[Timing]) -> None
     for place, (name, cases) in enumerate(kernels.items(), 1):
         axes = drawing.add_subplot(rows, columns, place, title=name, xscale="log", ylim=(0, 110))
         for who, colour in zip(result.contestants, COLOURS, strict=False):
-            shares = _shares(result, cases, who)
-            style = {"color": colour, "label": _NAMES.get(who, who), "zorder": 2 + (who == OURS)}
-            axes.plot([_width(cases[i]) for i in shares], list(shares.values()), ".-", **style)
+            shares = {_width(cases[i]): x for i, x in _shares(result, cases, who).items()}
+            # Odd widths are slower. In the line, they would hide its trend.
+            even, odd = ([width for width in shares if width % 2 == rest] for rest in (0, 1))
+            style = {"color": colour, "zorder": 2 + (who == OURS)}
+            axes.plot(even, [shares[x] for x in even], ".-", label=_NAMES.get(who, who), **style)
+            axes.plot(odd, [shares[x] for x in odd], "x", markersize=4, **style)
+        if any(_width(timing) % 2 for timing in cases):
+            axes.plot([], [], "x", markersize=4, color="black", label="an odd width")
         axes.set(xlabel="columns", ylabel=_SCALE if (place - 1) % columns == 0 else None)
         axes.axhline(100, color="black", linewidth=0.6, linestyle=":")
 
@@ -117,4 +122,4 @@ def draw(result: Benchmark, path: Path) -> None:
         drawing.suptitle(f"{result.ran_on}, {result.elements:,} elements", fontsize=9)
         handles, labels = drawing.axes[0].get_legend_handles_labels()
         legend = dict(zip(labels, handles, strict=True))
-        drawing.legend(legend.values(), legend, loc="outside lower center", ncols=5)
+        drawing.legend(legend.values(), legend, loc="outside lower center", ncols=6)

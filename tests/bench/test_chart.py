@@ -54,6 +54,10 @@ def test_row_ops_go_over_their_widths(project):
     cuspec(*record(0, timings=timings), "--chart", "a.svg")
     assert texts("a.svg").count("columns") == 2
     assert {"softmax_bf16", "rms_norm_bf16", "liger"} <= set(texts("a.svg"))
+    assert "an odd width" not in texts("a.svg")
+    timings.append(timings[0] | {"case": "197 columns"})
+    cuspec(*record(0, timings=timings), "--chart", "a.svg")
+    assert "an odd width" in texts("a.svg")
 
 
 def test_a_record_has_a_line_for_each_case_and_reads_back(project):
