@@ -27,7 +27,7 @@ def plant_roundings(kernels):
     pattern, planted = r"(struct K(\d+)\D(?:(?!\n\};).)*?const (\w+) planted =)([^;]*);", 0
     for path in Path("generated").glob("*.cu"):
         text, count = re.subn(pattern, rounding, path.read_text(), flags=re.S)
-        path.write_text(text)
+        path.write_text('#include "cuspec/f16.cuh"\n' * bool(count) + text)
         planted += count
     assert planted == sum("planted" in x.source("k") for x in kernels)
 
