@@ -14,8 +14,8 @@ from codegen.language.declaration import Spec
 from codegen.language.decorators import elementwise, rowwise
 from codegen.language.loading import builtin_op
 from codegen.language.reduction import reduction
-from codegen.language.signature import OnDevice, PerColumn, PerGroup, PerRow, Seed
-from codegen.language.value import Value, column, erfc, exponent, isnan, uniform
+from codegen.language.signature import OnDevice, PerColumn, PerGroup, PerRow, Seed, Table
+from codegen.language.value import Value, column, concat, erfc, exponent, interleave, isnan, uniform
 from codegen.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -33,12 +33,15 @@ __all__ = [
     "PerGroup",
     "PerRow",
     "Seed",
+    "Table",
     "Value",
     "audit",
     "column",
+    "concat",
     "elementwise",
     "erfc",
     "exponent",
+    "interleave",
     "isnan",
     "load",
     "reduction",
@@ -47,11 +50,16 @@ __all__ = [
 ]
 
 
-def load(folder: str | Path = "generated", backend: Literal["cpu", "cuda"] = "cpu") -> "Kernels":
-    """The kernels of a generated folder as functions on arrays; compiled on first use."""
+def load(
+    folder: str | Path = "generated", backend: Literal["cpu", "cuda"] = "cpu", copy: bool = True
+) -> "Kernels":
+    """The kernels of a generated folder as functions on arrays; compiled on first use.
+
+    With copy=False, a call that would copy an array raises instead.
+    """
     from codegen.runtime.kernels import Kernels  # generating never needs the running half
 
-    return Kernels(folder, backend)
+    return Kernels(folder, backend, copy)
 
 
 def audit(

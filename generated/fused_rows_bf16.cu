@@ -12,6 +12,7 @@
 #include "cuspec/precise.cuh"
 #include "cuspec/reducers.cuh"
 #include "cuspec/row_at.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entries.cuh"
 #include "cuspec/row_entry_inputs.cuh"
 #include "cuspec/row_groups.cuh"
@@ -88,6 +89,17 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_bf16_wide(
       {weight, /*if_null=*/1.0f}, {y, y_stride}, {total, total_stride});
 }
 
+// As add_rms_norm_bf16, but it takes any strides. The layout is of x, residual, weight, y, total.
+extern "C" __global__ void __launch_bounds__(256) add_rms_norm_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* residual,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* y, __nv_bfloat16* total,
+    cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormBf16, 5>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {AddRmsNormBf16{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f}, {y},
+      {total});
+}
+
 // Codes, and a scale for each row that takes its largest magnitude to 448.
 // Shapes: x, codes (n, columns); scales (n). n counts the rows of codes.
 // Accuracy: faithful. Overflow in codes saturates at 448.
@@ -145,6 +157,15 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_bf16_wide(
       n, columns, QuantizeFp8RowsBf16{}, {x, x_stride}, {codes, codes_stride}, {scales});
 }
 
+// As quantize_fp8_rows_bf16, but it takes any strides. The layout is of x, codes, scales.
+extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes, float* scales,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsBf16, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {QuantizeFp8RowsBf16{}, layout}, {x}, {codes}, {scales});
+}
+
 // Codes, and a scale for each group of 128 that takes its largest magnitude to 448.
 // Shapes: x, codes (n, columns); scales (n, divide_up(columns, 128)). n counts the rows of codes.
 // Accuracy: codes faithful, scales exact. Overflow in codes saturates at 448.
@@ -189,6 +210,15 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_bf16_strid
     size_t x_stride, size_t codes_stride) {
   cuspec::rows::Loop<QuantizeFp8GroupsBf16, cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, QuantizeFp8GroupsBf16{}, {x, x_stride}, {codes, codes_stride}, {scales});
+}
+
+// As quantize_fp8_groups_bf16, but it takes any strides. The layout is of x, codes, scales.
+extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes, float* scales,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsBf16, 3>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {QuantizeFp8GroupsBf16{}, layout}, {x}, {codes}, {scales});
 }
 
 // add_rms_norm and then quantize_fp8_rows, with no rounding between.
@@ -285,6 +315,18 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_bf16_wide(
       {weight, /*if_null=*/1.0f}, {codes, codes_stride}, {scales}, {total, total_stride});
 }
 
+// As add_rms_norm_fp8_bf16, but it takes any strides. The layout is of x, residual, weight, codes,
+// scales, total.
+extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* residual,
+    const __nv_bfloat16* weight, float eps, __nv_fp8_e4m3* codes, float* scales,
+    __nv_bfloat16* total, cuspec::RowLayout<6> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8Bf16, 6>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {AddRmsNormFp8Bf16{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f},
+      {codes}, {scales}, {total});
+}
+
 // silu_mul and then quantize_fp8_groups, with no rounding between.
 // Shapes: gate, up, codes (n, columns); scales (n, divide_up(columns, 128)). n counts the rows of
 // codes.
@@ -339,6 +381,15 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_bf16_strided(
       {scales});
 }
 
+// As silu_mul_fp8_bf16, but it takes any strides. The layout is of gate, up, codes, scales.
+extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* gate, const __nv_bfloat16* up,
+    __nv_fp8_e4m3* codes, float* scales, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8Bf16, 4>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {SiluMulFp8Bf16{}, layout}, {gate}, {up}, {codes}, {scales});
+}
+
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 // Shapes: logits (n, columns); labels, out (n). n counts the elements of out.
 // Accuracy: faithful.
@@ -385,6 +436,15 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_wide(
     long long ignore_index, float* out, size_t logits_stride) {
   cuspec::rows::Loop<CrossEntropyBf16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, CrossEntropyBf16{ignore_index}, {logits, logits_stride}, {labels}, {out});
+}
+
+// As cross_entropy_bf16, but it takes any strides. The layout is of logits, labels, out.
+extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
+    long long ignore_index, float* out, cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBf16, 3>,
+      cuspec::rows::Mapping::streaming>::for_each_row(
+      n, columns, {CrossEntropyBf16{ignore_index}, layout}, {logits}, {labels}, {out});
 }
 
 #include "cuspec/end_kernels.h"

@@ -11,6 +11,7 @@
 #include "cuspec/precise.cuh"
 #include "cuspec/reducers.cuh"
 #include "cuspec/row_at.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entries.cuh"
 #include "cuspec/row_entry_inputs.cuh"
 #include "cuspec/row_groups.cuh"
@@ -87,6 +88,16 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f32_wide(
       {weight, /*if_null=*/1.0f}, {y, y_stride}, {total, total_stride});
 }
 
+// As add_rms_norm_f32, but it takes any strides. The layout is of x, residual, weight, y, total.
+extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f32_broadcast(
+    size_t n, size_t columns, const float* x, const float* residual, const float* weight, float eps,
+    float* y, float* total, cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormF32, 5>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {AddRmsNormF32{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f}, {y},
+      {total});
+}
+
 // Codes, and a scale for each row that takes its largest magnitude to 448.
 // Shapes: x, codes (n, columns); scales (n). n counts the rows of codes.
 // Accuracy: faithful. Overflow in codes saturates at 448.
@@ -143,6 +154,15 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f32_wide(
       n, columns, QuantizeFp8RowsF32{}, {x, x_stride}, {codes, codes_stride}, {scales});
 }
 
+// As quantize_fp8_rows_f32, but it takes any strides. The layout is of x, codes, scales.
+extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f32_broadcast(
+    size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes, float* scales,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsF32, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {QuantizeFp8RowsF32{}, layout}, {x}, {codes}, {scales});
+}
+
 // Codes, and a scale for each group of 128 that takes its largest magnitude to 448.
 // Shapes: x, codes (n, columns); scales (n, divide_up(columns, 128)). n counts the rows of codes.
 // Accuracy: codes faithful, scales exact. Overflow in codes saturates at 448.
@@ -186,6 +206,15 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f32_stride
     size_t codes_stride) {
   cuspec::rows::Loop<QuantizeFp8GroupsF32, cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, QuantizeFp8GroupsF32{}, {x, x_stride}, {codes, codes_stride}, {scales});
+}
+
+// As quantize_fp8_groups_f32, but it takes any strides. The layout is of x, codes, scales.
+extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f32_broadcast(
+    size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes, float* scales,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsF32, 3>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {QuantizeFp8GroupsF32{}, layout}, {x}, {codes}, {scales});
 }
 
 // add_rms_norm and then quantize_fp8_rows, with no rounding between.
@@ -279,6 +308,17 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f32_wide(
       {weight, /*if_null=*/1.0f}, {codes, codes_stride}, {scales}, {total, total_stride});
 }
 
+// As add_rms_norm_fp8_f32, but it takes any strides. The layout is of x, residual, weight, codes,
+// scales, total.
+extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f32_broadcast(
+    size_t n, size_t columns, const float* x, const float* residual, const float* weight, float eps,
+    __nv_fp8_e4m3* codes, float* scales, float* total, cuspec::RowLayout<6> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8F32, 6>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {AddRmsNormFp8F32{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f},
+      {codes}, {scales}, {total});
+}
+
 // silu_mul and then quantize_fp8_groups, with no rounding between.
 // Shapes: gate, up, codes (n, columns); scales (n, divide_up(columns, 128)). n counts the rows of
 // codes.
@@ -332,6 +372,15 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f32_strided(
       {scales});
 }
 
+// As silu_mul_fp8_f32, but it takes any strides. The layout is of gate, up, codes, scales.
+extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f32_broadcast(
+    size_t n, size_t columns, const float* gate, const float* up, __nv_fp8_e4m3* codes,
+    float* scales, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8F32, 4>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {SiluMulFp8F32{}, layout}, {gate}, {up}, {codes}, {scales});
+}
+
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 // Shapes: logits (n, columns); labels, out (n). n counts the elements of out.
 // Accuracy: faithful.
@@ -377,6 +426,15 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_wide(
     float* out, size_t logits_stride) {
   cuspec::rows::Loop<CrossEntropyF32, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, CrossEntropyF32{ignore_index}, {logits, logits_stride}, {labels}, {out});
+}
+
+// As cross_entropy_f32, but it takes any strides. The layout is of logits, labels, out.
+extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_broadcast(
+    size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
+    float* out, cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF32, 3>,
+      cuspec::rows::Mapping::streaming>::for_each_row(
+      n, columns, {CrossEntropyF32{ignore_index}, layout}, {logits}, {labels}, {out});
 }
 
 #include "cuspec/end_kernels.h"

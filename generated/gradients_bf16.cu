@@ -7,6 +7,7 @@
 #include "cuspec/bf16.cuh"
 #include "cuspec/formula.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/strided.cuh"
 
@@ -250,6 +251,17 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_bf16_strided
       {dgate, dgate_stride}, {dup, dup_stride});
 }
 
+// As silu_mul_backward_bf16, but it takes any strides. n counts the rows of dgate. The layout is
+// of dy, gate, up, dgate, dup.
+extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* gate,
+    const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
+    cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardBf16, 5>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {SiluMulBackwardBf16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
+}
+
 // The gradient of gelu_mul for gate and up, from dy.
 // Shapes: dy, gate, up, dgate, dup (row_axes..., columns). n counts the elements of dgate.
 // Accuracy: faithful.
@@ -297,6 +309,17 @@ extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_bf16_strided
   cuspec::rows::Loop<GeluMulBackwardBf16, cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, GeluMulBackwardBf16{}, {dy, dy_stride}, {gate, gate_stride}, {up, up_stride},
       {dgate, dgate_stride}, {dup, dup_stride});
+}
+
+// As gelu_mul_backward_bf16, but it takes any strides. n counts the rows of dgate. The layout is
+// of dy, gate, up, dgate, dup.
+extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* gate,
+    const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
+    cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardBf16, 5>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {GeluMulBackwardBf16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }
 
 #include "cuspec/end_kernels.h"

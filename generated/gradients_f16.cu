@@ -7,6 +7,7 @@
 #include "cuspec/f16.cuh"
 #include "cuspec/formula.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/strided.cuh"
 
@@ -241,6 +242,16 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f16_strided(
       {dgate, dgate_stride}, {dup, dup_stride});
 }
 
+// As silu_mul_backward_f16, but it takes any strides. n counts the rows of dgate. The layout is of
+// dy, gate, up, dgate, dup.
+extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* gate, const __half* up, __half* dgate,
+    __half* dup, cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardF16, 5>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {SiluMulBackwardF16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
+}
+
 // The gradient of gelu_mul for gate and up, from dy.
 // Shapes: dy, gate, up, dgate, dup (row_axes..., columns). n counts the elements of dgate.
 // Accuracy: faithful.
@@ -287,6 +298,16 @@ extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f16_strided(
   cuspec::rows::Loop<GeluMulBackwardF16, cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, GeluMulBackwardF16{}, {dy, dy_stride}, {gate, gate_stride}, {up, up_stride},
       {dgate, dgate_stride}, {dup, dup_stride});
+}
+
+// As gelu_mul_backward_f16, but it takes any strides. n counts the rows of dgate. The layout is of
+// dy, gate, up, dgate, dup.
+extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* gate, const __half* up, __half* dgate,
+    __half* dup, cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardF16, 5>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {GeluMulBackwardF16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }
 
 #include "cuspec/end_kernels.h"

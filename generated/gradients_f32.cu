@@ -5,6 +5,7 @@
 #include "cuspec/formula.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/precise.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/strided.cuh"
 
@@ -239,6 +240,16 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f32_strided(
       {dgate, dgate_stride}, {dup, dup_stride});
 }
 
+// As silu_mul_backward_f32, but it takes any strides. n counts the rows of dgate. The layout is of
+// dy, gate, up, dgate, dup.
+extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* gate, const float* up, float* dgate,
+    float* dup, cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardF32, 5>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {SiluMulBackwardF32{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
+}
+
 // The gradient of gelu_mul for gate and up, from dy.
 // Shapes: dy, gate, up, dgate, dup (row_axes..., columns). n counts the elements of dgate.
 // Accuracy: faithful.
@@ -285,6 +296,16 @@ extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f32_strided(
   cuspec::rows::Loop<GeluMulBackwardF32, cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, GeluMulBackwardF32{}, {dy, dy_stride}, {gate, gate_stride}, {up, up_stride},
       {dgate, dgate_stride}, {dup, dup_stride});
+}
+
+// As gelu_mul_backward_f32, but it takes any strides. n counts the rows of dgate. The layout is of
+// dy, gate, up, dgate, dup.
+extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* gate, const float* up, float* dgate,
+    float* dup, cuspec::RowLayout<5> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardF32, 5>,
+      cuspec::rows::Mapping::split_rows>::for_each_row(
+      n, columns, {GeluMulBackwardF32{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }
 
 #include "cuspec/end_kernels.h"

@@ -8,8 +8,8 @@
 #include "cuspec/nvfp4_scale.cuh"
 #include "cuspec/reducers.cuh"
 #include "cuspec/row_entries.cuh"
+#include "cuspec/row_fp4.cuh"
 #include "cuspec/row_groups.cuh"
-#include "cuspec/row_nibbles.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/swizzle.cuh"
 #include "cuspec/ties.cuh"
@@ -25,7 +25,8 @@ struct Nvfp4QuantizeF16 : cuspec::rows::Formula<float, /*lanes=*/16, /*group=*/1
   __device__ explicit Nvfp4QuantizeF16(float tensor_scale) : tensor_scale(tensor_scale) {}
   template <class Row>
   __device__ __forceinline__ void operator()(
-      const Row& row, Input<__half> x, cuspec::rows::NibbleOutput</*Lanes=*/16> codes,
+      const Row& row, Input<__half> x,
+      cuspec::rows::NibbleOutput<cuspec::rows::Fp4, /*Lanes=*/16> codes,
       cuspec::rows::EntryOutput<__nv_fp8_e4m3, /*Group=*/16, cuspec::Overflow::saturate> scales)
           const {
     constexpr float largest_code = 6.0f;

@@ -9,6 +9,7 @@
 #include "cuspec/math.cuh"
 #include "cuspec/moments.cuh"
 #include "cuspec/reducers.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entry_inputs.cuh"
 #include "cuspec/row_totals.cuh"
 #include "cuspec/rows.cuh"
@@ -80,6 +81,15 @@ extern "C" __global__ void __launch_bounds__(256) softmax_backward_bf16_wide(
       n, columns, SoftmaxBackwardBf16{}, {dy, dy_stride}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_backward_bf16, but it takes any strides. The layout is of dy, x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardBf16, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxBackwardBf16{}, layout}, {dy}, {x}, {out});
+}
+
 // The gradient of log_softmax for x, from dy.
 // Shapes: dy, x, out (n, columns). n counts the rows of out.
 // Accuracy: faithful.
@@ -136,6 +146,15 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_bf16_wide
     size_t dy_stride, size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxBackwardBf16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxBackwardBf16{}, {dy, dy_stride}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_backward_bf16, but it takes any strides. The layout is of dy, x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardBf16, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxBackwardBf16{}, layout}, {dy}, {x}, {out});
 }
 
 // The gradient of rms_norm for x and weight, from dy.
@@ -209,6 +228,16 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_bf16_stri
   cuspec::rows::SummingLoop<RmsNormBackwardBf16>::for_each_row(
       n, columns, RmsNormBackwardBf16{eps}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns});
+}
+
+// As rms_norm_backward_bf16, but it takes any strides. The layout is of dy, x, weight, dx.
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
+    float* workspace, cuspec::RowLayout<4> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardBf16, 4>>::for_each_row(
+      n, columns, {RmsNormBackwardBf16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+      {workspace, /*total=*/0, n, columns});
 }
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
@@ -320,6 +349,16 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_bf16_st
       n, columns, LayerNormBackwardBf16{eps}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns},
       {workspace, /*total=*/1, n, columns});
+}
+
+// As layer_norm_backward_bf16, but it takes any strides. The layout is of dy, x, weight, dx.
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
+    __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, cuspec::RowLayout<4> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardBf16, 4>>::for_each_row(
+      n, columns, {LayerNormBackwardBf16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+      {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
 
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
@@ -438,6 +477,18 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_bf16_
       {dresidual, dresidual_stride}, {workspace, /*total=*/0, n, columns});
 }
 
+// As add_rms_norm_backward_bf16, but it takes any strides. The layout is of dy, dtotal, x,
+// residual, weight, dx, dresidual.
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* dtotal,
+    const __nv_bfloat16* x, const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps,
+    __nv_bfloat16* dx, __nv_bfloat16* dresidual, __nv_bfloat16* dweight, float* workspace,
+    cuspec::RowLayout<7> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardBf16, 7>>::for_each_row(
+      n, columns, {AddRmsNormBackwardBf16{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
+      {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
+}
+
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
@@ -523,6 +574,17 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_bf16_wi
       cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, CrossEntropyBackwardBf16{ignore_index}, {dy}, {logits, logits_stride}, {labels},
       {out, out_stride});
+}
+
+// As cross_entropy_backward_bf16, but it takes any strides. The layout is of dy, logits, labels,
+// out.
+extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_bf16_broadcast(
+    size_t n, size_t columns, const float* dy, const __nv_bfloat16* logits, const long long* labels,
+    long long ignore_index, __nv_bfloat16* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardBf16, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {CrossEntropyBackwardBf16{ignore_index}, layout}, {dy}, {logits}, {labels},
+      {out});
 }
 
 #include "cuspec/end_kernels.h"

@@ -9,6 +9,7 @@
 #include "cuspec/math.cuh"
 #include "cuspec/moments.cuh"
 #include "cuspec/reducers.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entry_inputs.cuh"
 #include "cuspec/row_totals.cuh"
 #include "cuspec/rows.cuh"
@@ -79,6 +80,15 @@ extern "C" __global__ void __launch_bounds__(256) softmax_backward_f16_wide(
       n, columns, SoftmaxBackwardF16{}, {dy, dy_stride}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_backward_f16, but it takes any strides. The layout is of dy, x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardF16, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxBackwardF16{}, layout}, {dy}, {x}, {out});
+}
+
 // The gradient of log_softmax for x, from dy.
 // Shapes: dy, x, out (n, columns). n counts the rows of out.
 // Accuracy: faithful.
@@ -134,6 +144,15 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f16_wide(
     size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxBackwardF16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxBackwardF16{}, {dy, dy_stride}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_backward_f16, but it takes any strides. The layout is of dy, x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardF16, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxBackwardF16{}, layout}, {dy}, {x}, {out});
 }
 
 // The gradient of rms_norm for x and weight, from dy.
@@ -205,6 +224,15 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_strid
   cuspec::rows::SummingLoop<RmsNormBackwardF16>::for_each_row(
       n, columns, RmsNormBackwardF16{eps}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns});
+}
+
+// As rms_norm_backward_f16, but it takes any strides. The layout is of dy, x, weight, dx.
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
+    __half* dx, __half* dweight, float* workspace, cuspec::RowLayout<4> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF16, 4>>::for_each_row(
+      n, columns, {RmsNormBackwardF16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+      {workspace, /*total=*/0, n, columns});
 }
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
@@ -312,6 +340,16 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_str
       n, columns, LayerNormBackwardF16{eps}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns},
       {workspace, /*total=*/1, n, columns});
+}
+
+// As layer_norm_backward_f16, but it takes any strides. The layout is of dy, x, weight, dx.
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
+    const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace,
+    cuspec::RowLayout<4> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF16, 4>>::for_each_row(
+      n, columns, {LayerNormBackwardF16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+      {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
 
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
@@ -428,6 +466,17 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_s
       {dresidual, dresidual_stride}, {workspace, /*total=*/0, n, columns});
 }
 
+// As add_rms_norm_backward_f16, but it takes any strides. The layout is of dy, dtotal, x,
+// residual, weight, dx, dresidual.
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_broadcast(
+    size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
+    const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
+    __half* dweight, float* workspace, cuspec::RowLayout<7> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF16, 7>>::for_each_row(
+      n, columns, {AddRmsNormBackwardF16{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
+      {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
+}
+
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
@@ -511,6 +560,16 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f16_wid
   cuspec::rows::Loop<CrossEntropyBackwardF16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, CrossEntropyBackwardF16{ignore_index}, {dy}, {logits, logits_stride}, {labels},
       {out, out_stride});
+}
+
+// As cross_entropy_backward_f16, but it takes any strides. The layout is of dy, logits, labels,
+// out.
+extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f16_broadcast(
+    size_t n, size_t columns, const float* dy, const __half* logits, const long long* labels,
+    long long ignore_index, __half* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardF16, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {CrossEntropyBackwardF16{ignore_index}, layout}, {dy}, {logits}, {labels}, {out});
 }
 
 #include "cuspec/end_kernels.h"

@@ -8,6 +8,7 @@
 #include "cuspec/moments.cuh"
 #include "cuspec/precise.cuh"
 #include "cuspec/reducers.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entry_inputs.cuh"
 #include "cuspec/row_totals.cuh"
 #include "cuspec/rows.cuh"
@@ -78,6 +79,15 @@ extern "C" __global__ void __launch_bounds__(256) softmax_backward_f32_wide(
       n, columns, SoftmaxBackwardF32{}, {dy, dy_stride}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_backward_f32, but it takes any strides. The layout is of dy, x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* x, float* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardF32, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxBackwardF32{}, layout}, {dy}, {x}, {out});
+}
+
 // The gradient of log_softmax for x, from dy.
 // Shapes: dy, x, out (n, columns). n counts the rows of out.
 // Accuracy: faithful.
@@ -133,6 +143,15 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f32_wide(
     size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxBackwardF32, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxBackwardF32{}, {dy, dy_stride}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_backward_f32, but it takes any strides. The layout is of dy, x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* x, float* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardF32, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxBackwardF32{}, layout}, {dy}, {x}, {out});
 }
 
 // The gradient of rms_norm for x and weight, from dy.
@@ -204,6 +223,15 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32_strid
   cuspec::rows::SummingLoop<RmsNormBackwardF32>::for_each_row(
       n, columns, RmsNormBackwardF32{eps}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns});
+}
+
+// As rms_norm_backward_f32, but it takes any strides. The layout is of dy, x, weight, dx.
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* x, const float* weight, float eps,
+    float* dx, float* dweight, float* workspace, cuspec::RowLayout<4> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF32, 4>>::for_each_row(
+      n, columns, {RmsNormBackwardF32{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+      {workspace, /*total=*/0, n, columns});
 }
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
@@ -311,6 +339,16 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f32_str
       n, columns, LayerNormBackwardF32{eps}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns},
       {workspace, /*total=*/1, n, columns});
+}
+
+// As layer_norm_backward_f32, but it takes any strides. The layout is of dy, x, weight, dx.
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* x, const float* weight,
+    const float* bias, float eps, float* dx, float* dweight, float* dbias, float* workspace,
+    cuspec::RowLayout<4> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF32, 4>>::for_each_row(
+      n, columns, {LayerNormBackwardF32{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+      {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
 
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
@@ -427,6 +465,17 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f32_s
       {dresidual, dresidual_stride}, {workspace, /*total=*/0, n, columns});
 }
 
+// As add_rms_norm_backward_f32, but it takes any strides. The layout is of dy, dtotal, x,
+// residual, weight, dx, dresidual.
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* dtotal, const float* x,
+    const float* residual, const float* weight, float eps, float* dx, float* dresidual,
+    float* dweight, float* workspace, cuspec::RowLayout<7> layout) {
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF32, 7>>::for_each_row(
+      n, columns, {AddRmsNormBackwardF32{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
+      {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
+}
+
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
@@ -510,6 +559,16 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f32_wid
   cuspec::rows::Loop<CrossEntropyBackwardF32, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, CrossEntropyBackwardF32{ignore_index}, {dy}, {logits, logits_stride}, {labels},
       {out, out_stride});
+}
+
+// As cross_entropy_backward_f32, but it takes any strides. The layout is of dy, logits, labels,
+// out.
+extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f32_broadcast(
+    size_t n, size_t columns, const float* dy, const float* logits, const long long* labels,
+    long long ignore_index, float* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardF32, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {CrossEntropyBackwardF32{ignore_index}, layout}, {dy}, {logits}, {labels}, {out});
 }
 
 #include "cuspec/end_kernels.h"

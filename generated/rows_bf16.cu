@@ -8,6 +8,7 @@
 #include "cuspec/moments.cuh"
 #include "cuspec/precise.cuh"
 #include "cuspec/rotary.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/variance.cuh"
 
@@ -61,6 +62,15 @@ extern "C" __global__ void __launch_bounds__(256) softmax_bf16_wide(
       n, columns, SoftmaxBf16{}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_bf16, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBf16, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxBf16{}, layout}, {x}, {out});
+}
+
 // The logarithm of the softmax.
 // Shapes: x, out (n, columns). n counts the rows of out.
 // Accuracy: 1 ulp + (16 + sqrt k + 4 |y|) e (k: the terms in a sum; y: the result; e: 2^-24).
@@ -106,6 +116,15 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_bf16_wide(
     size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxBf16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxBf16{}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_bf16, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBf16, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxBf16{}, layout}, {x}, {out});
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
@@ -156,6 +175,15 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_bf16_wide(
     __nv_bfloat16* out, size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<RmsNormBf16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, RmsNormBf16{eps}, {x, x_stride}, {weight, /*if_null=*/1.0f}, {out, out_stride});
+}
+
+// As rms_norm_bf16, but it takes any strides. The layout is of x, weight, out.
+extern "C" __global__ void __launch_bounds__(256) rms_norm_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* weight, float eps,
+    __nv_bfloat16* out, cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormBf16, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {RmsNormBf16{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
@@ -211,6 +239,16 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_bf16_wide(
   cuspec::rows::Loop<LayerNormBf16, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LayerNormBf16{eps}, {x, x_stride}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out, out_stride});
+}
+
+// As layer_norm_bf16, but it takes any strides. The layout is of x, weight, bias, out.
+extern "C" __global__ void __launch_bounds__(256) layer_norm_bf16_broadcast(
+    size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* weight,
+    const __nv_bfloat16* bias, float eps, __nv_bfloat16* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormBf16, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LayerNormBf16{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
+      {bias, /*if_null=*/-0.0f}, {out});
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.

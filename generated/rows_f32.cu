@@ -6,6 +6,7 @@
 #include "cuspec/moments.cuh"
 #include "cuspec/precise.cuh"
 #include "cuspec/rotary.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/variance.cuh"
 
@@ -57,6 +58,14 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f32_wide(
       n, columns, SoftmaxF32{}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_f32, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_f32_broadcast(
+    size_t n, size_t columns, const float* x, float* out, cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF32, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxF32{}, layout}, {x}, {out});
+}
+
 // The logarithm of the softmax.
 // Shapes: x, out (n, columns). n counts the rows of out.
 // Accuracy: 1 ulp + (16 + sqrt k + 4 |y|) e (k: the terms in a sum; y: the result; e: 2^-24).
@@ -100,6 +109,14 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f32_wide(
     size_t n, size_t columns, const float* x, float* out, size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxF32, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxF32{}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_f32, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_f32_broadcast(
+    size_t n, size_t columns, const float* x, float* out, cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF32, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxF32{}, layout}, {x}, {out});
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
@@ -148,6 +165,15 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f32_wide(
     size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<RmsNormF32, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, RmsNormF32{eps}, {x, x_stride}, {weight, /*if_null=*/1.0f}, {out, out_stride});
+}
+
+// As rms_norm_f32, but it takes any strides. The layout is of x, weight, out.
+extern "C" __global__ void __launch_bounds__(256) rms_norm_f32_broadcast(
+    size_t n, size_t columns, const float* x, const float* weight, float eps, float* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF32, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {RmsNormF32{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
@@ -203,6 +229,16 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f32_wide(
   cuspec::rows::Loop<LayerNormF32, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LayerNormF32{eps}, {x, x_stride}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out, out_stride});
+}
+
+// As layer_norm_f32, but it takes any strides. The layout is of x, weight, bias, out.
+extern "C" __global__ void __launch_bounds__(256) layer_norm_f32_broadcast(
+    size_t n, size_t columns, const float* x, const float* weight, const float* bias, float eps,
+    float* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF32, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LayerNormF32{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
+      {bias, /*if_null=*/-0.0f}, {out});
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.

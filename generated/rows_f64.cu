@@ -5,6 +5,7 @@
 #include "cuspec/exp_sum.cuh"
 #include "cuspec/moments.cuh"
 #include "cuspec/rotary.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/variance.cuh"
 
@@ -56,6 +57,14 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f64_wide(
       n, columns, SoftmaxF64{}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_f64, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_f64_broadcast(
+    size_t n, size_t columns, const double* x, double* out, cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF64, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxF64{}, layout}, {x}, {out});
+}
+
 // The logarithm of the softmax.
 // Shapes: x, out (n, columns). n counts the rows of out.
 // Accuracy: 1 ulp + (16 + sqrt k + 4 |y|) e (k: the terms in a sum; y: the result; e: 2^-53).
@@ -99,6 +108,14 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f64_wide(
     size_t n, size_t columns, const double* x, double* out, size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxF64, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxF64{}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_f64, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_f64_broadcast(
+    size_t n, size_t columns, const double* x, double* out, cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF64, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxF64{}, layout}, {x}, {out});
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
@@ -147,6 +164,15 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f64_wide(
     size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<RmsNormF64, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, RmsNormF64{eps}, {x, x_stride}, {weight, /*if_null=*/1.0}, {out, out_stride});
+}
+
+// As rms_norm_f64, but it takes any strides. The layout is of x, weight, out.
+extern "C" __global__ void __launch_bounds__(256) rms_norm_f64_broadcast(
+    size_t n, size_t columns, const double* x, const double* weight, double eps, double* out,
+    cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF64, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {RmsNormF64{eps}, layout}, {x}, {weight, /*if_null=*/1.0}, {out});
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
@@ -202,6 +228,16 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f64_wide(
   cuspec::rows::Loop<LayerNormF64, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LayerNormF64{eps}, {x, x_stride}, {weight, /*if_null=*/1.0},
       {bias, /*if_null=*/-0.0}, {out, out_stride});
+}
+
+// As layer_norm_f64, but it takes any strides. The layout is of x, weight, bias, out.
+extern "C" __global__ void __launch_bounds__(256) layer_norm_f64_broadcast(
+    size_t n, size_t columns, const double* x, const double* weight, const double* bias, double eps,
+    double* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF64, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LayerNormF64{eps}, layout}, {x}, {weight, /*if_null=*/1.0},
+      {bias, /*if_null=*/-0.0}, {out});
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.

@@ -9,6 +9,7 @@
 #include "cuspec/moments.cuh"
 #include "cuspec/precise.cuh"
 #include "cuspec/rotary.cuh"
+#include "cuspec/row_broadcast.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/variance.cuh"
 
@@ -62,6 +63,15 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3_wide(
       n, columns, SoftmaxF8e4m3{}, {x, x_stride}, {out, out_stride});
 }
 
+// As softmax_f8e4m3, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3_broadcast(
+    size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF8e4m3, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {SoftmaxF8e4m3{}, layout}, {x}, {out});
+}
+
 // The logarithm of the softmax.
 // Shapes: x, out (n, columns). n counts the rows of out.
 // Accuracy: 1 ulp + (16 + sqrt k + 4 |y|) e (k: the terms in a sum; y: the result; e: 2^-24).
@@ -108,6 +118,15 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3_wide(
     size_t out_stride) {
   cuspec::rows::Loop<LogSoftmaxF8e4m3, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LogSoftmaxF8e4m3{}, {x, x_stride}, {out, out_stride});
+}
+
+// As log_softmax_f8e4m3, but it takes any strides. The layout is of x, out.
+extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3_broadcast(
+    size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    cuspec::RowLayout<2> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF8e4m3, 2>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LogSoftmaxF8e4m3{}, layout}, {x}, {out});
 }
 
 // x / sqrt(mean(x^2) + eps) * weight. The weight may be null.
@@ -159,6 +178,15 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3_wide(
     __nv_fp8_e4m3* out, size_t x_stride, size_t out_stride) {
   cuspec::rows::Loop<RmsNormF8e4m3, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, RmsNormF8e4m3{eps}, {x, x_stride}, {weight, /*if_null=*/1.0f}, {out, out_stride});
+}
+
+// As rms_norm_f8e4m3, but it takes any strides. The layout is of x, weight, out.
+extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3_broadcast(
+    size_t n, size_t columns, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weight, float eps,
+    __nv_fp8_e4m3* out, cuspec::RowLayout<3> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF8e4m3, 3>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {RmsNormF8e4m3{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
 
 // (x - mean) / sqrt(variance + eps) * weight + bias. Weight and bias may be null.
@@ -214,6 +242,16 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f8e4m3_wide(
   cuspec::rows::Loop<LayerNormF8e4m3, cuspec::rows::Mapping::cluster_per_row>::for_each_row(
       n, columns, LayerNormF8e4m3{eps}, {x, x_stride}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out, out_stride});
+}
+
+// As layer_norm_f8e4m3, but it takes any strides. The layout is of x, weight, bias, out.
+extern "C" __global__ void __launch_bounds__(256) layer_norm_f8e4m3_broadcast(
+    size_t n, size_t columns, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weight,
+    const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out, cuspec::RowLayout<4> layout) {
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF8e4m3, 4>,
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
+      n, columns, {LayerNormF8e4m3{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
+      {bias, /*if_null=*/-0.0f}, {out});
 }
 
 // Rotary embedding that pairs each element of a row's first half with one of its second.

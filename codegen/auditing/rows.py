@@ -9,7 +9,7 @@ import numpy as np
 from codegen import families
 from codegen.auditing.samples import Sample
 from codegen.compiler.instance import Instance
-from codegen.families.rows.cases import Maker
+from codegen.families.rows.maker import Maker
 from codegen.formats.dtypes import Array, DType, Specials
 from codegen.formats.rounding import round_to
 from codegen.graph.nodes import Operand

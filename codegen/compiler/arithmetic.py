@@ -7,7 +7,8 @@ from typing import Any
 from codegen.formats.dtypes import BF16, BOOL, F16, F32, F64, DType, Kind
 from codegen.graph import primitives
 from codegen.graph.axes import ELEMENT, SCALAR, Axes
-from codegen.graph.nodes import Fold, Graph, Load, Map, Node, Operand, Store, is_step
+from codegen.graph.nodes import Fold, Graph, Load, Map, Node, Operand, Store, TableRow, is_step
+from codegen.graph.parts import PARTS
 from codegen.graph.primitive import Primitive
 from codegen.language.declaration import Loop, Spec
 from codegen.language.signature import Seed
@@ -64,10 +65,10 @@ def only_moves(part: Graph, dtype: DType) -> bool:
 
     def moves(node: Node) -> bool:
         if isinstance(node, Store):
-            return not node.operand.saturate
+            return not (node.operand.saturate or node.operand.is_packed)
         if not isinstance(node, Load):
-            return is_step(node, primitives.WHERE)
-        is_plain = node.operand.axes != SCALAR and not (node.sources or node.operand.is_packed)
+            return isinstance(node, TableRow) or is_step(node, primitives.WHERE, *PARTS)
+        is_plain = node.operand.axes != SCALAR and not (node.column or node.operand.is_packed)
         return is_plain and node.operand.storage.dtype in (None, dtype, BOOL)
 
     return all(map(moves, part.nodes))

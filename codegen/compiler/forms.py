@@ -13,9 +13,10 @@ from typing import Any
 from codegen.compiler.arithmetic import Arithmetic
 from codegen.compiler.integer_ranges import Integer
 from codegen.formats.dtypes import BOOL, BY_NAME, F32, I64, DType, Kind
-from codegen.graph import conversions, primitives
+from codegen.graph import bitwise, conversions, primitives
 from codegen.graph.axes import SCALAR, broadcast
 from codegen.graph.nodes import Builder, Constant, Graph, Load, Map, N, Node, Operand, Store
+from codegen.graph.parts import PARTS
 from codegen.graph.primitive import Primitive, Rounding
 from codegen.graph.primitives import MAXIMUM, MINIMUM, WHERE
 
@@ -31,14 +32,20 @@ class TypedBuilder(Builder):
 
     def __init__(self, traced: Graph) -> None:
         super().__init__()
-        self.constants = traced.constants
+        self.traced = traced
         self.places = {node: place for place, node in enumerate(traced.nodes)}
         self.origins: dict[Node, int] = {}  # the place of the first traced node that needs each
 
     def finished(self, stores: Sequence[Store], inputs: Sequence[Operand]) -> Graph:
         """In the order of the spec's own steps."""
         nodes = sorted(self.graph(*stores).nodes, key=self.origins.__getitem__)
-        return Graph(tuple(nodes), self.names, tuple(inputs), self.hints, self.constants)
+        return replace(
+            self.traced,
+            nodes=tuple(nodes),
+            names=self.names,
+            inputs=tuple(inputs),
+            hints=self.hints,
+        )
 
 
 class Forms:
@@ -70,8 +77,9 @@ class Forms:
 
     def _map(self, primitive: Primitive, dtype: DType, *sources: Node, **fields: Any) -> Node:
         axes = broadcast(*(x.axes for x in sources))
-        like = Map(location=self.current.location, axes=axes, primitive=primitive)
-        return self._new(like, dtype, *sources, **fields)
+        width = next((x.width for x in sources if x.axes.step), None)
+        like = Map(location=self.current.location, axes=axes, primitive=primitive, width=width)
+        return self._new(self.current if primitive in PARTS else like, dtype, *sources, **fields)
 
     def _number(self, value: float, dtype: DType) -> Node:
         return self._new(Constant(location=self.current.location, axes=SCALAR, value=value), dtype)
@@ -160,12 +168,17 @@ class Forms:
         if node.is_bool:
             return self.typed[node]
         if dtype.kind is Kind.INTEGER and facts:
-            return self._or_else(facts.exists, self._as_integer(node, self._integer_type(facts)), 0)
+            found = self._or_else(
+                facts.exists, self._as_integer(node, self._integer_type(facts)), 0
+            )
+            return self._low_bits(found, asked) if asked.is_packed else found
+        if dtype.kind is Kind.INTEGER and asked.is_packed:
+            return self._clamped(self._as_float(node), asked.limits)
         if dtype.kind is Kind.INTEGER and node in self.choices:
             chosen, _ = self.choices[node]
-            return chosen if dtype is I64 else self._clamped(chosen, dtype)
+            return chosen if dtype is I64 else self._clamped(chosen, dtype.limits)
         if asked.saturate and not (dtype.is_fp8 or conversions.always_saturates(dtype)):
-            return self._clamped(self._as_float(node), dtype)
+            return self._clamped(self._as_float(node), dtype.limits)
         if not facts or facts.has_float_form:
             return self._as_float(node)
         if not facts.exists:
@@ -173,8 +186,15 @@ class Forms:
         rounded = self._converted(self.typed[node], self._resolved(asked), self.real)
         return self._or_else(facts.exists, rounded, math.nan)
 
-    def _clamped(self, value: Node, dtype: DType) -> Node:
-        for limit, pick in zip(dtype.limits, (MAXIMUM, MINIMUM), strict=True):
+    def _low_bits(self, value: Node, packed: Rounding) -> Node:
+        value, sign = self._widened(value, I32), -packed.limits[0]
+        steps = [(bitwise.AND, 15), *[(bitwise.XOR, sign), (primitives.SUB, sign)] * bool(sign)]
+        for primitive, number in steps:
+            value = self._map(primitive, I32, value, self._number(number, I32))
+        return value
+
+    def _clamped(self, value: Node, limits: tuple[float, float]) -> Node:
+        for limit, pick in zip(limits, (MAXIMUM, MINIMUM), strict=True):
             value = self._map(pick, value.dtype, value, self._number(limit, value.dtype))
         return value
 

@@ -26,8 +26,10 @@ from codegen.graph.nodes import (
     Position,
     Reduce,
     Store,
+    TableRow,
     is_step,
 )
+from codegen.graph.parts import PARTS
 from codegen.graph.primitive import Primitive, Rounding
 from codegen.graph.primitives import WHERE
 from codegen.graph.randomness import UNIFORM
@@ -53,6 +55,7 @@ class Inference(Forms):
         rules: Mapping[type, Callable[[Any], Node]] = {
             Position: self._position,
             Load: self._load,
+            TableRow: self._table_row,
             Map: self._step,
             Reduce: self._reduction,
             Fold: self._fold,
@@ -90,9 +93,24 @@ class Inference(Forms):
             if held:
                 self.integers[node], dtype = Integer(*held.limits), held
         elif operand.dtype.kind is Kind.INTEGER and not self.arithmetic.moved:
-            self.integers[node] = Integer(*operand.dtype.limits, operand.dtype.bits)
+            self.integers[node] = Integer(*operand.storage.limits, operand.dtype.bits)
             dtype = self._holder(self.integers[node])
         return self._new(node, dtype, *(self.typed[x] for x in node.sources), operand=operand)
+
+    def _table_row(self, node: TableRow) -> Node:
+        """An index is the same number whatever the output that it serves."""
+        plain = Arithmetic(self.arithmetic.own, I64, self.arithmetic.saturate)
+        plain = replace(plain, real=F64 if plain.own is F64 else F32)
+        part = self.builder.traced.feeding(*node.sources)
+        own = Inference(self.builder, part, self.operands, plain).run()
+        if any(x not in own.integers for x in node.sources):
+            raise InputError(
+                f"an index of the table '{node.operand.name}' must be an integer, and this is a "
+                f'float for {plain.own}; give its input a dtype, as in inputs={{"slot": "i64"}}',
+                node.location,
+            )
+        indices = (own._column(node, x) for x in node.sources)
+        return self._new(node, I64, *indices, operand=self.operands[node.operand.name])
 
     def _step(self, node: Map) -> Node:
         primitive = node.primitive
@@ -155,6 +173,11 @@ class Inference(Forms):
         dtype = self._integer_type(facts, numbers)
         sources = [self._as_integer(x, dtype, primitive.selects) for x in numbers]
         exists = self._all_exist(numbers)
+        if exists and primitive in PARTS:
+            raise InputError(
+                'an integer from at() may be missing, so it has no parts; convert it with to("i64")',
+                node.location,
+            )
         if exists and conditions:
             branches = (x.exists or self._number(True, BOOL) for x in given)
             exists = self._map(WHERE, BOOL, *conditions, *branches)
@@ -221,7 +244,7 @@ class Inference(Forms):
             return found
         if rounding.dtype.kind is Kind.INTEGER:
             bits = self.integers[source].array_bits if source in self.integers else 0
-            self.integers[node] = Integer(*rounding.dtype.limits, min(bits, rounding.dtype.bits))
+            self.integers[node] = Integer(*rounding.limits, min(bits, rounding.dtype.bits))
             dtype = self._holder(self.integers[node])
         found = self._converted(self._rounded(source, asked), rounding, dtype)
         if rounding.dtype is F64:
@@ -280,7 +303,8 @@ class Inference(Forms):
         value = self._rounded(store.value, replace(store.operand.storage, dtype=output.dtype))
         if value.dtype.is_float and not self.arithmetic.moved:
             self._meeting_output(store.value, value)
-        return self._new(store, output.dtype, value, operand=output)
+        row = [self.typed[store.table_row]] if store.table_row else []
+        return self._new(store, output.dtype, value, *row, operand=output)
 
 
 def _as_literal(node: Node, allows_infinity: bool = False) -> Integer | None:

@@ -8,15 +8,18 @@ from codegen.compiler import promises
 from codegen.compiler.arithmetic import Arithmetic, arithmetic_for, only_moves, sole_integer
 from codegen.compiler.forms import TypedBuilder
 from codegen.compiler.inference import Inference
+from codegen.compiler.lowering import lowered
 from codegen.compiler.promises import Promise
 from codegen.errors import InputError, Location
 from codegen.formats.dtypes import F32, F64, I64, DType, Kind
 from codegen.graph import conversions
-from codegen.graph.axes import ELEMENT
+from codegen.graph.axes import ELEMENT, SCALAR
 from codegen.graph.nodes import Constant, Fold, Graph, Load, Node, Operand, Store, rounding_of
 from codegen.graph.primitive import Rounding
+from codegen.graph.widths import COLUMNS, Cut, Limits, Width
 from codegen.language.declaration import Loop, Spec
 from codegen.language.signature import Seed
+from codegen.language.sizing import decides_width
 
 
 def _is_wide(dtype: DType) -> bool:
@@ -39,6 +42,7 @@ class Instance:
     target: DType | None = None  # of a cast
     saturate: bool = False  # the overflow rule wherever the formula names none
     may_settle: bool = False  # whether it takes extra steps to round a function correctly
+    columns: int | None = None  # the width of its first array, if it is built for just one
 
     @property
     def operation(self) -> str:
@@ -60,12 +64,25 @@ class Instance:
     def outputs(self) -> list[Operand]:
         def resolved(store: Store) -> Operand:
             asked = Rounding(self.target) if self.target else store.operand.storage
-            is_moved = not self.target and only_moves(self.spec.graph.feeding(store), self.dtype)
+            if self.spec.forward and store.axes == SCALAR:  # the gradient of a scalar
+                asked = Rounding(F64 if self.dtype is F64 else F32)
+            is_moved = not self.target and only_moves(self.spec.graph.behind(store), self.dtype)
             saturate = self.saturate and not (is_moved and asked.dtype in (None, self.dtype))
             storage = conversions.resolved(asked, self.dtype, saturate, store.location)
             return replace(store.operand, storage=storage)
 
         return [resolved(store) for store in self.spec.graph.stores]
+
+    @property
+    def returned(self) -> list[Operand]:
+        """The outputs that are no rows of tables."""
+        return [x for x in self.outputs if not x.index_axes]
+
+    @property
+    def updated(self) -> list[Operand]:
+        """The tables that it stores to."""
+        names = {x.name for x in self.outputs if x.index_axes}
+        return [x for x in self.inputs if x.name in names]
 
     @property
     def output(self) -> DType:
@@ -95,7 +112,7 @@ class Instance:
         return next((x for x in loads if not x.is_float), scalar.dtype)
 
     def _type_output(self, typing: _Typing, store: Store, output: Operand) -> None:
-        spec, part = self.spec, self.spec.graph.feeding(store)
+        spec, part = self.spec, self.spec.graph.behind(store)
         plain = Arithmetic(self.dtype, output.dtype, self.saturate)
         arithmetic = arithmetic_for(spec, part, self.inputs, plain, self.may_settle)
         if only_moves(part, self.dtype):
@@ -149,6 +166,29 @@ class Instance:
         return graph
 
     @property
+    def is_addressed(self) -> bool:
+        """Whether its arrays may differ in width, as with parts and tables."""
+        return any(x.width for x in self.spec.graph.nodes) or any(x.index_axes for x in self.inputs)
+
+    @cached_property
+    def limits(self) -> Limits:
+        """Of a row spec: the widths that its calls may have."""
+        spec, arrays = self.spec, (*self.inputs, *self.outputs)
+        fixed = {"columns": self.columns} if self.columns else {}
+        lead = next(x for x in (spec.forward or spec).inputs if decides_width(x))
+        if self.columns and lead.width not in (COLUMNS, Width.of(self.columns)):
+            message = f"the formula gives '{lead.name}' {lead.width} columns, not {self.columns}"
+            raise InputError(message, spec.location)
+        pairs = (Cut(x.width / 2, spec.location) for x in arrays if x.is_packed)
+        widths = [x.width for x in arrays if x.axes.step]
+        limits = Limits(
+            [*(Cut(x, spec.location) for x in widths), *pairs, *spec.graph.cuts], widths, fixed
+        )
+        if self.is_addressed:
+            lowered(self.graph, limits)  # which adds what its pieces need
+        return limits
+
+    @property
     def why_double(self) -> tuple[Location, str] | None:
         """The line that brings in f64, if neither an array nor a `to` has that dtype."""
         return self._typing.why_double
@@ -175,7 +215,7 @@ class Instance:
         return all(map(self.copies, self.graph.stores))
 
     def promise_for(self, store: Store) -> Promise:
-        return promises.promise_for(self.spec, self.graph.feeding(store))
+        return promises.promise_for(self.spec, self.graph.behind(store))
 
     @cached_property
     def promise(self) -> str:
@@ -203,7 +243,7 @@ def instances(spec: Spec, dtypes: Sequence[DType], overflow: str) -> Iterator[In
         if saturates and _roundings(plain) != _roundings(saturating):
             plain = saturating
         _ = plain.graph  # which refuses a formula that cannot take this dtype
-        yield plain
+        yield from (replace(plain, columns=x) for x in spec.columns) if spec.columns else [plain]
 
 
 def _roundings(instance: Instance) -> list[Rounding | None]:

@@ -14,12 +14,12 @@ AnyInstance = Instance | TensorInstance
 
 
 def instantiate(
-    spec: Declaration, dtype: DType, target: DType | None, saturate: bool
+    spec: Declaration, dtype: DType, target: DType | None, saturate: bool, columns: int = 0
 ) -> AnyInstance:
     if isinstance(spec, TensorOp):
         return TensorInstance(spec, dtype, saturate, target)
     assert isinstance(spec, Spec)
-    return Instance(spec, dtype, target, saturate)
+    return Instance(spec, dtype, target, saturate, columns=columns or None)
 
 
 def instances(spec: Declaration, dtypes: Sequence[DType], overflow: str) -> Iterator[AnyInstance]:

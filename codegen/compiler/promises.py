@@ -10,7 +10,7 @@ from codegen.formats.dtypes import DType
 from codegen.graph import conversions, primitives
 from codegen.graph.axes import SCALAR
 from codegen.graph.folds import merges_by
-from codegen.graph.nodes import Constant, Fold, Graph, Load, Map, Node, Reduce, is_step
+from codegen.graph.nodes import Constant, Fold, Graph, Load, Map, Node, Reduce, TableRow, is_step
 from codegen.graph.primitive import ROUNDED
 from codegen.graph.randomness import UNIFORM
 from codegen.language.declaration import Spec
@@ -48,12 +48,13 @@ def _stays_within(node: Node, output: DType) -> bool:
         return node.operand.axes != SCALAR and node.operand.dtype is output
     if isinstance(node, Map):
         return not node.primitive.rounding and node.primitive is not UNIFORM
-    return isinstance(node, Reduce) and node.reducer.selects
+    return isinstance(node, TableRow) or (isinstance(node, Reduce) and node.reducer.selects)
 
 
 def is_exact(part: Graph) -> bool:
     """Whether one output's steps round at most once, in a way that its narrowing cannot spoil."""
-    *steps, result, store = part.nodes
+    (store,) = part.stores
+    result, steps = store.value, [x for x in part.nodes if x not in (store, store.value)]
     if any(x.ulps for x in steps) or result.ulps > ROUNDED:
         return False
     if not result.ulps or store.dtype is result.dtype:
@@ -95,4 +96,4 @@ def in_words(spec: Spec, graph: Graph) -> str:
         return f"1 ulp + {spec.bound.text}"
     if (folds := graph.of(Fold)) and not is_exact(graph):
         return _of_fold(spec, graph, folds[0])
-    return ", ".join(dict.fromkeys(str(promise_for(spec, graph.feeding(x))) for x in graph.stores))
+    return ", ".join(dict.fromkeys(str(promise_for(spec, graph.behind(x))) for x in graph.stores))

@@ -1,20 +1,36 @@
 """The schedule of a row spec, as data: its launches, their passes, and the loop that serves each.
 
 A launch has a pass over the row for each level of reductions, and a last pass that stores. Nothing
-is kept from one pass to the next but the inputs and the values for the whole row.
+is kept from one pass to the next but the inputs and the values for the whole row. A pass sweeps the
+row once or, if the formula has parts, once for each width among its pieces.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
+from codegen.compiler import part_schedule
 from codegen.compiler.instance import Instance
+from codegen.compiler.lowering import lowered
+from codegen.compiler.part_schedule import PartSchedule
 from codegen.formats.dtypes import F32, F64
 from codegen.graph import primitives
-from codegen.graph.axes import COLUMN, ELEMENT, ROW
-from codegen.graph.nodes import Graph, Load, Node, Operand, Position, Reduce, Store, is_step
+from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR
+from codegen.graph.nodes import (
+    Access,
+    Graph,
+    Load,
+    Node,
+    Operand,
+    Position,
+    Reduce,
+    Store,
+    TableRow,
+    is_step,
+)
 from codegen.graph.randomness import UNIFORM
 from codegen.graph.reducers import State
+from codegen.graph.widths import View, Width
 
 UNSCALED = "cuspec::ties::unscaled({0}, {1})"  # a quotient that is right wherever fp8 can tell
 _MOST_PASSES_ON_EVERY_PATH = 5
@@ -28,6 +44,8 @@ class RowLoop(StrEnum):
     PIECES = "split_rows"  # it needs nothing of the whole row
     WORKERS = "workers"  # it adds to sums over all rows
     TOTALS = "totals"  # it finishes those
+    PARTS = "parts"  # it has tables, parts, a fixed width, or totals over the whole tensor
+    OVERALL = "overall"  # it finishes those
 
 
 @dataclass(frozen=True)
@@ -36,6 +54,12 @@ class Accumulator:
 
     state: State
     sources: tuple[Node, ...]
+    pieces: tuple[View, ...] = ()
+
+    @property
+    def settings(self) -> tuple[Node, ...]:
+        """The sources that are no terms, such as an eps."""
+        return self.sources[len(self.pieces) or 1 :]
 
 
 @dataclass(frozen=True)
@@ -48,10 +72,26 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class Pass:
-    per_row: tuple[Node, ...]  # made once, ahead of it
+class Delivery:
+    """Values for each lane or group, and the accumulator, total or store that takes them."""
+
+    target: Accumulator | Reduce | Store
+    values: tuple[Node, ...]  # two, for the columns of each pair, if its view has a step
+    view: View | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    width: Width | None  # None: the row's
     per_pack: tuple[Node, ...]  # its loads, positions and random numbers
     stages: tuple[Stage, ...]
+    deliveries: tuple[Delivery, ...]
+
+
+@dataclass(frozen=True)
+class Pass:
+    per_row: tuple[Node, ...]  # made once, ahead of it
+    sweeps: tuple[Sweep, ...]
     accumulators: tuple[Accumulator, ...]  # none in the last pass
 
 
@@ -61,7 +101,8 @@ class RowSchedule:
 
     instance: Instance
     loop: RowLoop
-    graph: Graph  # its own share of the instance's
+    whole: Graph  # the instance's, which for the loop over parts is lowered
+    graph: Graph  # its own share of that
     passes: tuple[Pass, ...]
     accumulators: Mapping[Node, Accumulator]  # by reduction
     partial_sums: Sequence[Reduce]
@@ -69,6 +110,7 @@ class RowSchedule:
     groups: tuple[int, ...]
     forms: Mapping[Node, str]  # C++ that takes the place of a step's own
     has_short_states: bool
+    parts: PartSchedule | None = None
 
     @property
     def is_long(self) -> bool:
@@ -85,23 +127,27 @@ class RowSchedule:
 
     @property
     def outputs(self) -> list[Operand]:
-        return [x.operand for x in self.graph.stores]
+        """Without the tables that it stores to, which count as inputs."""
+        stored = {x.operand for x in self.graph.stores if not x.table_row}
+        return [x for x in self.instance.outputs if x in stored]
 
     def _loaded(self, operands: Sequence[Operand]) -> list[Operand]:
-        loaded = {x.operand for x in self.graph.of(Load)}
+        loaded = {x.operand for x in self.graph.nodes if isinstance(x, Load | TableRow)}
         return [x for x in operands if x in loaded]
 
     @property
     def waits_for_team(self) -> bool:
         """Whether a store could overwrite an input that another thread of the row still reads."""
+        if self.parts:
+            return self.parts.needs_barrier
         stored = {x.axes for x in self.outputs}
-        has_index = any(x.sources for x in self.graph.of(Load))
+        has_index = any(x.column for x in self.graph.of(Load))
         overwrites_row = ROW in stored and any(x.axes == ROW for x in self.inputs)
         return overwrites_row or (has_index and any(x.varies_in_a_row for x in stored))
 
     @property
     def waits_for_group(self) -> bool:
-        return all(any(x.axes.group for x in side) for side in (self.inputs, self.outputs))
+        return all(any(x.axes.group for x in side) for side in (self.inputs, self.graph.stores))
 
 
 def is_per_lane(node: Node) -> bool:
@@ -114,7 +160,7 @@ def totals_of(graph: Graph) -> list[Reduce]:
 
 def _accumulators(graph: Graph) -> dict[Node, Accumulator]:
     found: dict[Node, Accumulator] = {
-        x: Accumulator(x.reducer.state, x.sources)
+        x: Accumulator(x.reducer.state, x.sources, x.pieces)
         for x in graph.of(Reduce)
         if x.reducer.state and x.axes in (ROW, ELEMENT)
     }
@@ -143,7 +189,9 @@ def _pack(
     over_groups = [x for x in steps if isinstance(x, Reduce) and x.axes.group and x.sources]
     for node in steps:
         stage[node] = max((stage.get(x, 0) for x in node.reads), default=0) + (node in over_groups)
+    # A position, and a draw for every other column, are no array that a delivery could take.
     in_arrays = {x for x in per_pack if is_per_lane(x) and not isinstance(x, Position)}
+    in_arrays -= {x for x in per_pack for y in x.sources if y.view and y.view.step > 1}
 
     def stage_of(number: int) -> Stage:
         own = [x for x in steps if stage[x] == number]
@@ -157,31 +205,55 @@ def _pack(
     return tuple(per_pack), tuple(map(stage_of, range(max(stage.values(), default=0) + 1)))
 
 
+def _terms(target: Accumulator | Reduce) -> Iterator[Delivery]:
+    """Only a sum for each column cares where its terms lie, and so takes them in pairs."""
+    if not target.pieces:
+        yield from (Delivery(target, (x,)) for x in target.sources[:1] if x.axes.step)
+    by_column = isinstance(target, Reduce) and target.axes == COLUMN
+    place = 0
+    while place < len(target.pieces):
+        count = target.pieces[place].step if by_column else 1
+        yield Delivery(target, target.sources[place : place + count], target.pieces[place])
+        place += count
+
+
+def _sweeps(graph: Graph, deliveries: Sequence[Delivery]) -> Iterator[Sweep]:
+    for width in dict.fromkeys(x.view and x.view.width for x in deliveries):
+        own = tuple(x for x in deliveries if (x.view and x.view.width) == width)
+        by_groups = [x for x in own if isinstance(x.target, Store) and x.target.axes.group]
+        kept = [y for x in own if x not in by_groups for y in x.values]
+        yield Sweep(width, *_pack(graph, kept, [x.values[0] for x in by_groups]), own)
+
+
 def _passes(
     graph: Graph, accumulators: Mapping[Node, Accumulator], partial_sums: Sequence[Reduce]
 ) -> Iterator[Pass]:
     level: dict[Node, int] = {}  # how many passes must have ended before each step can be made
+    lookups: dict[Node, int] = {}  # how many rows of tables it waits for, one after another
     for node in graph.nodes:
         level[node] = max((level[x] for x in _reads(node)), default=0) + (node in accumulators)
+        lookups[node] = max((lookups[x] for x in _reads(node)), default=0) + isinstance(
+            node, TableRow
+        )
     for number in range(max(level.values()) + 1):
         per_row = (x for x in graph.nodes if level[x] == number and not x.axes.varies_in_a_row)
         own = tuple(dict.fromkeys(y for x, y in accumulators.items() if level[x] == number + 1))
-        stores = [] if own else graph.stores
-        kept = [x.sources[0] for x in own or partial_sums]
-        kept += (x.value for x in stores if is_per_lane(x))
-        by_groups = [x.value for x in stores if x.axes.group]
-        steps = tuple(x for x in per_row if not isinstance(x, Store))
-        yield Pass(steps, *_pack(graph, kept, by_groups), own)
+        deliveries = [y for x in own or partial_sums for y in _terms(x)]
+        deliveries += (
+            Delivery(x, x.values, x.view) for x in graph.stores if x.axes.step and not own
+        )
+        steps = sorted((x for x in per_row if not isinstance(x, Store)), key=lookups.__getitem__)
+        yield Pass(tuple(steps), tuple(_sweeps(graph, deliveries)), own)
 
 
 def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node, str]:
     forms = {}
-    for node in (x.value for x in graph.stores if is_step(x.value, primitives.DIV)):
+    for node in (y for x in graph.stores for y in x.values if is_step(y, primitives.DIV)):
         users = (x for x in graph.nodes if node in x.sources)
         is_code = all(isinstance(x, Store) and x.dtype.is_minifloat for x in users)
         if is_code and node.dtype is F32 and [*map(is_per_lane, node.sources)] == [True, False]:
             forms[node] = UNSCALED  # which needs no division for each element
-    for node in (x.sources[0] for x in accumulators.values() if x.state.subtracts_peak):
+    for node in (y for x in accumulators.values() if x.state.subtracts_peak for y in x.sources):
         # Fused into x - max, a product would lie beside its own maximum, by any amount.
         if is_step(node, primitives.MUL):
             forms[node] = f"__{'d' if node.dtype is F64 else 'f'}mul_rn({{0}}, {{1}})"
@@ -190,7 +262,7 @@ def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node,
 
 def _lanes(graph: Graph, groups: Sequence[int], access_bytes: int) -> int:
     """As many as move the widest array in one access. A group spans 1 to 32 threads."""
-    arrays = [x.operand for x in graph.nodes if isinstance(x, Load | Store)]
+    arrays = [x.operand for x in graph.nodes if isinstance(x, Access)]
     widest = max((x.dtype.size for x in arrays if x.axes == ELEMENT), default=1)
     lanes = min(access_bytes // widest, 8)
     if not groups:
@@ -201,34 +273,79 @@ def _lanes(graph: Graph, groups: Sequence[int], access_bytes: int) -> int:
     return max(min(lanes, smallest), largest // 32)
 
 
+def _loop(graph: Graph, passes: Sequence[Pass], partial_sums: Sequence[Reduce]) -> RowLoop:
+    stored = {x.axes for x in graph.stores}
+    if partial_sums:
+        return RowLoop.WORKERS
+    if COLUMN in stored or SCALAR in stored:
+        return RowLoop.TOTALS if COLUMN in stored else RowLoop.OVERALL
+    if not (passes[1:] or ROW in stored or any(x.column for x in graph.of(Load))):
+        return RowLoop.PIECES
+    return RowLoop.STREAMING if len(passes) == 2 and stored == {ROW} else RowLoop.TEAMS
+
+
 def _launch(
-    instance: Instance, stores: Sequence[Store], partial_sums: Sequence[Reduce], access_bytes: int
+    instance: Instance,
+    whole: Graph,
+    stores: Sequence[Store],
+    partial_sums: Sequence[Reduce],
+    access_bytes: int,
 ) -> RowSchedule:
-    graph = instance.graph.feeding(*stores, *(x.sources[0] for x in partial_sums), edges=_reads)
+    graph = whole.feeding(*stores, *(y for x in partial_sums for y in x.sources), edges=_reads)
     accumulators = _accumulators(graph)
     passes = tuple(_passes(graph, accumulators, partial_sums))
     groups = tuple(sorted({x.axes.group for x in graph.nodes} - {0}))
-    stored, lanes = {x.axes for x in stores}, _lanes(graph, groups, access_bytes)
-    if partial_sums:
-        loop = RowLoop.WORKERS
-    elif COLUMN in stored:
-        loop, lanes = RowLoop.TOTALS, 1
-    elif not (accumulators or ROW in stored or any(x.sources for x in graph.of(Load))):
-        loop = RowLoop.PIECES
-    else:
-        loop = RowLoop.STREAMING if len(passes) == 2 and stored == {ROW} else RowLoop.TEAMS
+    loop, lanes = _loop(graph, passes, partial_sums), _lanes(graph, groups, access_bytes)
+    lanes = 1 if loop in (RowLoop.TOTALS, RowLoop.OVERALL) else lanes
     sizes = [x.dtype.size for x in instance.outputs if x.axes == ELEMENT]
     is_short = instance.compute is F32 and max(sizes, default=4) <= 2
-    forms = _forms(graph, accumulators)
     return RowSchedule(
-        instance, loop, graph, passes, accumulators, partial_sums, lanes, groups, forms, is_short
+        instance,
+        loop,
+        whole,
+        graph,
+        passes,
+        accumulators,
+        partial_sums,
+        lanes,
+        groups,
+        _forms(graph, accumulators),
+        is_short,
     )
 
 
+def _in_parts(schedule: RowSchedule) -> RowSchedule:
+    passes, graph = schedule.passes, schedule.graph
+    parts = part_schedule.of(
+        graph,
+        [x.width for work in passes for x in work.sweeps if x.width],
+        [y for x in passes[-1].sweeps for y in x.per_pack if isinstance(y, Load)],
+        schedule.instance.limits,
+        schedule.lanes,
+        max(schedule.groups, default=0),
+        is_separable=len(passes) == 1
+        and all(x.axes.step for x in graph.stores)
+        and all(x.axes == SCALAR and x.pieces for x in schedule.partial_sums),
+    )
+    return replace(schedule, loop=RowLoop.PARTS, parts=parts, lanes=parts.lanes)
+
+
+def _launches(instance: Instance, whole: Graph, access_bytes: int) -> list[RowSchedule]:
+    def launch(stores: Sequence[Store], totals: Sequence[Reduce] = ()) -> RowSchedule:
+        return _launch(instance, whole, stores, totals, access_bytes)
+
+    late = [[x for x in whole.stores if x.axes == axes] for axes in (COLUMN, SCALAR)]
+    first = launch([x for x in whole.stores if x.axes.rows], totals_of(whole))
+    return [first, *map(launch, filter(None, late))]
+
+
 def row_schedules(instance: Instance, access_bytes: int) -> list[RowSchedule]:
-    """One launch, and a second if there are sums over all rows to finish."""
-    stores, totals = instance.graph.stores, totals_of(instance.graph)
-    found = [_launch(instance, [x for x in stores if x.axes != COLUMN], totals, access_bytes)]
-    if totals:
-        found.append(_launch(instance, [x for x in stores if x.axes == COLUMN], (), access_bytes))
-    return found
+    """One launch, and further ones if there are totals to finish."""
+    totals = totals_of(instance.graph)
+    needs_parts = instance.is_addressed or any(x.axes == SCALAR for x in totals)
+    if needs_parts or (instance.columns and not totals):
+        first, *later = _launches(instance, lowered(instance.graph, instance.limits), access_bytes)
+        first = _in_parts(first)
+        if needs_parts or (first.parts and first.parts.threads):
+            return [first, *later]
+    return _launches(instance, instance.graph, access_bytes)

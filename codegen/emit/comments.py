@@ -10,8 +10,9 @@ import numpy as np
 from codegen.compiler.instance import Instance
 from codegen.emit.text import COLUMNS
 from codegen.formats.dtypes import BY_NAME, F64, Kind
+from codegen.graph.conversions import PACKINGS
 from codegen.kernel.definition import Definition
-from codegen.kernel.record import Kernel, Parameter, Role
+from codegen.kernel.record import Kernel, Parameter, Role, Usage
 from codegen.kernel.sizes import Axes, Axis, Derived, Size, product, substituted
 
 _SYMBOLS = {"k": "the terms in a sum", "y": "the result", "z": "x normalized", "w": "the weight"}
@@ -48,6 +49,21 @@ def _counts(kernel: Kernel) -> Iterator[str]:
     yield meanings[0] if meanings and not is_alias else f"n = {n}."
     others = (x for x in kernel.parameters[1:] if isinstance(x.value, Derived))
     yield from (f"{x.name} = {x.value}." for x in others)
+    for x in kernel.with_role(Role.COUNT):
+        limits = [f"a multiple of {x.multiple_of}"] * (x.multiple_of > 1)
+        limits += [f"at least {x.at_least}"] * bool(x.at_least)
+        yield from [f"{x.name} is {' and '.join(limits)}."] * bool(limits)
+
+
+def _layout(kernel: Kernel) -> Iterator[str]:
+    if any(x.struct and x.struct.header == "make_row_layout.h" for x in kernel.parameters):
+        inputs = (x for x in kernel.with_role(Role.INPUT) if x.usage is not Usage.UNUSED)
+        outputs = (
+            x for x in kernel.with_role(Role.OUTPUT) if x.shape and isinstance(x.shape[0], Axes)
+        )
+        yield f"The layout is of {', '.join(x.name for x in (*inputs, *outputs))}."
+    for x in (x for x in kernel.parameters if x.usage is Usage.APART):
+        yield f"No output may overlap {x.name}."
 
 
 def _accuracy(definition: Definition) -> str:
@@ -72,18 +88,19 @@ def _saturates(definition: Definition, output: Parameter) -> bool | None:
     if not instance or definition.summary != instance.spec.summary:  # one that serves the op's own
         return None
     if isinstance(instance, Instance):
-        store = next(x for x in instance.graph.stores if x.operand.name == output.spec_name)
+        stores = (x for x in instance.graph.stores if bool(x.table_row) == bool(output.usage))
+        store = next(x for x in stores if x.operand.name == output.spec_name)
         return None if instance.copies(store) else store.operand.saturate
     return (True if instance.target else None) if instance.is_exact else instance.saturate
 
 
 def _overflows(definition: Definition) -> Iterator[str]:
     kernel = definition.kernel
-    outputs = kernel.with_role(Role.OUTPUT)
+    outputs = [x for x in kernel.parameters if x.role is Role.OUTPUT or x.usage is Usage.UPDATED]
     for output in (x for x in outputs if not x.holds):
         where = f" in {output.name}" * (len(outputs) > 1) if output.dtype else f" in {kernel.dtype}"
         # Packed codes are bytes to C++. Without a dtype, the caller may choose the op's own.
-        dtype = BY_NAME["f4e2m1"] if output.packing else output.dtype or kernel.dtype
+        dtype = PACKINGS[output.packing] if output.packing else output.dtype or kernel.dtype
         dtype = kernel.target if kernel.target and dtype is BY_NAME["u8"] else dtype
         is_small = dtype.is_minifloat or dtype.kind is Kind.SCALE
         if is_small and (saturates := _saturates(definition, output)) is not None:
@@ -103,7 +120,7 @@ def _facts(definition: Definition, known: Collection[object] = ()) -> list[list[
     shapes, promises = _shapes(kernel, arrays), [_accuracy(definition), *_overflows(definition)]
     if kernel.is_elementwise:
         return [[shapes, *promises]]
-    return [[shapes, *_counts(kernel)], promises]
+    return [[shapes, *_counts(kernel), *_layout(kernel)], promises]
 
 
 def kernel_comment(own: Definition, in_file: Sequence[Definition]) -> str:

@@ -7,7 +7,8 @@ from codegen.compiler.arithmetic import bounds_function
 from codegen.compiler.element_schedule import Body, element_schedule
 from codegen.compiler.instance import Instance
 from codegen.compiler.row_schedule import RowSchedule
-from codegen.emit.rows import write_rows
+from codegen.emit.parts import PartsWriter
+from codegen.emit.rows import RowWriter
 from codegen.emit.terms import Formula, Method, Term, TermWriter, converted
 from codegen.emit.text import statement
 from codegen.formats.dtypes import F16, F32, DType
@@ -128,6 +129,6 @@ def _write_elementwise(instance: Instance, name: str) -> Formula:
 
 def write_formula(source: Instance | RowSchedule, name: str) -> Formula:
     if isinstance(source, RowSchedule):
-        return write_rows(source, name)
+        return (PartsWriter if source.parts else RowWriter)(source).formula(name)
     is_reduction = source.spec.loop is Loop.REDUCTION
     return (_write_reduction if is_reduction else _write_elementwise)(source, name)

@@ -3,18 +3,28 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
-from codegen.compiler.row_schedule import Accumulator, Pass, RowSchedule, Stage, is_per_lane
+from codegen.compiler.row_schedule import (
+    Accumulator,
+    Delivery,
+    Pass,
+    RowSchedule,
+    Stage,
+    Sweep,
+    is_per_lane,
+)
 from codegen.emit.terms import LOGIC, Formula, Method, Term, TermWriter, converted
 from codegen.emit.text import folded, statement, wrapped
 from codegen.families.rows import spelling
-from codegen.graph.axes import ROW, SCALAR
-from codegen.graph.nodes import Constant, Load, Map, Node, Position, Reduce
+from codegen.graph.axes import SCALAR
+from codegen.graph.nodes import Constant, Load, Map, Node, Position, Reduce, Store
 
 
-class _RowWriter(TermWriter):
+class RowWriter(TermWriter):
+    specifiers = "template <class Row>\n  __device__ __forceinline__"  # each path has its own Row
+
     def __init__(self, schedule: RowSchedule) -> None:
-        self.schedule, self.names = schedule, spelling.Names(schedule.instance)
-        super().__init__(schedule.instance.graph, self.names.scope, schedule.forms)
+        self.schedule, self.names = schedule, spelling.Names(schedule)
+        super().__init__(schedule.whole, self.names.scope, schedule.forms)
         self.states: dict[Accumulator, str] = {}
         self.arrays: dict[Node, str] = {}  # within a pass, those that hold a value for each lane
         self.lines: list[str] = []
@@ -45,9 +55,13 @@ class _RowWriter(TermWriter):
         """The parameter that a load or a total reads."""
         return self.names.of[node.operand] if isinstance(node, Load) else self.names.sums.get(node)
 
+    def _stem(self, node: Node) -> str:
+        """Of the name for the lanes that it loads."""
+        return self._handle(node) or ""
+
     def preferred_name(self, node: Node) -> str:
         name = super().preferred_name(node)
-        is_output = any(self.names.of[x] == name for x in self.schedule.instance.outputs)
+        is_output = any(self.names.of.get(x) == name for x in self.schedule.instance.outputs)
         return f"{name}_value" if is_output else name
 
     def _load(self, node: Node, at: str) -> str:
@@ -57,15 +71,19 @@ class _RowWriter(TermWriter):
     def _entry(self, node: Node, at: str) -> Term:
         return self.variable(node, Term(self._load(node, at)), f"{self._handle(node)}_entry")
 
+    def _columns(self, node: Node) -> str:
+        """The width of the row that a node reduces, or within which its group lies."""
+        return "row.columns"
+
     def _reduced(self, node: Reduce) -> Term:
-        form, size, fields = node.reducer.result, "row.columns", {}
+        form, size, fields = node.reducer.result, self._columns(node), {}
         if accumulator := self.schedule.accumulators.get(node):
             form = accumulator.state.also_gives.get(node.name, form)
             state = self.states[accumulator]
             fields = {"state": state, "value": f"{state}.state"}
             fields["x"] = self.terms.get(node.sources[0], Term("")).text
         elif group := node.axes.group:
-            size = f"cuspec::rows::group_size</*Size=*/{group}>(row.columns, at)"
+            size = f"cuspec::rows::group_size</*Size=*/{group}>({size}, at)"
             if of_group := node.reducer.state:
                 fold = f"cuspec::reducers::{of_group.cuda}<{node.dtype.cuda}>"
                 terms = self.arrays[node.sources[0]]
@@ -77,6 +95,10 @@ class _RowWriter(TermWriter):
         """Of a step, wherever it stands."""
         if not isinstance(node, Reduce):
             return self.step(node, is_result)
+        if node.is_total:
+            return self.variable(
+                node, Term(self._load(node, "")), self.graph.names.get(node, "total")
+            )
         term, name = self._reduced(node), self.graph.names.get(node)
         if node.axes.group and node.sources:
             return self.variable(node, term, name or f"group_{node.name}")
@@ -88,14 +110,27 @@ class _RowWriter(TermWriter):
     def _for_the_row(self, node: Node) -> Term:
         if not isinstance(node, Load):
             return self._value(node)
-        name = self.names.of[node.operand]
-        if node.sources:
-            column = self.terms[node.sources[0]].text
-            text = f"cuspec::rows::element_at<{node.dtype.cuda}>(row, {name}, {column})"
+        name = self._handle(node) or ""
+        if node.column:
+            row, column = self._row_of(node), self.terms[node.column].text
+            text = f"cuspec::rows::element_at<{node.dtype.cuda}>({row}, {name}, {column})"
             return self.variable(node, Term(text), self.graph.names.get(node, "picked"))
         if node.axes == SCALAR:
             return converted(name, node.operand.dtype, node.dtype)
         return self._entry(node, "")
+
+    def _row_of(self, load: Load) -> str:
+        return "row"
+
+    def _draw(self, node: Map, lanes: str, first: str) -> str:
+        """Declares the random numbers for so many elements, from the position `first` on."""
+        name = self.scope.claim(f"{self.graph.names.get(node, 'noise')}_lanes")
+        seed, stream = (self.terms[x].text for x in node.sources[:2])
+        function = node.primitive.cuda.format(T=node.dtype.cuda).replace("lanes", lanes)
+        self._say(
+            wrapped(f"const auto {name} = {function}", [seed, stream, first], ";", self.indent)
+        )
+        return name
 
     def _for_the_pack(self, node: Node) -> Term:
         if isinstance(node, Position):
@@ -103,13 +138,9 @@ class _RowWriter(TermWriter):
         if node.axes.group:
             return self._entry(node, "at")
         if isinstance(node, Map):
-            name = self.scope.claim(f"{self.graph.names.get(node, 'noise')}_lanes")
-            seed, stream = (self.terms[x].text for x in node.sources[:2])
-            draw = f"const auto {name} = {node.primitive.cuda.format(T=node.dtype.cuda)}"
-            first = "row.index * row.columns + at.column"
-            self._say(wrapped(draw, [seed, stream, first], ";", self.indent))
+            name = self._draw(node, "lanes", "row.index * row.columns + at.column")
         else:
-            name = self.scope.claim(f"{self._handle(node)}_lanes")
+            name = self.scope.claim(f"{self._stem(node)}_lanes")
             self._say(f"const auto {name} = {self._load(node, 'at')};")
         self.arrays[node] = name
         return Term(f"{name}[i]")
@@ -133,65 +164,88 @@ class _RowWriter(TermWriter):
                 self.statements.append(statement(head, self.terms[node].text, self.indent))
         self.terms |= {x: Term(f"{self.arrays[x]}[i]") for x in stage.kept if is_per_lane(x)}
 
-    def _pack(self, work: Pass) -> None:
-        stores = [] if work.accumulators else filter(is_per_lane, self.schedule.graph.stores)
-        self.arrays, outputs = {}, {x.value: x.operand.name for x in stores}
-        for node in work.per_pack:
-            self.terms[node] = self._for_the_pack(node)
-        for stage in work.stages:
-            self._stage(stage, outputs)
+    def _lanes(self, delivery: Delivery) -> list[str]:
+        is_by_group = isinstance(delivery.target, Store) and delivery.target.axes.group
+        return [self.terms[x].text if is_by_group else self.arrays[x] for x in delivery.values]
 
-    def _reduce(self, work: Pass) -> None:
+    def _method(self, target: Accumulator | Reduce | Store) -> str:
+        """That which takes its values."""
+        if isinstance(target, Store):
+            return f"{self.names.of[target.operand]}.store"
+        return f"{self.states[target] if isinstance(target, Accumulator) else self.names.sums[target]}.add"
+
+    def _deliver(self, delivery: Delivery) -> None:
+        self._say(f"{self._method(delivery.target)}({self._lanes(delivery)[0]}, at);")
+
+    def _sweep(self, sweep: Sweep) -> None:
+        stores = [x for x in sweep.deliveries if isinstance(x.target, Store)]
+        outputs = {
+            y: x.operand.name
+            for x in self.schedule.graph.stores
+            if stores and is_per_lane(x)
+            for y in x.values
+        }
+        self.arrays = {}
+        for node in sweep.per_pack:
+            self.terms[node] = self._for_the_pack(node)
+        for stage in sweep.stages:
+            self._stage(stage, outputs)
+        if stores and self.schedule.waits_for_group:
+            self._say(f"cuspec::rows::sync_group({self._sweeper(sweep)});")
+        stores.sort(key=lambda x: isinstance(x.target, Store) and not is_per_lane(x.target))
+        for delivery in (*stores, *(x for x in sweep.deliveries if x not in stores)):
+            self._deliver(delivery)
+
+    def _sweeper(self, sweep: Sweep) -> str:
+        return "row"
+
+    def _sweeps(self, work: Pass) -> None:
+        for sweep in work.sweeps:
+            with self._inside(f"{self._sweeper(sweep)}.for_each([&](Place at) {{", "});"):
+                self._sweep(sweep)
+
+    def _declare_states(self, work: Pass) -> str:
         for accumulator in work.accumulators:
-            state, (value, *others) = accumulator.state, accumulator.sources
+            state, value = accumulator.state, accumulator.sources[0]
             name = self.scope.claim(state.name.format(self.titles[value]))
             self.states[accumulator] = name
             kind = (self.schedule.has_short_states and state.short_cuda) or state.cuda
-            given = "".join(f"{{{self.terms[x].text}}}" for x in others)
+            given = "".join(f"{{{self.terms[x].text}}}" for x in accumulator.settings)
             self._say(f"cuspec::reducers::{kind}<{value.dtype.cuda}> {name}{given};")
-        names = [self.states[x] for x in work.accumulators]
-        with self._inside("row.reduce([&](Place at) {", f"}}, {', '.join(names)});"):
-            self._pack(work)
-            for accumulator, name in zip(work.accumulators, names, strict=True):
-                self._say(f"{name}.add({self.arrays[accumulator.sources[0]]}, at);")
+        return ", ".join(self.states[x] for x in work.accumulators)
+
+    def _reduce(self, work: Pass) -> None:
+        with self._inside("row.reduce([&](Place at) {", f"}}, {self._declare_states(work)});"):
+            self._sweep(*work.sweeps)
 
     def _store(self, work: Pass) -> None:
-        schedule, stores = self.schedule, self.schedule.graph.stores
+        schedule = self.schedule
         if schedule.waits_for_team:
             self._say("row.team.sync();  // an output may be one of the inputs")
-        for store in (x for x in stores if x.axes == ROW):
+        for store in (x for x in schedule.graph.stores if not x.axes.step):
             term = self.terms[store.value]
             if len(term.text) >= 40:
                 term = self.variable(store.value, term, f"{store.operand.name}_value")
-            head = f"{self.names.of[store.operand]}.store"
-            self._say(wrapped(head, [term.text], ";", self.indent))
-        in_packs = sorted((x for x in stores if x.axes != ROW), key=lambda x: not is_per_lane(x))
-        if not (in_packs or schedule.partial_sums):
-            return
-        with self._inside("row.for_each([&](Place at) {", "});"):
-            self._pack(work)
-            if schedule.waits_for_group:
-                self._say("cuspec::rows::sync_group(row);")
-            for store in in_packs:
-                node = store.value
-                value = self.arrays[node] if is_per_lane(store) else self.terms[node].text
-                self._say(f"{self.names.of[store.operand]}.store({value}, at);")
-            for total in schedule.partial_sums:
-                self._say(f"{self.names.sums[total]}.add({self.arrays[total.sources[0]]}, at);")
+            self._say(wrapped(self._method(store), [term.text], ";", self.indent))
+        for total in (x for x in schedule.partial_sums if not x.sources[0].axes.step):
+            self._say(
+                wrapped(self._method(total), [self.terms[total.sources[0]].text], ";", self.indent)
+            )
+        self._sweeps(work)
 
-    def body(self) -> tuple[str, ...]:
-        self.name_constants(self.schedule.graph)
-        for work in self.schedule.passes:
-            for node in (x for x in work.per_row if not isinstance(x, Constant)):
-                self.terms[node] = self._for_the_row(node)
+    def _prepare(self, work: Pass) -> None:
+        for node in (x for x in work.per_row if not isinstance(x, Constant)):
+            self.terms[node] = self._for_the_row(node)
+
+    def formula(self, name: str) -> Formula:
+        schedule = self.schedule
+        self.name_constants(schedule.graph)
+        for work in schedule.passes:
+            self._prepare(work)
             (self._reduce if work.accumulators else self._store)(work)
-        return ("\n".join(self.lines).lstrip(),)
-
-
-def write_rows(schedule: RowSchedule, name: str) -> Formula:
-    writer = _RowWriter(schedule)
-    members = (f"{x.dtype.cuda} {writer.names.of[x]}" for x in schedule.scalars)
-    arrays = (f"{x.type} {x.name}" for x in spelling.arrays(schedule))
-    inlined = "template <class Row>\n  __device__ __forceinline__"  # each path has its own Row
-    method = Method("operator()", "void", ("const Row& row", *arrays), writer.body(), inlined)
-    return Formula(name, tuple(members), (method,), spelling.base(schedule))
+        members = [f"{x.dtype.cuda} {self.names.of[x]}" for x in schedule.scalars]
+        members += (f"size_t {x}" for x in spelling.members(schedule, self.names))
+        arrays = (f"{x.type} {x.name}" for x in spelling.arrays(schedule))
+        body = ("\n".join(self.lines).lstrip(),)
+        method = Method("operator()", "void", ("const Row& row", *arrays), body, self.specifiers)
+        return Formula(name, tuple(members), (method,), spelling.base(schedule))

@@ -16,6 +16,7 @@ import importlib.util
 from dataclasses import replace
 from typing import Any
 
+from codegen.compiler.instance import Instance
 from codegen.compiler.kinds import AnyInstance
 from codegen.errors import InputError
 from codegen.families.discovery import folders_of, part_of
@@ -23,6 +24,7 @@ from codegen.families.skeleton import Family, Skeleton
 from codegen.formats.dtypes import DType
 from codegen.kernel.definition import Definition
 from codegen.kernel.record import Kernel
+from codegen.language.backward import with_gradients
 
 TABLES = {"plans": "PLANS", "cases": "CHECKS", "workloads": "WORKLOADS"}
 
@@ -51,6 +53,10 @@ def define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
         "promise": str(instance.promise),
         "gradient_of": forward and forward.op,
     }
+    if forward and isinstance(instance, Instance):
+        names = instance.spec.gradient_for
+        is_usual = [*names] == [x.name for x in with_gradients(forward.inputs)]
+        facts["gradient_for"] = "" if is_usual else " ".join(names)
     return [replace(x, kernel=replace(x.kernel, **facts), instance=instance) for x in found]
 
 

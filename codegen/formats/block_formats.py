@@ -52,15 +52,15 @@ class BlockFormat:
             )
 
 
-def nibbles(pairs: Array) -> Array:
-    """fp4 codes from their bytes, each of which has the first in its low half."""
-    codes = np.stack([pairs & 15, pairs >> 4], -1)
-    return codes.reshape(*pairs.shape[:-1], 2 * pairs.shape[-1]).view(FP4.numpy)
+def nibbles(pairs: Array, dtype: DType = FP4) -> Array:
+    """Codes of 4 bits from their bytes, each of which has the first in its low half."""
+    codes = np.stack([pairs << 4, pairs], -1).view(np.uint8 if dtype.is_float else dtype.numpy) >> 4
+    return codes.reshape(*pairs.shape[:-1], 2 * pairs.shape[-1]).view(dtype.numpy)
 
 
 def paired(codes: Array) -> Array:
     bits = codes.view(np.uint8)
-    return np.asarray(bits[..., 0::2] | bits[..., 1::2] << 4)
+    return np.asarray(bits[..., 0::2] & 15 | bits[..., 1::2] << 4)
 
 
 NVFP4 = BlockFormat("nvfp4", 4, FP4, E4M3, 16, has_tensor_scale=True)

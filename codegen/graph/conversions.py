@@ -15,7 +15,7 @@ from codegen.formats.rounding import as_float64, round_to
 from codegen.graph import primitives, randomness
 from codegen.graph.primitive import ROUNDED, Primitive, Rounding
 
-PACKED_FP4 = "f4e2m1x2"
+PACKINGS = {"f4e2m1x2": BY_NAME["f4e2m1"], "u4x2": BY_NAME["u8"], "i4x2": BY_NAME["i8"]}
 
 TO_FLOAT = Primitive("to_float", "static_cast<{T}>({0})", np.asarray, operator.pos, ROUNDED)
 TO_FLOAT_EXACTLY = replace(TO_FLOAT, ulps=0)
@@ -49,9 +49,14 @@ IF_IN_ROW = Primitive(
 def parse_storage(value: object, location: Location) -> Rounding:
     if isinstance(value, Rounding):
         return value
-    if str(value).lower().rpartition(".")[2] in (PACKED_FP4, "float4_e2m1fn_x2"):
-        return Rounding(BY_NAME["f4e2m1"], is_packed=True)
+    name = str(value).lower().rpartition(".")[2].replace("float4_e2m1fn_", "f4e2m1")
+    if name in PACKINGS:
+        return Rounding(PACKINGS[name], is_packed=True)
     return Rounding(dtypes.parse(value, location))
+
+
+def packing_of(storage: Rounding) -> str | None:
+    return next((x for x, y in PACKINGS.items() if storage.is_packed and y is storage.dtype), None)
 
 
 @functools.cache

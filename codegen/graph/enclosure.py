@@ -1,5 +1,6 @@
 """Carries through a graph the values that its operations may give, each within its own bound."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -9,12 +10,22 @@ import numpy as np
 from codegen.formats.dtypes import F64, Array, DType, Kind
 from codegen.formats.rounding import finer_than
 from codegen.graph import primitives
-from codegen.graph.evaluation import Shape, arrangements, at_column, leaf, widened
+from codegen.graph.evaluation import (
+    ONE_WIDTH,
+    Shape,
+    Sizes,
+    arrangements,
+    at_column,
+    leaf,
+    rows_at,
+    widened,
+)
 from codegen.graph.intervals import Interval, Step, image
-from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Reduce, Store, is_step
+from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Reduce, Store, TableRow, is_step
+from codegen.graph.parts import PARTS
 from codegen.graph.primitive import ROUNDED, Primitive
 
-_SIGN_OR_CHOICE = (primitives.NEG, primitives.ABS, primitives.WHERE)
+_SIGN_OR_CHOICE = (primitives.NEG, primitives.ABS, primitives.WHERE, *PARTS)
 _BEYOND_DOUBT = 1 + 2**-8  # past the largest number by this factor, any form overflows
 
 
@@ -125,10 +136,23 @@ def _of_arithmetic(node: Map, steps: Sequence[Step], may_fuse: bool) -> Step:
     return Step(rounded, exact.hull(rounded.astype(finer_than(dtype.numpy))))
 
 
-def _at_index(node: Node, row: Array, column: Interval, shape: Shape) -> Interval:
-    found, is_open = Interval.around(at_column(row, column.low, shape)), column.low != column.high
+def _of_part(node: Map, steps: Sequence[Step], sizes: Sizes, shape: Shape) -> Step:
+    def moved(sources: Sequence[Interval]) -> Interval:
+        ends = zip(*((x.low, x.high, x.may_be_nan) for x in sources), strict=True)
+        return Interval(*(sizes.moved(node, list(x), shape) for x in ends))
+
+    rounded = moved([x.rounded.astype(node.dtype.numpy) for x in steps])
+    is_loose = any(x.unrounded for x in steps)
+    return Step(rounded, moved([x.loosely() for x in steps])) if is_loose else Step(rounded)
+
+
+def _at_index(node: Load, given: Array, indices: Sequence[Interval], shape: Shape) -> Interval:
+    """Where an index is not certain, any value may be loaded."""
+    given = rows_at(given, indices[-1].low) if node.table_row else given
+    found = Interval.around(at_column(given, indices[0].low, shape) if node.column else given)
+    is_open = functools.reduce(np.logical_or, (x.low != x.high for x in indices))
     if not node.dtype.is_float:
-        return found.replaced(is_open, *map(row.dtype.type, node.dtype.limits))
+        return found.replaced(is_open, *map(given.dtype.type, node.dtype.limits))
     found = found.replaced(is_open, -np.inf, np.inf)
     return Interval(found.low, found.high, found.may_be_nan | is_open)
 
@@ -139,6 +163,7 @@ def enclose(
     operands: Mapping[str, Interval],
     shape: Shape = (),
     known: Mapping[Node, Array] = {},
+    sizes: Sizes = ONE_WIDTH,
 ) -> dict[Node, Step]:
     """What a faithful kernel may have at each node. The arguments are as for `evaluate`."""
     fusable = _fusable(graph)
@@ -153,20 +178,29 @@ def enclose(
             Step(Interval.around(known[x]), y.unrounded) if x in known else y
             for x, y in zip(node.sources, steps, strict=True)
         ]
+        grid = sizes.of(node, shape)
+        if isinstance(node, TableRow):
+            place = sizes.tables[node.operand.name].place
+            ends = ([x.rounded.low for x in steps], [x.rounded.high for x in steps])
+            return Step(Interval.around(*map(place, ends)))
         if isinstance(node, Reduce):
-            terms = spread(steps[0] if steps else Step(Interval.around(np.zeros(1))), shape)
+            terms = spread(steps[0] if steps else Step(Interval.around(np.zeros(1))), grid)
             parts = (
                 node.reducer.interval(node.dtype, terms.rearranged(move), *steps[1:]).rearranged(
                     back
                 )
-                for move, back in arrangements(node, shape)
+                for move, back in arrangements(node, grid)
             )
             return Step(Interval.joined(list(parts), -1))
         if isinstance(node, Load):
             given = operands[node.operand.name].astype(node.dtype.numpy)
-            return Step(_at_index(node, given.low, steps[0].rounded, shape) if steps else given)
+            return Step(
+                _at_index(node, given.low, [x.rounded for x in steps], grid) if steps else given
+            )
         if not isinstance(node, Map):
-            return Step(Interval.around(leaf(node, {}, shape)))
+            return Step(Interval.around(leaf(node, {}, grid)))
+        if is_step(node, *PARTS):
+            return _of_part(node, steps, sizes, shape)
         own = np.broadcast_shapes(*(x.rounded.low.shape for x in steps), (1,))
         steps = [spread(x, own) for x in steps]
         if node.dtype.kind is Kind.INTEGER:

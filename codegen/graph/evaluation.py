@@ -1,22 +1,92 @@
 """The exact values of a graph, by NumPy, in more precision than its kernel has.
 
 Every value has two axes, rows and columns, of which either may have length 1. A group's value is
-repeated over its columns.
+repeated over its columns. A table is a list of all its rows.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from codegen.formats.dtypes import Array
 from codegen.formats.rounding import finer_than
-from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Position, Reduce, Store
+from codegen.graph.axes import SCALAR
+from codegen.graph.nodes import (
+    Constant,
+    Graph,
+    Load,
+    Map,
+    Node,
+    Position,
+    Reduce,
+    Store,
+    TableRow,
+    is_step,
+)
+from codegen.graph.parts import PARTS, SPREAD, arranged
 
 Shape = tuple[int, ...]
 Operands = Mapping[str, Array]  # by name, in the dtypes that store them
 Move = Callable[[Array], Array]
+
+
+PADDING, PAST_THE_END = -1, -2  # in place of a table's row
+
+
+@dataclass(frozen=True)
+class TableShape:
+    sizes: Shape  # of the axes that indices pick from
+    inner: int  # the rows that follow each choice of indices
+    own: Array  # for each row of the call, which of those it takes
+    first: int = 0  # the index at which the given rows start
+
+    def place(self, indices: list[Array]) -> Array:
+        indices = np.broadcast_arrays(*(x.astype(np.int64) for x in indices), self.own)[:-1]
+        is_padding = np.any([x < 0 for x in indices], 0)
+        indices = [indices[0] - self.first, *indices[1:]]
+        is_inside = np.all(
+            [(x >= 0) & (x < n) for x, n in zip(indices, self.sizes, strict=True)], 0
+        )
+        outer = indices[0] * math.prod(self.sizes[1:]) + sum(indices[1:])
+        found = np.where(is_inside, outer * self.inner + self.own, PAST_THE_END)
+        return np.where(is_padding, PADDING, found)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What a formula with parts or tables needs of a call, beyond its rows and columns."""
+
+    widths: Mapping[str, int] = field(default_factory=dict)  # by symbol
+    tables: Mapping[str, TableShape] = field(default_factory=dict)
+
+    def of(self, node: Node, shape: Shape) -> Shape:
+        """The rows and columns that the node lies in, or reduces."""
+        if isinstance(node, Reduce) and node.axes == SCALAR and not node.sources[0].axes.step:
+            return shape[0], 1
+        return (shape[0], node.width.value(self.widths)) if node.width else shape
+
+    def moved(self, part: Map, sources: list[Array], shape: Shape) -> Array:
+        """The values of a slice or a join."""
+        pairs = zip(part.sources, sources, strict=True)
+        own = [
+            np.broadcast_to(y, (shape[0], 1) if part.primitive is SPREAD else self.of(x, shape))
+            for x, y in pairs
+        ]
+        start, step = (part.view.start.value(self.widths), part.view.step) if part.view else (0, 1)
+        found = arranged(part.primitive, own, start, step, self.of(part, shape)[1])
+        return found if part.axes.rows or not shape[0] else found[:1]
+
+
+ONE_WIDTH = Sizes()
+
+
+def rows_at(table: Array, places: Array) -> Array:
+    """Zero bytes where a place is no row."""
+    padded = np.concatenate([table, np.zeros((1, table.shape[1]), table.dtype)])
+    return np.asarray(padded[np.maximum(places[:, 0], -1).astype(np.int64)])
 
 
 def leaf(node: Node, operands: Operands, shape: Shape) -> Array:
@@ -47,7 +117,9 @@ def arrangements(node: Reduce, shape: Shape) -> Iterator[tuple[Move, Move]]:
     The last group of a row may be shorter, so groups take two. Their results then lie side by side.
     """
     (rows, columns), size = shape, node.axes.group
-    if node.is_total:
+    if node.axes == SCALAR:
+        yield lambda x: x.reshape(1, -1), np.asarray
+    elif node.is_total:
         yield np.transpose, np.transpose
     elif not size:
         yield np.asarray, np.asarray
@@ -68,6 +140,7 @@ def evaluate(
     *,
     is_finer: bool = True,
     known: Mapping[Node, Array] = {},
+    sizes: Sizes = ONE_WIDTH,
 ) -> dict[Node, Array]:
     """A store has its value ahead of the rounding. A step that reads a `known` node reads that
     value, but a store does not, or a kernel's result would be its own reference.
@@ -83,16 +156,23 @@ def evaluate(
         if isinstance(node, Store):
             return values[0]
         values = [held(x, known.get(x, y)) for x, y in zip(node.sources, values, strict=True)]
+        own = sizes.of(node, shape)
+        if isinstance(node, TableRow):
+            return sizes.tables[node.operand.name].place(values)
         if isinstance(node, Reduce):
-            terms = np.broadcast_to(values[0] if values else 0, shape)
+            terms = np.broadcast_to(values[0] if values else 0, own)
             parts = [
                 back(node.reducer.numpy(move(terms), *values[1:]))
-                for move, back in arrangements(node, shape)
+                for move, back in arrangements(node, own)
             ]
             return held(node, np.concatenate(parts, -1))
         if not isinstance(node, Map):
-            found = held(node, leaf(node, operands, shape))
-            return at_column(found, values[0], shape) if values else found
+            found = held(node, leaf(node, operands, own))
+            if isinstance(node, Load) and node.table_row:
+                found = rows_at(found, values.pop())
+            return at_column(found, values[0], own) if values else found
+        if is_step(node, *PARTS):
+            return sizes.moved(node, [held(node, x) for x in values], shape)
         if node.primitive.rounding and not node.type:
             return values[0]
         return held(node, node.primitive.numpy(*widened(node, values)))

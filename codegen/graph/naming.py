@@ -74,7 +74,7 @@ def _from_user(user: Node, place: int, name: str) -> str | None:
 
 def names_for(graph: Graph) -> dict[Node, str]:
     """One for every node. They need not differ."""
-    names: dict[Node, str] = {x: x.operand.name for x in graph.of(Load) if not x.sources}
+    names: dict[Node, str] = {x: x.operand.name for x in graph.of(Load) if not x.column}
     names = {**graph.hints, **names, **graph.names}
     for node in (x for x in graph.nodes if x not in names):
         if (name := _from_sources(node, names)) and len(name) <= _LONGEST:

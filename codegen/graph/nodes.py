@@ -14,9 +14,11 @@ import numpy as np
 
 from codegen.errors import Location
 from codegen.formats.dtypes import BOOL, DType
-from codegen.graph.axes import COLUMN, Axes
+from codegen.graph.axes import COLUMN, SCALAR, Axes
+from codegen.graph.parts import PARTS
 from codegen.graph.primitive import Primitive, Rounding
 from codegen.graph.reducers import Reducer
+from codegen.graph.widths import COLUMNS, Cut, View, Width
 
 T = TypeVar("T")
 
@@ -31,6 +33,8 @@ class Operand:
     default: float | None = None
     on_device: bool = False  # of a scalar that the kernel reads from memory
     annotation: type = float  # of a scalar: float, int, bool or Seed
+    index_axes: int = 0  # of a table: its first axes, from which a row's indices pick
+    width: Width = COLUMNS
 
     @property
     def dtype(self) -> DType:
@@ -53,6 +57,9 @@ class Node:
     axes: Axes
     type: DType | None = None
     sources: tuple["Node", ...] = ()
+    # Of its row, or of the row that it reduces or picks from. None if a graph has just one width.
+    width: Width | None = None
+    view: View | None = None  # what a slice takes; once lowered, what a load or store reaches
 
     @property
     def dtype(self) -> DType:
@@ -107,10 +114,34 @@ class Position(Node):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Load(Node):
-    """Its index is affine, the position along its own axes, unless a source gives the column."""
+class TableRow(Node):
+    """The row of a table that its sources pick."""
 
     operand: Operand
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Access(Node):
+    """A load or a store. In a table, its last source is the row."""
+
+    operand: Operand
+
+    @property
+    def table_row(self) -> Node | None:
+        return self.sources[-1] if self.operand.index_axes else None
+
+    @property
+    def values(self) -> tuple[Node, ...]:
+        return self.sources[:-1] if self.table_row else self.sources
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Load(Access):
+    """Its index is affine, the position along its own axes, unless a source gives the column."""
+
+    @property
+    def column(self) -> Node | None:
+        return next(iter(self.values), None)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -143,6 +174,7 @@ class Reduce(Node):
     """Its axes are those that remain, which tells a row's from a group's and a column's."""
 
     reducer: Reducer
+    pieces: tuple[View, ...] = ()  # once lowered, the columns that its first sources stand for
 
     @property
     def name(self) -> str:
@@ -155,7 +187,7 @@ class Reduce(Node):
     @property
     def is_total(self) -> bool:
         """Whether it goes over all rows."""
-        return self.axes == COLUMN
+        return self.axes in (COLUMN, SCALAR)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -171,10 +203,8 @@ class Fold(Reduce):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Store(Node):
+class Store(Access):
     """Rounds its source to the operand's dtype."""
-
-    operand: Operand
 
     @property
     def value(self) -> Node:
@@ -199,6 +229,7 @@ class Graph:
     inputs: tuple[Operand, ...] = ()  # its arrays, whether it loads them or not
     hints: Mapping[Node, str] = field(default_factory=dict)  # names that ask for no variable
     constants: Mapping[float, str] = field(default_factory=dict)  # "LIMIT" or "-LIMIT", by value
+    cuts: tuple[Cut, ...] = ()
 
     def of(self, kind: type[N]) -> list[N]:
         return [node for node in self.nodes if isinstance(node, kind)]
@@ -210,6 +241,14 @@ class Graph:
     @property
     def is_pointwise(self) -> bool:
         return not self.of(Reduce)
+
+    @cached_property
+    def has_parts(self) -> bool:
+        return any(is_step(x, *PARTS) for x in self.nodes)
+
+    def behind(self, store: Store) -> "Graph":
+        """The steps that make its value, without those that make the indices of tables."""
+        return self.feeding(store, edges=lambda x: () if isinstance(x, TableRow) else x.sources)
 
     def feeding(
         self, *results: Node, edges: Callable[[Node], Iterable[Node]] = lambda x: x.sources

@@ -63,5 +63,12 @@ class Rounding:
 
     dtype: DType | None  # None: the op's own
     saturate: bool | None = None  # None: by the folder's rule
-    is_packed: bool = False  # two to a byte
+    is_packed: bool = False  # two to a byte; u8 and i8 then have 4 bits
     is_stochastic: bool = False  # it then picks a neighbour by a random number, and does no more
+
+    @property
+    def limits(self) -> tuple[Any, Any]:
+        assert self.dtype
+        if not self.is_packed or self.dtype.is_float:
+            return self.dtype.limits
+        return self.dtype.limits[0] >> 4, self.dtype.limits[1] >> 4

@@ -30,6 +30,7 @@ class State:
     short_cuda: str | None = None  # with approximate instructions, for results of 16 bits or fewer
     also_gives: Mapping[str, str] = field(default_factory=dict)  # by reducer, as its `result`
     subtracts_peak: bool = False  # so its terms must be the very numbers whose maximum it took
+    needs_count: bool = False  # whether its `finish` must be given the number of terms
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +184,7 @@ VAR = Reducer(
     "var",
     _variance,
     partial(bounds.of_moments, _variance, is_centered=True, keeps_elements=False),
-    State("{}_moments", "Variance", "variance.cuh"),
+    State("{}_moments", "Variance", "variance.cuh", needs_count=True),
     "{state}.variance",
     (lambda f, g, y, x: (x - x.mean()) * (2 * g / f.count()),),
     lambda x, axes: x.var(axes, correction=0, keepdim=True),
@@ -203,13 +204,13 @@ EXP_SUM = Reducer(
 RMS_NORMALIZED = _norm(
     "rms_normalized",
     "inverse_rms",
-    State("{}_squares", "MeanSquare", "moments.cuh", "ApproxMeanSquare"),
+    State("{}_squares", "MeanSquare", "moments.cuh", "ApproxMeanSquare", needs_count=True),
     is_centered=False,
 )
 STANDARDIZED = _norm(
     "standardized",
     "inverse_std",
-    State("{}_moments", "Variance", "variance.cuh", "ApproxVariance"),
+    State("{}_moments", "Variance", "variance.cuh", "ApproxVariance", needs_count=True),
     is_centered=True,
 )
 # The number of elements. It has no source, so its forms get an array of the right shape.

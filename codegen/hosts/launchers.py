@@ -43,7 +43,8 @@ def _launcher(definition: Definition, own: str, shapes: str) -> dict[str, object
     kernel = definition.kernel
     pairs = zip(kernel.parameters, definition.names, strict=True)
     rule, sizes = kernel.grid_rule
-    grid = [f"{own}::grid::{rule.__name__}({', '.join(map(str, sizes))})"]
+    arguments = ", ".join(map(str, sizes)).replace("larger(", f"{own}::grid::larger(")
+    grid = [f"{own}::grid::{rule.__name__}({arguments})"]
     starter = "start"
     if kernel.launch.in_clusters:
         starter = "start_clusters"

@@ -6,10 +6,11 @@ from enum import StrEnum
 
 from codegen.formats.dtypes import DType
 from codegen.kernel import grids
-from codegen.kernel.sizes import Axis, Known, Size, SymbolicShape, value_of
+from codegen.kernel.sizes import Axis, Known, Size, SymbolicShape, parsed_size, value_of
 
 _STRUCT_HEADERS = {
     "cuspec::Layout": "make_layout.h",
+    "cuspec::RowLayout": "make_row_layout.h",
     "cuspec::Sweep": "sweep.h",
     "cuspec::OutputType": "output_type.h",
 }
@@ -23,6 +24,14 @@ class Role(StrEnum):
     OUTPUT = "output"
     STRUCT = "struct"  # by value
     WORKSPACE = "workspace"
+
+
+class Usage(StrEnum):
+    """What a row kernel does with an input, where that is not simply to read it."""
+
+    UPDATED = "updated"  # it is a table that the kernel stores to
+    APART = "apart"  # it is read late, so no output may overwrite it
+    UNUSED = "unused"
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,12 @@ class Parameter:
     packing: str | None = None  # of a row spec's array with two values in a byte: "f4e2m1x2"
     zeroed: int = 0  # the first elements of a workspace, which must be 0 at the launch
     is_seed: bool = False  # whether a scalar takes any 64 bits, signed or not
-    stride_of: str | None = None  # the array whose row stride a count is
+    stride_of: str | None = (
+        None  # the array whose row stride a count is, or of a table's index axis
+    )
+    usage: Usage | None = None
+    multiple_of: int = 1  # of a count that is a width
+    at_least: int = 0  # likewise
 
     @property
     def spec_name(self) -> str:
@@ -73,7 +87,7 @@ class Parameter:
         element = (on_host and self.dtype.host_type) or self.dtype.cuda
         if self.role is Role.SCALAR:
             return element
-        is_written = self.role in (Role.OUTPUT, Role.WORKSPACE)
+        is_written = self.role in (Role.OUTPUT, Role.WORKSPACE) or self.usage is Usage.UPDATED
         return f"{element}*" if is_written else f"const {element}*"
 
 
@@ -92,13 +106,13 @@ class Tile:
 class Launch:
     """The fastest launch: a rule of `grids`, and its arguments. Any other grid is right too.
 
-    A kernel's first parameter counts elements or, if `row_length` names a parameter, rows.
+    A kernel's first parameter counts elements or, if there is a `row_length`, rows.
     """
 
     block: int
     elements_per_block: int
     rule: str = "spread"
-    row_length: str | None = None
+    row_length: str | None = None  # a size, in terms of the kernel's counts
     most_blocks: int = grids.MOST_BLOCKS
     fewest_per_block: int = 0  # if not 0, a short array is spread this thinly, to fill the GPU
     lanes: int = 0  # the elements that each thread of a row's team takes at a time
@@ -124,6 +138,8 @@ class Kernel:
     gradient_of: str | None = None  # the op whose backward this is
     promise: str = ""  # its error bound in words, if that is known
     operation: str = ""  # the key to its family's tables: a hand-written op, or a kind of spec
+    columns: int = 0  # the width of its spec's first array, if it is built for just one
+    gradient_for: str = ""  # of a backward, the arguments of that op, if not all its float arrays
 
     def with_role(self, *roles: Role) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.role in roles]
@@ -159,7 +175,7 @@ class Kernel:
             "most_workers": launch.most_blocks,
         }
         if launch.row_length:
-            known["length"] = known["columns"] = Axis(launch.row_length)
+            known["length"] = known["columns"] = parsed_size(launch.row_length)
         if launch.lanes:
             known["lanes"] = launch.lanes
         if tile:
@@ -183,11 +199,14 @@ class Kernel:
         return min(max(1, value_of(rule(*arguments), counts)), grids.MOST_BLOCKS)
 
 
-def float_operands(kernels: Sequence[Kernel]) -> tuple[list[str], list[int]]:
+def float_operands(
+    kernels: Sequence[Kernel], backward: Kernel | None
+) -> tuple[list[str], list[int]]:
     """Those of an op that take part in a gradient: inputs by name, and outputs by place."""
     kernel = next((x for x in kernels if x.dtype.is_float), kernels[0])
     inputs, outputs = kernel.with_role(Role.INPUT), kernel.with_role(Role.OUTPUT)
+    named = backward.gradient_for.split() if backward else []
     return (
-        [x.spec_name for x in inputs if x.dtype and x.dtype.is_float],
+        named or [x.spec_name for x in inputs if x.dtype and x.dtype.is_float],
         [place for place, x in enumerate(outputs) if x.dtype and x.dtype.is_float],
     )

@@ -54,6 +54,7 @@ class Axes(Size):
 
 _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
+    "-": operator.sub,
     "*": operator.mul,
     "/": operator.floordiv,
     "divide_up": lambda count, step: -(-count // step),
@@ -61,7 +62,7 @@ _OPERATIONS: dict[str, Callable[[int, int], int]] = {
     "larger": max,
     "power_of_two": lambda count, most: min(1 << max(count - 1, 0).bit_length(), most),
 }
-_SIGNS = {ast.Add: "+", ast.Mult: "*", ast.Div: "/"}
+_SIGNS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 
 
 @dataclass(frozen=True)
@@ -78,8 +79,8 @@ class Derived(Size):
             is_loose = isinstance(side, Derived) and side.operation in looser
             return f"({side})" if is_loose and self.operation != "+" else str(side)
 
-        right = within(self.right, "+/" if self.operation == "*" else "+*/")
-        return f"{within(self.left, '+')} {self.operation} {right}"
+        right = within(self.right, {"*": "+-/", "-": "+-"}.get(self.operation, "+-*/"))
+        return f"{within(self.left, '+-' * (self.operation != '-'))} {self.operation} {right}"
 
 
 def _function(name: str) -> Callable[[Size | int, Size | int], Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from codegen.errors import InputError, Location
 from codegen.formats.dtypes import BY_NAME
 from codegen.kernel.grids import MOST_BLOCKS
-from codegen.kernel.record import Kernel, Launch, Parameter, Role, Struct, Tile
+from codegen.kernel.record import Kernel, Launch, Parameter, Role, Struct, Tile, Usage
 from codegen.kernel.sizes import Axes, Axis, axes_in, parsed_shape, parsed_size, stored_shape_text
 
 T = TypeVar("T")
@@ -39,7 +39,7 @@ def _number(text: str) -> float:
 
 # What may follow `name: role`, in this order.
 _CLAUSES = {
-    "dtype": _Clause("{}", r"(?!is\b)\w+", BY_NAME.__getitem__),
+    "dtype": _Clause("{}", r"(?!(?:is|a|at)\b)\w+", BY_NAME.__getitem__),
     "struct": _Clause("{}", r"\S+ of \d+ bytes", _struct, "{0.name} of {0.size} bytes".format),
     "holds": _Clause("holding {}", r"\w+", BY_NAME.__getitem__),
     "read_as": _Clause("read as {}", r"\w+", BY_NAME.__getitem__),
@@ -49,6 +49,9 @@ _CLAUSES = {
     "is_optional": _Clause("{}", "or null", bool, lambda _: "or null"),
     "is_seed": _Clause("{}", "seed", bool, lambda _: "seed"),
     "stride_of": _Clause("striding {}", r"\w+"),
+    "usage": _Clause("{}", "|".join(Usage), Usage),
+    "multiple_of": _Clause("a multiple of {}", r"[1-9]\d*", int),
+    "at_least": _Clause("at least {}", r"\d+", int),
     "keyword": _Clause("as {}", r"\w+"),
     "value": _Clause("is {}", ".+", parsed_size),
     "default": _Clause("= {}", r"\S+", _number),
@@ -120,6 +123,8 @@ def to_record(kernel: Kernel) -> Record:
         "to": kernel.target and kernel.target.name,
         "saturate": kernel.saturate,
         "gradient_of": kernel.gradient_of,
+        "gradient_for": kernel.gradient_for,
+        "columns": kernel.columns,
         "promise": kernel.promise,
         "parameters": list(map(parameter_text, kernel.parameters)),
         **(tile_fields(kernel.tile) if kernel.tile else {}),
@@ -140,11 +145,11 @@ def _require_launchable(kernel: Kernel) -> None:
     positive(launch.block, 1024)
     positive(launch.elements_per_block), positive(launch.most_blocks)
     positive(launch.fewest_per_block or 1), positive(launch.lanes or 1)
-    if launch.row_length not in (None, *counts):
+    if launch.row_length and not axes_in(parsed_size(launch.row_length)) <= {*counts}:
         raise ValueError(f"no parameter gives the row length {launch.row_length!r:.40}")
     if launch.in_clusters and (not launch.row_length or launch.elements_per_block < 8):
         raise ValueError("a launch in clusters has no row length")
-    if not kernel.with_role(Role.OUTPUT):
+    if not any(x.role is Role.OUTPUT or x.usage is Usage.UPDATED for x in kernel.parameters):
         raise ValueError(f"{kernel.name} has no output")
     _ = kernel.grid_rule  # raises KeyError if the rule is unknown or lacks an argument
 
@@ -176,6 +181,8 @@ def from_record(record: Record, location: Location) -> Kernel:
         target=BY_NAME[fields.pop("to")] if "to" in fields else None,
         saturate=typed(fields.pop("saturate", False), bool),
         gradient_of=typed(fields.pop("gradient_of", ""), str) or None,
+        gradient_for=typed(fields.pop("gradient_for", ""), str),
+        columns=typed(fields.pop("columns", 0), int),
         promise=typed(fields.pop("promise", ""), str),
         parameters=tuple(map(parsed_parameter, typed(fields.pop("parameters"), list))),
         tile=_take_tile(fields) if "tile" in fields else None,

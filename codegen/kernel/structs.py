@@ -21,6 +21,11 @@ def layout_parameter(name: str, operands: int) -> Parameter:
     return Parameter(name, Role.STRUCT, struct=struct)
 
 
+def row_layout_parameter(name: str, arrays: int) -> Parameter:
+    struct = Struct(f"cuspec::RowLayout<{arrays}>", 8 * arrays + layout_type(arrays).itemsize)
+    return Parameter(name, Role.STRUCT, struct=struct)
+
+
 def sweep_parameter(name: str) -> Parameter:
     return Parameter(name, Role.STRUCT, struct=Struct("cuspec::Sweep", 6 * 8))
 

@@ -1,11 +1,11 @@
 """Makes the function of `<op>_backward`, which runs the op's own and then reverses it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from codegen.errors import InputError, Location
+from codegen.errors import InputError, Location, unknown
 from codegen.formats.dtypes import DType
-from codegen.graph.axes import Axes
+from codegen.graph.axes import ROW, SCALAR
 from codegen.graph.nodes import Map, Operand
 from codegen.graph.primitive import Rounding
 from codegen.language.declaration import Function, Spec
@@ -33,12 +33,28 @@ class Backward:
     function: Function
     operands: tuple[Operand, ...]
     dtypes: tuple[DType, ...]
-    axes: Mapping[str, Axes]  # of its results
+    sources: Mapping[str, Operand]  # by result, what it is the gradient for
 
 
-def backward_of(spec: Spec) -> Backward:
+def _sources(spec: Spec, wanted: Sequence[str] | None) -> list[Operand]:
+    floats, own = with_gradients(spec.inputs), {x.name: x for x in (*spec.inputs, *spec.scalars)}
+    for name in wanted or (x.name for x in floats):
+        if name not in own:
+            raise unknown("parameter in gradient", name, own, spec.location)
+        if own[name].index_axes:
+            reason = f"the table '{name}' has no gradient; name the others with gradient=[...]"
+            raise InputError(reason, spec.location)
+        if own[name] not in floats and not (own[name].on_device and own[name].annotation is float):
+            reason = f"'{name}' is neither an array of floats nor a float that is OnDevice"
+            raise InputError(reason, spec.location)
+    return [x for x in own.values() if x.name in wanted] if wanted else floats
+
+
+def backward_of(spec: Spec, wanted: Sequence[str] | None) -> Backward:
+    for store in (x for x in spec.graph.stores if x.table_row):
+        raise InputError("it stores to a table, which has no gradient", store.location)
     outputs = [x.operand for x in spec.graph.stores]
-    sources, results = with_gradients(spec.inputs), with_gradients(outputs)
+    sources, results = _sources(spec, wanted), with_gradients(outputs)
     dtypes = tuple(x for x in spec.dtypes if x.is_float)
     for has, what in ((dtypes, "dtype"), (sources, "array input"), (results, "output")):
         if not has:
@@ -49,7 +65,8 @@ def backward_of(spec: Spec) -> Backward:
         name = "dy" if result.name == "out" else f"d{result.name}"
         while name in (*(x.name for x in own), *given, *(f"d{x.name}" for x in sources)):
             name += "_out"
-        given[name] = Operand(name, result.axes, Rounding(result.storage.dtype))
+        axes = ROW if result.axes == SCALAR else result.axes  # one number broadcasts over the rows
+        given[name] = Operand(name, axes, Rounding(result.storage.dtype))
     names = ["out"] if len(sources) == 1 else [f"d{x.name}" for x in sources]
 
     def function(*arrays: Value, **scalars: Value) -> dict[str, Value]:
@@ -67,5 +84,6 @@ def backward_of(spec: Spec) -> Backward:
 
     listed = " and ".join(x.name for x in sources)
     function.__doc__ = f"The gradient of {spec.name} for {listed}, from {' and '.join(given)}."
-    axes = {name: x.axes for name, x in zip(names, sources, strict=True)}
-    return Backward(function, (*given.values(), *own), dtypes, axes)
+    return Backward(
+        function, (*given.values(), *own), dtypes, dict(zip(names, sources, strict=True))
+    )

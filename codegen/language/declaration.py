@@ -89,6 +89,8 @@ class Spec(Declaration):
     targets: tuple[DType, ...] = ()  # of a cast
     needs_elements: bool = False  # whether a reduction has no answer for none
     has_own_family: bool = False
+    columns: tuple[int, ...] = ()  # the only widths of its first array, if it has such
+    gradient_for: tuple[str, ...] = ()  # of a backward op: the inputs and scalars, by name
 
     @property
     def inputs(self) -> tuple[Operand, ...]:
@@ -177,6 +179,13 @@ def parse_domain(domain: object, operands: Sequence[Operand], location: Location
                 f"the default of '{name}', {default}, lies outside its domain", location
             )
     return ranges
+
+
+def parse_columns(given: object, location: Location | None = None) -> tuple[int, ...]:
+    widths = list(given) if isinstance(given, tuple | list) else [given]
+    if not widths or any(type(x) is not int or not 0 < x < 2**31 for x in widths):
+        raise InputError(f"columns takes a width from 1 up, or several, not {given!r}", location)
+    return tuple(sorted(set(widths)))
 
 
 def parse_name(function: object, name: str | None, decorator: str, location: Location) -> str:

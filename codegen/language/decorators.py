@@ -1,12 +1,12 @@
 """The decorators that turn a Python function into a spec."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from codegen.errors import InputError, Location, unknown
 from codegen.formats import dtypes as formats
-from codegen.graph.axes import ELEMENT, SCALAR, Axes
+from codegen.graph.axes import ELEMENT, SCALAR
 from codegen.graph.nodes import Graph, Operand, rounding_of
 from codegen.language.backward import backward_of
 from codegen.language.declaration import (
@@ -18,6 +18,7 @@ from codegen.language.declaration import (
     Loop,
     Spec,
     declared,
+    parse_columns,
     parse_domain,
     parse_dtypes,
     parse_name,
@@ -25,6 +26,7 @@ from codegen.language.declaration import (
 )
 from codegen.language.results import traced
 from codegen.language.signature import Seed, operands_of
+from codegen.language.sizing import decides_width
 from codegen.language.tracing import Trace, calling_frame, location_of
 
 
@@ -38,7 +40,7 @@ def _fits_element_loop(graph: Graph, scalars: tuple[Operand, ...]) -> bool:
     is_packed = any(x.is_packed for x in (last, *inner, *(y.storage for y in graph.inputs)))
     has_seed = any(x.annotation is Seed for x in scalars)
     names = [x.operand.name for x in graph.stores]
-    return names == ["out"] and not (is_packed or has_two_rules or has_seed)
+    return names == ["out"] and graph.is_pointwise and not (is_packed or has_two_rules or has_seed)
 
 
 def _spec(
@@ -50,19 +52,20 @@ def _spec(
     sees_rows: bool,
     output: object = None,
     overflow: str | None = None,
-    axes: Mapping[str, Axes] = {},
+    like: Mapping[str, Operand] = {},
     forward: Spec | None = None,
     **fields: Any,
 ) -> Spec:
     trace = Trace(forward.function if forward else function, sees_rows, is_backward=bool(forward))
+    trace.lead = next((x.name for x in forward.inputs if decides_width(x)), "") if forward else ""
     dtype = None if output is None else formats.parse(output, location)
-    graph = traced(function, operands, trace, location, dtype, axes)
+    graph = traced(function, operands, trace, location, dtype, like)
     scalars = tuple(x for x in operands if x.axes == SCALAR)
     loop = Loop.ELEMENTS if not sees_rows and _fits_element_loop(graph, scalars) else Loop.ROWS
     if loop is Loop.ROWS and not any(x.axes == ELEMENT and x.default is None for x in operands):
         raise InputError(
-            f"{name} needs an input with no annotation and no default, whose shape the others "
-            "follow",
+            f"{name} needs an input with no annotation and no default, or a table, whose shape "
+            "the others follow",
             location,
         )
     return Spec(
@@ -82,9 +85,11 @@ def _spec(
     )
 
 
-def declare_backward(spec: Spec, dtypes: DTypes | None = None) -> None:
+def declare_backward(
+    spec: Spec, dtypes: DTypes | None = None, wanted: Sequence[str] | None = None
+) -> None:
     try:
-        backward = backward_of(spec)
+        backward = backward_of(spec, wanted)
         found = _spec(
             backward.function,
             backward.operands,
@@ -92,7 +97,9 @@ def declare_backward(spec: Spec, dtypes: DTypes | None = None) -> None:
             name=f"{spec.op}_backward",
             sees_rows=spec.sees_rows,
             overflow=spec.overflow,
-            axes=backward.axes,
+            like=backward.sources,
+            gradient_for=tuple(x.name for x in backward.sources.values()),
+            columns=spec.columns,
             forward=spec,
             dtypes=parse_dtypes(dtypes or backward.dtypes, spec.location),
             domain=spec.domain,
@@ -113,8 +120,10 @@ def _decorator(decorator: str, given: Mapping[str, Any]) -> Callable[..., Any]:
             raise unknown("overflow rule", str(given["overflow"]), OVERFLOW_RULES, location)
         if given["reference"] is not None and not callable(given["reference"]):
             raise InputError("the reference must be a function on NumPy arrays", location)
-        if not isinstance(given["gradient"], bool):
-            raise InputError("gradient must be True or False", location)
+        gradient, columns = given["gradient"], given.get("columns")
+        is_listed = isinstance(gradient, tuple | list) and all(type(x) is str for x in gradient)
+        if not (isinstance(gradient, bool) or (is_listed and gradient)):
+            raise InputError("gradient must be True or False, or a list of names", location)
         operands = operands_of(function, given["inputs"], sees_rows, location)
         spec = _spec(
             function,
@@ -123,6 +132,7 @@ def _decorator(decorator: str, given: Mapping[str, Any]) -> Callable[..., Any]:
             name=name,
             sees_rows=sees_rows,
             dtypes=parse_dtypes(given["dtypes"], location),
+            columns=() if columns is None else parse_columns(columns, location),
             domain=parse_domain(given["domain"], operands, location),
             tolerance=parse_tolerance(
                 given["ulps"], given["relative"], given["absolute"], location
@@ -130,8 +140,8 @@ def _decorator(decorator: str, given: Mapping[str, Any]) -> Callable[..., Any]:
             **{key: given[key] for key in ("output", "overflow", "strict", "reference")},
         )
         declared(spec)
-        if given["gradient"]:
-            declare_backward(spec)
+        if gradient:
+            declare_backward(spec, wanted=gradient if is_listed else None)
         return spec
 
     return declare if given["function"] is None else declare(given["function"])
@@ -152,7 +162,7 @@ def elementwise(
     strict: bool = False,
     reference: Function | None = None,
     domain: Domain | None = None,
-    gradient: bool = False,
+    gradient: bool | Sequence[str] = False,
 ) -> Callable[..., Any]:
     """Declares an op that computes each output element from the same element of its inputs.
 
@@ -176,7 +186,8 @@ def rowwise(
     strict: bool = False,
     reference: Function | None = None,
     domain: Domain | None = None,
-    gradient: bool = False,
+    gradient: bool | Sequence[str] = False,
+    columns: int | Sequence[int] | None = None,
 ) -> Callable[..., Any]:
     """Declares an op whose formula may look along the last axis. docs/rows.md has the rest."""
     return _decorator("rowwise", locals())

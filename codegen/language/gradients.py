@@ -1,7 +1,8 @@
 """Reverse-mode differentiation, within the trace of a backward op.
 
 The gradient of a value has that value's axes, or coarser ones that broadcast to them. A value for
-each column keeps a gradient for each element, which is summed over the rows only at its input.
+each column keeps a gradient for each element, which is summed over the rows only at its input. So
+does a scalar.
 """
 
 import functools
@@ -13,18 +14,24 @@ from dataclasses import dataclass
 from typing import Any
 
 from codegen.graph import primitives, reducers
-from codegen.graph.axes import COLUMN, ELEMENT, ROW, Axes
+from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR, Axes
 from codegen.graph.naming import names_for
-from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Operand, Reduce
+from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Operand, Reduce, is_step
+from codegen.graph.parts import CONCAT, INTERLEAVE, PARTS
 from codegen.graph.primitive import Primitive, Rule
 from codegen.graph.reducers import Reducer
 from codegen.graph.slopes import OnlyWhere
+from codegen.graph.widths import Width
+from codegen.language import addressing
 from codegen.language.peaks import cancelling_peaks
 from codegen.language.results import variable_names
 from codegen.language.tracing import Trace
 from codegen.language.value import Value, apply, column, isnan, node_of
 
 Condition = tuple[Node, bool]  # and whether it must hold
+# How often a part of a gradient counts. True: once, since it comes from after a total. For a scalar's:
+# once for each entry of these axes, at this width. False: as its node's axes say.
+Repeats = bool | tuple[Axes, Width | None]
 _LONGEST_HINT = 32
 _BY_NAME = {x.name: x for x in vars(primitives).values() if isinstance(x, Primitive)}
 
@@ -42,6 +49,7 @@ class Functions:
 
     def __init__(self, trace: Trace, cancelling: set[Node]) -> None:
         self.trace, self._cancelling = trace, cancelling
+        self.width: Width | None = None  # of the step whose rule is being applied
 
     def __getattr__(self, name: str) -> Callable[..., Value]:
         return functools.partial(apply, _BY_NAME[name])
@@ -63,13 +71,16 @@ class Functions:
 
     def count(self, axes: Axes = ROW) -> Value:
         """Of the elements that share an entry."""
-        found = Value(self.trace.reduce(reducers.COUNT, axes if axes.group else ROW))
+        found = Value(self.trace.count(self.width, axes if axes.group else ROW))
         return self.named("count" if axes.group else "width", found)
 
     def spread(self, value: Value) -> Value:
         """So that a reducer can take it."""
         is_fine = self.axes(value) in (ELEMENT, COLUMN)
-        return value if is_fine else apply(primitives.WHERE, column() >= 0, value, 0)
+        found = value if is_fine else apply(primitives.WHERE, column() >= 0, value, 0)
+        return (
+            Value(addressing.sized(self.trace, node_of(found), self.width)) if self.width else found
+        )
 
     def mean(self, value: Value) -> Value:
         return self.spread(value).mean() if self.axes(value).varies_in_a_row else value
@@ -107,6 +118,21 @@ def _of_load_by_index(f: Functions, g: Value, y: Value, row: Value, index: Value
     return apply(primitives.WHERE, column() == index, g, elsewhere)
 
 
+def _rules_of_part(node: Node) -> list[Rule]:
+    def of_slice(f: Functions, g: Value, y: Value, x: Value) -> Value:
+        assert node.view
+        width = addressing.width_of(node_of(x))
+        return Value(addressing.padded(f.trace, node_of(g), node.view, width))
+
+    def of_join(place: int, f: Functions, g: Value, *values: Value) -> Value:
+        whole = addressing.sized(f.trace, node_of(g), addressing.width_of(node))
+        return Value(addressing.sliced(f.trace, whole, addressing.views_of(node)[place]))
+
+    if is_step(node, CONCAT, INTERLEAVE):
+        return [functools.partial(of_join, place) for place in range(len(node.sources))]
+    return [of_slice if node.view else primitives.unchanged]
+
+
 class _Sweep:
     def __init__(self, trace: Trace, results: Sequence[Node], sources: Sequence[Operand]) -> None:
         self.trace, self.formula = trace, Graph(trace.graph(*results).nodes, variable_names(trace))
@@ -119,13 +145,14 @@ class _Sweep:
         for node in self.formula.nodes:
             if not node.is_bool and self.varying.intersection(self._rules(node)[0]):
                 self.varying.add(node)
-        # By node, and by whether it comes from after a sum over all rows, and so counts once.
-        self.parts: dict[tuple[Node, bool], list[_Part]] = defaultdict(list)
+        self.shares: dict[Node, dict[Repeats, list[_Part]]] = defaultdict(lambda: defaultdict(list))
 
     def _rules(self, node: Node) -> tuple[Sequence[Node], Sequence[Rule | None]]:
         """What the node is made from, and its derivative for each."""
-        if isinstance(node, Load) and node.sources:
-            return (self.trace.load(node.operand), *node.sources), [_of_load_by_index]
+        if isinstance(node, Load) and node.column and not node.table_row:
+            return (self.trace.load(node.operand), node.column), [_of_load_by_index]
+        if is_step(node, *PARTS):
+            return node.sources, _rules_of_part(node)
         if isinstance(node, Reduce):
             return node.sources, node.reducer.derivative
         return node.sources, node.primitive.derivative if isinstance(node, Map) else ()
@@ -180,15 +207,18 @@ class _Sweep:
     def _to_operand(self, part: _Part, fine: Axes, operand: Node) -> _Part:
         """Sums over what the operand was broadcast to."""
         coarse = operand.axes
-        if coarse in (fine, ELEMENT, COLUMN):
+        if coarse in (fine, ELEMENT, COLUMN, SCALAR):
             return part
         part, applied = self._masked_within(part, coarse)
         total = self.f.summed(part.value, fine, coarse)
         is_used = [(node_of(total != 0), True)] * bool(applied)
         return _Part(total, (*part.conditions, *is_used))
 
-    def _through(self, node: Node, part: _Part, counts_once: bool) -> None:
+    def _through(self, node: Node, part: _Part, repeats: Repeats) -> None:
         (sources, rules), is_reduction = self._rules(node), isinstance(node, Reduce)
+        self.f.width = node.width or node_of(part.value).width
+        if is_step(node, *PARTS):  # its conditions hold for other columns than its sources'
+            part = self._masked_within(part, ROW)[0]
         if is_reduction and node.axes == ELEMENT:  # a norm, whose rules look along the row
             part, applied = self._masked_within(part, ROW)
             if applied:
@@ -211,35 +241,48 @@ class _Sweep:
                 if piece is None:
                     continue
                 fine = operand.axes if is_reduction else own
-                key = (operand, counts_once and not is_reduction)
+                if self.f.width and operand.axes.step and not operand.width:
+                    piece = Value(addressing.sized(self.trace, node_of(piece), self.f.width))
+                key = not is_reduction and repeats
+                if operand.axes == SCALAR and not key:
+                    key = (ROW if is_reduction else own, self.f.width)
                 share = self._to_operand(_Part(piece, conditions), fine, operand)
-                self.parts[key].append(self._hinted(share, operand, node))
+                self.shares[operand][key].append(self._hinted(share, operand, node))
 
     def run(self, seeds: Sequence[tuple[Node, Value]]) -> None:
         for node, gradient in seeds:
+            own, axes = node.width if node.axes.step else None, self.f.axes(gradient)
+            self.f.width = self.trace.common_width(own, node_of(gradient).width)
             if node in self.varying:
-                part, axes = _Part(gradient), self.f.axes(gradient)
-                self.parts[node, node in self.late].append(self._to_operand(part, axes, node))
+                key = node in self.late or (node.axes == SCALAR and (axes, self.f.width))
+                self.shares[node][key].append(self._to_operand(_Part(gradient), axes, node))
         for node in (x for x in reversed(self.formula.nodes) if x.sources):
-            for counts_once in (False, True):
-                if parts := self.parts.get((node, counts_once)):
-                    self.trace.standing_at = node.location
-                    part, further = self._merged(parts)
-                    is_of_row = isinstance(node, Reduce) and node.axes == ROW
-                    if is_of_row or node in self.formula.names:
-                        self.f.named(f"grad_{self.names[node]}", part.value)
-                    part = self._hinted(_Part(part.value, (*part.conditions, *further)), node)
-                    self._through(node, part, counts_once)
+            for repeats, shares in sorted(self.shares[node].items(), key=lambda x: x[0] is True):
+                self.trace.standing_at = node.location
+                part, further = self._merged(shares)
+                is_of_row = isinstance(node, Reduce) and node.axes == ROW
+                if is_of_row or node in self.formula.names:
+                    self.f.named(f"grad_{self.names[node]}", part.value)
+                part = self._hinted(_Part(part.value, (*part.conditions, *further)), node)
+                self._through(node, part, repeats)
 
-    def _total(self, node: Node, counts_once: bool) -> Value | None:
-        if not (parts := self.parts.get((node, counts_once))):
+    def _total(self, node: Node, repeats: Repeats) -> Value | None:
+        if not (shares := self.shares[node].get(repeats)):
             return None
-        part = self._hinted(self._merged(parts)[0], node)
-        return self._masked(part.value, part.conditions)
+        part = self._hinted(self._merged(shares)[0], node)
+        found = self._masked(part.value, part.conditions)
+        if isinstance(repeats, bool):
+            return found
+        axes, self.f.width = repeats
+        found = found / self.f.count(axes) if axes.group else found
+        return over_everything(self.f, self.f.spread(found) if axes.step else found)
 
     def gradient_of(self, operand: Operand) -> Value | None:
         node = self.trace.load(operand)
-        by_rows, once = self._total(node, False), self._total(node, True)
+        if node.axes == SCALAR:
+            totals = [self._total(node, x) for x in self.shares[node]]
+            return functools.reduce(operator.add, totals) if totals else None
+        by_rows, once, self.f.width = self._total(node, False), self._total(node, True), node.width
         if node.axes != COLUMN or (by_rows is None and once is None):
             return by_rows
         total = self.f.named(f"d{operand.name}", over_all_rows(self.f, by_rows))
@@ -248,6 +291,10 @@ class _Sweep:
 
 def over_all_rows(f: Functions, value: Value | None) -> Value:
     return f.spread(Value(node_of(0)) if value is None else value).sum(axis=0)
+
+
+def over_everything(f: Functions, value: Value) -> Value:
+    return Value(f.trace.reduce(reducers.SUM, SCALAR, node_of(value)))
 
 
 def gradients(
@@ -261,7 +308,9 @@ def gradients(
         return {}
 
     def zero(node: Operand) -> Value:
-        is_by_column = node.axes == COLUMN
-        return over_all_rows(sweep.f, None) if is_by_column else Value(node_of(0))
+        nothing, sweep.f.width = Value(node_of(0)), trace.width_of(node)
+        if node.axes == SCALAR:
+            return over_everything(sweep.f, Value(trace.count(None)) * 0)
+        return over_all_rows(sweep.f, None) if node.axes == COLUMN else nothing
 
     return {node: zero(node) if x is None else x for node, x in found.items()}

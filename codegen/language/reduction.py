@@ -8,7 +8,7 @@ from typing import Any
 from codegen.errors import InputError, Location
 from codegen.formats import dtypes as formats
 from codegen.formats.dtypes import BOOL, I64, DType
-from codegen.graph import folds, reducers
+from codegen.graph import folds
 from codegen.graph.axes import ELEMENT, ROW
 from codegen.graph.nodes import Fold, Graph, Node, Operand
 from codegen.graph.primitive import Rounding
@@ -76,7 +76,7 @@ def _declared(
         start = trace.constant(+identity)
         reducer = folds.reducer_of(merge, start)
         total = trace.node(Fold, ROW, terms, reducer=reducer, merge=merge, identity=start)
-        count, trace.standing_at = trace.reduce(reducers.COUNT, ROW), None
+        count, trace.standing_at = trace.count(None), None
         result = last.applied(trace, total, count)
     trace.names |= {total: last.operands[0].name, count: last.operands[1].name}
     store = stored(trace, result, Operand("out", ROW, Rounding(output)), result.location)

@@ -6,16 +6,20 @@ from collections.abc import Mapping, Sequence
 from codegen.errors import InputError, Location
 from codegen.formats.dtypes import BOOL, DType
 from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR, Axes
-from codegen.graph.nodes import Graph, Node, Operand, Reduce, Store, rounding_of
+from codegen.graph.nodes import Graph, Node, Operand, Reduce, Store, is_step, rounding_of
+from codegen.graph.parts import PARTS
 from codegen.graph.primitive import Rounding
+from codegen.graph.widths import COLUMNS, Width
 from codegen.language.identifiers import is_usable, require_usable
 from codegen.language.signature import Function
+from codegen.language.sizing import decides_width, with_widths
+from codegen.language.tables import TracedTable
 from codegen.language.tracing import Trace, recording
 from codegen.language.value import Value, node_of
 
 
 def called(function: Function, operands: Sequence[Operand], trace: Trace) -> object:
-    loads = {x: Value(trace.load(x)) for x in operands}
+    loads = {x: TracedTable(x) if x.index_axes else Value(trace.load(x)) for x in operands}
     scalars = {
         x.name: y != 0 if x.annotation is bool else y for x, y in loads.items() if x.axes == SCALAR
     }
@@ -35,6 +39,8 @@ def variable_names(trace: Trace) -> dict[Node, str]:
 
 
 def by_name(returned: object, trace: Trace, location: Location) -> dict[str, Node]:
+    if returned is None and trace.puts:
+        return {}
     listed = [*returned.values()] if isinstance(returned, dict) else returned
     values = listed if isinstance(listed, tuple | list) else [returned]
     for value in values or [None]:
@@ -60,10 +66,14 @@ def by_name(returned: object, trace: Trace, location: Location) -> dict[str, Nod
     return named
 
 
-def stored(trace: Trace, value: Node, operand: Operand, location: Location) -> Store:
+def stored(
+    trace: Trace, value: Node, operand: Operand, location: Location, width: Width | None = None
+) -> Store:
     axes, dtype = operand.axes, operand.storage.dtype
     return trace.add(
-        Store(location=location, axes=axes, type=dtype, sources=(value,), operand=operand)
+        Store(
+            location=location, axes=axes, type=dtype, sources=(value,), operand=operand, width=width
+        )
     )
 
 
@@ -73,15 +83,29 @@ def finished(trace: Trace, stores: Sequence[Store], operands: Sequence[Operand])
     return Graph(trace.graph(*stores).nodes, variable_names(trace), inputs, trace.hints, constants)
 
 
-def _require_one_kernel(graph: Graph) -> None:
-    late, groups = graph.following(x for x in graph.of(Reduce) if x.is_total), set[int]()
-    for node in graph.nodes:
-        if late.intersection(node.sources) and (node.axes != COLUMN or isinstance(node, Reduce)):
+def _totals_followed(graph: Graph, axes: Axes) -> set[Node]:
+    """The totals with these axes, and the steps after them, which a further launch makes."""
+    totals = [x for x in graph.of(Reduce) if x.axes == axes]
+    late = graph.following(totals)
+    for node in (x for x in graph.nodes if late.intersection(x.sources)):
+        if node.axes != axes or isinstance(node, Reduce) or is_step(node, *PARTS):
+            what = "a sum over all rows" if axes == COLUMN else "a value over the whole tensor"
             raise InputError(
-                "a sum over all rows is known only when the kernel ends, so no row can use "
-                "it; return it from one op, and pass it to another as PerColumn",
+                f"{what} is known only when the kernel ends, so no row can use it; return it from "
+                f"one op, and pass it to another as {'PerColumn' if axes == COLUMN else 'OnDevice'}",
                 node.location,
             )
+    for total in (x for x in totals if axes == COLUMN and x.width != totals[0].width):
+        raise InputError(
+            f"sums over all rows must have one width, not {totals[0].width} and {total.width}",
+            total.location,
+        )
+    return late
+
+
+def _require_one_kernel(graph: Graph) -> None:
+    late, groups = _totals_followed(graph, COLUMN) | _totals_followed(graph, SCALAR), set[int]()
+    for node in graph.nodes:
         groups |= {node.axes.group} - {0}
         if len(groups) > 1 and (any(x & (x - 1) for x in groups) or max(groups) > 32 * min(groups)):
             raise InputError(
@@ -90,6 +114,8 @@ def _require_one_kernel(graph: Graph) -> None:
                 node.location,
             )
     for store in graph.stores:
+        if store.axes == SCALAR and store not in late:
+            raise InputError("a scalar that is used after a total has no gradient", store.location)
         if store.axes == COLUMN and store not in late:
             raise InputError(
                 f"the output '{store.operand.name}' depends on no row; an output for each column "
@@ -111,14 +137,17 @@ def traced(
     trace: Trace,
     location: Location,
     output: DType | None = None,
-    axes: Mapping[str, Axes] = {},
+    like: Mapping[str, Operand] = {},
 ) -> Graph:
-    """`output` is the dtype of results that end in no `to`. `axes` overrides those of some."""
+    """`output` is the dtype of results that end in no `to`. Some have the shapes of `like`."""
     stores = []
+    trace.lead = trace.lead or next((x.name for x in operands if decides_width(x)), "")
     with recording(trace):
         results = by_name(called(function, operands, trace), trace, location)
     for name, node in results.items():
         own = ELEMENT if not trace.sees_rows else ROW if node.axes == SCALAR else node.axes
+        if node.axes == SCALAR and trace.graph(node).of(Reduce):
+            own = SCALAR
         last = rounding_of(node)
         if (
             last
@@ -129,8 +158,11 @@ def traced(
             raise InputError("output= and the last to() differ; keep one of them", node.location)
         storage = last or Rounding(output or (BOOL if node.is_bool else None))
         value = node.sources[0] if last else node
-        operand = Operand(name, axes.get(name, own), storage)
-        stores.append(stored(trace, value, operand, node.location))
-    graph = finished(trace, stores, operands)
+        width = node.width or COLUMNS if own.step else None
+        if name in like:
+            own, width = like[name].axes, trace.width_of(like[name])
+            trace.common_width(width, node.width if node.axes.step else None)
+        stores.append(stored(trace, value, Operand(name, own, storage), node.location, width))
+    graph = with_widths(trace, finished(trace, [*stores, *map(trace.add, trace.puts)], operands))
     _require_one_kernel(graph)
     return graph

@@ -15,7 +15,7 @@ from codegen.graph.nodes import Operand
 from codegen.graph.primitive import Rounding
 from codegen.language.identifiers import require_usable
 
-__all__ = ["OnDevice", "PerColumn", "PerGroup", "PerRow", "Seed"]
+__all__ = ["OnDevice", "PerColumn", "PerGroup", "PerRow", "Seed", "Table"]
 
 # Keywords of the calls that codegen.load offers.
 _RESERVED = ("out", "dtype")
@@ -38,20 +38,34 @@ class _OnDevice:
         return _OnDevice(kind)
 
 
+@dataclass(frozen=True)
+class _Table:
+    of: Axes = ELEMENT
+
+    def __getitem__(self, extent: object) -> "_Table":
+        if not isinstance(extent, Axes) or not extent.rows:
+            raise InputError("write Table, Table[PerRow] or Table[PerGroup[n]]")
+        return _Table(extent)
+
+
 if TYPE_CHECKING:
     from typing import Any as OnDevice
     from typing import Any as PerColumn
     from typing import Any as PerGroup
     from typing import Any as PerRow
     from typing import Any as Seed
+    from typing import Any as Table
 
     # mypy goes by the import above. Pyright goes by this, without which it refuses PerGroup[32].
     class PerGroup(Any):  # type: ignore[no-redef, misc]  # noqa: F811
         def __class_getitem__(cls, size: int) -> Any: ...
 
+    class Table(Any):  # type: ignore[no-redef, misc]  # noqa: F811
+        def __class_getitem__(cls, extent: Any) -> Any: ...
+
 else:
     PerRow, PerColumn, PerGroup, OnDevice = ROW, COLUMN, _PerGroup(), _OnDevice()
-    Seed = type("Seed", (int,), {})
+    Seed, Table = type("Seed", (int,), {}), _Table()
 
 
 def _defining_scope(function: Function) -> Mapping[str, Any] | None:
@@ -75,7 +89,8 @@ def _annotation(function: Function, parameter: inspect.Parameter, location: Loca
             return None  # such as a type that is imported only for a type checker
         message = f"cannot read the annotation of '{parameter.name}': {error}"
         raise InputError(message, location) from None
-    if scope is None and isinstance(found, Axes | _OnDevice) and names - {*__all__, "int", "float"}:
+    is_ours = isinstance(found, Axes | _OnDevice | _Table)
+    if scope is None and is_ours and names - {*__all__, "int", "float"}:
         raise InputError(
             f"the annotation of '{parameter.name}' uses a variable of a function that has "
             "returned; put the decorator inside that function",
@@ -90,13 +105,17 @@ def _input(name: str, annotation: object, sees_rows: bool, location: Location) -
     if isinstance(annotation, _OnDevice) or annotation is Seed:
         what = "Seed" if annotation is Seed else "OnDevice"
         raise InputError(f"{what} is for a scalar; put '{name}' after a *", location)
+    if isinstance(annotation, _Table):
+        if not sees_rows:
+            raise InputError(f"'{name}' is a table, whose rows are picked; use @rowwise", location)
+        return annotation.of
     if isinstance(annotation, Axes) and not sees_rows:
         raise InputError(f"'{name}' has a value for each {annotation}; use @rowwise", location)
     return annotation if isinstance(annotation, Axes) else ELEMENT
 
 
 def _scalar(name: str, annotation: Any, default: float | None, location: Location) -> Operand:
-    if isinstance(annotation, Axes) or annotation is PerGroup:
+    if isinstance(annotation, Axes | _Table) or annotation is PerGroup:
         raise InputError(f"'{name}' is an array, so put it before the *", location)
     if isinstance(annotation, _OnDevice):
         return Operand(name, SCALAR, default=default, on_device=True, annotation=annotation.of)
@@ -136,5 +155,10 @@ def operands_of(
             found.append(_scalar(name, annotation, default, location))
         else:
             axes = _input(name, annotation, sees_rows, location)
-            found.append(Operand(name, axes, storage.get(name, Rounding(None)), default))
+            is_table, own = isinstance(annotation, _Table), storage.get(name, Rounding(None))
+            if is_table and default is not None:
+                raise InputError(f"the table '{name}' cannot have a default", location)
+            found.append(Operand(name, axes, own, default, index_axes=int(is_table)))
+    if any(x.index_axes for x in found) and any(x.name == "error" for x in found):
+        raise InputError("beside a table, no parameter can be called 'error'", location)
     return tuple(found)

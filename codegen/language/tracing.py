@@ -4,7 +4,7 @@ import itertools
 import math
 import numbers
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import FrameType
@@ -14,12 +14,12 @@ import numpy as np
 
 from codegen.errors import InputError, Location
 from codegen.formats.dtypes import BOOL
-from codegen.graph import conversions, primitives, reducers
+from codegen.graph import primitives, reducers
 from codegen.graph.axes import COLUMN, ROW, SCALAR, Axes, broadcast
-from codegen.graph.nodes import Builder, Constant, Load, Map, N, Node, Operand, Position, Reduce
+from codegen.graph.nodes import Builder, Constant, Load, Map, N, Node, Operand, Reduce, Store
 from codegen.graph.primitive import Primitive
-from codegen.graph.randomness import UNIFORM
 from codegen.graph.reducers import Reducer
+from codegen.graph.widths import COLUMNS, Cut, Width
 
 MOST_OPERATIONS = 1000  # distinct ones, in one formula
 _MOST_STEPS = 50 * MOST_OPERATIONS  # stops a loop that repeats the same operation for ever
@@ -66,6 +66,11 @@ class Trace(Builder):
         self.standing_at: Location | None = None  # the line to blame for steps that no spec wrote
         self.frames: dict[FrameType, None] = {}  # whose variables may name a node
         self.steps = self.operations = 0
+        self.puts: list[Store] = []
+        # Each array has a symbol for its width, until sizing.py solves these equations.
+        self.equations: list[tuple[Width, Width, Location]] = []
+        self.cuts: list[Cut] = []
+        self.lead = ""  # the array whose width is `columns`
 
     def location(self) -> Location:
         """The line of the spec being traced, even while a spec that it calls is running."""
@@ -91,7 +96,8 @@ class Trace(Builder):
     def constant(self, value: object) -> Constant:
         is_bool = isinstance(value, bool | np.bool_)
         if not is_bool and not isinstance(value, numbers.Real):
-            refuse(f"expected a traced value or a number, not {type(value).__name__}")
+            kind = type(value).__name__.replace("TracedTable", "a table; pick a row, as in t[i]")
+            refuse(f"expected a traced value or a number, not {kind}")
         given: Any = value
         number = int(given) if is_bool or isinstance(value, numbers.Integral) else float(given)
         if math.inf > abs(number) > sys.float_info.max:
@@ -102,10 +108,22 @@ class Trace(Builder):
             self.constants[number] = name if self.constants.get(number, name) == name else ""
         return self.node(Constant, SCALAR, type=BOOL if is_bool else None, value=number)
 
-    def load(self, operand: Operand, *column: Node) -> Node:
+    def width_of(self, array: Operand) -> Width | None:
+        if not (self.sees_rows and array.axes.step):
+            return None
+        return COLUMNS if array.name == self.lead else Width.of(f"{array.name}_columns")
+
+    def common_width(self, *widths: Width | None) -> Width | None:
+        """Of values that meet. One with no width of its own, as column() is, takes any."""
+        first, *others = [x for x in dict.fromkeys(widths) if x] or [None]
+        self.equations += ((first, x, self.location()) for x in others if first and x)
+        return first
+
+    def load(self, operand: Operand, row: Node | None = None, column: Node | None = None) -> Node:
         dtype = BOOL if operand.storage.dtype is BOOL else None
-        axes = ROW if column else operand.axes
-        return self.node(Load, axes, *column, type=dtype, operand=operand)
+        axes, width = ROW if column else operand.axes, self.width_of(operand)
+        sources = filter(None, (column, row))
+        return self.node(Load, axes, *sources, type=dtype, operand=operand, width=width)
 
     def number(self, node: Node) -> Node:
         """A condition counts as 0 or 1."""
@@ -119,45 +137,24 @@ class Trace(Builder):
             refuse(f"{primitive.name} needs a condition here, such as x != 0, not a number")
         sources = (*conditions, *(self.number(x) for x in sources[len(conditions) :]))
         axes, dtype = broadcast(*(x.axes for x in sources)), BOOL if primitive.gives_bool else None
-        return self.node(Map, axes, *sources, type=dtype, primitive=primitive)
+        width = self.common_width(*(x.width for x in sources if x.axes.step))
+        return self.node(Map, axes, *sources, type=dtype, primitive=primitive, width=width)
 
-    def reduce(self, reducer: Reducer, axes: Axes, *sources: Node) -> Node:
-        for terms in sources[:1]:
-            given, takes_groups = terms.axes, reducer.selects and axes != COLUMN
-            if not given.varies_in_a_row or (given.group and not takes_groups):
-                has = "is the same everywhere" if given == SCALAR else f"has one for each {given}"
-                refuse(f"{reducer.name} needs a value for each element, and this {has}")
-        if any(x.axes.varies_in_a_row for x in sources[1:]):
+    def count(self, width: Width | None, axes: Axes = ROW) -> Node:
+        """Of the columns in a row of this width, or in each of its groups."""
+        return self.node(Reduce, axes, reducer=reducers.COUNT, width=width)
+
+    def reduce(self, reducer: Reducer, axes: Axes, terms: Node, *others: Node) -> Node:
+        given, takes_groups = terms.axes, reducer.selects and axes != COLUMN
+        is_fine = given.varies_in_a_row or (given, axes) == (ROW, SCALAR)
+        if not is_fine or (given.group and not takes_groups):
+            has = "is the same everywhere" if given == SCALAR else f"has one for each {given}"
+            refuse(f"{reducer.name} needs a value for each element, and this {has}")
+        if any(x.axes.varies_in_a_row for x in others):
             refuse(f"the eps of {reducer.name} must not vary along a row")
-        return self.node(Reduce, axes, *(self.number(x) for x in sources), reducer=reducer)
-
-    def at(self, node: Node, index: Node) -> Node:
-        """The element's own formula, worked out at that one position."""
-        column = self.map(conversions.TO_COLUMN, index)
-
-        def picked(step: Node, sources: Sequence[Node]) -> Node:
-            if not step.axes.varies_in_a_row:
-                return step
-            if isinstance(step, Load):
-                return self.load(step.operand, column)
-            if isinstance(step, Map) and step.primitive is not UNIFORM:
-                return self.map(step.primitive, *sources)
-            if isinstance(step, Position):
-                return column
-            refuse(f"at() cannot pick from {step.name}; apply it earlier")
-
-        within = self.graph(node).feeding(node, edges=lambda x: x.sources * x.axes.varies_in_a_row)
-        found: dict[Node, Node] = {}
-        for step in within.nodes:
-            found[step] = picked(step, [found.get(x, x) for x in step.sources])
-        if found[node].is_bool and isinstance(node, Load):
-            return found[node]
-        is_in_row = self.map(
-            primitives.AND,
-            self.map(primitives.GE, column, self.constant(0)),
-            self.map(primitives.LT, column, self.reduce(reducers.COUNT, ROW)),
-        )
-        return self.map(conversions.IF_IN_ROW, is_in_row, found[node])
+        width = terms.width or COLUMNS if self.sees_rows and given.step else None
+        sources = map(self.number, (terms, *others))
+        return self.node(Reduce, axes, *sources, reducer=reducer, width=width)
 
 
 _traces: list[Trace] = []

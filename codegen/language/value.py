@@ -9,15 +9,18 @@ from codegen.formats.dtypes import BOOL
 from codegen.graph import bitwise, conversions, primitives, reducers
 from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR, group_of
 from codegen.graph.nodes import Constant, Load, Map, Node, Position, Reduce, rounding_of
+from codegen.graph.parts import CONCAT, INTERLEAVE
 from codegen.graph.primitive import Primitive, Rounding
 from codegen.graph.randomness import UNIFORM
 from codegen.graph.reducers import Reducer
+from codegen.graph.widths import ZERO, View, Width
+from codegen.language import addressing
 from codegen.language.signature import Seed
 from codegen.language.tracing import Trace, current_trace, refuse
 
 _NO_SHAPE = (
     "a traced value stands for one element, so it has no {}; in a row spec, column() is the "
-    "element's position, v.at(i) is another element, and v.mean() divides by the width"
+    "element's position, v.at(i) is another element, v[i:j] is a part, and v.mean() divides by the width"
 )
 
 
@@ -54,7 +57,23 @@ def uniform(seed: "Value") -> "Value":
     node, trace = node_of(seed), current_trace("uniform")
     if not (isinstance(node, Load) and node.operand.annotation is Seed):
         refuse("a seed must be a scalar of the spec that is annotated so: *, seed: Seed")
-    return apply(UNIFORM, seed, next(trace.streams), Value(trace.node(Position, ELEMENT)))
+    stream = next(trace.streams)
+    position = trace.node(Position, ELEMENT, width=Width.of(f"draw {stream}"))
+    return apply(UNIFORM, seed, stream, Value(position))
+
+
+def concat(*parts: "Value | float") -> "Value":
+    """The parts side by side in one row. A value for each row, or a number, is one column."""
+    trace = _along_rows("concat()")
+    if not parts or isinstance(parts[0], tuple | list):
+        refuse("concat takes its parts one by one, as in concat(a, b)")
+    return Value(addressing.joined(trace, CONCAT, list(map(node_of, parts))))
+
+
+def interleave(even: "Value", odd: "Value") -> "Value":
+    """A row whose columns come from the two in turn."""
+    trace = _along_rows("interleave()")
+    return Value(addressing.joined(trace, INTERLEAVE, [node_of(even), node_of(odd)]))
 
 
 def erfc(x: "Value | float") -> "Value":
@@ -82,6 +101,7 @@ def _below_peak(node: Node) -> Node | None:
     return None
 
 
+Axis = int | None  # -1: along a row; 0: over all rows; None: over the whole tensor
 Operator = Callable[["Value", "Value | float"], "Value"]
 
 
@@ -168,21 +188,25 @@ class Value:
         return apply(conversions.to(rounding), value)
 
     def _reduce(
-        self, reducer: Reducer, *others: "Value | float", group: int | None = None, axis: int = -1
+        self, reducer: Reducer, *others: "Value | float", group: int | None = None, axis: Axis = -1
     ) -> "Value":
+        if axis is None and group is None and reducer in (reducers.SUM, reducers.MAX, reducers.MIN):
+            if self._node.axes == COLUMN:
+                refuse(f"{reducer.name}(axis=None) needs a value that differs by row")
+            return Value(current_trace(reducer.name).reduce(reducer, SCALAR, node_of(self)))
         trace = _along_rows(f"{reducer.name}()")
         allowed = (-1, 0) if reducer is reducers.SUM and group is None else (-1,)
         if type(axis) is not int or axis not in allowed:
             refuse(
                 f"{reducer.name} goes along a row; only sum(axis=0), with no group, goes over all "
-                "rows"
+                "rows, and sum, max and min take axis=None"
             )
         whole_row = ELEMENT if reducer.keeps_elements else COLUMN if axis == 0 else ROW
         axes = whole_row if group is None else group_of(group)
         return Value(trace.reduce(reducer, axes, *map(node_of, (self, *others))))
 
-    def sum(self, axis: int = -1, *, group: int | None = None) -> "Value":
-        """Along the row, over each group of it, or with axis=0 over all rows."""
+    def sum(self, axis: Axis = -1, *, group: int | None = None) -> "Value":
+        """Along the row, over each group of it, with axis=0 over all rows, or over everything."""
         if axis == -1 and group is None and (value := _below_peak(self._node)):
             return Value(value)._reduce(reducers.EXP_SUM)
         return self._reduce(reducers.SUM, group=group, axis=axis)
@@ -190,10 +214,10 @@ class Value:
     def mean(self, axis: int = -1, *, group: int | None = None) -> "Value":
         return self._reduce(reducers.MEAN, group=group, axis=axis)
 
-    def max(self, axis: int = -1, *, group: int | None = None) -> "Value":
+    def max(self, axis: Axis = -1, *, group: int | None = None) -> "Value":
         return self._reduce(reducers.MAX, group=group, axis=axis)
 
-    def min(self, axis: int = -1, *, group: int | None = None) -> "Value":
+    def min(self, axis: Axis = -1, *, group: int | None = None) -> "Value":
         return self._reduce(reducers.MIN, group=group, axis=axis)
 
     def var(self, axis: int = -1) -> "Value":
@@ -222,7 +246,40 @@ class Value:
             refuse(f"at({place.value}) is in no row: a position counts up from 0, at its start")
         if not self._node.axes.varies_in_a_row:
             refuse("at() picks among a row's elements, and this has one value for the whole row")
-        return Value(trace.at(node_of(self), place))
+        return Value(addressing.element_at(trace, node_of(self), place))
+
+    def _row_width(self, user: str) -> tuple[Trace, Width]:
+        trace = _along_rows(user)
+        if not self._node.axes.varies_in_a_row:
+            refuse(f"{user} takes a part of a row, and this has one value for the whole row")
+        return trace, addressing.width_of(node_of(self))
+
+    def chunk(self, count: int, axis: int = -1) -> tuple["Value", ...]:
+        """The row in so many equal parts."""
+        trace, width = self._row_width("chunk()")
+        if type(count) is not int or count < 1 or axis != -1:
+            refuse(f"chunk takes the number of parts of a row, such as 2, not {count!r}")
+        views = (View(width * i / count, width / count) for i in range(count))
+        return tuple(Value(addressing.sliced(trace, self._node, x)) for x in views)
+
+    def __getitem__(self, index: object) -> "Value":
+        """A slice along the row, with constant bounds and a step of 1 or 2."""
+        if isinstance(index, tuple) and len(index) == 2 and index[0] is ...:
+            index = index[1]
+        if not isinstance(index, slice):
+            refuse(_NO_SHAPE.format("entries to index"))
+        (trace, width), given = self._row_width("a slice"), (index.start, index.stop, index.step)
+        if any(x is not None and type(x) is not int for x in given) or given[2] not in (None, 1, 2):
+            refuse("a slice needs constant integers as its bounds, and a step of 1 or 2")
+        start, stop = (
+            otherwise if x is None else width + x if x < 0 else Width.of(x)
+            for x, otherwise in ((index.start, ZERO), (index.stop, width))
+        )
+        step, span = index.step or 1, stop - start
+        if not span.terms and span.constant <= 0:
+            refuse("this slice is empty")
+        count = (span + int(-span.constant % step)) / step
+        return Value(addressing.sliced(trace, self._node, View(start, count, step)))
 
     def __bool__(self) -> NoReturn:
         refuse(
@@ -242,9 +299,6 @@ class Value:
         refuse("NumPy cannot take a traced value; import the op from codegen instead")
 
     __array_function__ = __array__
-
-    def __getitem__(self, index: object) -> NoReturn:
-        refuse(_NO_SHAPE.format("entries to index"))
 
     def __len__(self) -> NoReturn:
         refuse(_NO_SHAPE.format("length"))

@@ -45,6 +45,7 @@ def form_of(call: CallState, kernel: Entry, pattern: str) -> int:
             and other.pattern == pattern
             and other.spec == kernel.spec
             and other.saturate == kernel.saturate
+            and other.columns == kernel.columns
         ):
             return place
     return -1
@@ -55,7 +56,7 @@ def require_form(is_there: bool, kernel: Entry, infix: str, suffix: str) -> None
     if not is_there:
         gap = "_" if kernel.target != "" else ""
         raise RefusalError(
-            "layout" if suffix == "_strided" else "argument",
+            "layout" if suffix == "_strided" or suffix == "_broadcast" else "argument",
             f"it needs {kernel.spec}{infix}_{kernel.dtype}{gap}{kernel.target}{suffix}, {ADD_IT}",
         )
 
@@ -252,10 +253,25 @@ def dense_outputs(call: CallState, kernel: Entry, replaces: str) -> None:
     call.outputs_are_known()
 
 
+def require_flag(call: CallState, kernel: Entry) -> None:
+    """Checks the tensor in which a caller has an index out of range reported, if there is one."""
+    error = call.tensor("error")
+    for operand in kernel.operands:
+        if operand.name != "error" or operand.role != "workspace" or not error.exists:
+            continue
+        for other in kernel.operands:
+            if other.name != "error" and overlaps(call.tensor(other.name), error):
+                raise RefusalError("layout", f"error overlaps {other.name}")
+        if error.dtype != "i32" or product(error.shape) != 1:
+            raise RefusalError(
+                "dtype", f"error must be one i32, not {error.dtype} of shape {error.shape}"
+            )
+
+
 def give_workspace(call: CallState, kernel: Entry) -> None:
     for place in range(len(kernel.operands)):
         operand = kernel.operands[place]
-        if operand.role == "workspace":
+        if operand.role == "workspace" and operand.name != "error":
             dtype = kernel.dtypes[place] if kernel.dtypes[place] != "" else "u8"
             call.scratch(operand.name, dtype, operand.count(call), operand.zeroed)
 
@@ -264,7 +280,7 @@ def launch_at_most(call: CallState, kernel: Entry, most_blocks: int) -> None:
     """Launches by the kernel's rule, unless the kernel has nothing to write."""
     has_work = False
     for operand in kernel.operands:
-        if operand.role == "output":
+        if operand.role == "output" or operand.usage == "updated":
             has_work = has_work or product(call.tensor(operand.name).shape) != 0
     if has_work and operand_of(kernel, "n").count(call) != 0:
         cluster = kernel.cluster(call)

@@ -5,7 +5,17 @@ from typing import Any, TypeVar
 
 from codegen.kernel import grids
 from codegen.kernel.record import Kernel, Parameter, Role
-from codegen.kernel.sizes import Axes, Axis, Size, product, shape_text, substituted, value_of
+from codegen.kernel.sizes import (
+    Axes,
+    Axis,
+    Derived,
+    Size,
+    larger,
+    product,
+    shape_text,
+    substituted,
+    value_of,
+)
 from codegen.plans.model import CallState, Dimension, Entry, Operand
 
 Flat = TypeVar("Flat", Entry, Operand)
@@ -24,8 +34,14 @@ def name_of(parameter: Parameter) -> str:
     return "out_" if (parameter.name, parameter.role) == ("out", Role.INPUT) else parameter.name
 
 
-def _dimension(size: Size | int) -> Dimension:
-    name = size.name if isinstance(size, Axis | Axes) else ""
+def _dimension(size: Size | int, is_packed: bool) -> Dimension:
+    """A packed array's last axis is named after the width of which it is half."""
+    named = (
+        size.left
+        if is_packed and isinstance(size, Derived) and str(size) == f"{size.left} / 2"
+        else size
+    )
+    name = named.name if isinstance(named, Axis | Axes) else ""
     multiple = size.multiple_of if isinstance(size, Axis) else 1
     return Dimension(name, isinstance(size, Axes), multiple, SizeFunction(size))
 
@@ -49,11 +65,15 @@ def entry_of(kernel: Kernel) -> Entry:
     def operand(x: Parameter) -> Operand:
         count = {Role.COUNT: Axis(x.name), Role.WORKSPACE: product(x.shape or ())}.get(x.role, 0)
         shape = () if x.role is Role.WORKSPACE else x.shape or ()
+        dimensions = tuple(_dimension(y, bool(x.packing)) for y in shape)
+        if x.multiple_of > 1 or x.at_least:  # a width's limits, as the shape of its count
+            least = SizeFunction(larger(Axis(x.name), x.at_least))
+            dimensions = (Dimension(x.name, False, x.multiple_of, least),)
         return _flat(
             Operand,
             x,
             name=name_of(x),
-            shape=tuple(map(_dimension, shape)),
+            shape=dimensions,
             shape_text=shape_text(shape),
             count=SizeFunction(in_axes(count)),
         )

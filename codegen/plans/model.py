@@ -64,6 +64,7 @@ class Operand:
     zeroed: int
     packing: str
     stride_of: str
+    usage: str  # of an input: "updated", "apart" or "unused", if it is not simply read
     read_as: str  # the integer dtype to which the kernel converts a scalar
     shape: Sequence[Dimension]
     shape_text: str
@@ -83,6 +84,7 @@ class Entry:
     saturate: bool
     operands: Sequence[Operand]
     dtypes: Sequence[str]  # of the operands; kept apart so that an op's kernels can share those
+    columns: int  # the one width that it is built for, or 0
     threads: int
     elements_per_block: int
     tile_rows: int

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any
 
 from codegen.formats import dtypes
-from codegen.kernel.record import Kernel, Parameter, Role
+from codegen.kernel.record import Kernel, Parameter, Role, Usage
 from codegen.plans.entries import entry_of, name_of
 from codegen.plans.model import Entry, OwnType, ResultShape, ResultType, Saturates, Shape
 
@@ -56,6 +56,7 @@ class Argument:
     default: Any = REQUIRED  # None for a tensor that may be left out
     is_setting: bool = False
     is_moot: bool = False  # this op's inputs determine it, so no caller gives it
+    is_updated: bool = False  # it is a table that the op stores to
 
     @property
     def is_tensor(self) -> bool:
@@ -110,8 +111,9 @@ def _arguments(planner: Planner, kernels: Sequence[Kernel], saturates: bool) -> 
     for (role, _), (x, *others) in forms.items():
         is_optional = x.name in planner.optional or any(y.is_optional for y in (x, *others))
         if role in (Role.INPUT, Role.DEVICE_SCALAR):
+            default, is_updated = None if is_optional else REQUIRED, x.usage is Usage.UPDATED
             found.append(
-                Argument(name_of(x), x.spec_name, Kind.INPUT, None if is_optional else REQUIRED)
+                Argument(name_of(x), x.spec_name, Kind.INPUT, default, is_updated=is_updated)
             )
         elif role is Role.SCALAR:
             found.append(_scalar([x, *others], any(y.annotation == OwnType for y in settings)))
@@ -122,7 +124,8 @@ def _arguments(planner: Planner, kernels: Sequence[Kernel], saturates: bool) -> 
         for (role, _), (x, *_) in forms.items()
         if role is Role.OUTPUT
     ]
-    return found + ([Argument(planner.flag, planner.flag, Kind.FLAG, None)] if planner.flag else [])
+    flags = [name for _, name in forms if name == planner.flag and (Role.WORKSPACE, name) in forms]
+    return found + [Argument(x, x, Kind.FLAG, None) for x in flags]
 
 
 class PlannedOp:
@@ -133,6 +136,7 @@ class PlannedOp:
         self.arguments = _arguments(planner, kernels, saturates)
         self.settings = [x for x in self.arguments if x.is_setting]
         self.outputs = [x for x in self.arguments if x.kind is Kind.OUTPUT]
+        self.updated = [x for x in self.arguments if x.is_updated]
         self.dtype_names = dtypes.names(tuple(dict.fromkeys(x.dtype for x in kernels)))
 
     @functools.cached_property

@@ -20,6 +20,15 @@ def listed(result: Any) -> list[Any]:
     return list(result) if isinstance(result, tuple | list) else [result]
 
 
+def _summed(gradient: Any, tensor: Any) -> Any:
+    """Over the axes that the tensor was broadcast to. A scalar may have any shape of one entry."""
+    return (
+        gradient.reshape(tensor.shape)
+        if gradient.numel() == 1
+        else gradient.sum_to_size(tensor.shape)
+    )
+
+
 class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, call: Any, *tensors: Any) -> Any:
@@ -33,11 +42,13 @@ class _Differentiable(torch.autograd.Function):  # type: ignore[misc]
         tensors = dict(zip(context.names, context.saved_tensors, strict=True))
         wanted = [name for name, is_needed in zip(tensors, needs, strict=True) if is_needed]
         for name in [x for x in wanted if x not in gradient.inputs]:
-            raise RuntimeError(f"cuspec's {context.op} has no gradient for its scalar {name}")
+            raise RuntimeError(
+                f"cuspec's {context.op} has no gradient for {name}; see its spec's gradient="
+            )
         given = [of_outputs[place] for place in gradient.outputs]
         results = listed(gradient.backward(*given, **tensors, **context.others))
         found = dict(zip(gradient.inputs, results, strict=True))
-        summed = {name: found[name].sum_to_size(tensors[name].shape) for name in wanted}
+        summed = {name: _summed(found[name], tensors[name]) for name in wanted}
         return None, *map(summed.get, tensors)
 
 
@@ -107,5 +118,5 @@ class Autograd:
         base = out._base if out._is_view() else out
         if base.is_leaf and base.requires_grad:  # an optimizer's step, which is in no graph
             return out
-        why = f"cuspec's {op} has no gradient when it writes to out="
+        why = f"cuspec's {op} has no gradient when it writes to out= or to a table"
         return _WithoutGradient.apply(out, (out, self._no_gradient, why), *tracked)

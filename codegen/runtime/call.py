@@ -1,7 +1,7 @@
 """An op of a loaded folder, as a function that plans each call and runs the plan."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -23,6 +23,7 @@ class Op:
     kernels: Sequence[Kernel]
     manifest: Manifest
     device: Device
+    may_copy: bool = field(default=True, kw_only=True)
 
     @cached_property
     def interface(self) -> Interface:
@@ -36,7 +37,9 @@ class Op:
         dtype = None if named.get("dtype") is None else dtypes.parse(named["dtype"])
         library = self.open_library(device_arrays([*given, *named.values()]), dtype)
         with library.activate():
-            return PythonCall(self.interface, library, self.device, given, named).plan()
+            return PythonCall(
+                self.interface, library, self.device, given, named, self.may_copy
+            ).plan()
 
     def __call__(self, /, *given: Any, **named: Any) -> Any:
         return Runner(self.plan(given, named), self.device).run([*given, *named.values()])

@@ -35,6 +35,10 @@ def _op(key: str) -> Op:
     return LOADED[key].op
 
 
+def _differentiated(key: str) -> tuple[list[str], list[int]]:
+    return float_operands(_op(key).kernels, _op(BACKWARD_KEYS[key]).kernels[0])
+
+
 def _call(key: str, /, *given: Any, **named: Any) -> Any:
     return apply(torch.ops.cuspec, "call", packed(key, given, named))
 
@@ -50,14 +54,19 @@ class _LoadedOperators(Operators):
         if key not in BACKWARD_KEYS:
             return None
         backward = functools.partial(_call, BACKWARD_KEYS[key])
-        return Gradient(backward, *float_operands(_op(key).kernels))
+        return Gradient(backward, *_differentiated(key))
 
     def allocate(self, key: str, arguments: dict[str, Any]) -> Any:
         op = _op(key)
         return _ShapeOp(op.name, op.kernels, op.manifest, op.device)(**arguments)
 
     def run(self, key: str, arguments: dict[str, Any], outs: list[Any] | None) -> Any:
-        return LOADED[key].untraced(**arguments, **({"out": tuple(outs)} if outs else {}))
+        interface = _op(key).interface
+        count, outs = len(interface.outputs), outs or []
+        arguments |= zip(interface.written_arguments, outs[count:], strict=False)
+        return LOADED[key].untraced(
+            **arguments, **({"out": tuple(outs[:count])} if outs[:count] else {})
+        )
 
 
 _autograd = _LoadedOperators("cuspec", NoGradientError).autograd
@@ -71,11 +80,15 @@ def call_with_autograd(
     interface, tracked = op.interface, _autograd.tracked(op.name, tensors)
     forward = functools.partial(LOADED[key].untraced, *given, **named)
     if key in BACKWARD_KEYS and out is None:
-        gradient = Gradient(LOADED[BACKWARD_KEYS[key]].function, *float_operands(op.kernels))
+        gradient = Gradient(LOADED[BACKWARD_KEYS[key]].function, *_differentiated(key))
         arguments = interface.by_name(given, named)
         return interface.result(_autograd.with_gradient(op.name, forward, gradient, arguments))
     with torch.no_grad():
-        results = listed(forward())
+        results = listed(forward())[: len(interface.outputs)]
+    arguments = interface.by_name(given, named)
+    for table in (arguments[x.label] for x in interface.updated):
+        if table.is_floating_point():
+            _autograd.written(op.name, table, tracked)
     keys = output_keys(op.name, interface.output_names, out)
     ties = [_autograd.without_gradient if x is None else _autograd.written for x in keys]
     return interface.result([x(op.name, y, tracked) for x, y in zip(ties, results, strict=True)])
@@ -86,6 +99,7 @@ def traced(
     op: str,
     names: tuple[str, ...],
     result_type: Any,
+    written: dict[str, int],
     given: tuple[Any, ...],
     named: dict[str, Any],
 ) -> Any:
@@ -96,11 +110,16 @@ def traced(
     results = [None if x is None else out if x is ... else named["out"][x] for x in keys]
     if not call[1] and not any(isinstance(x, torch.Tensor) for x in results):
         return torch.compiler.disable(LOADED[key].untraced)(*given, **named)  # NumPy's or CuPy's
-    if out is None:
+    tables = [given[place] if place < len(given) else named.get(x) for x, place in written.items()]
+    tables = [x for x in tables if x is not None]
+    if out is None and not tables:
         results = apply(torch.ops.cuspec, "call", call)
     else:
         if any(x is None for x in results):
             made = apply(torch.ops.cuspec, "outputs", call)
             results = [x if y is None else y for x, y in zip(made, results, strict=True)]
-        apply(torch.ops.cuspec, "call_into", call, results)
+        # What the op writes must reach the operator only among its outputs.
+        given = tuple([None if place in written.values() else x for place, x in enumerate(given)])
+        rest = {x: None if x in written else y for x, y in named.items() if x != "out"}
+        apply(torch.ops.cuspec, "call_into", packed(key, given, rest), [*results, *tables])
     return results[0] if len(names) == 1 else result_type(*results)

@@ -85,6 +85,12 @@ class Interface(PlannedOp):
             raise InputError(f"{self.op} does not support {dtype}; it has {self.dtype_names}")
         return found
 
+    @functools.cached_property
+    def written_arguments(self) -> dict[str, int]:
+        """Those that the kernels write, each with its place if it can be given by position."""
+        names = [*(x.label for x in self.updated), *["error"] * ("error" in self.form.by_name)]
+        return {name: [*self.defaults].index(name) for name in names}
+
     def result(self, arrays: Sequence[Any]) -> Any:
         return arrays[0] if len(arrays) == 1 else result_type(self.output_names)(*arrays)
 

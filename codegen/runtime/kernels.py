@@ -31,19 +31,21 @@ class UnknownOpError(InputError, AttributeError):
 
 def _docstring(op: Op) -> str:
     interface = op.interface
-    facts = f"Gives: {', '.join(interface.output_names)}\nDtypes: {interface.dtype_names}"
+    facts = (
+        f"Gives: {', '.join(interface.output_names) or 'nothing'}\nDtypes: {interface.dtype_names}"
+    )
     summary = op.manifest.summaries.get(op.name)
     return "\n\n".join(filter(None, (summary, interface.form.remark, facts)))
 
 
 def _caller(op: Op, op_key: str, plans: PlanCache, is_traceable: bool) -> Callable[..., Any]:
     name, outputs = op.name, op.interface.output_names
-    gives = result_type(outputs)
+    gives, written = result_type(outputs), op.interface.written_arguments
 
     def trace(given: tuple[Any, ...], named: dict[str, Any]) -> Any:
         from codegen.runtime.compiled import traced
 
-        return traced(op_key, name, outputs, gives, given, named)
+        return traced(op_key, name, outputs, gives, written, given, named)
 
     def function(*given: Any, **named: Any) -> Any:
         torch = sys.modules.get("torch")
@@ -73,7 +75,10 @@ def _caller(op: Op, op_key: str, plans: PlanCache, is_traceable: bool) -> Callab
             plans.keep(key, runner)
         return runner.run(slots)
 
-    return function
+    def without_result(*given: Any, **named: Any) -> None:
+        function(*given, **named)
+
+    return function if outputs else without_result
 
 
 def _function(op: Op, folder_key: str) -> Callable[..., Any]:
@@ -90,7 +95,9 @@ def _function(op: Op, folder_key: str) -> Callable[..., Any]:
 class Kernels:
     """Has one method for each op in the folder."""
 
-    def __init__(self, folder: str | Path, backend: str) -> None:
+    def __init__(self, folder: str | Path, backend: str, copy: bool = True) -> None:
+        if not isinstance(copy, bool):
+            raise InputError(f"copy must be True or False, not {copy!r}")
         folder = Path(folder).absolute()
         # The sources are read now, so that they go with this manifest whenever they are compiled.
         with locked(folder):
@@ -106,10 +113,12 @@ class Kernels:
         by_op: dict[str, list[Kernel]] = defaultdict(list)
         for kernel in manifest.kernels:
             by_op[kernel.op].append(kernel)
-        self._ops = {name: Op(name, group, manifest, device) for name, group in by_op.items()}
+        self._ops = {
+            name: Op(name, group, manifest, device, may_copy=copy) for name, group in by_op.items()
+        }
         self._title = f"{len(by_op)} ops from '{display(folder)}', on {backend}"
         digests = sorted((path, sorted(x)) for path, x in manifest.files.items())
-        folder_key = f"{cache.key_of(digests)} {backend}"  # the same in every process
+        folder_key = f"{cache.key_of(digests)}{'' if copy else '-uncopied'} {backend}"  # the same in every process
         # These are there from the start, since torch.compile could not trace their making.
         vars(self).update(
             (x.name, _function(x, folder_key)) for x in self._ops.values() if x.kernels[0].operation

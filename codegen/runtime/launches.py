@@ -43,7 +43,7 @@ class Plan:
     gaps: Sequence[Gap]
     launches: Sequence[PlannedLaunch]
     result: Step
-    checks: Sequence[Step]  # these wait for the launches, and may raise
+    checks: Sequence[Step]  # after the launches; they may wait for those, and raise
     is_captured: bool | None  # whether it is for a CUDA graph, or None if that does not matter
 
 

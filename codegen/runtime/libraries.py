@@ -34,6 +34,11 @@ def _in_bytes(strides: Shape, dtype: DType) -> Shape:
 
 
 class _NumPyOnCpu(Library[Tensor]):
+    waits = True
+
+    def needs_copy(self, array: Any) -> bool:
+        return isinstance(array, np.ndarray) and not (array.dtype.isnative and array.flags.aligned)
+
     def view(self, array: Any) -> Tensor:
         host = _host_array(array)
         return _strided(host, host.ctypes.data, self._dtype_of(host))
@@ -108,6 +113,7 @@ class CuPyLibrary(Library[Tensor]):
 
 class _NumPyOnGpu(CuPyLibrary):
     plans_are_reusable = False  # each call goes to the GPU that is current then
+    waits = True
 
     def view(self, array: Any) -> Tensor:
         host = _host_array(array)

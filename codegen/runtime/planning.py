@@ -54,6 +54,7 @@ class PythonCall(model.CallState):
         device: Device,
         given: Sequence[Any],
         named: Mapping[str, Any],
+        may_copy: bool = True,
     ) -> None:
         super().__init__(interface.entries, interface.dtype_names)
         self.interface, self.op, self.library = interface, interface.op, library
@@ -74,7 +75,9 @@ class PythonCall(model.CallState):
         self._scalars: dict[str, bytes | int] = {}
         self._formats: dict[int, str] = {}
         self._outs: dict[str, tuple[int, int]] = {}  # the slots of the caller's array and its view
-        self._axis = -1
+        self._updated: list[int] = []  # the slots of other arrays that the kernels write
+        self._on_host: dict[str, int] = {}  # the slots of NumPy's arrays, by the caller's names
+        self._may_copy, self._axis = may_copy, -1
         self._is_captured: bool | None = None
         self._launches: list[PlannedLaunch] = []
 
@@ -97,6 +100,25 @@ class PythonCall(model.CallState):
     def give_item(self, name: str, parameter: str, key: Any) -> None:
         """An array that is an item of an argument."""
         self._give(name, self.values[parameter][key], self._item(self._places[parameter], key))
+
+    def give_updated(self, name: str, label: str) -> None:
+        """An argument that the kernels write in place."""
+        array, place, library = self.values[label], self._places[label], self.library
+        require_writable(self.op, array, library, label)
+        self._updated.append(view := self._give(name, array, place))
+        self.checks.append(lambda x: library.result(x[view], x[place]))
+
+    def flag_bad_indices(self, message: str, waits: bool = True) -> None:
+        """Gives the kernels an `error` to set. If the call waits for them, it then raises."""
+        self.scratch("error", "i32", 1, int(waits))
+        flag, library, op = self.tensor("error").source, self.library, self.op
+
+        def check(slots: list[Any]) -> None:
+            if library.to_host(slots[flag])[0]:
+                raise IndexRangeError(f"{op}: {message}")
+
+        if waits:
+            self.checks.append(check)
 
     def read_as(self, name: str, dtype: str) -> None:
         self.put(name, replace(self.tensor(name), dtype=dtype))
@@ -124,12 +146,28 @@ class PythonCall(model.CallState):
         self._arrays.append(slot)
         self.put(name, model.Tensor(True, False, slot, 0, dtype, size, shape, row_major(shape)))
 
+    def _label(self, name: str) -> str:
+        return next(x.label for x in self.interface.arguments if x.name == name)
+
+    def _require_copying(self, name: str) -> None:
+        if not self._may_copy:
+            raise InputError(
+                f"{self.op}: the call would copy {self._label(name)}, which copy=False forbids; it "
+                "overlaps an output, or has a layout or dtype that no kernel takes"
+            )
+
+    def can_copy(self) -> bool:
+        return self._may_copy
+
     def copy(self, name: str) -> None:
+        self._require_copying(name)
         view, gathered = self.tensor(name), self.library.gathered
         slot, shape, strides = view.source, view.shape, view.strides
         self._make(name, view.dtype, shape, lambda x: gathered(x[slot], shape, strides))
 
     def allocate(self, name: str, dtype: str, shape: Shape) -> None:
+        if name in self._outs:
+            self._require_copying(name)
         self._make(name, dtype, shape, self.library.allocator(shape, BY_NAME[dtype]))
 
     def outputs_are_known(self) -> None:
@@ -169,6 +207,10 @@ class PythonCall(model.CallState):
     def _give(self, name: str, array: Any, slot: int) -> int:
         op, library = self.op, self.library
         wide = library.indices(op, array) if name == self.interface.form.indices else array
+        if wide is not array or library.needs_copy(array):
+            self._require_copying(name)
+        if isinstance(array, np.ndarray):
+            self._on_host[name] = slot
         if wide is not array:
             place, array = slot, wide
             slot = self.add_step(lambda x: library.indices(op, x[place]))
@@ -189,7 +231,7 @@ class PythonCall(model.CallState):
         return is_vector or isinstance(value, Tensor) or is_device_array(value)
 
     def _give_outputs(self) -> None:
-        op, on_host = self.op, dict[str, int]()
+        op = self.op
         keys = output_keys(op, self.interface.output_names, self._out)
         for x, key in zip(self.interface.outputs, keys, strict=True):
             if key is not None:
@@ -197,14 +239,22 @@ class PythonCall(model.CallState):
                 slot = self._out_slot if key is ... else self._item(self._out_slot, key)
                 require_writable(op, out, self.library)
                 self._outs[x.name] = slot, self._give(x.name, out, slot)
-                on_host |= {x.label: slot} if isinstance(out, np.ndarray) else {}
+        on_host, tables = dict(self._on_host), [x.name for x in self.interface.updated]
+        pairs = [*itertools.combinations(self._outs, 2), *itertools.product(tables, on_host)]
+        clashes = {
+            (on_host[a], on_host[b]): f"the table {self._label(a)} overlaps {self._label(b)}"
+            if a in tables
+            else f"the outputs {self._label(a)} and {self._label(b)} share memory"
+            for a, b in pairs
+            if a != b and a in on_host and b in on_host
+        }
 
         def require_apart(slots: list[Any]) -> None:
-            for one, other in itertools.combinations(on_host, 2):
-                if np.shares_memory(slots[on_host[one]], slots[on_host[other]]):
-                    raise InputError(f"{op}: the outputs {one} and {other} share memory")
+            for (one, other), message in clashes.items():
+                if np.shares_memory(slots[one], slots[other]):
+                    raise InputError(f"{op}: {message}")
 
-        if len(on_host) > 1:  # a GPU gets separate copies of them, so the plan cannot tell
+        if clashes:  # a GPU gets separate copies of them, so the plan cannot tell
             self.add_step(require_apart)
 
     def _give_number(self, x: Argument, value: Any) -> None:
@@ -253,7 +303,7 @@ class PythonCall(model.CallState):
     def _gaps(self) -> list[Gap]:
         """Only through these does a plan depend on addresses."""
         placed = {slot: x for slot, x in self._given.items() if x.address and x.count}
-        outputs, gaps = [view for _, view in self._outs.values()], []
+        outputs, gaps = [*(view for _, view in self._outs.values()), *self._updated], []
         for output, other in itertools.permutations(placed, 2):
             if output in outputs:
                 (first, end), (other_first, other_end) = placed[output].span, placed[other].span
@@ -270,7 +320,9 @@ class PythonCall(model.CallState):
             value = self.values.get(x.label)
             if value is None and x.label in self.values and x.default is not None:
                 raise InputError(f"{self.op} needs '{x.label}'")
-            if x.kind is Kind.INPUT and value is not None and self._is_array(x, value):
+            if x.is_updated:
+                self.give_updated(x.name, x.label)
+            elif x.kind is Kind.INPUT and value is not None and self._is_array(x, value):
                 self._give(x.name, value, self._places[x.label])
         self._give_outputs()
         for adapt in interface.form.adapters:
@@ -296,6 +348,6 @@ class PythonCall(model.CallState):
             gaps=self._gaps(),
             launches=self._launches,
             result=results[0] if len(results) == 1 else lambda x: several([y(x) for y in results]),
-            checks=self.checks,
+            checks=[] if self.library.wants_only_shapes else self.checks,
             is_captured=self._is_captured,
         )

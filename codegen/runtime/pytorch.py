@@ -42,6 +42,9 @@ class _PyTorchLibrary(Library[Any]):
     def view(self, array: Any) -> Any:
         return array.resolve_neg()  # a negated view has its sign in a flag, not in memory
 
+    def needs_copy(self, array: Any) -> bool:
+        return bool(array.is_neg())
+
     def holds_as_given(self, array: Any) -> bool:
         return not array.is_neg()
 
@@ -90,6 +93,8 @@ class ShapeLibrary(_PyTorchLibrary):
 
 
 class _PyTorchOnCpu(_PyTorchLibrary):
+    waits = True
+
     def __init__(self, read_bytes_as: DType | None, device: Any) -> None:
         super().__init__(read_bytes_as, device)
         self.address = self._address

@@ -102,6 +102,7 @@ class Library(ABC, Generic[Held]):
     holds_results = False  # whether what it allocates can be returned as it is
     plans_are_reusable = True
     wants_only_shapes = False
+    waits = False  # whether every call ends only when its kernels have
 
     def __init__(self, read_bytes_as: DType | None) -> None:
         self._read_bytes_as = read_bytes_as
@@ -155,6 +156,10 @@ class Library(ABC, Generic[Held]):
     def view(self, array: Any) -> Held:
         """A caller's array, where a kernel can reach it."""
 
+    def needs_copy(self, array: Any) -> bool:
+        """Whether `view` must rearrange its elements. Bringing it to the GPU does not count."""
+        return False
+
     def holds_as_given(self, array: Any) -> bool:
         """Whether `view` has nothing to do, for this array and any with its key."""
         return False
@@ -196,14 +201,14 @@ class Library(ABC, Generic[Held]):
         """What the caller gets back: `out` if there is one, with these values."""
 
 
-def require_writable(op: str, out: Any, library: Library[Any]) -> None:
+def require_writable(op: str, out: Any, library: Library[Any], name: str = "out") -> None:
     if isinstance(out, np.ndarray) and not out.flags.writeable:
-        raise InputError(f"{op}: out is read-only")
+        raise InputError(f"{op}: {name} is read-only")
     if not hasattr(out, "shape"):
-        raise InputError(f"{op}: out must be an array, not {type(out).__name__}")
+        raise InputError(f"{op}: {name} must be an array, not {type(out).__name__}")
     tensor = library.describe(out)
     size = tensor.dtype.size
     # The GPU gets a dense copy of a NumPy array, so ask the array itself.
     steps = out.strides if isinstance(out, np.ndarray) else [x * size for x in tensor.strides]
     if _overlaps_itself(tensor.shape, tuple(steps), size):
-        raise InputError(f"{op}: elements of out share memory, as a broadcast's do")
+        raise InputError(f"{op}: elements of {name} share memory, as a broadcast's do")

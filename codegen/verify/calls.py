@@ -20,7 +20,7 @@ from codegen.verify.comparison import show
 from codegen.verify.guarded import Conditions, GuardedOp
 from codegen.verify.inputs import generator
 from codegen.verify.report import KernelReport, UnverifiableError
-from codegen.verify.verdict import Expectation
+from codegen.verify.verdict import Expectation, with_results
 
 # An element that is left unwritten, or that depends on the grid, differs between the two.
 _RUNS = (Conditions(poison=0xFF), Conditions(poison=0x01, grid=3, fenced=True))
@@ -60,7 +60,10 @@ def _run(
     report.launches += guarded.launched.count(kernel.name)
     if result is None:
         return None
-    return [np.array(x, order="C") for x in (result if isinstance(result, tuple) else [result])]
+    results = [*result] if isinstance(result, tuple) else [result]
+    given = op.interface.by_name(case.arrays, case.settings) if op.interface.updated else {}
+    tables = (guarded.left_in(given[x.label]) for x in op.interface.updated)
+    return [np.array(x, order="C") for x in (*results, *tables)]
 
 
 def outcomes(op: Op, kernel: Kernel, data: Data) -> Iterator[Outcome | None]:
@@ -90,7 +93,7 @@ def _check(
     case: Case,
     report: KernelReport,
 ) -> None:
-    if op.device.is_brief and kernel.tile and _longest_axis(case) > _BRIEF_DEPTH:
+    if case.races or (op.device.is_brief and kernel.tile and _longest_axis(case) > _BRIEF_DEPTH):
         return
     runs = [_run(op, kernel, case, x, report) for x in _RUNS[op.device.is_brief :]]
     first, second = runs[0], runs[-1]
@@ -102,14 +105,13 @@ def _check(
         a.tobytes() != b.tobytes() for a, b in zip(first, second, strict=True)
     ):
         # The fence has moved the arrays, and with them the order of a sum.
-        for right, result in zip(expect(replace(case, written=tuple(second))), second, strict=True):
-            report.add_failures(
-                right.judge(right.unpack(result).reshape(-1)), lambda _: f"with {case}"
-            )
+        for right, result in with_results(expect(replace(case, written=tuple(second))), second):
+            report.add_failures(right.judge(result.reshape(-1)), lambda _: f"with {case}")
         second = _run(op, kernel, case, replace(_RUNS[1], fenced=False), report) or []
     expected = expect(replace(case, written=tuple(first)))
-    for right, result, repeated in zip(expected, first, second, strict=True):
-        _judge(case, right, right.unpack(result), right.unpack(repeated), report)
+    both = zip(with_results(expected, first), with_results(expected, second), strict=True)
+    for (right, result), (_, repeated) in both:
+        _judge(case, right, result, repeated, report)
 
 
 def first_few(array: Array) -> str:
@@ -131,12 +133,19 @@ def _judge(
 
     def circumstances(index: int) -> str:
         x, place = case.arrays[0], tuple(map(int, np.unravel_index(index, first.shape)))
+        if right.table is not None:
+            return f"with {case}; at {place} of {'a table' if right.is_rest else 'the rows put'}"
         if case.sources_of:
             return f"{case.sources_of(place)}, at {place} with {case}"
         return f"with {case}, x starting {first_few(x)}; at {place}"
 
     verdict = right.judge(first.reshape(-1))
-    report.add(verdict, circumstances)
+    if not right.is_rest:
+        report.add(verdict, circumstances)
+    elif verdict.wrong.any():
+        report.problems.append(
+            f"a row that was not put has changed, {circumstances(int(verdict.wrong.argmax()))}"
+        )
     if not verdict.wrong.any() and first.tobytes() != second.tobytes():
         report.problems.append(f"with {case}: {_RUNS[1]} gave other bits than {_RUNS[0]}")
 

@@ -26,6 +26,8 @@ class Case:
     unpacked: tuple[Any, ...] = ()
     least_weights: Array | float | None = None  # replaces `least_factor` for packed weights
     written: tuple[Array, ...] = ()  # the kernel's results, on which its others may depend
+    races: bool = False  # rows store to one place of a table, so no result is certain
+    first_index: int = 0  # if not 0, each table's earlier rows have no memory, and are not given
 
     def __str__(self) -> str:
         shapes = [f"{x.shape} by {x.strides} bytes" for x in self.arrays if hasattr(x, "shape")]
@@ -122,6 +124,23 @@ def in_longer_rows(array: Array, margin: int, start: int = 0, step: int = 1) -> 
     part = wider[..., start : start + length][..., ::step]
     part[...] = array
     return part
+
+
+def scattered(array: Array, rng: np.random.Generator, unit: int, step: int) -> Array:
+    """The same elements, with the leading axes in any order and direction, and gaps along each.
+
+    Their strides are multiples of `unit`, and that of the last axis is `step`.
+    """
+    if not array.ndim:
+        return array
+    order = [*rng.permutation(array.ndim - 1), array.ndim - 1]
+    sizes = [array.shape[x] + rng.integers(3) for x in order[:-1]]
+    length = -(-(array.shape[-1] * abs(step) + 1) // unit) * unit
+    space = np.zeros((*sizes, length), array.dtype).transpose(np.argsort(order))
+    space = space[tuple(map(slice, array.shape[:-1]))][..., : array.shape[-1] * abs(step)]
+    found = space[*(np.s_[:: rng.choice([1, 1, -1])] for _ in sizes), ::step]
+    found[...] = array
+    return found
 
 
 def extreme_rows(data: Data) -> Iterator[Array]:

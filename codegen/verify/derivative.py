@@ -5,16 +5,19 @@ A backward kernel and its reference share one derivation, so they would agree on
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from codegen.compiler.instance import Instance
 from codegen.formats.dtypes import BOOL, F64, Array
-from codegen.graph.axes import Axes
-from codegen.graph.evaluation import evaluate
+from codegen.graph.evaluation import Sizes, TableShape, evaluate
+from codegen.graph.nodes import Operand
+from codegen.graph.widths import Limits
 from codegen.language.backward import with_gradients
-from codegen.language.declaration import Spec
+from codegen.language.declaration import Loop, Spec
 from codegen.verify import domain
 from codegen.verify.inputs import generator
 from codegen.verify.report import UnverifiableError
@@ -27,33 +30,55 @@ _TOLERANCE = 1e-6
 Values = Mapping[str, Array]  # by operand; each has an axis for rows and one for columns or groups
 
 
-def _shape(axes: Axes, width: int) -> tuple[int, int]:
-    return _ROWS if axes.rows else 1, -(-width // axes.step) if axes.step else 1
+def _shape(x: Operand, sizes: Sizes) -> tuple[int, int]:
+    rows = math.prod(sizes.tables[x.name].sizes) if x.index_axes else _ROWS if x.axes.rows else 1
+    return rows, -(-x.width.value(sizes.widths) // x.axes.step) if x.axes.step else 1
 
 
-def _evaluate(spec: Spec, values: Values, width: int) -> list[Array]:
+def _sizes(backward: Instance) -> Sizes:
+    assert backward.spec.forward
+    limits = backward.limits if backward.spec.loop is Loop.ROWS else Limits((), (), {})
+    nodes = backward.spec.graph.nodes + backward.spec.forward.graph.nodes
+    least = 5 + max(x.axes.group for x in nodes)
+    widths = {x: limits.nearest(x, least) for x in limits.symbols}
+    one_row = np.zeros((_ROWS, 1), int)
+    tables = {
+        x.name: TableShape((least,) * x.index_axes, 1, one_row)
+        for x in backward.inputs
+        if x.index_axes
+    }
+    return Sizes({"columns": least, **widths, **limits.fixed}, tables)
+
+
+def _evaluate(spec: Spec, values: Values, sizes: Sizes) -> list[Array]:
     """Its float results, with no rounding anywhere."""
-    operands = (*spec.inputs, *spec.scalars)
-    spread = {x.name: values[x.name].repeat(x.axes.group or 1, -1)[:, :width] for x in operands}
-    found = evaluate(spec.graph, spread, (_ROWS, width))
+    spread = {
+        x.name: values[x.name].repeat(x.axes.group or 1, -1)[:, : x.width.value(sizes.widths)]
+        for x in (*spec.inputs, *spec.scalars)
+    }
+    found = evaluate(spec.graph, spread, (_ROWS, sizes.widths["columns"]), sizes=sizes)
     results = []
     for store in (x for x in spec.graph.stores if with_gradients([x.operand])):
-        rows, entries = _shape(store.axes, width)
+        (rows, entries), width = (
+            _shape(store.operand, sizes),
+            store.operand.width.value(sizes.widths),
+        )
         results.append(
             np.broadcast_to(found[store], (rows, width))[:, :: store.axes.step or 1][:, :entries]
         )
     return results
 
 
-def _draw(spec: Spec, size: float, width: int, rng: np.random.Generator) -> dict[str, Array]:
+def _draw(spec: Spec, size: float, sizes: Sizes, rng: np.random.Generator) -> dict[str, Array]:
     floats, values = with_gradients(spec.inputs), dict[str, Array]()
     for x in (*spec.inputs, *spec.scalars):
-        shape, is_bool = _shape(x.axes, width), x.storage.dtype is BOOL
+        shape, is_bool = _shape(x, sizes), x.storage.dtype is BOOL
         if x in floats:
             # Where only positive inputs have a derivative, mixed rows would show nothing.
             drawn: Any = rng.normal(0, size, shape) if size != 1 else rng.uniform(0.1, 1, shape)
         elif x in spec.inputs or x.annotation is not float:
-            drawn = rng.integers(0, 2 if is_bool else width, shape).astype(float)
+            highest = min([sizes.widths["columns"], *(y.sizes[0] for y in sizes.tables.values())])
+            drawn = rng.integers(0, 2 if is_bool else highest, shape).astype(float)
         else:
             drawn = rng.uniform(0.25, 1.5, shape)
         if ends := spec.domain.get(x.name):
@@ -65,44 +90,50 @@ def _draw(spec: Spec, size: float, width: int, rng: np.random.Generator) -> dict
     return values
 
 
-def _comparisons(backward: Spec, size: float) -> Iterator[tuple[str, float, float, float]]:
+def _comparisons(instance: Instance, size: float) -> Iterator[tuple[str, float, float, float]]:
     """Where the formula is smooth: the place, the two derivatives, and how far they may differ."""
-    forward, rng = backward.forward, generator()
+    backward, forward, rng, sizes = (
+        instance.spec,
+        instance.spec.forward,
+        generator(),
+        _sizes(instance),
+    )
     assert forward
-    width = 5 + max(x.axes.group for x in backward.graph.nodes + forward.graph.nodes)
-    values = _draw(backward, size, width, rng)
-    derived, middle = _evaluate(backward, values, width), _evaluate(forward, values, width)
-    weights = [values[x.name] for x in backward.inputs[: len(middle)]]
+    values = _draw(backward, size, sizes, rng)
+    middle, weights = _evaluate(forward, values, sizes), []
+    for x, result in zip(backward.inputs, middle, strict=False):
+        values[x.name][:] = values[x.name][: len(result)]  # a total has one gradient for all rows
+        weights.append(values[x.name][: len(result)])
+    derived = _evaluate(backward, values, sizes)
 
     def slope(name: str, place: tuple[int, int], step: Any) -> tuple[Any, Any]:
         """And the size of the terms that it is made from."""
         moved = {**values, name: values[name].copy()}
         moved[name][place] += step
-        found = zip(_evaluate(forward, moved, width), middle, weights, strict=True)
+        found = zip(_evaluate(forward, moved, sizes), middle, weights, strict=True)
         terms = [(np.where(a == b, 0, a - b), b, w) for a, b, w in found]
         changed = sum(np.abs(w * b)[d != 0].sum() for d, b, w in terms)
         return sum((w * d).sum() for d, _, w in terms) / step, changed
 
-    for source, gradient in zip(with_gradients(forward.inputs), derived, strict=True):
+    for name, gradient in zip(backward.gradient_for, derived, strict=True):
         places = list(itertools.product(*map(range, gradient.shape)))
         for row, entry in rng.permutation(places)[:_ENTRIES]:
-            x = values[source.name][row, entry]
+            x = values[name][row, entry]
             step = _STEP * max(abs(x), np.longdouble(size) / 64)
-            (above, scale), (below, _) = (
-                slope(source.name, (row, entry), y) for y in (step, -step)
-            )
+            (above, scale), (below, _) = (slope(name, (row, entry), y) for y in (step, -step))
             noise = 2.0**-56 * max(scale, 1) / step
             central = (above + below) / 2
             if abs(above - below) <= 1e-3 * abs(central) + noise:
                 room = _TOLERANCE * abs(central) + noise + abs(above - below) / 16
-                yield f"{source.name} = {float(x):.6g}", gradient[row, entry], central, room
+                yield f"{name} = {float(x):.6g}", gradient[row, entry], central, room
 
 
 @functools.cache
 @np.errstate(all="ignore")
-def derivative_faults(backward: Spec) -> list[str]:
+def derivative_faults(backward: Spec, columns: int | None = None) -> list[str]:
     assert backward.forward
-    found = [x for size in _SIZES for x in _comparisons(backward, size)]
+    instance = Instance(backward, backward.dtypes[0], columns=columns)
+    found = [x for size in _SIZES for x in _comparisons(instance, size)]
     if not found:
         raise UnverifiableError(
             f"{backward.forward.name} is smooth at none of the inputs tried; give it a domain="

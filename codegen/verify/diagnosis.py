@@ -13,6 +13,7 @@ from codegen.graph.evaluation import Shape, evaluate
 from codegen.graph.folds import folded
 from codegen.graph.intervals import Step
 from codegen.graph.nodes import Fold, Graph, Load, Map, Node, Reduce, is_step
+from codegen.graph.parts import PARTS
 
 _NOTABLE_BITS = 2
 
@@ -28,9 +29,18 @@ def _reaching(part: Graph, values: Values) -> dict[Node, Any]:
         taken: Sequence[Any] = [True] * len(node.sources)
         if is_step(node, primitives.WHERE):
             taken = [True, values[node.sources[0]], ~values[node.sources[0]]]
-        own = np.any(counts[node]) if isinstance(node, Reduce) else counts[node]
+        own = (
+            np.any(counts[node])
+            if isinstance(node, Reduce) or is_step(node, *PARTS)
+            else counts[node]
+        )
         for source, where in zip(node.sources, taken, strict=True):
-            counts[source] = counts[source] | (own & where)
+            reached = own & where
+            if source.width != node.width and np.ndim(
+                reached
+            ):  # a row's value, among several widths
+                reached = reached.any(-1, keepdims=True)
+            counts[source] = counts[source] | reached
     return counts
 
 

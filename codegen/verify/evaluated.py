@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,11 +12,10 @@ import numpy as np
 from codegen.compiler.instance import Instance
 from codegen.formats.dtypes import Array
 from codegen.formats.rounding import round_to
-from codegen.graph.axes import Axes
 from codegen.graph.enclosure import enclose
-from codegen.graph.evaluation import Shape, evaluate
+from codegen.graph.evaluation import PAST_THE_END, Shape, Sizes, TableShape, evaluate
 from codegen.graph.intervals import Interval, Step
-from codegen.graph.nodes import Node, Operand, rounding_of
+from codegen.graph.nodes import Graph, Node, Operand, TableRow, rounding_of
 
 
 @dataclass(frozen=True)
@@ -24,27 +23,72 @@ class Evaluated:
     """Its arrays have the shapes of that call, and are unpacked."""
 
     instance: Instance
-    shape: Shape  # of an array with an entry for each element
+    shape: Shape  # of the first array with an entry for each element, once it is broadcast
     arrays: Sequence[Array | None]  # None for an input that is left out
     scalars: Mapping[str, Any]
     written: Sequence[Array] = ()  # the kernel's results, to which its others are then held
+    widths: Mapping[str, int] = field(default_factory=dict)  # the formula's other symbols
+    first_index: int = 0  # that of the first row that is given of each table
 
     @cached_property
     def grid(self) -> Shape:
         """As rows and columns."""
         return math.prod(self.shape[:-1]), self.shape[-1]
 
-    def _spread(self, stored: Array, axes: Axes) -> Array:
-        entries = np.broadcast_to(stored, axes.shape(self.shape))
-        rows, columns = self.grid[0] if axes.rows else 1, entries.shape[-1] if axes.step else 1
-        entries = entries.reshape(rows, columns)
-        return entries.repeat(axes.group, -1)[:, : self.grid[1]] if axes.group else entries
+    @cached_property
+    def sizes(self) -> Sizes:
+        tables = {}
+        for x, table in zip(self.instance.inputs, self.arrays, strict=False):
+            if x.index_axes and table is not None:
+                inner = table.shape[x.index_axes : table.ndim - bool(x.axes.step)]
+                own = np.broadcast_to(np.arange(math.prod(inner)).reshape(inner), self.shape[:-1])
+                tables[x.name] = TableShape(
+                    table.shape[: x.index_axes],
+                    math.prod(inner),
+                    own.reshape(-1, 1),
+                    self.first_index,
+                )
+        return Sizes({"columns": self.shape[-1], **self.widths}, tables)
 
-    def entries(self, value: Array, axes: Axes) -> Array:
+    def shape_of(self, x: Operand) -> Shape:
+        """Of the array or, for a table, of the rows that the call picks."""
+        return x.axes.shape((*self.shape[:-1], x.width.value(self.sizes.widths)))
+
+    def _spread(self, stored: Array, x: Operand) -> Array:
+        count = self.shape_of(x)[-1] if x.axes.step else 1
+        if x.index_axes:
+            entries = stored.reshape(
+                math.prod(stored.shape[: stored.ndim - bool(x.axes.step)]), count
+            )
+        else:
+            entries = np.broadcast_to(stored, self.shape_of(x))
+            entries = entries.reshape(self.grid[0] if x.axes.rows else 1, count)
+        width = x.width.value(self.sizes.widths)
+        return entries.repeat(x.axes.group, -1)[:, :width] if x.axes.group else entries
+
+    def entries(self, value: Array, x: Operand) -> Array:
         """The inverse of `_spread`."""
-        rows, columns = self.grid[0] if axes.rows else 1, self.grid[1] if axes.step else 1
-        value = np.broadcast_to(value, (rows, columns))
-        return value[:, :: axes.group or 1].reshape(axes.shape(self.shape))
+        width = x.width.value(self.sizes.widths) if x.axes.step else 1
+        value = np.broadcast_to(value, (self.grid[0] if x.axes.rows else 1, width))
+        return value[:, :: x.axes.group or 1].reshape(self.shape_of(x))
+
+    def evaluated(
+        self, graph: Graph, known: Mapping[Node, Array], is_finer: bool = True
+    ) -> dict[Node, Array]:
+        return evaluate(
+            graph, self.operands, self.grid, is_finer=is_finer, known=known, sizes=self.sizes
+        )
+
+    @cached_property
+    def places(self) -> dict[Node, Array]:
+        """For each row of the call, the row of the table that it picks."""
+        graph = self.instance.graph
+        values = self.evaluated(graph.feeding(*graph.of(TableRow)), self.shown)
+        return {x: values[x][:, 0] for x in graph.of(TableRow)}
+
+    @property
+    def is_out_of_range(self) -> bool:
+        return any((x == PAST_THE_END).any() for x in self.places.values())
 
     @cached_property
     def operands(self) -> dict[str, Array]:
@@ -54,7 +98,7 @@ class Evaluated:
 
         instance, found = self.instance, {}
         for x, given in itertools.zip_longest(instance.inputs, self.arrays):
-            found[x.name] = self._spread(default(x) if given is None else given, x.axes)
+            found[x.name] = self._spread(default(x) if given is None else given, x)
         for x in instance.scalars:
             found[x.name] = np.full((1, 1), self.scalars.get(x.name, x.default), x.dtype.numpy)
         return found
@@ -64,7 +108,7 @@ class Evaluated:
         """The steps whose values the kernel has stored."""
         graph, found = self.instance.graph, dict[Node, Array]()
         for store, stored in zip(graph.stores, self.written, strict=False):
-            if stored.shape != store.axes.shape(self.shape):
+            if store.table_row or stored.shape != self.shape_of(store.operand):
                 continue
             storage = (store.dtype, store.operand.saturate)
             same = [store.value] if store.dtype is store.value.dtype else []
@@ -73,14 +117,14 @@ class Evaluated:
                 if rounding and (rounding.dtype, rounding.saturate) == storage:
                     same.append(node)
             for node in (x for x in same if x.sources and x.axes == store.axes):
-                found[node] = self._spread(stored, store.axes).astype(node.dtype.numpy)
+                found[node] = self._spread(stored, store.operand).astype(node.dtype.numpy)
         return found
 
     @cached_property
     def values(self) -> dict[Node, Array]:
-        return evaluate(self.instance.graph, self.operands, self.grid, known=self.shown)
+        return self.evaluated(self.instance.graph, self.shown)
 
     @cached_property
     def steps(self) -> dict[Node, Step]:
         operands = {name: Interval.around(x) for name, x in self.operands.items()}
-        return enclose(self.instance.graph, operands, self.grid, self.shown)
+        return enclose(self.instance.graph, operands, self.grid, self.shown, self.sizes)

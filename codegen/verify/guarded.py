@@ -44,8 +44,16 @@ def _window(data: Array, first: int, tensor: Tensor) -> Array:
     return np.ndarray(tensor.shape, tensor.dtype.unsigned, data.data, first, strides)
 
 
+class FarTable(np.ndarray[Any, Any]):
+    """The last rows of a table. Its first `skipped` have no memory, so that it can be huge."""
+
+    skipped = 0
+
+
 class GuardedLibrary(Library[Tensor]):
     """Keeps a NumPy view's strides and alignment on the device."""
+
+    waits = True
 
     def __init__(self, device: Device, conditions: Conditions) -> None:
         super().__init__(None)
@@ -53,6 +61,7 @@ class GuardedLibrary(Library[Tensor]):
         self._tensors: dict[int, Tensor] = {}  # by the id of the array, so that in place stays so
         self._arrays: list[Any] = []
         self._written: set[int] = set()
+        self.results: dict[int, Array] = {}  # by the id of the caller's array that was written
 
     def _place(
         self, shape: Shape, strides: Shape, dtype: DType, values: Array, offset: int = 0
@@ -82,10 +91,16 @@ class GuardedLibrary(Library[Tensor]):
                 owner = owner.base
             offset = array.ctypes.data - owner.ctypes.data
             self._arrays.append(array)
-            self._tensors[id(array)] = self._place(
-                array.shape, strides, dtype, array.view(dtype.unsigned), offset
-            )
+            tensor = self._place(array.shape, strides, dtype, array.view(dtype.unsigned), offset)
+            skipped = array.skipped * array.strides[0] if isinstance(array, FarTable) else 0
+            self._tensors[id(array)] = replace(tensor, address=(tensor.address - skipped) % 2**64)
         return self._tensors[id(array)]
+
+    def describe(self, array: Any) -> Tensor:
+        tensor = self.view(array)
+        if not getattr(array, "skipped", 0):
+            return tensor
+        return replace(tensor, address=0, shape=(array.skipped + len(array), *array.shape[1:]))
 
     def gathered(self, tensor: Tensor, shape: Shape, strides: Shape) -> Tensor:
         values = self.to_host(replace(tensor, shape=shape, strides=strides))
@@ -114,7 +129,8 @@ class GuardedLibrary(Library[Tensor]):
 
     def result(self, tensor: Tensor, out: Any = None) -> Any:
         self._written.add(id(tensor.array))
-        return self.to_host(tensor)
+        self.results[id(out)] = found = self.to_host(tensor)
+        return found
 
     def require_intact(self) -> None:
         for tensor in {id(tensor): tensor for tensor in self._tensors.values()}.values():
@@ -146,6 +162,10 @@ class GuardedOp(Op):
         plan, grid = super().plan(given, named), self.conditions.grid
         self.launched.extend(x.kernel.name for x in plan.launches)
         return replace(plan, launches=[replace(x, blocks=grid or x.blocks) for x in plan.launches])
+
+    def left_in(self, array: Any) -> Array:
+        """What the call has made of an argument that it writes."""
+        return self.libraries[-1].results[id(array)]
 
     def require_intact(self) -> None:
         for library in self.libraries:

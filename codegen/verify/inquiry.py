@@ -8,8 +8,7 @@ import numpy as np
 
 from codegen.formats.dtypes import F32, F64, Array
 from codegen.formats.rounding import as_float64, unit_roundoff
-from codegen.graph.axes import COLUMN, ROW, SCALAR
-from codegen.graph.evaluation import evaluate
+from codegen.graph.axes import COLUMN, SCALAR
 from codegen.graph.nodes import Constant, Fold, Graph, Load, Node, Operand, Reduce, Store
 from codegen.verify import diagnosis
 from codegen.verify.evaluated import Evaluated
@@ -44,19 +43,19 @@ class Inquiry:
     @cached_property
     def _across(self) -> tuple[int, ...]:
         """The axes along which a result depends on other entries than its own."""
-        looks_along = any(not x.is_total for x in self._part.of(Reduce))
-        looks_along |= any(x.sources for x in self._part.of(Load))
-        return (0,) * (self.store.axes == COLUMN) + (1,) * looks_along
+        looks_along = any(x.axes != COLUMN for x in self._part.of(Reduce))
+        looks_along |= any(x.column for x in self._part.of(Load))
+        return (0,) * (not self.store.axes.rows) + (1,) * looks_along
 
     def _at_places(self, value: Array) -> Array:
-        return self.call.entries(value, self.store.axes).reshape(-1)[self.places]
+        return self.call.entries(value, self.store.operand).reshape(-1)[self.places]
 
     def _anywhere(self, holds: Array, axes: tuple[int, ...]) -> Array:
         return self._at_places(np.max(np.atleast_2d(holds), axes, keepdims=True, initial=False))
 
     def _with(self, changed: dict[Node, Array]) -> Array:
         known = self.call.shown | changed
-        values = evaluate(self._part, self.call.operands, self.call.grid, known=known)
+        values = self.call.evaluated(self._part, known)
         return self._at_places(values[self.store])
 
     def with_numbers_as_given(self) -> Array | None:
@@ -77,8 +76,8 @@ class Inquiry:
         for fold in part.of(Fold):
             faults += diagnosis.merge_faults(fold, call.values, call.steps[fold], call.grid)
         for node, words, where in faults:
-            is_shared = node in reduced or self.store.axes == ROW
-            axes = (0,) * (self.store.axes == COLUMN) + (1,) * is_shared
+            is_shared = node in reduced or not self.store.axes.step or part.has_parts
+            axes = (0,) * (not self.store.axes.rows) + (1,) * is_shared
             found[words] = found.get(words, False) | self._anywhere(where, axes)
         return found
 
@@ -90,7 +89,7 @@ class Inquiry:
     @np.errstate(all="ignore")
     def magnification(self, which: int = 0) -> str | None:
         call, (row, column) = self.call, self._spot(which)
-        if not all(call.grid):
+        if not all(call.grid) or call.instance.is_addressed:
             return None
         spread = partial(np.broadcast_to, shape=call.grid)
         for fold in self._part.of(Fold):  # the least certain element tells most
@@ -102,6 +101,8 @@ class Inquiry:
     @np.errstate(all="ignore")
     def are_everyday(self) -> Array:
         """Whether all that a result depends on is of a usual size, and is few enough to print."""
+        if self.call.instance.is_addressed:
+            return np.zeros(self.places.shape, bool)
         found = np.full(
             self.places.shape, all(self.call.grid[x] <= _LONGEST_SHOWN for x in self._across)
         )

@@ -1,7 +1,7 @@
 """Two questions, kept apart: is a result faithful to its formula, and is the formula accurate?"""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -30,6 +30,8 @@ class Expectation:
     keeps_bits: bool = False  # even those of a NaN
     unpack: Callable[[Array], Array] = lambda stored: stored  # to one element for each result
     inquiries: Callable[[Array], Iterable[Inquiry]] = lambda indices: ()  # into some results
+    table: int | None = None  # if it is about a table, which of the call's results that is
+    is_rest: bool = False  # whether it is about the rows of that table that must stay as they were
 
     @cached_property
     def rounded(self) -> Array:
@@ -133,3 +135,11 @@ class Verdict:
             return words
         cause = self.cause(index) or "its roundings add up"
         return f"{words}; the kernel is faithful, but the formula misses its bound: {cause}"
+
+
+def with_results(
+    expected: Sequence[Expectation], results: Sequence[Array]
+) -> list[tuple[Expectation, Array]]:
+    """Each with the result that it is about, as one element for each of its own."""
+    places = (i if x.table is None else x.table for i, x in enumerate(expected))
+    return [(x, x.unpack(results[place])) for x, place in zip(expected, places, strict=True)]

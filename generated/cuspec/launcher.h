@@ -14,6 +14,8 @@ inline namespace kernels {
 
 template <int Operands>
 struct Layout;
+template <int Arrays>
+struct RowLayout;
 
 #if defined(__GNUC__)
 #pragma GCC visibility push(hidden)
@@ -130,6 +132,8 @@ template <class Argument>
 bool is_valid(const Argument&) { return true; }
 template <int Operands>
 bool is_valid(const Layout<Operands>& layout) { return layout.rank >= 0; }
+template <int Arrays>
+bool is_valid(const RowLayout<Arrays>& layout) { return is_valid(layout.rows); }
 
 template <class Kernel, class... Argument>
 cudaError_t start_clusters(

@@ -47,7 +47,15 @@ struct Array {
   // A row's packs follow the alignment of the first array with the highest priority. An array with
   // a priority of -1 needs the packs to start at column 0.
   static constexpr int alignment_priority = 0;
-  struct Carry {};  // state that a worker carries from one row to the next
+  static constexpr bool has_entries = false;  // for each row or group
+  static constexpr int alignment = 1;  // in elements, that of a row whose packs are vectors
+  struct Carry {};                     // state that a worker carries from one row to the next
+
+  bool exists = true;
+  // Only a kernel with a RowLayout changes these.
+  bool is_located = false;  // whether the loop moves `address` to each row
+  bool is_staged = true;
+  long long column_stride = 1;
 
   __device__ __forceinline__ bool has_aligned_rows(size_t) const { return true; }
   __device__ __forceinline__ unsigned int misalignment(size_t) const { return 0; }
@@ -58,10 +66,11 @@ struct Array {
 // Rows that lie `stride` elements apart.
 template <class T, int Lanes>
 struct Strided : Array {
+  static constexpr int alignment = Lanes;
   T* address;
   size_t stride;
 
-  __device__ __forceinline__ Strided(T* first, size_t step) : address(first), stride(step) {}
+  __device__ __forceinline__ Strided(T* first, size_t step = 0) : address(first), stride(step) {}
 
   __device__ __forceinline__ bool has_aligned_rows(size_t n) const {
     return is_aligned<Lanes>(address) && (stride % Lanes == 0 || n == 1);
@@ -74,16 +83,16 @@ struct Strided : Array {
 
 // Loads one pack of the row that starts at `row`. Lanes outside the row are zero.
 template <int Lanes, class T>
-__device__ __forceinline__ Pack<T, Lanes> fetch(const T* row, Place<Lanes> at) {
-  const T* source = row + at.column;
-  if (at.path != Path::general) return load<Lanes>(source);
-  if (at.is_full()) {
+__device__ __forceinline__ Pack<T, Lanes> fetch(const T* row, Place<Lanes> at, long long stride = 1) {
+  const T* source = row + at.column * stride;
+  if (at.path != Path::general && stride == 1) return load<Lanes>(source);
+  if (at.is_full() && stride == 1) {
     return is_aligned<Lanes>(source) ? load<Lanes>(source) : load_shifted<Lanes>(source);
   }
   Pack<T, Lanes> pack{};
 #pragma unroll
   for (int lane = 0; lane < Lanes; ++lane) {
-    if (at.has(lane)) pack.set(lane, load<1>(source + lane)[0]);
+    if (at.has(lane)) pack.set(lane, load<1>(source + lane * stride)[0]);
   }
   return pack;
 }
@@ -100,20 +109,21 @@ __device__ __forceinline__ Pack<T, Lanes> repeated(T value) {
 // no other thread reads, so no barrier is needed. Packs beyond those are loaded again in each pass.
 template <class Real, int Lanes, class T>
 struct Input : Strided<const T, Lanes> {
-  using Strided<const T, Lanes>::address;
+  using Base = Strided<const T, Lanes>;
+  using Base::address, Base::column_stride, Base::exists, Base::is_staged;
   static constexpr int staged_bytes = sizeof(Pack<T, Lanes>), alignment_priority = 1;
 
   Pack<T, Lanes>* staged = nullptr;
   // The packs of the small-batch path, or else the thread's first peeled element.
   Pack<T, Lanes> registers[small_batch_slots] = {};
-  bool exists;
-  T fallback;
+  T fallback{};
 
-  __device__ __forceinline__ Input(const T* first, size_t step)
-      : Strided<const T, Lanes>(first, step), exists(true), fallback() {}
+  using Base::Base;
   template <class Number>
   __device__ __forceinline__ Input(const T* first, size_t step, Number if_null)
-      : Strided<const T, Lanes>(first, step), exists(first), fallback(cast<T>(if_null)) {}
+      : Base(first, step), fallback(cast<T>(if_null)) {
+    exists = first;
+  }
 
   template <class Row>
   __device__ __forceinline__ bool is_body_aligned(const Row& row) const {
@@ -122,6 +132,7 @@ struct Input : Strided<const T, Lanes> {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
+    if (!is_staged) return;
     staged = reinterpret_cast<Pack<T, Lanes>*>(row.stage) + threadIdx.x;
     row.stage += row.slots * block_threads * staged_bytes;
     if (!exists) return;
@@ -143,7 +154,7 @@ struct Input : Strided<const T, Lanes> {
   // Stages a misaligned row, which cp.async cannot copy.
   template <class Row>
   __device__ __forceinline__ void finish_opening(const Row& row) {
-    if (!exists || Row::has_idle_lanes || is_body_aligned(row)) return;
+    if (!exists || !is_staged || Row::has_idle_lanes || is_body_aligned(row)) return;
     constexpr unsigned int in_flight = 2;  // packs whose loads overlap
     const unsigned int step = row.team.threads();
 #pragma unroll 1
@@ -166,6 +177,7 @@ struct Input : Strided<const T, Lanes> {
 
   __device__ __forceinline__ Pack<T, Lanes> pack(Place<Lanes> at) const {
     if (!exists) return repeated<Lanes>(fallback);
+    if (!is_staged) return fetch(address, at, column_stride);
     if (at.is_cached) {
       return at.path == Path::small_batch || at.is_peeled ? registers[at.slot]
                                                           : staged[at.slot * block_threads];
@@ -174,8 +186,8 @@ struct Input : Strided<const T, Lanes> {
     return fetch(address, at);
   }
 
-  __device__ __forceinline__ T element(size_t column) const {
-    return exists ? cuspec::load<1>(address + column)[0] : fallback;
+  __device__ __forceinline__ T element(long long column) const {
+    return exists ? cuspec::load<1>(address + column * column_stride)[0] : fallback;
   }
 
   template <class Wide = Real>
@@ -189,15 +201,17 @@ template <class Real, int Lanes, class T>
 struct PerColumn : Array {
   const T* address;
   mutable Pack<T, Lanes> registers[small_batch_slots] = {};
-  bool exists, reads_ahead = false;
+  bool reads_ahead = false;
   unsigned int step = 0;  // the columns to the thread's next pack
   size_t columns = 0;
   T fallback;
 
-  __device__ __forceinline__ PerColumn(const T* first) : address(first), exists(true), fallback() {}
+  __device__ __forceinline__ PerColumn(const T* first) : address(first), fallback() {}
   template <class Number>
   __device__ __forceinline__ PerColumn(const T* first, Number if_null)
-      : address(first), exists(first), fallback(cast<T>(if_null)) {}
+      : address(first), fallback(cast<T>(if_null)) {
+    exists = first;
+  }
 
   __device__ __forceinline__ bool has_aligned_rows(size_t) const {
     return is_aligned<Lanes>(address);
@@ -225,11 +239,11 @@ struct PerColumn : Array {
       if (static_cast<size_t>(at.column) + step < columns) registers[0] = fetch(address + step, at);
       return current;
     }
-    return at.path == Path::small_batch ? registers[at.slot] : fetch(address, at);
+    return at.path == Path::small_batch ? registers[at.slot] : fetch(address, at, column_stride);
   }
 
-  __device__ __forceinline__ T element(size_t column) const {
-    return exists ? cuspec::load<1>(address + column)[0] : fallback;
+  __device__ __forceinline__ T element(long long column) const {
+    return exists ? cuspec::load<1>(address + column * column_stride)[0] : fallback;
   }
 
   template <class Wide = Real>
@@ -249,13 +263,13 @@ struct Output : Strided<T, Lanes> {
   }
 
   __device__ __forceinline__ void put(Pack<T, Lanes> pack, Place<Lanes> at) const {
-    T* target = this->address + at.column;
-    if (at.path != Path::general || (at.is_full() && is_aligned<Lanes>(target))) {
-      return cuspec::store(target, pack);
-    }
+    if (!this->exists) return;
+    T* target = this->address + at.column * this->column_stride;
+    const bool is_vector = at.path != Path::general || (at.is_full() && is_aligned<Lanes>(target));
+    if (is_vector && this->column_stride == 1) return cuspec::store(target, pack);
 #pragma unroll
     for (int lane = 0; lane < Lanes; ++lane) {
-      if (at.has(lane)) target[lane] = pack[lane];
+      if (at.has(lane)) target[lane * this->column_stride] = pack[lane];
     }
   }
 

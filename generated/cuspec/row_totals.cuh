@@ -65,7 +65,7 @@ struct PartialSums : Output<Lanes, Real, Overflow::standard> {
       }
       return;
     }
-    if (!is_first) {
+    if (!is_first && this->exists) {
       const auto sums = fetch<Lanes, Real>(this->address, at);
 #pragma unroll
       for (int lane = 0; lane < Lanes; ++lane)
@@ -135,8 +135,8 @@ __device__ __forceinline__ auto with_carry(
 template <class Formula, class CallOperator = CallOperatorOf<Formula>>
 struct SummingLoop;
 
-template <class Formula, class Row, class... Arrays>
-struct SummingLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
+template <class Formula, class Base, class Row, class... Arrays>
+struct SummingLoop<Formula, void (Base::*)(const Row&, Arrays...) const> {
   static __device__ __forceinline__ void for_each_row(
       size_t n, size_t columns, Formula formula, Arrays... arrays) {
     run_rows<Mapping::persistent>(

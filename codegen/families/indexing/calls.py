@@ -3,8 +3,7 @@
 from dataclasses import replace
 
 from codegen.runtime.interface import PythonForm, PythonParameter
-from codegen.runtime.launches import Slots
-from codegen.runtime.planning import IndexRangeError, PythonCall
+from codegen.runtime.planning import PythonCall
 from codegen.runtime.scalars import integer, switch
 
 
@@ -14,17 +13,9 @@ def _report_bad_indices(call: PythonCall) -> None:
     waits = switch(op, "wait", call.values["wait"]) and not library.wants_only_shapes
     if waits and call.is_captured():
         return  # a CUDA graph cannot wait, so the kernel traps, as PyTorch's own do
-    call.scratch("error", "i32", 1, int(waits))
-    flag, shape = call.tensor("error").source, call.tensor("x").shape
-
-    def check(slots: Slots) -> None:
-        if library.to_host(slots[flag])[0]:
-            raise IndexRangeError(
-                f"{op}: an index is out of range for axis {axis}, of size {shape[axis]}"
-            )
-
-    if waits:
-        call.checks.append(check)
+    shape = call.tensor("x").shape
+    size = shape[axis] if -len(shape) <= axis < len(shape) else 0  # or else the plan refuses it
+    call.flag_bad_indices(f"an index is out of range for axis {axis}, of size {size}", waits)
 
 
 _READING = PythonForm(

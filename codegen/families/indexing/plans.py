@@ -7,6 +7,7 @@ from codegen.plans.binding import (
     kernel_for,
     launch,
     launch_at_most,
+    require_flag,
     required,
 )
 from codegen.plans.model import CallState, Entry, RefusalError, product
@@ -18,15 +19,8 @@ def bind_indexed(call: CallState, axis: int, replaces: str) -> Entry:
     kernel = kernel_for(call, x.dtype, "")
     call.set_axes("outer", x.shape[: checked_axis(x, axis)])
     bind_dense(call, kernel)
-    error = call.tensor("error")
-    for operand in kernel.operands:
-        if operand.name != "error" and overlaps(call.tensor(operand.name), error):
-            raise RefusalError("layout", f"error overlaps {operand.name}")
+    require_flag(call, kernel)
     dense_outputs(call, kernel, replaces)
-    if error.exists and (error.dtype != "i32" or product(error.shape) != 1):
-        raise RefusalError(
-            "dtype", f"error must be one i32, not {error.dtype} of shape {error.shape}"
-        )
     if call.size("size") == 0 and product(call.tensor("indices").shape) != 0:
         raise RefusalError("index", f"an index is out of range for axis {axis}, of size 0")
     return kernel

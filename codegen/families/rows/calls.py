@@ -1,4 +1,4 @@
-"""What Python adds to a row spec: an axis other than the last, and seeds of 64 unsigned bits."""
+"""What Python adds to a row spec: another axis than the last, unsigned seeds, and IndexError."""
 
 import numbers
 
@@ -16,17 +16,37 @@ def _wrap_seeds(call: PythonCall) -> None:
             call.fix(x.spec_name, int(seed) - 2**64)
 
 
+def _report_bad_indices(call: PythonCall) -> None:
+    """A GPU's kernel traps unless it is given an `error`, since no call waits for it."""
+    if call.values["error"] is not None:
+        call.give_updated("error", "error")
+    elif call.library.waits:
+        call.flag_bad_indices("an index is past the end of its table")
+
+
 def _takes_axis(kernel: Kernel) -> bool:
     arrays = kernel.with_role(Role.INPUT, Role.OUTPUT)
     is_free = all(x.spec_name != "axis" and not x.is_seed for x in kernel.parameters)
-    return is_free and kernel.pattern != shapes.FLAT and all(map(shapes.has_elements, arrays))
+    return (
+        is_free
+        and kernel.pattern not in shapes.ELEMENTWISE
+        and all(map(shapes.has_elements, arrays))
+    )
 
 
 def _rowwise(kernel: Kernel) -> PythonForm:
+    if any(x.name == "error" for x in kernel.with_role(Role.WORKSPACE)):
+        return PythonForm(
+            (PythonParameter("error", None),),
+            by_name=("error",),
+            adapters=(_wrap_seeds, choose_kernel, _report_bad_indices),
+            remark="An index past the end of its table sets `error`, an i32. Without that it raises "
+            "IndexError or, with arrays on a GPU, traps.",
+        )
     if _takes_axis(kernel):
         adapters = (PythonCall.swap_axis, choose_kernel)
         return PythonForm((PythonParameter("axis", -1),), adapters=adapters)
-    is_elementwise = kernel.pattern == shapes.FLAT
+    is_elementwise = kernel.pattern in shapes.ELEMENTWISE
     return PythonForm(adapters=(_wrap_seeds, choose_kernel), takes_numbers=is_elementwise)
 
 

@@ -1,108 +1,85 @@
 """`<op>_<dtype>(n, columns, inputs..., scalars..., outputs...)` for dense rows.
 
 `_strided` and `_wide` also take the distance between the rows of each array that has an entry for
-each element. `_wide` shares a row among a cluster of blocks, and `_totals` ends sums over all rows.
+each element, and `_broadcast` takes a RowLayout. `_wide` shares a row among a cluster of blocks.
+A formula for the loop over parts has one kernel, with a RowLayout. `_totals` ends sums over all
+rows, and `_overall` ends totals over the whole tensor.
 """
 
+import functools
 import math
 from collections.abc import Iterator
 
 from codegen.compiler.instance import Instance
+from codegen.compiler.part_schedule import PartSchedule
 from codegen.compiler.row_schedule import RowLoop, RowSchedule, row_schedules
 from codegen.families.rows import shapes, spelling
+from codegen.families.rows.parameters import Parameters, column_sums, has_other_sums, width_of_sums
 from codegen.families.rows.spelling import Handle, Names
 from codegen.families.skeleton import Family
-from codegen.formats.dtypes import BY_NAME, F64, I64, DType
+from codegen.formats.dtypes import F64, I64, DType
 from codegen.graph.axes import COLUMN, ELEMENT
-from codegen.graph.conversions import PACKED_FP4
-from codegen.graph.nodes import Node, Operand, Reduce
+from codegen.graph.nodes import Load, Node, Operand, Reduce
+from codegen.graph.widths import COLUMNS
 from codegen.kernel import constants
 from codegen.kernel.definition import Definition
 from codegen.kernel.literals import literal
 from codegen.kernel.names import camel_case
-from codegen.kernel.parameters import count, counts, scalar
-from codegen.kernel.record import Kernel, Launch, Parameter, Role
-from codegen.kernel.sizes import Axis
+from codegen.kernel.record import Kernel, Launch
+from codegen.kernel.sizes import larger, parsed_size
 
 _FORMS = {
-    shapes.STRIDED: "takes the stride between each array's rows",
-    shapes.WIDE: "takes strides, and gives each row a cluster of blocks",
-    shapes.TOTALS: "ends the sums over all rows",
+    shapes.STRIDED: ("_strided", "takes the stride between each array's rows"),
+    shapes.WIDE: ("_wide", "takes strides, and gives each row a cluster of blocks"),
+    shapes.TOTALS: ("_totals", "ends the sums over all rows"),
+    shapes.OVERALL: ("_overall", "ends the totals over the whole tensor"),
+    **dict.fromkeys(shapes.WITH_LAYOUT, ("_broadcast", "takes any strides")),
 }
 
 
-def _has_other_sums(instance: Instance, names: Names) -> bool:
-    return any(x.dtype is not instance.scalar_dtype for x in names.sums)
-
-
-def _parameters(schedule: RowSchedule, names: Names, pattern: str) -> Iterator[Parameter]:
-    instance = schedule.instance
-    operands = schedule if pattern == shapes.TOTALS else instance
-    has_pairs = any(x.is_packed for x in (*operands.inputs, *operands.outputs))
-    columns = Axis("columns", multiple_of=2 if has_pairs else 1)
-
-    def array(role: Role, x: Operand) -> Parameter:
-        return Parameter(
-            names.of[x],
-            role,
-            BY_NAME["u8"] if x.is_packed else x.dtype,
-            x.default,
-            keyword=None if names.of[x] == x.name else x.name,
-            shape=shapes.of_array(x, columns),
-            is_optional=x.default is not None,
-            packing=PACKED_FP4 if x.is_packed else None,
-        )
-
-    if pattern == shapes.FLAT:
-        yield count("n", shapes.ROWS * columns)
-    elif pattern == shapes.TOTALS:
-        yield from (count("n", columns), count("rows", shapes.ROWS))
-    else:
-        yield from (count("n", shapes.ROWS), *counts(columns))
-    yield from (array(Role.INPUT, x) for x in operands.inputs)
-    yield from (scalar(instance, x, names.of[x]) for x in operands.scalars)
-    yield from (array(Role.OUTPUT, x) for x in operands.outputs)
+def _launch_of_parts(schedule: RowSchedule, parts: PartSchedule, names: Names) -> Launch:
+    block, lanes = constants.block_threads, parts.lanes
+    most = constants.partial_results if names.sums else Launch.most_blocks
+    if parts.threads:
+        rows = block // parts.threads
+        most = -(-constants.most_workers // rows) if column_sums(names) else most
+        return Launch(block, rows, "split_rows", "1", most)
+    widths = [parsed_size(names.width(x)) for x in parts.widths]
+    each, length = block * lanes * parts.slots, str(functools.reduce(larger, widths))
+    if column_sums(names):
+        return Launch(block, each, "workers", length, constants.most_workers, lanes=lanes)
     if names.sums:
-        unit = instance.scalar_dtype
-        rows = sum(math.ceil(x.dtype.size / unit.size) for x in names.sums)
-        size = shapes.workspace_size(rows, columns)
-        size = size + 1 if _has_other_sums(instance, names) else size
-        yield Parameter("workspace", Role.WORKSPACE, unit, shape=(size,))
-    if pattern in shapes.WITH_STRIDES:
-        yield from (
-            Parameter(y, Role.COUNT, stride_of=names.of[x]) for x, y in names.strides.items()
-        )
+        return Launch(block, each, "split_rows", length, most)
+    return Launch(
+        block, each, "teams_for_pieces" if parts.splits_rows else "teams", length, lanes=lanes
+    )
 
 
-def _loop(schedule: RowSchedule, pattern: str, struct: str) -> str:
-    if schedule.loop is RowLoop.TOTALS:
-        return f"SummingLoop<{struct}>::for_each_total"
-    if schedule.loop is RowLoop.WORKERS:
-        return f"SummingLoop<{struct}>::for_each_row"
-    mapping = "cluster_per_row" if pattern == shapes.WIDE else schedule.loop
-    return f"Loop<{struct}, cuspec::rows::Mapping::{mapping}>::for_each_row"
-
-
-def _launch(schedule: RowSchedule, pattern: str) -> Launch:
+def _launch(schedule: RowSchedule, names: Names, pattern: str) -> Launch:
     """As `Staging` in rows.cuh has it. Where workers have more slots, some blocks stay idle."""
-    lanes, block = schedule.lanes, constants.block_threads
+    lanes, block, columns = schedule.lanes, constants.block_threads, names.width(COLUMNS)
+    if pattern in shapes.HELPERS:
+        return Launch(
+            block,
+            constants.total_columns if pattern == shapes.TOTALS else constants.partial_results,
+        )
+    if schedule.parts:
+        return _launch_of_parts(schedule, schedule.parts, names)
     staged = sum(x.dtype.size for x in schedule.inputs if x.axes == ELEMENT and not x.is_packed)
     slots = min(constants.most_slots, constants.stage_bytes // block // max(staged * lanes, 1))
     each = block * lanes * max(1, slots)
     if schedule.loop is RowLoop.STREAMING:
         each *= constants.streamed_share
-    if pattern == shapes.TOTALS:
-        return Launch(block, constants.total_columns)
     if pattern == shapes.FLAT:
         return Launch(
             block, each, fewest_per_block=min(each, block * lanes * constants.small_batch_slots)
         )
     if pattern == shapes.WIDE:
-        return Launch(block, each, "clusters", "columns")
+        return Launch(block, each, "clusters", columns)
     if schedule.loop is RowLoop.WORKERS:
-        return Launch(block, each, "workers", "columns", constants.most_workers, lanes=lanes)
+        return Launch(block, each, "workers", columns, constants.most_workers, lanes=lanes)
     rule = "teams_for_pieces" if schedule.loop is RowLoop.PIECES else "teams"
-    return Launch(block, each, rule, "columns", lanes=lanes)
+    return Launch(block, each, rule, columns, lanes=lanes)
 
 
 def _fallback(array: Operand, compute: DType) -> str:
@@ -113,45 +90,94 @@ def _fallback(array: Operand, compute: DType) -> str:
     return literal(float(array.default), compute if compute.is_float else F64)
 
 
-def _workspace(instance: Instance, names: Names, total: Node) -> list[str]:
+def _of_total(schedule: RowSchedule, names: Names, pattern: str, total: Node) -> list[str]:
     """Where its partial sums lie. Those of wider types come first, which keeps all aligned."""
-    ordered = sorted(names.sums, key=lambda x: -x.dtype.size)
+    if total.axes != COLUMN:
+        place = [x for x in names.sums if x.axes != COLUMN].index(total)
+        return [names.partials, f"/*total=*/{place}", *("n", "rows") * (pattern == shapes.OVERALL)]
+    ordered = sorted(column_sums(names), key=lambda x: -x.dtype.size)
     ahead = sum(x.dtype.size for x in ordered[: ordered.index(total)])
     retyped = f"cuspec::rows::workspace_as<{total.dtype.cuda}>(workspace)"
-    start = retyped if _has_other_sums(instance, names) else "workspace"
-    return [start, f"/*total=*/{ahead // total.dtype.size}"]
+    start = retyped if has_other_sums(schedule, names) else "workspace"
+    sizes = ("rows", "n") if pattern == shapes.TOTALS else ("n", names.width(width_of_sums(names)))
+    return [start, f"/*total=*/{ahead // total.dtype.size}", *sizes]
 
 
 def _argument(schedule: RowSchedule, names: Names, pattern: str, handle: Handle) -> str:
     source, given = handle.source, [handle.name]
     if isinstance(source, Node):
-        sizes = ("rows", "n") if pattern == shapes.TOTALS else ("n", "columns")
-        given = [*_workspace(schedule.instance, names, source), *sizes]
+        given = _of_total(schedule, names, pattern, source)
+    elif source.index_axes:
+        given += ["error", *(f"{{{size}, {stride}}}" for size, stride in names.index_axes[source])]
+    elif pattern in shapes.WITH_LAYOUT:
+        given += ["/*stride=*/0"] * (source.axes == ELEMENT and source.default is not None)
     elif source.axes == ELEMENT and pattern in shapes.WITH_STRIDES:
         given.append(names.strides[source])
     elif source.axes == ELEMENT or (source in schedule.outputs and source.axes == COLUMN):
-        width = "n" if pattern in (shapes.FLAT, shapes.TOTALS) else "columns"
+        width = "n" if pattern in (shapes.FLAT, shapes.TOTALS) else names.width(COLUMNS)
         given.append(width + " / 2" * source.is_packed)
     if isinstance(source, Operand) and source.default is not None:
         given.append(f"/*if_null=*/{_fallback(source, schedule.instance.compute)}")
     return f"{{{', '.join(given)}}}"
 
 
-def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> set[str]:
-    graph, headers = schedule.graph, {"rows.cuh", *(x.header for x in handles)}
-    headers |= {"cluster.cuh"} if pattern == shapes.WIDE else set()
-    states = [x.state for x in schedule.accumulators.values()]
-    states += (x.reducer.state for x in graph.of(Reduce) if x.axes.group and x.reducer.state)
-    headers |= {x.header for x in states}
-    defaults = schedule.instance.spec.defaults.values()
-    return headers if all(map(math.isfinite, defaults)) else headers | {"math.cuh"}
+def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tuple[str, list[str]]:
+    """The loop, and its arguments ahead of the arrays."""
+    members = ["*" * x.on_device + names.of[x] for x in schedule.scalars]
+    formula = f"{struct}{{{', '.join([*members, *spelling.members(schedule, names)])}}}"
+    if pattern == shapes.OVERALL:
+        return f"OverallLoop<{struct}>::finish", [formula]
+    if pattern == shapes.TOTALS:
+        return f"SummingLoop<{struct}>::for_each_total", ["n", formula]
+    if parts := schedule.parts:
+        widths = [names.width(x) for x in parts.widths] or ["0"]
+        sizes = ["n", f"cuspec::rows::widest({', '.join(widths)})" if widths[1:] else widths[0]]
+        if column_sums(names):
+            sizes.append(f"cuspec::rows::workers_for(n, {names.width(width_of_sums(names))})")
+        elif names.sums:
+            sizes.append("/*most_workers=*/~size_t{0}")
+        return f"{'Summing' * bool(names.sums)}PartsLoop<{struct}>::for_each_row", [
+            *sizes,
+            "layout",
+            formula,
+        ]
+    sizes = ["/*rows=*/1", "n"] if pattern == shapes.FLAT else ["n", names.width(COLUMNS)]
+    if pattern in shapes.WITH_LAYOUT:
+        count = len(schedule.inputs) + len(schedule.outputs)
+        struct, formula = f"cuspec::rows::Broadcast<{struct}, {count}>", f"{{{formula}, layout}}"
+    if schedule.loop is RowLoop.WORKERS:
+        return f"SummingLoop<{struct}>::for_each_row", [*sizes, formula]
+    mapping = "cluster_per_row" if pattern == shapes.WIDE else schedule.loop
+    return f"Loop<{struct}, cuspec::rows::Mapping::{mapping}>::for_each_row", [*sizes, formula]
 
 
-def _definition(schedule: RowSchedule, pattern: str, stem: str, prefix: str) -> Definition:
-    instance, spec = schedule.instance, schedule.instance.spec
-    names, suffix, is_second = Names(instance), shapes.SUFFIXES[pattern], pattern == shapes.TOTALS
+def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> Iterator[str]:
+    graph = schedule.graph
+    yield from (x.header for x in handles)
+    if schedule.parts:
+        yield "row_overall.cuh" if schedule.partial_sums else "row_parts.cuh"
+    else:
+        yield "row_broadcast.cuh" if pattern in shapes.WITH_LAYOUT else "rows.cuh"
+    yield from (spelling.input_type(schedule, x.operand)[1] for x in graph.of(Load) if x.table_row)
+    yield from (spelling.output_type(schedule, x.operand)[1] for x in graph.stores if x.table_row)
+    yield from ["cluster.cuh"] * (pattern == shapes.WIDE)
+    yield from (x.state.header for x in schedule.accumulators.values())
+    yield from (
+        x.reducer.state.header for x in graph.of(Reduce) if x.axes.group and x.reducer.state
+    )
+    yield from ["math.cuh"] * (
+        not all(map(math.isfinite, schedule.instance.spec.defaults.values()))
+    )
+
+
+def _definition(
+    schedule: RowSchedule, first: RowSchedule, pattern: str, stem: str, prefix: str
+) -> Definition:
+    instance, spec, names = schedule.instance, schedule.instance.spec, Names(schedule)
+    is_helper, width = pattern in shapes.HELPERS, f"_{instance.columns}" * bool(instance.columns)
+    suffix, form = ("", "") if schedule.parts else _FORMS.get(pattern, ("", ""))
     kernel = Kernel(
-        name=f"{prefix}{spec.op}_{instance.dtype.name}{suffix}",
+        name=f"{prefix}{spec.op}_{instance.dtype.name}{width}{suffix}",
         file=f"{stem}_{instance.dtype.name}.cu",
         op=spec.op,
         spec=spec.name,
@@ -159,39 +185,39 @@ def _definition(schedule: RowSchedule, pattern: str, stem: str, prefix: str) -> 
         dtype=instance.dtype,
         target=None,
         saturate=instance.saturate,
-        parameters=tuple(_parameters(schedule, names, pattern)),
-        launch=_launch(schedule, pattern),
+        parameters=tuple(Parameters(schedule, first, names, pattern)),
+        launch=_launch(schedule, names, pattern),
         operation="rows",
+        columns=instance.columns or 0,
     )
-    struct = camel_case(f"{prefix}{spec.op}{suffix * is_second}_{instance.dtype.name}")
-    scalars = ("*" * x.on_device + names.of[x] for x in schedule.scalars)
-    handles = list(spelling.arrays(schedule))
-    sizes = {shapes.FLAT: ("/*rows=*/1", "n"), shapes.TOTALS: ("n",)}.get(pattern, ("n", "columns"))
+    struct = camel_case(f"{prefix}{spec.op}{width}{suffix * is_helper}_{instance.dtype.name}")
+    handles, (loop, leading) = (
+        list(spelling.arrays(schedule)),
+        _call(schedule, names, pattern, struct),
+    )
     resident = ", 2" if schedule.loop is RowLoop.WORKERS else ""  # which take many registers
     return Definition(
         kernel=kernel,
         summary=spec.summary,
-        form=_FORMS.get(pattern, ""),
+        form=form,
         names=tuple(x.name for x in kernel.parameters),
-        loop=f"cuspec::rows::{_loop(schedule, pattern, struct)}",
-        arguments=(
-            *sizes,
-            f"{struct}{{{', '.join(scalars)}}}",
-            *(_argument(schedule, names, pattern, x) for x in handles),
-        ),
+        loop=f"cuspec::rows::{loop}",
+        arguments=(*leading, *(_argument(schedule, names, pattern, x) for x in handles)),
         own_headers=frozenset(_headers(schedule, handles, pattern)),
-        formula=(struct, schedule) if is_second or not suffix else None,
+        formula=(struct, schedule) if is_helper or not suffix else None,
         attributes=f"__launch_bounds__({constants.block_threads}{resident}) ",
         usage=shapes.USAGE.get(pattern, ""),
     )
 
 
 def _define(instance: Instance, stem: str, prefix: str) -> list[Definition]:
-    first, *second = row_schedules(instance, constants.access_bytes)
-    patterns = [shapes.DENSE if instance.spec.sees_rows else shapes.FLAT, shapes.STRIDED]
-    patterns += [shapes.WIDE] if first.accumulators and not second else []
-    launches = [*((first, x) for x in patterns), *((x, shapes.TOTALS) for x in second)]
-    return [_definition(*launch, stem, prefix) for launch in launches]
+    first, *later = row_schedules(instance, constants.access_bytes)
+    sees_rows = instance.spec.sees_rows
+    patterns = [] if first.parts else [shapes.DENSE if sees_rows else shapes.FLAT, shapes.STRIDED]
+    patterns += [shapes.WIDE] if patterns and first.accumulators and not later else []
+    patterns += [shapes.LAID_OUT if sees_rows else shapes.FLAT_LAID_OUT]
+    launches = [*((first, x) for x in patterns), *((x, x.loop.value) for x in later)]
+    return [_definition(x, first, pattern, stem, prefix) for x, pattern in launches]
 
 
 FAMILY = Family(("rows",), _define)

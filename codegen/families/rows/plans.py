@@ -1,98 +1,189 @@
 """The plan of a row spec. It follows from the kernels' records alone."""
 
-from codegen.families.rows.shapes import DENSE, FLAT, STRIDED, TOTALS, WIDE
-from codegen.plans.arrays import broadcast, is_dense, is_in_place, overlaps, strides_in
+from codegen.families.rows.layouts import (
+    broadcast_rows,
+    give_row_layout,
+    give_strides,
+    index_axes,
+    inner_axes,
+    is_array,
+    is_laid_out,
+    row_stride,
+    share_memory,
+)
+from codegen.families.rows.shapes import (
+    DENSE,
+    FLAT,
+    FLAT_LAID_OUT,
+    LAID_OUT,
+    OVERALL,
+    STRIDED,
+    TOTALS,
+    WIDE,
+)
+from codegen.plans.arrays import broadcast, is_dense, is_in_place, overlaps_itself, strides_in
 from codegen.plans.binding import (
     bind,
     form_of,
     give_workspace,
-    has_role,
     kernel_of_spec,
     launch,
     output,
     require_dtypes,
+    require_flag,
     require_form,
     shape_of,
 )
-from codegen.plans.model import CallState, Entry, Operand, OwnType, RefusalError, Shape, Tensor
+from codegen.plans.model import CallState, Entry, Operand, OwnType, RefusalError, Shape
 from codegen.plans.signatures import Planner
 
 FEW_ROWS = 32  # so few rows fill the GPU only if each has a cluster
 SHARED_FROM = 12_288  # the columns from which a cluster pays for so few rows
 
 
-def has_elements(operand: Operand) -> bool:
-    """Whether it is an array with an entry for each element."""
-    return operand.packing != "" or (len(operand.shape) == 2 and operand.shape[1].name != "")
+def form_with_strides(call: CallState, kernel: Entry) -> int:
+    strided = form_of(call, kernel, STRIDED)
+    return strided if strided >= 0 else form_of(call, kernel, WIDE)
 
 
-def row_stride(tensor: Tensor) -> int:
-    """The distance between its rows, or -1 unless they are dense and evenly spaced."""
-    if is_dense(tensor):
-        return tensor.shape[-1] if len(tensor.shape) != 0 else 1
-    stride = -1
-    following = 0
-    for axis in range(len(tensor.shape) - 2, -1, -1):
-        if tensor.shape[axis] == 1:
+def form_with_layout(call: CallState, kernel: Entry) -> int:
+    return max(form_of(call, kernel, LAID_OUT), form_of(call, kernel, FLAT_LAID_OUT))
+
+
+def is_elementwise(call: CallState, kernel: Entry) -> bool:
+    return max(form_of(call, kernel, FLAT), form_of(call, kernel, FLAT_LAID_OUT)) >= 0
+
+
+def misfit(call: CallState, kernel: Entry) -> int:
+    """Learns the widths of the call, and returns an input whose own is wrong, or -1."""
+    found = -1
+    for place in range(len(kernel.operands) - 1, -1, -1):
+        operand = kernel.operands[place]
+        shape = call.tensor(operand.name).shape
+        if operand.role != "input" or not call.tensor(operand.name).exists:
             continue
-        if tensor.strides[axis] < 0 or (stride >= 0 and tensor.strides[axis] != following):
-            return -1
-        if stride < 0:
-            stride = tensor.strides[axis]
-        following = tensor.strides[axis] * tensor.shape[axis]
-    return stride if tensor.strides[-1] == 1 or tensor.shape[-1] == 1 else -1
+        if len(shape) < max(index_axes(operand), 0) + inner_axes(operand):
+            raise RefusalError(
+                "shape", f"{operand.spec_name} must have shape {operand.shape_text}, not {shape}"
+            )
+        if inner_axes(operand) != 0 and operand.shape[-1].name != "":
+            call.set_axes(
+                operand.shape[-1].name, (shape[-1] * (2 if operand.packing != "" else 1),)
+            )
+    for place in range(len(kernel.operands) - 1, -1, -1):
+        operand = kernel.operands[place]
+        tensor = call.tensor(operand.name)
+        is_checked = operand.role == "input" and tensor.exists and inner_axes(operand) != 0
+        if is_checked and tensor.shape[-1] != operand.shape[-1].size(call):
+            found = place
+    return found
 
 
-def share_memory(a: Tensor, b: Tensor) -> bool:
-    """As `overlaps`, except that separate column ranges of one array do not count."""
-    if not overlaps(a, b):
-        return False
-    pitch = row_stride(a) * a.item_bytes
-    if (
-        pitch <= 0
-        or pitch != row_stride(b) * b.item_bytes
-        or len(a.shape) == 0
-        or len(b.shape) == 0
-    ):
+def kernel_for_widths(call: CallState, first: Entry) -> Entry:
+    """Among the kernels that `columns=` has made."""
+    closest = first
+    built: Shape = ()
+    for kernel in call.kernels:
+        is_new = len(built) == 0 or built[-1] != kernel.columns
+        is_helper = kernel.pattern == TOTALS or kernel.pattern == OVERALL
+        if kernel.dtype == first.dtype and is_new and not is_helper:
+            built = (*built, kernel.columns)
+            if misfit(call, kernel) < 0:
+                return kernel
+            if misfit(call, kernel) > misfit(call, closest):
+                closest = kernel
+    if first.columns != 0:
+        operand = closest.operands[misfit(call, closest)]
+        raise RefusalError(
+            "shape",
+            f"it is built only for the widths {built}, and {operand.spec_name} has the shape "
+            f"{call.tensor(operand.name).shape}, not {operand.shape_text}",
+        )
+    return first
+
+
+def require_widths(call: CallState, kernel: Entry) -> None:
+    """The parts of a row need some widths to be multiples, or to be long enough."""
+    for operand in kernel.operands:
+        if operand.role != "count" or len(operand.shape) == 0:
+            continue
+        limits = operand.shape[0]
+        width = call.size(operand.name)
+        if width % limits.multiple_of != 0:
+            raise RefusalError(
+                "shape",
+                f"{operand.name} is {width}, and must be a multiple of {limits.multiple_of}",
+            )
+        if width < limits.size(call):
+            raise RefusalError(
+                "shape", f"{operand.name} is {width}, and must be at least {limits.size(call)}"
+            )
+
+
+def broadcast_elements(call: CallState, kernel: Entry) -> Shape:
+    """Gives every input of an elementwise spec the shape that they all broadcast to."""
+    shape: Shape = ()
+    for operand in kernel.operands:
+        own = call.tensor(operand.name).shape
+        if operand.role == "input" and operand.packing != "":
+            if len(own) == 0:
+                raise RefusalError("shape", "an array of shape () has no axis -1")
+            own = (*own[:-1], 2 * own[-1])
+        if operand.role == "input":
+            shape = broadcast(shape, own)
+    for operand in kernel.operands:
+        tensor = call.tensor(operand.name)
+        if operand.role == "input":
+            wanted = (*shape[:-1], tensor.shape[-1]) if operand.packing != "" else shape
+            call.put(operand.name, tensor.viewed(wanted, strides_in(tensor, wanted)))
+    return shape
+
+
+def has_row_stride(call: CallState, kernel: Entry, operand: Operand) -> bool:
+    """Whether the array's rows lie as the kernel with strides can take them."""
+    found = False
+    strided = form_with_strides(call, kernel)
+    for place in range(len(call.kernels[strided].operands) if strided >= 0 else 0):
+        found = found or call.kernels[strided].operands[place].stride_of == operand.name
+    return found and row_stride(call.tensor(operand.name)) >= 0
+
+
+def is_reachable(call: CallState, kernel: Entry, operand: Operand) -> bool:
+    """Whether some kernel of the op is to use the array without a copy."""
+    tensor = call.tensor(operand.name)
+    if is_dense(tensor) or has_row_stride(call, kernel, operand):
         return True
-    gap = ((b.address - a.address) % pitch + pitch) % pitch
-    return gap < a.shape[-1] * a.item_bytes or gap > pitch - b.shape[-1] * b.item_bytes
-
-
-def is_reachable(operand: Operand, tensor: Tensor, has_strides: bool) -> bool:
-    """Whether a kernel can use the tensor without a copy."""
-    return is_dense(tensor) or (has_strides and has_elements(operand) and row_stride(tensor) >= 0)
+    has_rows = index_axes(operand) >= 0
+    if form_with_layout(call, kernel) < 0 or not (has_rows or is_laid_out(operand)):
+        return False
+    if not has_rows and form_of(call, kernel, TOTALS) >= 0:
+        return False
+    # A row spec's accesses along another axis do not coalesce, so a copy is then faster.
+    is_across = has_rows and inner_axes(operand) != 0 and abs(tensor.strides[-1]) > 1
+    is_slow = (
+        is_across and form_of(call, kernel, DENSE) >= 0 and tensor.shape[-1] == call.size("columns")
+    )
+    return not (is_slow and call.can_copy())
 
 
 def require_copy(call: CallState, kernel: Entry, operand: Operand) -> None:
     """A host that cannot copy the array names the kernel that would take it as it is."""
-    has_other_way = is_reachable(operand, call.tensor(operand.name), True)
-    require_form(call.can_copy() or not has_other_way, kernel, "", "_strided")
+    if not call.can_copy() and index_axes(operand) >= 0:
+        is_plain = inner_axes(operand) != 0 and row_stride(call.tensor(operand.name)) >= 0
+        is_plain = is_plain and form_with_strides(call, kernel) < 0
+        require_form(False, kernel, "", "_strided" if is_plain else "_broadcast")
 
 
-def shape_of_elements(call: CallState, kernel: Entry, broadcasts: bool) -> Shape:
-    shape: Shape = ()
-    for operand in kernel.operands:
-        tensor = call.tensor(operand.name)
-        if operand.role != "input" or not has_elements(operand) or not tensor.exists:
-            continue
-        own = tensor.shape
-        if len(own) == 0 and (operand.packing != "" or not broadcasts):
-            raise RefusalError("shape", "an array of shape () has no axis -1")
-        if operand.packing != "":
-            own = (*own[:-1], 2 * own[-1])
-        if not broadcasts:
-            return own
-        shape = broadcast(shape, own)
-    return shape
-
-
-def give_row_outputs(call: CallState, kernel: Entry, is_scalar: bool, has_strides: bool) -> None:
+def give_row_outputs(call: CallState, kernel: Entry, is_scalar: bool) -> None:
     for place in range(len(kernel.operands)):
         operand = kernel.operands[place]
         if operand.role != "output":
             continue
-        if operand.packing != "" and call.size("columns") % 2 != 0:
+        if (
+            operand.packing != ""
+            and operand.shape[-1].name != ""
+            and call.size(operand.shape[-1].name) % 2 != 0
+        ):
             raise RefusalError(
                 "shape", f"{operand.spec_name} is packed, so the width must be a multiple of 2"
             )
@@ -104,9 +195,7 @@ def give_row_outputs(call: CallState, kernel: Entry, is_scalar: bool, has_stride
             tensor = call.tensor(other.name)
             if other.role != "output" or not share_memory(tensor, out):
                 continue
-            are_direct = is_reachable(operand, out, has_strides) and is_reachable(
-                other, tensor, has_strides
-            )
+            are_direct = is_reachable(call, kernel, operand) and is_reachable(call, kernel, other)
             if are_direct or tensor.address == out.address:
                 raise RefusalError(
                     "layout", f"the outputs {other.spec_name} and {operand.spec_name} share memory"
@@ -114,9 +203,25 @@ def give_row_outputs(call: CallState, kernel: Entry, is_scalar: bool, has_stride
     call.outputs_are_known()
     for operand in kernel.operands:
         out = call.tensor(operand.name)
-        if operand.role == "output" and not is_reachable(operand, out, has_strides):
+        if operand.role == "output" and not is_reachable(call, kernel, operand):
             require_copy(call, kernel, operand)
             call.allocate(operand.name, out.dtype, out.shape)
+
+
+def require_tables_apart(call: CallState, kernel: Entry) -> None:
+    """A table is never copied, so no store may reach it but through its own rows."""
+    for table in kernel.operands:
+        if table.role != "input" or index_axes(table) <= 0:
+            continue
+        is_updated = table.usage == "updated"
+        if is_updated and overlaps_itself(call.tensor(table.name)):
+            raise RefusalError("layout", f"elements of {table.spec_name} share memory")
+        for other in kernel.operands:
+            may_clash = other.name != table.name and (is_updated or other.role == "output")
+            if may_clash and share_memory(call.tensor(table.name), call.tensor(other.name)):
+                raise RefusalError(
+                    "layout", f"the table {table.spec_name} overlaps {other.spec_name}"
+                )
 
 
 def is_overwritten(call: CallState, kernel: Entry, operand: Operand) -> bool:
@@ -126,58 +231,79 @@ def is_overwritten(call: CallState, kernel: Entry, operand: Operand) -> bool:
         out = call.tensor(other.name)
         if other.role != "output" or not share_memory(tensor, out):
             continue
-        if other.shape_text != operand.shape_text or not is_in_place(tensor, out):
+        is_alike = other.shape_text == operand.shape_text and other.packing == operand.packing
+        if operand.usage == "apart" or not is_alike or not is_in_place(tensor, out):
             return True
     return False
+
+
+def form_for_arrays(call: CallState, kernel: Entry) -> int:
+    """Copies the inputs that need it, and returns the simplest form that takes all the arrays."""
+    are_dense = True
+    have_row_strides = True
+    for operand in kernel.operands:
+        is_read = operand.role == "input" or operand.role == "device_scalar"
+        if is_read and call.tensor(operand.name).exists:
+            is_usable = is_reachable(call, kernel, operand)
+            if not is_usable:
+                require_copy(call, kernel, operand)
+            if not is_usable or is_overwritten(call, kernel, operand):
+                call.copy(operand.name)
+        if is_array(operand) and not is_dense(call.tensor(operand.name)):
+            are_dense = False
+            have_row_strides = have_row_strides and has_row_stride(call, kernel, operand)
+    form = max(form_of(call, kernel, DENSE), form_of(call, kernel, FLAT)) if are_dense else -1
+    if form < 0 and have_row_strides:
+        form = form_with_strides(call, kernel)
+    if form < 0:
+        if are_dense and is_elementwise(call, kernel):
+            call.set_axes("columns", (call.size("row_axes") * call.size("columns"),))
+            call.set_axes("row_axes", ())
+        return form_with_layout(call, kernel)
+    wide = form_of(call, kernel, WIDE)
+    columns = kernel.columns if kernel.columns != 0 else call.size("columns")
+    is_among_few = call.size("row_axes") <= FEW_ROWS and columns >= SHARED_FROM
+    is_wide = columns > call.kernels[form].elements_per_block or is_among_few
+    return wide if wide >= 0 and is_wide else form
 
 
 def rowwise(call: CallState, dtype: OwnType = "") -> None:
     kernel = kernel_of_spec(call, dtype)
     require_dtypes(call, kernel)
-    is_elementwise = form_of(call, kernel, FLAT) >= 0
-    strided = form_of(call, kernel, STRIDED)
-    wide = form_of(call, kernel, WIDE)
+    require_flag(call, kernel)
+    require_tables_apart(call, kernel)
+    is_scalar = False
+    if is_elementwise(call, kernel):
+        shape = broadcast_elements(call, kernel)
+        is_scalar = len(shape) == 0
+        call.set_axes("row_axes", shape[:-1])
+        call.set_axes("columns", (1,) if is_scalar else shape[-1:])
+    else:
+        kernel = kernel_for_widths(call, kernel)
+        require_widths(call, kernel)
+        call.set_axes("row_axes", broadcast_rows(call, kernel))
     totals = form_of(call, kernel, TOTALS)
-    require_form(totals >= 0 or not has_role(kernel, "workspace"), kernel, "", "_totals")
-    has_strides = strided >= 0 or wide >= 0
-    shape = shape_of_elements(call, kernel, is_elementwise)
-    call.set_axes("row_axes", shape[:-1])
-    call.set_axes("columns", shape[-1:] if len(shape) != 0 else (1,))
+    overall = form_of(call, kernel, OVERALL)
     for operand in kernel.operands:
-        if is_elementwise and operand.role == "input" and operand.packing == "":
-            tensor = call.tensor(operand.name)
-            call.put(operand.name, tensor.viewed(shape, strides_in(tensor, shape)))
-    if len(shape) != 0:
+        if operand.role == "output" and index_axes(operand) < 0:
+            is_by_column = len(operand.shape) != 0
+            is_there = (totals if is_by_column else overall) >= 0
+            require_form(is_there, kernel, "", "_totals" if is_by_column else "_overall")
+    if not is_scalar:
         bind(call, kernel)
-    give_row_outputs(call, kernel, len(shape) == 0, has_strides)
+    give_row_outputs(call, kernel, is_scalar)
 
-    are_dense = True
-    for operand in kernel.operands:
-        is_read = operand.role == "input" or operand.role == "device_scalar"
-        if is_read and call.tensor(operand.name).exists:
-            is_usable = is_reachable(operand, call.tensor(operand.name), has_strides)
-            if not is_usable:
-                require_copy(call, kernel, operand)
-            if not is_usable or is_overwritten(call, kernel, operand):
-                call.copy(operand.name)
-        if is_read or operand.role == "output":
-            are_dense = are_dense and is_dense(call.tensor(operand.name))
-
-    form = max(form_of(call, kernel, DENSE), form_of(call, kernel, FLAT)) if are_dense else -1
-    if form < 0:
-        form = strided if strided >= 0 else wide
-    columns = call.size("columns")
-    is_among_few = call.size("row_axes") <= FEW_ROWS and columns >= SHARED_FROM
-    if wide >= 0 and (columns > call.kernels[form].elements_per_block or is_among_few):
-        form = wide
+    form = form_for_arrays(call, kernel)
     chosen = call.kernels[form]
-    for operand in chosen.operands:
-        if operand.stride_of != "":
-            call.set_axes(operand.name, (row_stride(call.tensor(operand.stride_of)),))
+    give_strides(call, chosen)
+    if form == form_with_layout(call, kernel):
+        give_row_layout(call, chosen)
     give_workspace(call, chosen)
     launch(call, chosen)
     if totals >= 0:
         launch(call, call.kernels[totals])
+    if overall >= 0:
+        launch(call, call.kernels[overall])
 
 
-PLANS = {"rows": Planner(rowwise, helpers=(TOTALS,))}
+PLANS = {"rows": Planner(rowwise, flag="error", helpers=(TOTALS, OVERALL))}

@@ -3,36 +3,58 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from codegen.compiler.instance import Instance
 from codegen.compiler.row_schedule import RowLoop, RowSchedule, totals_of
-from codegen.graph.axes import ELEMENT
-from codegen.graph.nodes import Node, Operand
+from codegen.graph.axes import COLUMN, ELEMENT
+from codegen.graph.nodes import Node, Operand, Reduce
+from codegen.graph.widths import Width
 from codegen.kernel.names import Scope, parameter_names
 
-_LOOP_WORDS = (
-    "row at i lanes group has_groups has_fast_paths Row Place Lanes Input Output PerColumn"
-)
+_LOOP_WORDS = "row at i lanes group has_groups has_fast_paths has_layout Row Place Lanes Input Output PerColumn"
 _KERNEL_WORDS = "columns rows row_axes workspace max min"
 _SATURATE = ", cuspec::Overflow::saturate"
+_CODECS = {
+    "f4e2m1": ("Fp4", "row_fp4.cuh"),
+    "u8": ("Uint4", "row_int4.cuh"),
+    "i8": ("Int4", "row_int4.cuh"),
+}
 
 
 class Names:
-    def __init__(self, instance: Instance) -> None:
-        self.scope = scope = Scope()
-        for word in f"{_LOOP_WORDS} {_KERNEL_WORDS}".split():
-            scope.claim(word)
-        self.of = parameter_names(instance, scope)
+    def __init__(self, schedule: RowSchedule) -> None:
+        instance, self.scope = schedule.instance, Scope()
+        claim, tables = self.scope.claim, [x for x in instance.inputs if x.index_axes]
+        for word in (*f"{_LOOP_WORDS} {_KERNEL_WORDS}".split(), *["error"] * bool(tables)):
+            claim(word)
+        self.of = parameter_names(instance, self.scope)
         taken = {x.name for x in self.of}
-        for x in instance.outputs:
+        for x in instance.returned:
             preferred = f"{x.name}_out" if x.name in taken else x.name
-            self.of[x] = "out" if x.name == "out" else scope.claim(preferred)
+            self.of[x] = "out" if x.name == "out" else claim(preferred)
         self.strides = {
-            x: scope.claim(f"{y}_stride") for x, y in self.of.items() if x.axes == ELEMENT
+            x: claim(f"{y}_stride")
+            for x, y in self.of.items()
+            if x.axes == ELEMENT and x not in tables
         }
         self.sums: dict[Node, str] = {
-            x: scope.claim(instance.graph.names.get(x, "column") + "_sums")
-            for x in totals_of(instance.graph)
+            x: claim(schedule.whole.names.get(x, "column") + "_sums")
+            if x.axes == COLUMN
+            else claim(f"overall_{x.name}")
+            for x in totals_of(schedule.whole)
         }
+        self.partials = claim("partials") if any(x.axes != COLUMN for x in self.sums) else ""
+        self._fixed = instance.limits.fixed
+        self.symbols = {x: x if x == "columns" else claim(x) for x in instance.limits.symbols}
+        # Of each table, the size and the stride of each axis that an index picks from.
+        self.index_axes = {
+            x: [
+                (claim(f"{self.of[x]}_{axis}size"), claim(f"{self.of[x]}_{axis}stride"))
+                for axis in ("", "inner_")[: x.index_axes]
+            ]
+            for x in tables
+        }
+
+    def width(self, width: Width) -> str:
+        return str(width.at({**self._fixed, **{x: Width.of(y) for x, y in self.symbols.items()}}))
 
 
 @dataclass(frozen=True)
@@ -46,37 +68,76 @@ class Handle:
 
 
 def base(schedule: RowSchedule) -> str:
-    group = "".join(f", /*group=*/{x}" for x in schedule.groups[-1:])
-    real = schedule.instance.compute.cuda
+    real, parts = schedule.instance.compute.cuda, schedule.parts
+    groups = "".join(f", /*group=*/{x}" for x in schedule.groups[-1:])
+    if parts:
+        kind = "FixedRows" if parts.threads else "SplitRows" if parts.splits_rows else "EntireRows"
+        share = f"/*threads=*/{parts.threads}" if parts.threads else f"/*slots=*/{parts.slots}"
+        return f"cuspec::rows::{kind}<{real}, /*lanes=*/{parts.lanes}, {share}{groups}>"
     kind = "LongFormula" if schedule.is_long else "Formula"
-    return f"cuspec::rows::{kind}<{real}, /*lanes=*/{schedule.lanes}{group}>"
+    return f"cuspec::rows::{kind}<{real}, /*lanes=*/{schedule.lanes}{groups}>"
 
 
-def _input(schedule: RowSchedule, array: Operand) -> tuple[str, str]:
+def input_type(schedule: RowSchedule, array: Operand) -> tuple[str, str]:
+    """With its header. For a table, that of one row."""
     real, element = schedule.instance.compute.cuda, array.dtype.cuda
     if array.is_packed:
-        return f"cuspec::rows::NibbleInput<{real}, /*Lanes=*/{schedule.lanes}>", "row_nibbles.cuh"
+        codec, header = _CODECS[array.dtype.name]
+        return (
+            f"cuspec::rows::NibbleInput<cuspec::rows::{codec}, {real}, /*Lanes=*/{schedule.lanes}>",
+            header,
+        )
     if array.axes.step == 1:
         return f"{'Input' if array.axes.rows else 'PerColumn'}<{element}>", "rows.cuh"
     group = f", /*Group=*/{array.axes.group}" if array.axes.group else ""
     return f"cuspec::rows::EntryInput<{real}, {element}{group}>", "row_entry_inputs.cuh"
 
 
-def _output(schedule: RowSchedule, array: Operand) -> tuple[str, str]:
+def output_type(schedule: RowSchedule, array: Operand) -> tuple[str, str]:
     element, rule = array.dtype.cuda, _SATURATE * array.saturate
     if array.is_packed:
-        return f"cuspec::rows::NibbleOutput</*Lanes=*/{schedule.lanes}>", "row_nibbles.cuh"
+        codec, header = _CODECS[array.dtype.name]
+        return (
+            f"cuspec::rows::NibbleOutput<cuspec::rows::{codec}, /*Lanes=*/{schedule.lanes}>",
+            header,
+        )
     if array.axes.step == 1:
         return f"Output<{element}{rule}>", "rows.cuh"
     group = f", /*Group=*/{array.axes.group}" if array.axes.group or rule else ""
     return f"cuspec::rows::EntryOutput<{element}{group}{rule}>", "row_entries.cuh"
 
 
+def _table_type(schedule: RowSchedule, table: Operand) -> tuple[str, str]:
+    is_updated = table in schedule.instance.updated
+    element = "const " * (not is_updated) + (
+        "unsigned char" if table.is_packed else table.dtype.cuda
+    )
+    return (
+        f"cuspec::rows::Table<{element}{', /*Axes=*/2' * (table.index_axes == 2)}>",
+        "row_tables.cuh",
+    )
+
+
+def _total_type(schedule: RowSchedule, total: Reduce) -> tuple[str, str]:
+    real = total.dtype.cuda
+    if total.axes == COLUMN:
+        kind = f"PartialSums<{real}, /*Lanes=*/{schedule.lanes}>"
+        return f"Total<{real}>" if schedule.loop is RowLoop.TOTALS else kind, "row_totals.cuh"
+    assert total.reducer.state
+    kind = "OverallTotal" if schedule.loop is RowLoop.OVERALL else "PartialResults"
+    return f"{kind}<cuspec::reducers::{total.reducer.state.cuda}<{real}>>", "row_overall.cuh"
+
+
 def arrays(schedule: RowSchedule) -> Iterator[Handle]:
-    names = Names(schedule.instance)
-    yield from (Handle(names.of[x], *_input(schedule, x), x) for x in schedule.inputs)
-    yield from (Handle(names.of[x], *_output(schedule, x), x) for x in schedule.outputs)
-    for total, name in names.sums.items():
-        kind = f"PartialSums<{total.dtype.cuda}, /*Lanes=*/{schedule.lanes}>"
-        kind = f"Total<{total.dtype.cuda}>" if schedule.loop is RowLoop.TOTALS else kind
-        yield Handle(name, f"cuspec::rows::{kind}", "row_totals.cuh", total)
+    names = Names(schedule)
+    for x in schedule.inputs:
+        yield Handle(names.of[x], *(_table_type if x.index_axes else input_type)(schedule, x), x)
+    yield from (Handle(names.of[x], *output_type(schedule, x), x) for x in schedule.outputs)
+    for total in schedule.partial_sums or totals_of(schedule.graph):
+        kind, header = _total_type(schedule, total)
+        yield Handle(names.sums[total], f"cuspec::rows::{kind}", header, total)
+
+
+def members(schedule: RowSchedule, names: Names) -> list[str]:
+    """The widths that a formula of the loop over parts holds, after its scalars."""
+    return [*names.symbols.values()] if schedule.parts else []

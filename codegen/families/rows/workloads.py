@@ -12,7 +12,7 @@ from codegen.bench.workload import Workload, random_tensor, restrided, rows_from
 from codegen.compiler.instance import Instance
 from codegen.families.packing.workloads import uploaded
 from codegen.families.rows import peers, shapes
-from codegen.families.rows.cases import scalar_sets
+from codegen.families.rows.maker import scalar_sets
 from codegen.formats.dtypes import BY_NAME, Kind
 from codegen.graph.axes import COLUMN, ELEMENT
 from codegen.graph.nodes import Operand

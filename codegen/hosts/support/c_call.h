@@ -105,7 +105,7 @@ class CCall final : public CallState {
     for (const Entry& kernel : kernels) {
       if (name == "codes" && (kernel.dtype == "f4e2m1" || kernel.target == "f4e2m1")) return true;
       for (const Operand& operand : kernel.operands) {
-        if (operand.name == name && !operand.packing.empty()) return true;
+        if (operand.name == name && operand.packing == "f4e2m1x2") return true;
       }
     }
     return false;

@@ -53,7 +53,7 @@ struct Operand {
   Int size;  // its bytes in the kernel's list of arguments
   bool is_optional;
   Int zeroed;
-  Text packing, stride_of, read_as;
+  Text packing, stride_of, usage, read_as;
   Span<Dimension> shape;
   Text shape_text;
   SizeFunction count;  // its value if it is a count, and a workspace's elements
@@ -65,7 +65,7 @@ struct Entry {
   bool saturate;
   Span<Operand> operands;
   Span<Text> dtypes;  // of the operands
-  Int threads, elements_per_block, tile_rows, tile_columns, resident_blocks;
+  Int columns, threads, elements_per_block, tile_rows, tile_columns, resident_blocks;
   SizeFunction blocks, cluster;
   void (*entry_point)();
 };

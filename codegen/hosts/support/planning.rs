@@ -220,6 +220,7 @@ table_row!(Operand {
     zeroed: Int,
     packing: Text,
     stride_of: Text,
+    usage: Text,
     read_as: Text,
     shape: Span<Dimension>,
     shape_text: Text,
@@ -237,6 +238,7 @@ table_row!(Entry {
     saturate: bool,
     operands: Span<Operand>,
     dtypes: Span<Text>, // of the operands
+    columns: Int,
     threads: Int,
     elements_per_block: Int,
     tile_rows: Int,

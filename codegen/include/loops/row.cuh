@@ -45,6 +45,22 @@ __host__ __device__ constexpr unsigned int threads_for_group(int group, int lane
   return threads;
 }
 
+// Runs a pass that adds to the reducers, each of which ends with the state of the entire team. The
+// pass runs once more if a reducer finds that the row needs another scale.
+template <class Team, class Pass, class... Reducer>
+__device__ __forceinline__ void reduce_over(const Team& team, Pass pass, Reducer&... reducers) {
+#pragma unroll 1
+  for (bool is_retry = false;; is_retry = true) {
+    ((reducers.state = Reducer::start()), ...);
+    pass();
+    ((reducers.state = team.template merge<Reducer>(reducers.state)), ...);
+    if constexpr ((Reducer::may_rescale || ...)) {
+      if (!is_retry && team.any((0 + ... + reducers.rescale()) != 0)) continue;
+    }
+    break;
+  }
+}
+
 // A row has a body of full packs or full groups, between a head and a tail. Group is the size of
 // the formula's largest group, or Lanes if the formula has no groups.
 //
@@ -139,20 +155,10 @@ struct Row {
     if constexpr (OwnPath == Path::general) for_each_in_head_and_tail(visit);
   }
 
-  // A pass in which `visit` adds each pack to the reducers. Each reducer ends with the result for
-  // the entire row. The pass runs once more if a reducer finds that the row needs another scale.
+  // A pass in which `visit` adds each pack to the reducers.
   template <class Visit, class... Reducer>
   __device__ __forceinline__ void reduce(Visit visit, Reducer&... reducers) const {
-#pragma unroll 1
-    for (bool is_retry = false;; is_retry = true) {
-      ((reducers.state = Reducer::start()), ...);
-      for_each(visit);
-      ((reducers.state = team.template merge<Reducer>(reducers.state)), ...);
-      if constexpr ((Reducer::may_rescale || ...)) {
-        if (!is_retry && team.any((0 + ... + reducers.rescale()) != 0)) continue;
-      }
-      break;
-    }
+    reduce_over(team, [&] { for_each(visit); }, reducers...);
     (reducers.finish(columns), ...);
   }
 };

@@ -1,4 +1,4 @@
-// The dense inputs of a row kernel that have an entry for each row or group.
+// The inputs of a row kernel that have an entry for each row or group.
 #pragma once
 
 #include "row_entries.cuh"
@@ -17,8 +17,7 @@ struct EntryInput : Entries<const T, Group> {
   }
 
   __device__ __forceinline__ T element(size_t column) const {
-    const size_t index = Group ? column / (Group ? Group : 1) : 0;
-    return this->exists ? cuspec::load<1>(this->address + index)[0] : fallback;
+    return this->exists ? cuspec::load<1>(this->entry_at(column))[0] : fallback;
   }
 
   template <class Row>

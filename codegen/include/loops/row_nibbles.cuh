@@ -1,10 +1,7 @@
-// Row arrays of fp4, two codes to a byte with the first in the low nibble. Rows have an even width.
+// Row arrays of 4-bit codes, two to a byte with the first in the low nibble. Rows have an even width.
+// A Codec converts between such bytes and values.
 #pragma once
 
-#include "f16.cuh"
-#include "f4e2m1.cuh"
-#include "minifloat.cuh"
-#include "nibbles.cuh"
 #include "row_arrays.cuh"
 
 namespace cuspec::rows {
@@ -14,7 +11,17 @@ __device__ __forceinline__ Place<Lanes / 2> in_bytes(Place<Lanes> at) {
   return {at.column / 2, at.count / 2, at.slot, /*is_cached=*/false, at.path};
 }
 
-template <class Real, int Lanes>
+template <class Codec, int Lanes>
+struct Nibbles {
+  Pack<unsigned char, Lanes / 2> bytes;
+};
+
+template <class Wide, class Codec, int Lanes>
+__device__ __forceinline__ Values<Wide, Lanes> widen_lanes(Nibbles<Codec, Lanes> codes) {
+  return Codec::template decode<Wide, Lanes>(codes.bytes);
+}
+
+template <class Codec, class Real, int Lanes>
 struct NibbleInput : Strided<const unsigned char, Lanes / 2> {
   using Strided<const unsigned char, Lanes / 2>::Strided;
   static constexpr int alignment_priority = -1;
@@ -24,70 +31,30 @@ struct NibbleInput : Strided<const unsigned char, Lanes / 2> {
     this->address += row.index * this->stride;
   }
 
-  __device__ __forceinline__ f4e2m1 element(size_t column) const {
-    return from_bits<f4e2m1>(
-        static_cast<unsigned char>(this->address[column / 2] >> column % 2 * 4 & 15));
+  __device__ __forceinline__ auto element(long long column) const {
+    const int byte = this->exists ? this->address[column / 2 * this->column_stride] : 0;
+    return Codec::value_of(byte >> column % 2 * 4 & 15);
+  }
+
+  __device__ __forceinline__ Nibbles<Codec, Lanes> pack(Place<Lanes> at) const {
+    if (!this->exists) return {};
+    return {fetch(this->address, in_bytes(at), this->column_stride)};
   }
 
   template <class Wide = Real>
   __device__ __forceinline__ Values<Wide, Lanes> load(Place<Lanes> at) const {
-    const auto bytes = fetch(this->address, in_bytes(at));
-    Pack<f4e2m1, Lanes> codes{};
-#pragma unroll
-    for (int i = 0; i < Lanes / 2; ++i) {
-      codes.set_pair(2 * i, minifloat::pair_of_codes<f4e2m1>(minifloat::split_nibbles(bytes[i])));
-    }
-    return widen_lanes<Wide>(codes);
+    return widen_lanes<Wide>(pack(at));
   }
 };
 
-#if CUSPEC_HAS(fp6_fp4_conversion)
-constexpr bool converts_to_fp4 = true;
-#else
-constexpr bool converts_to_fp4 = false;
-#endif
-
-// The fp4 codes of up to eight floats, in half the instructions of a conversion by pairs.
-template <int Count>
-__device__ __forceinline__ unsigned int fp4_codes(const float* x) {
-  unsigned int magnitudes = 0, signs[4] = {};
-#pragma unroll
-  for (int i = 0; i < Count; ++i) {
-    magnitudes += minifloat::on_lines<f4e2m1>(__saturatef(fabsf(x[i]) / 8), 8) << 4 * i;
-  }
-#pragma unroll
-  for (int i = 0; i < Count; i += 2) {  // the conversion to half clears a NaN's sign
-    signs[i / 2] = convert<__half>(pair_of(x[i], x[i + 1])).words[0];
-  }
-  const unsigned int low = __byte_perm(signs[0], signs[1], 0x7351);
-  const unsigned int high = __byte_perm(signs[2], signs[3], 0x7351);
-  const unsigned int even = __byte_perm(low, high, 0x5410), odd = __byte_perm(low, high, 0x7632);
-  magnitudes -= magnitudes >> 3 & 0x11111111u;  // a magnitude code of 8 saturates to 7
-  return magnitudes | (even >> 4 & 0x08080808u) | (odd & 0x80808080u);
-}
-
-template <int Lanes>
+template <class Codec, int Lanes>
 struct NibbleOutput : Output<Lanes / 2, unsigned char, Overflow::standard> {
   using Output<Lanes / 2, unsigned char, Overflow::standard>::Output;
   static constexpr int alignment_priority = -1;
 
   template <class Wide>
   __device__ __forceinline__ void store(Values<Wide, Lanes> values, Place<Lanes> at) const {
-    Pack<unsigned char, Lanes / 2> bytes{};
-    if constexpr (IsSame<Wide, float>::value && !converts_to_fp4) {
-#pragma unroll
-      for (int i = 0; i < Lanes; i += 8) {
-        const unsigned int codes = fp4_codes<lesser(Lanes, 8)>(values.of + i);
-        bytes.words[i / 8] = static_cast<typename decltype(bytes)::Word>(codes);
-      }
-    } else {
-      const auto codes = narrow_lanes<f4e2m1, Overflow::standard>(values);
-#pragma unroll
-      for (int i = 0; i < Lanes / 2; ++i) {
-        bytes.set(i, minifloat::join_nibbles(codes.pair(2 * i).words[0]));
-      }
-    }
-    this->put(bytes, in_bytes(at));
+    this->put(Codec::encode(values), in_bytes(at));
   }
 };
 

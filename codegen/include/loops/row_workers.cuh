@@ -57,7 +57,7 @@ struct Worker : RowTeam {
   template <class Row, class Real, int Lanes, class T>
   __device__ __forceinline__ void prefetch_array(
       const Row& row, const Input<Real, Lanes, T>* input) const {
-    if (!input->exists) return;
+    if (!input->exists || input->is_located) return;
     const T* next = input->address + rows_to_next * input->stride;
     pin_address(next);
     Pack<T, Lanes>* target = input->staged + to_next_stage / input->staged_bytes;

@@ -28,6 +28,7 @@ struct Formula {
   static constexpr bool has_groups = Group != 0;
   static constexpr int group = has_groups ? Group : Count;
   static constexpr bool has_fast_paths = !Row<Count, group, Path::general>::has_idle_lanes;
+  static constexpr bool has_layout = false;  // see Broadcast, in row_broadcast.cuh
   using Place = rows::Place<Count>;
   template <class T = Real>
   using Lanes = Values<T, Count>;
@@ -65,7 +66,8 @@ template <Mapping mapping, class Formula, int StagedBytes>
 struct Staging {
   using Team = IfElse<mapping == Mapping::cluster_per_row, ClusterTeam, RowTeam>;
   static constexpr unsigned int slots = slots_in(stage_bytes, StagedBytes);
-  static constexpr int bytes = slots * block_threads * StagedBytes;
+  static constexpr bool may_take_more = Formula::has_layout && mapping == Mapping::team_per_row;
+  static constexpr int bytes = may_take_more ? stage_bytes : slots * block_threads * StagedBytes;
 };
 
 // The smallest team in which each thread can stage all its packs, made larger if the grid would not
@@ -91,6 +93,7 @@ __device__ __forceinline__ unsigned int row_misalignment(size_t row, const Array
 
 template <class Row, class Formula, class... Arrays>
 __device__ __forceinline__ void run_row(Row row, Formula formula, Arrays... arrays) {
+  if constexpr (Formula::has_layout) formula.locate_row(row, arrays...);
   (arrays.open(row), ...);
   (arrays.finish_opening(row), ...);
   if (row.path != Path::small_batch) await_staging();
@@ -150,6 +153,7 @@ __device__ __forceinline__ void run_staged(
     }
     row.is_peeled = is_peeled;
     row.slots = slots;
+    if constexpr (Formula::has_layout) row.slots = formula.slots;
     row.stage = stage;
     if constexpr (mapping == Mapping::persistent) row.stage += team.stage_offset;
     row.is_padding = is_padding;
@@ -187,16 +191,18 @@ template <Mapping mapping, class Formula, class... Arrays>
 __device__ __forceinline__ void run_rows(
     size_t n, size_t columns, size_t workers, Formula formula, Arrays... arrays) {
   using Memory = Staging<mapping, Formula, (0 + ... + Arrays::staged_bytes)>;
-  constexpr unsigned int slots = Memory::slots;
+  unsigned int slots = Memory::slots;
   unsigned char* const stage = stage_memory<Memory::bytes>();
   const size_t packs = columns / Formula::lanes;
   const size_t threads = mapping == Mapping::streaming
       ? team_size(packs, streamed_share * slots, n)
       : typename Memory::Team{block_threads}.threads();
-  const bool all_aligned = Formula::has_fast_paths && columns % Formula::group == 0 &&
+  bool all_aligned = Formula::has_fast_paths && columns % Formula::group == 0 &&
       (arrays.has_aligned_rows(n) && ...);
-  // The small-batch path comes first, since a taken branch adds to its latency.
-  if constexpr (mapping != Mapping::cluster_per_row && mapping != Mapping::persistent) {
+  if constexpr (Formula::has_layout) {
+    formula.template prepare<mapping>(all_aligned, slots, arrays...);
+  } else if constexpr (mapping != Mapping::cluster_per_row && mapping != Mapping::persistent) {
+    // The small-batch path comes first, since a taken branch adds to its latency.
     constexpr bool splits = mapping == Mapping::split_rows;
     const size_t pieces = splits ? divide_up(packs, small_batch_packs) : 1;
     const bool is_small_batch = all_aligned && packs > block_threads / 2 &&
@@ -223,8 +229,8 @@ using CallOperatorOf =
 template <class Formula, Mapping mapping, class CallOperator = CallOperatorOf<Formula>>
 struct Loop;
 
-template <class Formula, Mapping mapping, class Row, class... Arrays>
-struct Loop<Formula, mapping, void (Formula::*)(const Row&, Arrays...) const> {
+template <class Formula, Mapping mapping, class Base, class Row, class... Arrays>
+struct Loop<Formula, mapping, void (Base::*)(const Row&, Arrays...) const> {
   static __device__ __forceinline__ void for_each_row(
       size_t n, size_t columns, Formula formula, Arrays... arrays) {
     run_rows<mapping>(n, columns, n, formula, arrays...);

@@ -14,5 +14,5 @@ outcomes = calls.outcomes
 
 def verify(op: Op, kernel: Kernel, instance: AnyInstance, report: KernelReport) -> None:
     if isinstance(instance.spec, Spec) and instance.spec.forward:
-        report.problems += derivative_faults(instance.spec)
+        report.problems += derivative_faults(instance.spec, kernel.columns or None)
     families.lookup("cases", kernel).verify(op, kernel, instance, report)

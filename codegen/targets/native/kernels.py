@@ -20,7 +20,7 @@ def instance_of(kernel: Kernel, specs: Mapping[str, Declaration]) -> AnyInstance
     spec = specs.get(kernel.spec)
     if spec is None:
         raise LookupError(f"its spec '{kernel.spec}' was not found; name the file with --specs")
-    instance = instantiate(spec, kernel.dtype, kernel.target, kernel.saturate)
+    instance = instantiate(spec, kernel.dtype, kernel.target, kernel.saturate, kernel.columns)
     if isinstance(instance, Instance):
         # A kernel is held to correct rounding only if its folder promises that.
         settled = replace(instance, may_settle=True)

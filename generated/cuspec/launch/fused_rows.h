@@ -7,11 +7,15 @@
 #include <cuda_fp8.h>
 
 #include "../launcher.h"
+#include "../make_row_layout.h"
 
 #include "../begin_kernels.h"
 extern "C" __global__ void add_rms_norm_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void add_rms_norm_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*, __nv_bfloat16*, cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void add_rms_norm_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*, __nv_bfloat16*, size_t, size_t, size_t, size_t);
@@ -20,6 +24,9 @@ extern "C" __global__ void add_rms_norm_bf16_wide(
     __nv_bfloat16*, __nv_bfloat16*, size_t, size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_f16(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*);
+extern "C" __global__ void add_rms_norm_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*,
+    cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void add_rms_norm_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, size_t,
     size_t, size_t, size_t);
@@ -28,6 +35,9 @@ extern "C" __global__ void add_rms_norm_f16_wide(
     size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_f32(
     size_t, size_t, const float*, const float*, const float*, float, float*, float*);
+extern "C" __global__ void add_rms_norm_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, float, float*, float*,
+    cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void add_rms_norm_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float, float*, float*, size_t, size_t,
     size_t, size_t);
@@ -37,6 +47,9 @@ extern "C" __global__ void add_rms_norm_f32_wide(
 extern "C" __global__ void add_rms_norm_fp8_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_fp8_e4m3*, float*, __nv_bfloat16*);
+extern "C" __global__ void add_rms_norm_fp8_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_fp8_e4m3*, float*, __nv_bfloat16*, cuspec::kernels::RowLayout<6>);
 extern "C" __global__ void add_rms_norm_fp8_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_fp8_e4m3*, float*, __nv_bfloat16*, size_t, size_t, size_t, size_t);
@@ -46,6 +59,9 @@ extern "C" __global__ void add_rms_norm_fp8_bf16_wide(
 extern "C" __global__ void add_rms_norm_fp8_f16(
     size_t, size_t, const __half*, const __half*, const __half*, float, __nv_fp8_e4m3*, float*,
     __half*);
+extern "C" __global__ void add_rms_norm_fp8_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __nv_fp8_e4m3*, float*,
+    __half*, cuspec::kernels::RowLayout<6>);
 extern "C" __global__ void add_rms_norm_fp8_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, float, __nv_fp8_e4m3*, float*,
     __half*, size_t, size_t, size_t, size_t);
@@ -55,6 +71,9 @@ extern "C" __global__ void add_rms_norm_fp8_f16_wide(
 extern "C" __global__ void add_rms_norm_fp8_f32(
     size_t, size_t, const float*, const float*, const float*, float, __nv_fp8_e4m3*, float*,
     float*);
+extern "C" __global__ void add_rms_norm_fp8_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, float, __nv_fp8_e4m3*, float*, float*,
+    cuspec::kernels::RowLayout<6>);
 extern "C" __global__ void add_rms_norm_fp8_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float, __nv_fp8_e4m3*, float*, float*,
     size_t, size_t, size_t, size_t);
@@ -63,63 +82,93 @@ extern "C" __global__ void add_rms_norm_fp8_f32_wide(
     size_t, size_t, size_t, size_t);
 extern "C" __global__ void cross_entropy_bf16(
     size_t, size_t, const __nv_bfloat16*, const long long*, long long, float*);
+extern "C" __global__ void cross_entropy_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const long long*, long long, float*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void cross_entropy_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const long long*, long long, float*, size_t);
 extern "C" __global__ void cross_entropy_bf16_wide(
     size_t, size_t, const __nv_bfloat16*, const long long*, long long, float*, size_t);
 extern "C" __global__ void cross_entropy_f16(
     size_t, size_t, const __half*, const long long*, long long, float*);
+extern "C" __global__ void cross_entropy_f16_broadcast(
+    size_t, size_t, const __half*, const long long*, long long, float*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void cross_entropy_f16_strided(
     size_t, size_t, const __half*, const long long*, long long, float*, size_t);
 extern "C" __global__ void cross_entropy_f16_wide(
     size_t, size_t, const __half*, const long long*, long long, float*, size_t);
 extern "C" __global__ void cross_entropy_f32(
     size_t, size_t, const float*, const long long*, long long, float*);
+extern "C" __global__ void cross_entropy_f32_broadcast(
+    size_t, size_t, const float*, const long long*, long long, float*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void cross_entropy_f32_strided(
     size_t, size_t, const float*, const long long*, long long, float*, size_t);
 extern "C" __global__ void cross_entropy_f32_wide(
     size_t, size_t, const float*, const long long*, long long, float*, size_t);
 extern "C" __global__ void quantize_fp8_groups_bf16(
     size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void quantize_fp8_groups_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void quantize_fp8_groups_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_groups_f16(
     size_t, size_t, const __half*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void quantize_fp8_groups_f16_broadcast(
+    size_t, size_t, const __half*, __nv_fp8_e4m3*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void quantize_fp8_groups_f16_strided(
     size_t, size_t, const __half*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_groups_f32(
     size_t, size_t, const float*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void quantize_fp8_groups_f32_broadcast(
+    size_t, size_t, const float*, __nv_fp8_e4m3*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void quantize_fp8_groups_f32_strided(
     size_t, size_t, const float*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_rows_bf16(
     size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void quantize_fp8_rows_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void quantize_fp8_rows_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_rows_bf16_wide(
     size_t, size_t, const __nv_bfloat16*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_rows_f16(
     size_t, size_t, const __half*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void quantize_fp8_rows_f16_broadcast(
+    size_t, size_t, const __half*, __nv_fp8_e4m3*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void quantize_fp8_rows_f16_strided(
     size_t, size_t, const __half*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_rows_f16_wide(
     size_t, size_t, const __half*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_rows_f32(
     size_t, size_t, const float*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void quantize_fp8_rows_f32_broadcast(
+    size_t, size_t, const float*, __nv_fp8_e4m3*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void quantize_fp8_rows_f32_strided(
     size_t, size_t, const float*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void quantize_fp8_rows_f32_wide(
     size_t, size_t, const float*, __nv_fp8_e4m3*, float*, size_t, size_t);
 extern "C" __global__ void silu_mul_fp8_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void silu_mul_fp8_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_fp8_e4m3*, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void silu_mul_fp8_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_fp8_e4m3*, float*, size_t,
     size_t, size_t);
 extern "C" __global__ void silu_mul_fp8_f16(
     size_t, size_t, const __half*, const __half*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void silu_mul_fp8_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, __nv_fp8_e4m3*, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void silu_mul_fp8_f16_strided(
     size_t, size_t, const __half*, const __half*, __nv_fp8_e4m3*, float*, size_t, size_t, size_t);
 extern "C" __global__ void silu_mul_fp8_f32(
     size_t, size_t, const float*, const float*, __nv_fp8_e4m3*, float*);
+extern "C" __global__ void silu_mul_fp8_f32_broadcast(
+    size_t, size_t, const float*, const float*, __nv_fp8_e4m3*, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void silu_mul_fp8_f32_strided(
     size_t, size_t, const float*, const float*, __nv_fp8_e4m3*, float*, size_t, size_t, size_t);
 #include "../end_kernels.h"
@@ -138,6 +187,15 @@ inline cudaError_t add_rms_norm_bf16(
   return kernels::detail::start(
       ::add_rms_norm_bf16, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n, columns, x,
       residual, weight, eps, y, total);
+}
+
+inline cudaError_t add_rms_norm_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps, __nv_bfloat16* y,
+    __nv_bfloat16* total, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      columns, x, residual, weight, eps, y, total, layout);
 }
 
 inline cudaError_t add_rms_norm_bf16_strided(
@@ -171,6 +229,14 @@ inline cudaError_t add_rms_norm_f16(
       residual, weight, eps, y, total);
 }
 
+inline cudaError_t add_rms_norm_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* residual,
+    const __half* weight, float eps, __half* y, __half* total, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      columns, x, residual, weight, eps, y, total, layout);
+}
+
 inline cudaError_t add_rms_norm_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* residual,
     const __half* weight, float eps, __half* y, __half* total, size_t x_stride,
@@ -198,6 +264,14 @@ inline cudaError_t add_rms_norm_f32(
   return kernels::detail::start(
       ::add_rms_norm_f32, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n, columns, x,
       residual, weight, eps, y, total);
+}
+
+inline cudaError_t add_rms_norm_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* residual,
+    const float* weight, float eps, float* y, float* total, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
+      columns, x, residual, weight, eps, y, total, layout);
 }
 
 inline cudaError_t add_rms_norm_f32_strided(
@@ -233,6 +307,15 @@ inline cudaError_t add_rms_norm_fp8_bf16(
       x, residual, weight, eps, codes, scales, total);
 }
 
+inline cudaError_t add_rms_norm_fp8_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps, __nv_fp8_e4m3* codes,
+    float* scales, __nv_bfloat16* total, kernels::RowLayout<6> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_fp8_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      columns, x, residual, weight, eps, codes, scales, total, layout);
+}
+
 inline cudaError_t add_rms_norm_fp8_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
     const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps, __nv_fp8_e4m3* codes,
@@ -264,6 +347,15 @@ inline cudaError_t add_rms_norm_fp8_f16(
       residual, weight, eps, codes, scales, total);
 }
 
+inline cudaError_t add_rms_norm_fp8_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* residual,
+    const __half* weight, float eps, __nv_fp8_e4m3* codes, float* scales, __half* total,
+    kernels::RowLayout<6> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_fp8_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      columns, x, residual, weight, eps, codes, scales, total, layout);
+}
+
 inline cudaError_t add_rms_norm_fp8_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* residual,
     const __half* weight, float eps, __nv_fp8_e4m3* codes, float* scales, __half* total,
@@ -291,6 +383,15 @@ inline cudaError_t add_rms_norm_fp8_f32(
   return kernels::detail::start(
       ::add_rms_norm_fp8_f32, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n, columns, x,
       residual, weight, eps, codes, scales, total);
+}
+
+inline cudaError_t add_rms_norm_fp8_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* residual,
+    const float* weight, float eps, __nv_fp8_e4m3* codes, float* scales, float* total,
+    kernels::RowLayout<6> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_fp8_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
+      columns, x, residual, weight, eps, codes, scales, total, layout);
 }
 
 inline cudaError_t add_rms_norm_fp8_f32_strided(
@@ -325,6 +426,19 @@ inline cudaError_t cross_entropy_bf16(
 }
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 cross_entropy_bf16(exact::cross_entropy_bf16);
+
+namespace exact {
+inline cudaError_t cross_entropy_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* logits,
+    const std::int64_t* labels, std::int64_t ignore_index, float* out,
+    kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::cross_entropy_bf16_broadcast, kernels::grid::teams(n, columns, 8, 65536), 256, stream, n,
+      columns, logits, labels, ignore_index, out, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cross_entropy_bf16_broadcast(
+    exact::cross_entropy_bf16_broadcast);
 
 namespace exact {
 inline cudaError_t cross_entropy_bf16_strided(
@@ -363,6 +477,18 @@ inline cudaError_t cross_entropy_f16(
 inline constexpr kernels::detail::AnyInt64 cross_entropy_f16(exact::cross_entropy_f16);
 
 namespace exact {
+inline cudaError_t cross_entropy_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* logits, const std::int64_t* labels,
+    std::int64_t ignore_index, float* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::cross_entropy_f16_broadcast, kernels::grid::teams(n, columns, 8, 65536), 256, stream, n,
+      columns, logits, labels, ignore_index, out, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cross_entropy_f16_broadcast(
+    exact::cross_entropy_f16_broadcast);
+
+namespace exact {
 inline cudaError_t cross_entropy_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* logits, const std::int64_t* labels,
     std::int64_t ignore_index, float* out, size_t logits_stride) {
@@ -399,6 +525,18 @@ inline cudaError_t cross_entropy_f32(
 inline constexpr kernels::detail::AnyInt64 cross_entropy_f32(exact::cross_entropy_f32);
 
 namespace exact {
+inline cudaError_t cross_entropy_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* logits, const std::int64_t* labels,
+    std::int64_t ignore_index, float* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::cross_entropy_f32_broadcast, kernels::grid::teams(n, columns, 4, 32768), 256, stream, n,
+      columns, logits, labels, ignore_index, out, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cross_entropy_f32_broadcast(
+    exact::cross_entropy_f32_broadcast);
+
+namespace exact {
 inline cudaError_t cross_entropy_f32_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* logits, const std::int64_t* labels,
     std::int64_t ignore_index, float* out, size_t logits_stride) {
@@ -433,6 +571,14 @@ inline cudaError_t quantize_fp8_groups_bf16(
       stream, n, columns, x, codes, scales);
 }
 
+inline cudaError_t quantize_fp8_groups_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes,
+    float* scales, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::quantize_fp8_groups_bf16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 16384),
+      256, stream, n, columns, x, codes, scales, layout);
+}
+
 inline cudaError_t quantize_fp8_groups_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes,
     float* scales, size_t x_stride, size_t codes_stride) {
@@ -447,6 +593,14 @@ inline cudaError_t quantize_fp8_groups_f16(
   return kernels::detail::start(
       ::quantize_fp8_groups_f16, kernels::grid::teams_for_pieces(n, columns, 8, 16384), 256, stream,
       n, columns, x, codes, scales);
+}
+
+inline cudaError_t quantize_fp8_groups_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes,
+    float* scales, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::quantize_fp8_groups_f16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 16384),
+      256, stream, n, columns, x, codes, scales, layout);
 }
 
 inline cudaError_t quantize_fp8_groups_f16_strided(
@@ -465,6 +619,14 @@ inline cudaError_t quantize_fp8_groups_f32(
       n, columns, x, codes, scales);
 }
 
+inline cudaError_t quantize_fp8_groups_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes,
+    float* scales, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::quantize_fp8_groups_f32_broadcast, kernels::grid::teams_for_pieces(n, columns, 4, 8192),
+      256, stream, n, columns, x, codes, scales, layout);
+}
+
 inline cudaError_t quantize_fp8_groups_f32_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes,
     float* scales, size_t x_stride, size_t codes_stride) {
@@ -481,6 +643,14 @@ inline cudaError_t quantize_fp8_rows_bf16(
   return kernels::detail::start(
       ::quantize_fp8_rows_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
       x, codes, scales);
+}
+
+inline cudaError_t quantize_fp8_rows_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes,
+    float* scales, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::quantize_fp8_rows_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream,
+      n, columns, x, codes, scales, layout);
 }
 
 inline cudaError_t quantize_fp8_rows_bf16_strided(
@@ -509,6 +679,14 @@ inline cudaError_t quantize_fp8_rows_f16(
       x, codes, scales);
 }
 
+inline cudaError_t quantize_fp8_rows_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes,
+    float* scales, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::quantize_fp8_rows_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, codes, scales, layout);
+}
+
 inline cudaError_t quantize_fp8_rows_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes,
     float* scales, size_t x_stride, size_t codes_stride) {
@@ -533,6 +711,14 @@ inline cudaError_t quantize_fp8_rows_f32(
   return kernels::detail::start(
       ::quantize_fp8_rows_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns,
       x, codes, scales);
+}
+
+inline cudaError_t quantize_fp8_rows_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes,
+    float* scales, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::quantize_fp8_rows_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
+      columns, x, codes, scales, layout);
 }
 
 inline cudaError_t quantize_fp8_rows_f32_strided(
@@ -563,6 +749,14 @@ inline cudaError_t silu_mul_fp8_bf16(
       columns, gate, up, codes, scales);
 }
 
+inline cudaError_t silu_mul_fp8_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* gate,
+    const __nv_bfloat16* up, __nv_fp8_e4m3* codes, float* scales, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::silu_mul_fp8_bf16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256,
+      stream, n, columns, gate, up, codes, scales, layout);
+}
+
 inline cudaError_t silu_mul_fp8_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* gate,
     const __nv_bfloat16* up, __nv_fp8_e4m3* codes, float* scales, size_t gate_stride,
@@ -580,6 +774,14 @@ inline cudaError_t silu_mul_fp8_f16(
       columns, gate, up, codes, scales);
 }
 
+inline cudaError_t silu_mul_fp8_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* gate, const __half* up,
+    __nv_fp8_e4m3* codes, float* scales, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::silu_mul_fp8_f16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 8192), 256,
+      stream, n, columns, gate, up, codes, scales, layout);
+}
+
 inline cudaError_t silu_mul_fp8_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* gate, const __half* up,
     __nv_fp8_e4m3* codes, float* scales, size_t gate_stride, size_t up_stride,
@@ -595,6 +797,14 @@ inline cudaError_t silu_mul_fp8_f32(
   return kernels::detail::start(
       ::silu_mul_fp8_f32, kernels::grid::teams_for_pieces(n, columns, 4, 4096), 256, stream, n,
       columns, gate, up, codes, scales);
+}
+
+inline cudaError_t silu_mul_fp8_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* gate, const float* up,
+    __nv_fp8_e4m3* codes, float* scales, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::silu_mul_fp8_f32_broadcast, kernels::grid::teams_for_pieces(n, columns, 4, 4096), 256,
+      stream, n, columns, gate, up, codes, scales, layout);
 }
 
 inline cudaError_t silu_mul_fp8_f32_strided(

@@ -7,6 +7,7 @@
 
 #include "../launcher.h"
 #include "../make_layout.h"
+#include "../make_row_layout.h"
 
 #include "../begin_kernels.h"
 extern "C" __global__ void elu_backward_bf16(
@@ -33,16 +34,25 @@ extern "C" __global__ void gelu_backward_f32_strided(
 extern "C" __global__ void gelu_mul_backward_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
     __nv_bfloat16*);
+extern "C" __global__ void gelu_mul_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    __nv_bfloat16*, __nv_bfloat16*, cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void gelu_mul_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     __nv_bfloat16*, __nv_bfloat16*, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void gelu_mul_backward_f16(
     size_t, const __half*, const __half*, const __half*, __half*, __half*);
+extern "C" __global__ void gelu_mul_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, __half*, __half*,
+    cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void gelu_mul_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, __half*, __half*, size_t, size_t,
     size_t, size_t, size_t);
 extern "C" __global__ void gelu_mul_backward_f32(
     size_t, const float*, const float*, const float*, float*, float*);
+extern "C" __global__ void gelu_mul_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, float*, float*,
+    cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void gelu_mul_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float*, float*, size_t, size_t,
     size_t, size_t, size_t);
@@ -102,16 +112,25 @@ extern "C" __global__ void silu_backward_f32_strided(
 extern "C" __global__ void silu_mul_backward_bf16(
     size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
     __nv_bfloat16*);
+extern "C" __global__ void silu_mul_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    __nv_bfloat16*, __nv_bfloat16*, cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void silu_mul_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     __nv_bfloat16*, __nv_bfloat16*, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void silu_mul_backward_f16(
     size_t, const __half*, const __half*, const __half*, __half*, __half*);
+extern "C" __global__ void silu_mul_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, __half*, __half*,
+    cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void silu_mul_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, __half*, __half*, size_t, size_t,
     size_t, size_t, size_t);
 extern "C" __global__ void silu_mul_backward_f32(
     size_t, const float*, const float*, const float*, float*, float*);
+extern "C" __global__ void silu_mul_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, float*, float*,
+    cuspec::kernels::RowLayout<5>);
 extern "C" __global__ void silu_mul_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float*, float*, size_t, size_t,
     size_t, size_t, size_t);
@@ -240,6 +259,15 @@ inline cudaError_t gelu_mul_backward_bf16(
 
 // Shapes: dy (row_axes..., columns), gate (row_axes..., columns), up (row_axes..., columns), dgate
 // (row_axes..., columns), dup (row_axes..., columns); n = row_axes....
+inline cudaError_t gelu_mul_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
+    const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
+    kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::gelu_mul_backward_bf16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 4096), 256,
+      stream, n, columns, dy, gate, up, dgate, dup, layout);
+}
+
 inline cudaError_t gelu_mul_backward_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
     const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
@@ -259,6 +287,14 @@ inline cudaError_t gelu_mul_backward_f16(
       dgate, dup);
 }
 
+inline cudaError_t gelu_mul_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* gate,
+    const __half* up, __half* dgate, __half* dup, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::gelu_mul_backward_f16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 4096), 256,
+      stream, n, columns, dy, gate, up, dgate, dup, layout);
+}
+
 inline cudaError_t gelu_mul_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* gate,
     const __half* up, __half* dgate, __half* dup, size_t dy_stride, size_t gate_stride,
@@ -275,6 +311,14 @@ inline cudaError_t gelu_mul_backward_f32(
   return kernels::detail::start(
       ::gelu_mul_backward_f32, kernels::grid::spread(n, 2048, 2048), 256, stream, n, dy, gate, up,
       dgate, dup);
+}
+
+inline cudaError_t gelu_mul_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* gate,
+    const float* up, float* dgate, float* dup, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::gelu_mul_backward_f32_broadcast, kernels::grid::teams_for_pieces(n, columns, 4, 2048), 256,
+      stream, n, columns, dy, gate, up, dgate, dup, layout);
 }
 
 inline cudaError_t gelu_mul_backward_f32_strided(
@@ -519,6 +563,15 @@ inline cudaError_t silu_mul_backward_bf16(
 
 // Shapes: dy (row_axes..., columns), gate (row_axes..., columns), up (row_axes..., columns), dgate
 // (row_axes..., columns), dup (row_axes..., columns); n = row_axes....
+inline cudaError_t silu_mul_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
+    const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
+    kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::silu_mul_backward_bf16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 4096), 256,
+      stream, n, columns, dy, gate, up, dgate, dup, layout);
+}
+
 inline cudaError_t silu_mul_backward_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
     const __nv_bfloat16* gate, const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
@@ -538,6 +591,14 @@ inline cudaError_t silu_mul_backward_f16(
       dgate, dup);
 }
 
+inline cudaError_t silu_mul_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* gate,
+    const __half* up, __half* dgate, __half* dup, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::silu_mul_backward_f16_broadcast, kernels::grid::teams_for_pieces(n, columns, 8, 4096), 256,
+      stream, n, columns, dy, gate, up, dgate, dup, layout);
+}
+
 inline cudaError_t silu_mul_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* gate,
     const __half* up, __half* dgate, __half* dup, size_t dy_stride, size_t gate_stride,
@@ -554,6 +615,14 @@ inline cudaError_t silu_mul_backward_f32(
   return kernels::detail::start(
       ::silu_mul_backward_f32, kernels::grid::spread(n, 2048, 2048), 256, stream, n, dy, gate, up,
       dgate, dup);
+}
+
+inline cudaError_t silu_mul_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* gate,
+    const float* up, float* dgate, float* dup, kernels::RowLayout<5> layout) {
+  return kernels::detail::start(
+      ::silu_mul_backward_f32_broadcast, kernels::grid::teams_for_pieces(n, columns, 4, 2048), 256,
+      stream, n, columns, dy, gate, up, dgate, dup, layout);
 }
 
 inline cudaError_t silu_mul_backward_f32_strided(

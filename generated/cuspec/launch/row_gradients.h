@@ -6,12 +6,17 @@
 #include <cuda_fp16.h>
 
 #include "../launcher.h"
+#include "../make_row_layout.h"
 
 #include "../begin_kernels.h"
 extern "C" __global__ void add_rms_norm_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*,
     __nv_bfloat16*, float*);
+extern "C" __global__ void add_rms_norm_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*,
+    __nv_bfloat16*, float*, cuspec::kernels::RowLayout<7>);
 extern "C" __global__ void add_rms_norm_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*,
@@ -21,6 +26,9 @@ extern "C" __global__ void add_rms_norm_backward_bf16_totals(
 extern "C" __global__ void add_rms_norm_backward_f16(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, const __half*,
     float, __half*, __half*, __half*, float*);
+extern "C" __global__ void add_rms_norm_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, const __half*, const __half*,
+    float, __half*, __half*, __half*, float*, cuspec::kernels::RowLayout<7>);
 extern "C" __global__ void add_rms_norm_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, const __half*,
     float, __half*, __half*, __half*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
@@ -28,6 +36,9 @@ extern "C" __global__ void add_rms_norm_backward_f16_totals(size_t, size_t, __ha
 extern "C" __global__ void add_rms_norm_backward_f32(
     size_t, size_t, const float*, const float*, const float*, const float*, const float*, float,
     float*, float*, float*, float*);
+extern "C" __global__ void add_rms_norm_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, const float*, const float*, float,
+    float*, float*, float*, float*, cuspec::kernels::RowLayout<7>);
 extern "C" __global__ void add_rms_norm_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, const float*, const float*, float,
     float*, float*, float*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
@@ -35,6 +46,9 @@ extern "C" __global__ void add_rms_norm_backward_f32_totals(size_t, size_t, floa
 extern "C" __global__ void cross_entropy_backward_bf16(
     size_t, size_t, const float*, const __nv_bfloat16*, const long long*, long long,
     __nv_bfloat16*);
+extern "C" __global__ void cross_entropy_backward_bf16_broadcast(
+    size_t, size_t, const float*, const __nv_bfloat16*, const long long*, long long, __nv_bfloat16*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void cross_entropy_backward_bf16_strided(
     size_t, size_t, const float*, const __nv_bfloat16*, const long long*, long long, __nv_bfloat16*,
     size_t, size_t);
@@ -43,6 +57,9 @@ extern "C" __global__ void cross_entropy_backward_bf16_wide(
     size_t, size_t);
 extern "C" __global__ void cross_entropy_backward_f16(
     size_t, size_t, const float*, const __half*, const long long*, long long, __half*);
+extern "C" __global__ void cross_entropy_backward_f16_broadcast(
+    size_t, size_t, const float*, const __half*, const long long*, long long, __half*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void cross_entropy_backward_f16_strided(
     size_t, size_t, const float*, const __half*, const long long*, long long, __half*, size_t,
     size_t);
@@ -51,6 +68,9 @@ extern "C" __global__ void cross_entropy_backward_f16_wide(
     size_t);
 extern "C" __global__ void cross_entropy_backward_f32(
     size_t, size_t, const float*, const float*, const long long*, long long, float*);
+extern "C" __global__ void cross_entropy_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, const long long*, long long, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void cross_entropy_backward_f32_strided(
     size_t, size_t, const float*, const float*, const long long*, long long, float*, size_t,
     size_t);
@@ -60,6 +80,10 @@ extern "C" __global__ void cross_entropy_backward_f32_wide(
 extern "C" __global__ void layer_norm_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*, __nv_bfloat16*, float*);
+extern "C" __global__ void layer_norm_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*, __nv_bfloat16*, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
     const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*, __nv_bfloat16*, float*, size_t,
@@ -69,6 +93,9 @@ extern "C" __global__ void layer_norm_backward_bf16_totals(
 extern "C" __global__ void layer_norm_backward_f16(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, float, __half*,
     __half*, __half*, float*);
+extern "C" __global__ void layer_norm_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, const __half*, float, __half*,
+    __half*, __half*, float*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, float, __half*,
     __half*, __half*, float*, size_t, size_t, size_t);
@@ -76,12 +103,18 @@ extern "C" __global__ void layer_norm_backward_f16_totals(size_t, size_t, __half
 extern "C" __global__ void layer_norm_backward_f32(
     size_t, size_t, const float*, const float*, const float*, const float*, float, float*, float*,
     float*, float*);
+extern "C" __global__ void layer_norm_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, const float*, float, float*, float*,
+    float*, float*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, const float*, float, float*, float*,
     float*, float*, size_t, size_t, size_t);
 extern "C" __global__ void layer_norm_backward_f32_totals(size_t, size_t, float*, float*, float*);
 extern "C" __global__ void log_softmax_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log_softmax_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void log_softmax_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t,
     size_t);
@@ -90,12 +123,16 @@ extern "C" __global__ void log_softmax_backward_bf16_wide(
     size_t);
 extern "C" __global__ void log_softmax_backward_f16(
     size_t, size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void log_softmax_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, __half*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void log_softmax_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, __half*, size_t, size_t, size_t);
 extern "C" __global__ void log_softmax_backward_f16_wide(
     size_t, size_t, const __half*, const __half*, __half*, size_t, size_t, size_t);
 extern "C" __global__ void log_softmax_backward_f32(
     size_t, size_t, const float*, const float*, float*);
+extern "C" __global__ void log_softmax_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void log_softmax_backward_f32_strided(
     size_t, size_t, const float*, const float*, float*, size_t, size_t, size_t);
 extern "C" __global__ void log_softmax_backward_f32_wide(
@@ -103,24 +140,36 @@ extern "C" __global__ void log_softmax_backward_f32_wide(
 extern "C" __global__ void rms_norm_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*, __nv_bfloat16*, float*);
+extern "C" __global__ void rms_norm_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*, __nv_bfloat16*, float*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void rms_norm_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*, __nv_bfloat16*, float*, size_t, size_t, size_t);
 extern "C" __global__ void rms_norm_backward_bf16_totals(size_t, size_t, __nv_bfloat16*, float*);
 extern "C" __global__ void rms_norm_backward_f16(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, float*);
+extern "C" __global__ void rms_norm_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void rms_norm_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, float*,
     size_t, size_t, size_t);
 extern "C" __global__ void rms_norm_backward_f16_totals(size_t, size_t, __half*, float*);
 extern "C" __global__ void rms_norm_backward_f32(
     size_t, size_t, const float*, const float*, const float*, float, float*, float*, float*);
+extern "C" __global__ void rms_norm_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, float, float*, float*, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void rms_norm_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float, float*, float*, float*, size_t,
     size_t, size_t);
 extern "C" __global__ void rms_norm_backward_f32_totals(size_t, size_t, float*, float*);
 extern "C" __global__ void softmax_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void softmax_backward_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void softmax_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t,
     size_t);
@@ -129,11 +178,15 @@ extern "C" __global__ void softmax_backward_bf16_wide(
     size_t);
 extern "C" __global__ void softmax_backward_f16(
     size_t, size_t, const __half*, const __half*, __half*);
+extern "C" __global__ void softmax_backward_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, __half*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void softmax_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, __half*, size_t, size_t, size_t);
 extern "C" __global__ void softmax_backward_f16_wide(
     size_t, size_t, const __half*, const __half*, __half*, size_t, size_t, size_t);
 extern "C" __global__ void softmax_backward_f32(size_t, size_t, const float*, const float*, float*);
+extern "C" __global__ void softmax_backward_f32_broadcast(
+    size_t, size_t, const float*, const float*, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void softmax_backward_f32_strided(
     size_t, size_t, const float*, const float*, float*, size_t, size_t, size_t);
 extern "C" __global__ void softmax_backward_f32_wide(
@@ -157,6 +210,17 @@ inline cudaError_t add_rms_norm_backward_bf16(
   return kernels::detail::start(
       ::add_rms_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 4096, 512), 256, stream,
       n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
+}
+
+inline cudaError_t add_rms_norm_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
+    const __nv_bfloat16* dtotal, const __nv_bfloat16* x, const __nv_bfloat16* residual,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dresidual,
+    __nv_bfloat16* dweight, float* workspace, kernels::RowLayout<7> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_backward_bf16_broadcast, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
+      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
+      layout);
 }
 
 inline cudaError_t add_rms_norm_backward_bf16_strided(
@@ -190,6 +254,16 @@ inline cudaError_t add_rms_norm_backward_f16(
       columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
+inline cudaError_t add_rms_norm_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* dtotal,
+    const __half* x, const __half* residual, const __half* weight, float eps, __half* dx,
+    __half* dresidual, __half* dweight, float* workspace, kernels::RowLayout<7> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_backward_f16_broadcast, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
+      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
+      layout);
+}
+
 inline cudaError_t add_rms_norm_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* dtotal,
     const __half* x, const __half* residual, const __half* weight, float eps, __half* dx,
@@ -216,6 +290,16 @@ inline cudaError_t add_rms_norm_backward_f32(
   return kernels::detail::start(
       ::add_rms_norm_backward_f32, kernels::grid::workers(n, columns, 4, 2048, 512), 256, stream, n,
       columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
+}
+
+inline cudaError_t add_rms_norm_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* dtotal,
+    const float* x, const float* residual, const float* weight, float eps, float* dx,
+    float* dresidual, float* dweight, float* workspace, kernels::RowLayout<7> layout) {
+  return kernels::detail::start(
+      ::add_rms_norm_backward_f32_broadcast, kernels::grid::workers(n, columns, 4, 2048, 512), 256,
+      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
+      layout);
 }
 
 inline cudaError_t add_rms_norm_backward_f32_strided(
@@ -250,6 +334,19 @@ inline cudaError_t cross_entropy_backward_bf16(
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_bf16(
     exact::cross_entropy_backward_bf16);
+
+namespace exact {
+inline cudaError_t cross_entropy_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const __nv_bfloat16* logits,
+    const std::int64_t* labels, std::int64_t ignore_index, __nv_bfloat16* out,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::cross_entropy_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256,
+      stream, n, columns, dy, logits, labels, ignore_index, out, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_bf16_broadcast(
+    exact::cross_entropy_backward_bf16_broadcast);
 
 namespace exact {
 inline cudaError_t cross_entropy_backward_bf16_strided(
@@ -292,6 +389,19 @@ inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_f16(
     exact::cross_entropy_backward_f16);
 
 namespace exact {
+inline cudaError_t cross_entropy_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const __half* logits,
+    const std::int64_t* labels, std::int64_t ignore_index, __half* out,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::cross_entropy_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256,
+      stream, n, columns, dy, logits, labels, ignore_index, out, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_f16_broadcast(
+    exact::cross_entropy_backward_f16_broadcast);
+
+namespace exact {
 inline cudaError_t cross_entropy_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const __half* logits,
     const std::int64_t* labels, std::int64_t ignore_index, __half* out, size_t logits_stride,
@@ -330,6 +440,19 @@ inline cudaError_t cross_entropy_backward_f32(
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_f32(
     exact::cross_entropy_backward_f32);
+
+namespace exact {
+inline cudaError_t cross_entropy_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* logits,
+    const std::int64_t* labels, std::int64_t ignore_index, float* out,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::cross_entropy_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256,
+      stream, n, columns, dy, logits, labels, ignore_index, out, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_f32_broadcast(
+    exact::cross_entropy_backward_f32_broadcast);
 
 namespace exact {
 inline cudaError_t cross_entropy_backward_f32_strided(
@@ -372,6 +495,15 @@ inline cudaError_t layer_norm_backward_bf16(
       columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
+inline cudaError_t layer_norm_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
+    __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_backward_bf16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
+}
+
 inline cudaError_t layer_norm_backward_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
@@ -403,6 +535,15 @@ inline cudaError_t layer_norm_backward_f16(
       columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
+inline cudaError_t layer_norm_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
+    const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
+    float* workspace, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_backward_f16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
+}
+
 inline cudaError_t layer_norm_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
     const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
@@ -428,6 +569,15 @@ inline cudaError_t layer_norm_backward_f32(
   return kernels::detail::start(
       ::layer_norm_backward_f32, kernels::grid::workers(n, columns, 4, 4096, 512), 256, stream, n,
       columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
+}
+
+inline cudaError_t layer_norm_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
+    const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
+    float* workspace, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_backward_f32_broadcast, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
+      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
 }
 
 inline cudaError_t layer_norm_backward_f32_strided(
@@ -458,6 +608,14 @@ inline cudaError_t log_softmax_backward_bf16(
       columns, dy, x, out);
 }
 
+inline cudaError_t log_softmax_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    __nv_bfloat16* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::log_softmax_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream,
+      n, columns, dy, x, out, layout);
+}
+
 inline cudaError_t log_softmax_backward_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, size_t dy_stride, size_t x_stride, size_t out_stride) {
@@ -483,6 +641,14 @@ inline cudaError_t log_softmax_backward_f16(
       columns, dy, x, out);
 }
 
+inline cudaError_t log_softmax_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
+    kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::log_softmax_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream,
+      n, columns, dy, x, out, layout);
+}
+
 inline cudaError_t log_softmax_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
     size_t dy_stride, size_t x_stride, size_t out_stride) {
@@ -506,6 +672,14 @@ inline cudaError_t log_softmax_backward_f32(
   return kernels::detail::start(
       ::log_softmax_backward_f32, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
       columns, dy, x, out);
+}
+
+inline cudaError_t log_softmax_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x, float* out,
+    kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::log_softmax_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream,
+      n, columns, dy, x, out, layout);
 }
 
 inline cudaError_t log_softmax_backward_f32_strided(
@@ -538,6 +712,15 @@ inline cudaError_t rms_norm_backward_bf16(
       columns, dy, x, weight, eps, dx, dweight, workspace);
 }
 
+inline cudaError_t rms_norm_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
+    float* workspace, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::rms_norm_backward_bf16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, layout);
+}
+
 inline cudaError_t rms_norm_backward_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
@@ -566,6 +749,15 @@ inline cudaError_t rms_norm_backward_f16(
       columns, dy, x, weight, eps, dx, dweight, workspace);
 }
 
+inline cudaError_t rms_norm_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
+    const __half* weight, float eps, __half* dx, __half* dweight, float* workspace,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::rms_norm_backward_f16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
+      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, layout);
+}
+
 inline cudaError_t rms_norm_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
     const __half* weight, float eps, __half* dx, __half* dweight, float* workspace,
@@ -590,6 +782,15 @@ inline cudaError_t rms_norm_backward_f32(
   return kernels::detail::start(
       ::rms_norm_backward_f32, kernels::grid::workers(n, columns, 4, 4096, 512), 256, stream, n,
       columns, dy, x, weight, eps, dx, dweight, workspace);
+}
+
+inline cudaError_t rms_norm_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
+    const float* weight, float eps, float* dx, float* dweight, float* workspace,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::rms_norm_backward_f32_broadcast, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
+      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, layout);
 }
 
 inline cudaError_t rms_norm_backward_f32_strided(
@@ -620,6 +821,14 @@ inline cudaError_t softmax_backward_bf16(
       dy, x, out);
 }
 
+inline cudaError_t softmax_backward_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    __nv_bfloat16* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::softmax_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      columns, dy, x, out, layout);
+}
+
 inline cudaError_t softmax_backward_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, size_t dy_stride, size_t x_stride, size_t out_stride) {
@@ -645,6 +854,14 @@ inline cudaError_t softmax_backward_f16(
       dy, x, out);
 }
 
+inline cudaError_t softmax_backward_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
+    kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::softmax_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      columns, dy, x, out, layout);
+}
+
 inline cudaError_t softmax_backward_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
     size_t dy_stride, size_t x_stride, size_t out_stride) {
@@ -668,6 +885,14 @@ inline cudaError_t softmax_backward_f32(
   return kernels::detail::start(
       ::softmax_backward_f32, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n, columns,
       dy, x, out);
+}
+
+inline cudaError_t softmax_backward_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x, float* out,
+    kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::softmax_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
+      columns, dy, x, out, layout);
 }
 
 inline cudaError_t softmax_backward_f32_strided(

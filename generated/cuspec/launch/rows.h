@@ -8,6 +8,7 @@
 
 #include "../launcher.h"
 #include "../make_layout.h"
+#include "../make_row_layout.h"
 
 namespace cuspec {
 struct f8e4m3fnuz;  // one byte
@@ -17,6 +18,9 @@ struct f8e4m3fnuz;  // one byte
 extern "C" __global__ void layer_norm_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*);
+extern "C" __global__ void layer_norm_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*, size_t, size_t);
@@ -25,18 +29,27 @@ extern "C" __global__ void layer_norm_bf16_wide(
     __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void layer_norm_f16(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*);
+extern "C" __global__ void layer_norm_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, size_t, size_t);
 extern "C" __global__ void layer_norm_f16_wide(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, size_t, size_t);
 extern "C" __global__ void layer_norm_f32(
     size_t, size_t, const float*, const float*, const float*, float, float*);
+extern "C" __global__ void layer_norm_f32_broadcast(
+    size_t, size_t, const float*, const float*, const float*, float, float*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float, float*, size_t, size_t);
 extern "C" __global__ void layer_norm_f32_wide(
     size_t, size_t, const float*, const float*, const float*, float, float*, size_t, size_t);
 extern "C" __global__ void layer_norm_f64(
     size_t, size_t, const double*, const double*, const double*, double, double*);
+extern "C" __global__ void layer_norm_f64_broadcast(
+    size_t, size_t, const double*, const double*, const double*, double, double*,
+    cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_f64_strided(
     size_t, size_t, const double*, const double*, const double*, double, double*, size_t, size_t);
 extern "C" __global__ void layer_norm_f64_wide(
@@ -44,6 +57,9 @@ extern "C" __global__ void layer_norm_f64_wide(
 extern "C" __global__ void layer_norm_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
     __nv_fp8_e4m3*);
+extern "C" __global__ void layer_norm_f8e4m3_broadcast(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
+    __nv_fp8_e4m3*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_f8e4m3_strided(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float,
     __nv_fp8_e4m3*, size_t, size_t);
@@ -53,6 +69,9 @@ extern "C" __global__ void layer_norm_f8e4m3_wide(
 extern "C" __global__ void layer_norm_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
     float, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void layer_norm_f8e4m3fnuz_broadcast(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
+    float, cuspec::f8e4m3fnuz*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_f8e4m3fnuz_strided(
     size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*,
     float, cuspec::f8e4m3fnuz*, size_t, size_t);
@@ -62,6 +81,9 @@ extern "C" __global__ void layer_norm_f8e4m3fnuz_wide(
 extern "C" __global__ void layer_norm_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
     __nv_fp8_e5m2*);
+extern "C" __global__ void layer_norm_f8e5m2_broadcast(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
+    __nv_fp8_e5m2*, cuspec::kernels::RowLayout<4>);
 extern "C" __global__ void layer_norm_f8e5m2_strided(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
     __nv_fp8_e5m2*, size_t, size_t);
@@ -69,43 +91,60 @@ extern "C" __global__ void layer_norm_f8e5m2_wide(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float,
     __nv_fp8_e5m2*, size_t, size_t);
 extern "C" __global__ void log_softmax_bf16(size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void log_softmax_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void log_softmax_bf16_wide(
     size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void log_softmax_f16(size_t, size_t, const __half*, __half*);
+extern "C" __global__ void log_softmax_f16_broadcast(
+    size_t, size_t, const __half*, __half*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_f16_strided(
     size_t, size_t, const __half*, __half*, size_t, size_t);
 extern "C" __global__ void log_softmax_f16_wide(
     size_t, size_t, const __half*, __half*, size_t, size_t);
 extern "C" __global__ void log_softmax_f32(size_t, size_t, const float*, float*);
+extern "C" __global__ void log_softmax_f32_broadcast(
+    size_t, size_t, const float*, float*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_f32_strided(
     size_t, size_t, const float*, float*, size_t, size_t);
 extern "C" __global__ void log_softmax_f32_wide(
     size_t, size_t, const float*, float*, size_t, size_t);
 extern "C" __global__ void log_softmax_f64(size_t, size_t, const double*, double*);
+extern "C" __global__ void log_softmax_f64_broadcast(
+    size_t, size_t, const double*, double*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_f64_strided(
     size_t, size_t, const double*, double*, size_t, size_t);
 extern "C" __global__ void log_softmax_f64_wide(
     size_t, size_t, const double*, double*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void log_softmax_f8e4m3_broadcast(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_f8e4m3_strided(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e4m3_wide(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void log_softmax_f8e4m3fnuz_broadcast(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_f8e4m3fnuz_strided(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e4m3fnuz_wide(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void log_softmax_f8e5m2_broadcast(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void log_softmax_f8e5m2_strided(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
 extern "C" __global__ void log_softmax_f8e5m2_wide(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
 extern "C" __global__ void rms_norm_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*);
+extern "C" __global__ void rms_norm_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, size_t,
     size_t);
@@ -114,23 +153,32 @@ extern "C" __global__ void rms_norm_bf16_wide(
     size_t);
 extern "C" __global__ void rms_norm_f16(
     size_t, size_t, const __half*, const __half*, float, __half*);
+extern "C" __global__ void rms_norm_f16_broadcast(
+    size_t, size_t, const __half*, const __half*, float, __half*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_f16_strided(
     size_t, size_t, const __half*, const __half*, float, __half*, size_t, size_t);
 extern "C" __global__ void rms_norm_f16_wide(
     size_t, size_t, const __half*, const __half*, float, __half*, size_t, size_t);
 extern "C" __global__ void rms_norm_f32(size_t, size_t, const float*, const float*, float, float*);
+extern "C" __global__ void rms_norm_f32_broadcast(
+    size_t, size_t, const float*, const float*, float, float*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_f32_strided(
     size_t, size_t, const float*, const float*, float, float*, size_t, size_t);
 extern "C" __global__ void rms_norm_f32_wide(
     size_t, size_t, const float*, const float*, float, float*, size_t, size_t);
 extern "C" __global__ void rms_norm_f64(
     size_t, size_t, const double*, const double*, double, double*);
+extern "C" __global__ void rms_norm_f64_broadcast(
+    size_t, size_t, const double*, const double*, double, double*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_f64_strided(
     size_t, size_t, const double*, const double*, double, double*, size_t, size_t);
 extern "C" __global__ void rms_norm_f64_wide(
     size_t, size_t, const double*, const double*, double, double*, size_t, size_t);
 extern "C" __global__ void rms_norm_f8e4m3(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*);
+extern "C" __global__ void rms_norm_f8e4m3_broadcast(
+    size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_f8e4m3_strided(
     size_t, size_t, const __nv_fp8_e4m3*, const __nv_fp8_e4m3*, float, __nv_fp8_e4m3*, size_t,
     size_t);
@@ -140,6 +188,9 @@ extern "C" __global__ void rms_norm_f8e4m3_wide(
 extern "C" __global__ void rms_norm_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
     cuspec::f8e4m3fnuz*);
+extern "C" __global__ void rms_norm_f8e4m3fnuz_broadcast(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
+    cuspec::f8e4m3fnuz*, cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_f8e4m3fnuz_strided(
     size_t, size_t, const cuspec::f8e4m3fnuz*, const cuspec::f8e4m3fnuz*, float,
     cuspec::f8e4m3fnuz*, size_t, size_t);
@@ -148,6 +199,9 @@ extern "C" __global__ void rms_norm_f8e4m3fnuz_wide(
     cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void rms_norm_f8e5m2(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*);
+extern "C" __global__ void rms_norm_f8e5m2_broadcast(
+    size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*,
+    cuspec::kernels::RowLayout<3>);
 extern "C" __global__ void rms_norm_f8e5m2_strided(
     size_t, size_t, const __nv_fp8_e5m2*, const __nv_fp8_e5m2*, float, __nv_fp8_e5m2*, size_t,
     size_t);
@@ -223,34 +277,48 @@ extern "C" __global__ void rope_interleaved_f8e5m2_f32_tables(
     size_t, size_t, const __nv_fp8_e5m2*, const float*, const float*, __nv_fp8_e5m2*,
     cuspec::kernels::Layout<2>);
 extern "C" __global__ void softmax_bf16(size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*);
+extern "C" __global__ void softmax_bf16_broadcast(
+    size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void softmax_bf16_wide(
     size_t, size_t, const __nv_bfloat16*, __nv_bfloat16*, size_t, size_t);
 extern "C" __global__ void softmax_f16(size_t, size_t, const __half*, __half*);
+extern "C" __global__ void softmax_f16_broadcast(
+    size_t, size_t, const __half*, __half*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_f16_strided(
     size_t, size_t, const __half*, __half*, size_t, size_t);
 extern "C" __global__ void softmax_f16_wide(size_t, size_t, const __half*, __half*, size_t, size_t);
 extern "C" __global__ void softmax_f32(size_t, size_t, const float*, float*);
+extern "C" __global__ void softmax_f32_broadcast(
+    size_t, size_t, const float*, float*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_f32_strided(
     size_t, size_t, const float*, float*, size_t, size_t);
 extern "C" __global__ void softmax_f32_wide(size_t, size_t, const float*, float*, size_t, size_t);
 extern "C" __global__ void softmax_f64(size_t, size_t, const double*, double*);
+extern "C" __global__ void softmax_f64_broadcast(
+    size_t, size_t, const double*, double*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_f64_strided(
     size_t, size_t, const double*, double*, size_t, size_t);
 extern "C" __global__ void softmax_f64_wide(size_t, size_t, const double*, double*, size_t, size_t);
 extern "C" __global__ void softmax_f8e4m3(size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*);
+extern "C" __global__ void softmax_f8e4m3_broadcast(
+    size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_f8e4m3_strided(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void softmax_f8e4m3_wide(
     size_t, size_t, const __nv_fp8_e4m3*, __nv_fp8_e4m3*, size_t, size_t);
 extern "C" __global__ void softmax_f8e4m3fnuz(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*);
+extern "C" __global__ void softmax_f8e4m3fnuz_broadcast(
+    size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_f8e4m3fnuz_strided(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void softmax_f8e4m3fnuz_wide(
     size_t, size_t, const cuspec::f8e4m3fnuz*, cuspec::f8e4m3fnuz*, size_t, size_t);
 extern "C" __global__ void softmax_f8e5m2(size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*);
+extern "C" __global__ void softmax_f8e5m2_broadcast(
+    size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, cuspec::kernels::RowLayout<2>);
 extern "C" __global__ void softmax_f8e5m2_strided(
     size_t, size_t, const __nv_fp8_e5m2*, __nv_fp8_e5m2*, size_t, size_t);
 extern "C" __global__ void softmax_f8e5m2_wide(
@@ -270,6 +338,15 @@ inline cudaError_t layer_norm_bf16(
   return kernels::detail::start(
       ::layer_norm_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* out,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
 }
 
 inline cudaError_t layer_norm_bf16_strided(
@@ -300,6 +377,14 @@ inline cudaError_t layer_norm_f16(
       weight, bias, eps, out);
 }
 
+inline cudaError_t layer_norm_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight,
+    const __half* bias, float eps, __half* out, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
+}
+
 inline cudaError_t layer_norm_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* out, size_t x_stride, size_t out_stride) {
@@ -324,6 +409,14 @@ inline cudaError_t layer_norm_f32(
   return kernels::detail::start(
       ::layer_norm_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight,
+    const float* bias, float eps, float* out, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
 }
 
 inline cudaError_t layer_norm_f32_strided(
@@ -352,6 +445,14 @@ inline cudaError_t layer_norm_f64(
       weight, bias, eps, out);
 }
 
+inline cudaError_t layer_norm_f64_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    const double* bias, double eps, double* out, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_f64_broadcast, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
+}
+
 inline cudaError_t layer_norm_f64_strided(
     cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
     const double* bias, double eps, double* out, size_t x_stride, size_t out_stride) {
@@ -376,6 +477,15 @@ inline cudaError_t layer_norm_f8e4m3(
   return kernels::detail::start(
       ::layer_norm_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f8e4m3_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_f8e4m3_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
 }
 
 inline cudaError_t layer_norm_f8e4m3_strided(
@@ -407,6 +517,15 @@ inline cudaError_t layer_norm_f8e4m3fnuz(
       x, weight, bias, eps, out);
 }
 
+inline cudaError_t layer_norm_f8e4m3fnuz_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, const cuspec::f8e4m3fnuz* bias, float eps,
+    cuspec::f8e4m3fnuz* out, kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_f8e4m3fnuz_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
+}
+
 inline cudaError_t layer_norm_f8e4m3fnuz_strided(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     const cuspec::f8e4m3fnuz* weight, const cuspec::f8e4m3fnuz* bias, float eps,
@@ -433,6 +552,15 @@ inline cudaError_t layer_norm_f8e5m2(
   return kernels::detail::start(
       ::layer_norm_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, bias, eps, out);
+}
+
+inline cudaError_t layer_norm_f8e5m2_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, const __nv_fp8_e5m2* bias, float eps, __nv_fp8_e5m2* out,
+    kernels::RowLayout<4> layout) {
+  return kernels::detail::start(
+      ::layer_norm_f8e5m2_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, bias, eps, out, layout);
 }
 
 inline cudaError_t layer_norm_f8e5m2_strided(
@@ -463,6 +591,14 @@ inline cudaError_t log_softmax_bf16(
       out);
 }
 
+inline cudaError_t log_softmax_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
+}
+
 inline cudaError_t log_softmax_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
     size_t x_stride, size_t out_stride) {
@@ -486,6 +622,14 @@ inline cudaError_t log_softmax_f16(
   return kernels::detail::start(
       ::log_softmax_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
 }
 
 inline cudaError_t log_softmax_f16_strided(
@@ -513,6 +657,14 @@ inline cudaError_t log_softmax_f32(
       out);
 }
 
+inline cudaError_t log_softmax_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
+      columns, x, out, layout);
+}
+
 inline cudaError_t log_softmax_f32_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
     size_t out_stride) {
@@ -538,6 +690,14 @@ inline cudaError_t log_softmax_f64(
       out);
 }
 
+inline cudaError_t log_softmax_f64_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_f64_broadcast, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n,
+      columns, x, out, layout);
+}
+
 inline cudaError_t log_softmax_f64_strided(
     cudaStream_t stream, size_t n, size_t columns, const double* x, double* out, size_t x_stride,
     size_t out_stride) {
@@ -561,6 +721,14 @@ inline cudaError_t log_softmax_f8e4m3(
   return kernels::detail::start(
       ::log_softmax_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f8e4m3_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_f8e4m3_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
 }
 
 inline cudaError_t log_softmax_f8e4m3_strided(
@@ -589,6 +757,14 @@ inline cudaError_t log_softmax_f8e4m3fnuz(
       x, out);
 }
 
+inline cudaError_t log_softmax_f8e4m3fnuz_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_f8e4m3fnuz_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream,
+      n, columns, x, out, layout);
+}
+
 inline cudaError_t log_softmax_f8e4m3fnuz_strided(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
@@ -612,6 +788,14 @@ inline cudaError_t log_softmax_f8e5m2(
   return kernels::detail::start(
       ::log_softmax_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t log_softmax_f8e5m2_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::log_softmax_f8e5m2_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
 }
 
 inline cudaError_t log_softmax_f8e5m2_strided(
@@ -642,6 +826,14 @@ inline cudaError_t rms_norm_bf16(
       weight, eps, out);
 }
 
+inline cudaError_t rms_norm_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, layout);
+}
+
 inline cudaError_t rms_norm_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* out, size_t x_stride,
@@ -670,6 +862,14 @@ inline cudaError_t rms_norm_f16(
       weight, eps, out);
 }
 
+inline cudaError_t rms_norm_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight, float eps,
+    __half* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, weight, eps, out, layout);
+}
+
 inline cudaError_t rms_norm_f16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* weight, float eps,
     __half* out, size_t x_stride, size_t out_stride) {
@@ -694,6 +894,14 @@ inline cudaError_t rms_norm_f32(
   return kernels::detail::start(
       ::rms_norm_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x, weight,
       eps, out);
+}
+
+inline cudaError_t rms_norm_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, const float* weight, float eps,
+    float* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns,
+      x, weight, eps, out, layout);
 }
 
 inline cudaError_t rms_norm_f32_strided(
@@ -722,6 +930,14 @@ inline cudaError_t rms_norm_f64(
       eps, out);
 }
 
+inline cudaError_t rms_norm_f64_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
+    double eps, double* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_f64_broadcast, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns,
+      x, weight, eps, out, layout);
+}
+
 inline cudaError_t rms_norm_f64_strided(
     cudaStream_t stream, size_t n, size_t columns, const double* x, const double* weight,
     double eps, double* out, size_t x_stride, size_t out_stride) {
@@ -746,6 +962,14 @@ inline cudaError_t rms_norm_f8e4m3(
   return kernels::detail::start(
       ::rms_norm_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, eps, out);
+}
+
+inline cudaError_t rms_norm_f8e4m3_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x,
+    const __nv_fp8_e4m3* weight, float eps, __nv_fp8_e4m3* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_f8e4m3_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, layout);
 }
 
 inline cudaError_t rms_norm_f8e4m3_strided(
@@ -776,6 +1000,15 @@ inline cudaError_t rms_norm_f8e4m3fnuz(
       weight, eps, out);
 }
 
+inline cudaError_t rms_norm_f8e4m3fnuz_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    const cuspec::f8e4m3fnuz* weight, float eps, cuspec::f8e4m3fnuz* out,
+    kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_f8e4m3fnuz_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, layout);
+}
+
 inline cudaError_t rms_norm_f8e4m3fnuz_strided(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     const cuspec::f8e4m3fnuz* weight, float eps, cuspec::f8e4m3fnuz* out, size_t x_stride,
@@ -802,6 +1035,14 @@ inline cudaError_t rms_norm_f8e5m2(
   return kernels::detail::start(
       ::rms_norm_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       weight, eps, out);
+}
+
+inline cudaError_t rms_norm_f8e5m2_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x,
+    const __nv_fp8_e5m2* weight, float eps, __nv_fp8_e5m2* out, kernels::RowLayout<3> layout) {
+  return kernels::detail::start(
+      ::rms_norm_f8e5m2_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, weight, eps, out, layout);
 }
 
 inline cudaError_t rms_norm_f8e5m2_strided(
@@ -1029,6 +1270,14 @@ inline cudaError_t softmax_bf16(
       ::softmax_bf16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x, out);
 }
 
+inline cudaError_t softmax_bf16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, out, layout);
+}
+
 inline cudaError_t softmax_bf16_strided(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
     size_t x_stride, size_t out_stride) {
@@ -1051,6 +1300,14 @@ inline cudaError_t softmax_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out) {
   return kernels::detail::start(
       ::softmax_f16, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f16_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, __half* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns,
+      x, out, layout);
 }
 
 inline cudaError_t softmax_f16_strided(
@@ -1077,6 +1334,14 @@ inline cudaError_t softmax_f32(
       ::softmax_f32, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns, x, out);
 }
 
+inline cudaError_t softmax_f32_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n, columns,
+      x, out, layout);
+}
+
 inline cudaError_t softmax_f32_strided(
     cudaStream_t stream, size_t n, size_t columns, const float* x, float* out, size_t x_stride,
     size_t out_stride) {
@@ -1098,6 +1363,14 @@ inline cudaError_t softmax_f64(
     cudaStream_t stream, size_t n, size_t columns, const double* x, double* out) {
   return kernels::detail::start(
       ::softmax_f64, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns, x, out);
+}
+
+inline cudaError_t softmax_f64_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const double* x, double* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_f64_broadcast, kernels::grid::teams(n, columns, 2, 4096), 256, stream, n, columns,
+      x, out, layout);
 }
 
 inline cudaError_t softmax_f64_strided(
@@ -1122,6 +1395,14 @@ inline cudaError_t softmax_f8e4m3(
   return kernels::detail::start(
       ::softmax_f8e4m3, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t softmax_f8e4m3_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_f8e4m3_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
 }
 
 inline cudaError_t softmax_f8e4m3_strided(
@@ -1150,6 +1431,14 @@ inline cudaError_t softmax_f8e4m3fnuz(
       out);
 }
 
+inline cudaError_t softmax_f8e4m3fnuz_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
+    cuspec::f8e4m3fnuz* out, kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_f8e4m3fnuz_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
+}
+
 inline cudaError_t softmax_f8e4m3fnuz_strided(
     cudaStream_t stream, size_t n, size_t columns, const cuspec::f8e4m3fnuz* x,
     cuspec::f8e4m3fnuz* out, size_t x_stride, size_t out_stride) {
@@ -1173,6 +1462,14 @@ inline cudaError_t softmax_f8e5m2(
   return kernels::detail::start(
       ::softmax_f8e5m2, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n, columns, x,
       out);
+}
+
+inline cudaError_t softmax_f8e5m2_broadcast(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_fp8_e5m2* x, __nv_fp8_e5m2* out,
+    kernels::RowLayout<2> layout) {
+  return kernels::detail::start(
+      ::softmax_f8e5m2_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
+      columns, x, out, layout);
 }
 
 inline cudaError_t softmax_f8e5m2_strided(

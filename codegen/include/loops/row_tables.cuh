@@ -1,0 +1,38 @@
+// A table: an array whose row is picked by an index for each of its first Axes axes.
+#pragma once
+
+#include "indexing.cuh"
+#include "row_parts.cuh"
+
+namespace cuspec::rows {
+
+template <class T, int Axes = 1>
+struct Table : Array {
+  struct Axis {
+    size_t size, stride;
+  };
+
+  T* address;
+  int* error;
+  Axis axes[2];
+
+  __device__ __forceinline__ Table(T* first, int* flag, Axis outer, Axis inner = {})
+      : address(first), error(flag), axes{outer, inner} {}
+
+  // The picked row, as an input or output of type Picked. A negative index is padding, which reads
+  // as zeros and is not written. So is one past the end, after indexing.cuh has reported it.
+  template <class Picked, class Row>
+  __device__ __forceinline__ Picked pick(const Row& row, long long outer, long long inner = 0) const {
+    const bool is_there = exists && (outer | inner) >= 0 && in_range(outer, axes[0].size, error) &&
+        (Axes == 1 || in_range(inner, axes[1].size, error));
+    const auto offset = static_cast<long long>(outer * axes[0].stride + inner * axes[1].stride);
+    Picked picked(address + (is_there ? offset : 0));
+    picked.exists = is_there;
+    picked.is_located = true;
+    picked.column_stride = column_stride;
+    enter(row, picked);
+    return picked;
+  }
+};
+
+}  // namespace cuspec::rows
