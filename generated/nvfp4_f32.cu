@@ -10,16 +10,79 @@
 #include "cuspec/row_entries.cuh"
 #include "cuspec/row_fp4.cuh"
 #include "cuspec/row_groups.cuh"
+#include "cuspec/row_overall.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/swizzle.cuh"
 #include "cuspec/ties.cuh"
 
 #include "cuspec/begin_kernels.h"
 
-// NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0.
+// Takes the largest magnitude of the finite blocks to the largest code times the largest scale. It
+// is 1 for a tensor of zeros.
+// Shapes: x (n, columns); partials (2048). n counts the rows of x. The layout is of x.
+// Accuracy: faithful.
+struct Nvfp4TensorScaleF32 : cuspec::rows::SplitRows<float, /*lanes=*/4, /*slots=*/4,
+    /*group=*/16> {
+  size_t columns;
+  __device__ explicit Nvfp4TensorScaleF32(size_t columns) : columns(columns) {}
+  __device__ __forceinline__ void operator()(
+      const Row& row, Input<float> x,
+      cuspec::rows::PartialResults<cuspec::reducers::Max<float>> overall_max) const {
+    const auto part = row.part(columns);
+    const auto x_part = part.read(x);
+    part.for_each([&](Place at) {
+      const auto x_lanes = x_part.load(at);
+      Lanes<float> abs_x_lanes;
+#pragma unroll
+      for (int i = 0; i < lanes; ++i) {
+        abs_x_lanes[i] = fabsf(x_lanes[i]);
+      }
+      const float amax = cuspec::rows::reduce_group<cuspec::reducers::Max<float>,
+          /*Size=*/16>(abs_x_lanes, at);
+      Lanes<float> chosen_lanes;
+#pragma unroll
+      for (int i = 0; i < lanes; ++i) {
+        chosen_lanes[i] = amax < cuspec::math::infinity<float>() ? amax : 0.0f;
+      }
+      overall_max.add(chosen_lanes, at);
+    });
+  }
+};
+extern "C" __global__ void __launch_bounds__(256) nvfp4_tensor_scale_f32(
+    size_t n, size_t columns, const float* x, float* out, long long* partials,
+    cuspec::RowLayout<1> layout) {
+  cuspec::rows::SummingPartsLoop<Nvfp4TensorScaleF32>::for_each_row(
+      {n, columns}, /*are_entire_packs=*/columns % 4 == 0, /*most_workers=*/~size_t{0}, layout,
+      Nvfp4TensorScaleF32{columns}, {x}, {partials, /*total=*/0});
+}
+
+// Takes the largest magnitude of the finite blocks to the largest code times the largest scale. It
+// is 1 for a tensor of zeros. This form ends the totals over the whole tensor. Follows the op's
+// first kernel, with the same partials.
+// Shapes: partials (2048). n = 2048.
+// Accuracy: faithful.
+struct Nvfp4TensorScaleOverallF32 : cuspec::rows::Formula<float, /*lanes=*/1> {
+  template <class Row>
+  __device__ __forceinline__ void operator()(
+      const Row& row, cuspec::rows::EntryOutput<float> out,
+      cuspec::rows::OverallTotal<cuspec::reducers::Max<float>> overall_max) const {
+    const float total = overall_max.load();
+    const float peak = cuspec::math::maximum(total, 0.0f);
+    const float scale = __fdiv_rn(peak, 2688.0f);
+    out.store(scale == 0.0f ? 1.0f : scale);
+  }
+};
+extern "C" __global__ void __launch_bounds__(256) nvfp4_tensor_scale_f32_overall(
+    size_t n, size_t rows, float* out, long long* partials) {
+  cuspec::rows::OverallLoop<Nvfp4TensorScaleOverallF32>::finish(
+      Nvfp4TensorScaleOverallF32{}, {out}, {partials, /*total=*/0, n, rows});
+}
+
+// NVFP4 by ModelOpt's rule. Codes saturate at 6, and scales at 448. A block with NaN or infinity
+// gets a NaN scale, and codes of 0.
 // Shapes: x (n, columns); codes (n, columns / 2); scales (n, divide_up(columns, 16)); columns is a
 // multiple of 2. n counts the rows of codes.
-// Accuracy: exact. Overflow in codes saturates at 6. Overflow in scales saturates at 448.
+// Accuracy: exact.
 struct Nvfp4QuantizeF32 : cuspec::rows::Formula<float, /*lanes=*/8, /*group=*/16> {
   float tensor_scale;
   __device__ explicit Nvfp4QuantizeF32(float tensor_scale) : tensor_scale(tensor_scale) {}
@@ -68,8 +131,7 @@ extern "C" __global__ void __launch_bounds__(256) nvfp4_quantize_f32(
       n, columns, Nvfp4QuantizeF32{*tensor_scale}, {x, columns}, {codes, columns / 2}, {scales});
 }
 
-// The tensor scale that takes the largest magnitude of the finite blocks to 6 * 448, the largest
-// code times the largest scale.
+// Copies tensor_scale or, if that is null, finds what nvfp4_tensor_scale would.
 // Shapes: x (row_axes..., columns); workspace (2), with [0, 2) zeroed; columns is a multiple of
 // 16. n = row_axes... * (columns / 16).
 // Accuracy: exact.

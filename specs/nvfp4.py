@@ -5,25 +5,32 @@ from typing import Any
 
 import numpy as np
 
-from codegen import OnDevice, Value, clamp, rowwise, where
+from codegen import Value, maximum, rowwise, where
+from codegen.families.nvfp4.formula import LARGEST_CODE, LARGEST_SCALE, encode
 from codegen.formats.block_formats import nibbles
 from codegen.formats.dtypes import Array, DType
-from codegen.language.decorators import in_own_family
+from codegen.formats.swizzle import swizzled_scales
 from codegen.language.tensor import tensor_op
-
-LARGEST_CODE, LARGEST_SCALE, SMALLEST_SCALE = 6, 448, 2**-9
+from codegen.verify.evaluated import in_f32
 
 
 @rowwise(dtypes="f32 f16 bf16")
-@in_own_family
-def nvfp4_quantize(x: Value, *, tensor_scale: OnDevice) -> Any:
-    """NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0."""
+def nvfp4_tensor_scale(x: Value) -> Any:
+    """Takes the largest magnitude of the finite blocks to the largest code times the largest scale.
+    It is 1 for a tensor of zeros."""
     amax = abs(x).max(group=16)
-    wanted = amax / (LARGEST_CODE * tensor_scale)
-    clamped = clamp(wanted, min=SMALLEST_SCALE, max=LARGEST_SCALE)
-    clamped_or_nan = where(amax < math.inf, clamped, math.nan)
-    scale = where(amax == 0, 1, clamped_or_nan).to("f8e4m3", saturate=True)
-    return {"codes": (x / (scale * tensor_scale)).to("f4e2m1x2"), "scales": scale}
+    peak = maximum(where(amax < math.inf, amax, 0).max(axis=None), 0)
+    scale = peak / (LARGEST_CODE * LARGEST_SCALE)
+    return where(scale == 0, 1, scale).to("f32")
+
+
+@tensor_op(dtypes="f32 f16 bf16")
+def nvfp4_quantize(x: Array, tensor_scale: float | None = None, swizzled: bool = False) -> Any:
+    """NVFP4 by ModelOpt's rule. Codes saturate at 6, and scales at 448. A block with NaN or
+    infinity gets a NaN scale, and codes of 0."""
+    (overall,) = in_f32(nvfp4_tensor_scale, x) if tensor_scale is None else [tensor_scale]
+    codes, scales = in_f32(encode, x, tensor_scale=overall)
+    return codes, swizzled_scales(scales) if swizzled else scales, np.array(overall, np.float32)
 
 
 @tensor_op(dtypes="f4e2m1", targets="f32 f16 bf16")

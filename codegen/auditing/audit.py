@@ -1,7 +1,7 @@
 """The steps that the audits of kernels and of Python functions share."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from codegen.auditing.elementwise import ElementwiseSampler
@@ -22,7 +22,7 @@ from codegen.verify.verdict import Verdict
 # Code that is called correctly gets at least this share of the ordinary results roughly right.
 _USUAL_SHARE = 0.97
 
-Run = Callable[[Sample], list[Array]]  # gives each output
+Run = Callable[[Sample], list[Array]]  # gives each output, and then each table that it stores to
 Sampler = ElementwiseSampler | RowSampler
 
 
@@ -52,7 +52,12 @@ class Standard:
         """`taken` has the operands that the audited code takes, with the dtypes it takes."""
         if self.instance.spec.loop is Loop.ELEMENTS:
             return ElementwiseSampler(self.instance, taken)
-        return RowSampler(self.instance, taken, self.widths)
+        instance = self.instance
+        if instance.columns and self.widths:
+            if len(self.widths) > 1:
+                raise InputError(f"{instance.spec.op} has fixed widths, so name one at a time")
+            instance = replace(instance, columns=self.widths[0])
+        return RowSampler(instance, taken, self.widths)
 
     def new_report(self, name: str, ran_on: str, taken: Mapping[str, DType]) -> AuditReport:
         promise = self.instance.promise if self.ulps is None else Promise(self.ulps)
@@ -70,7 +75,8 @@ def find_instance(
     """For a cast, `dtype` names both dtypes, as in "f32,f16"."""
     wanted = [dtypes.parse(x) for x in (split_names(dtype) if isinstance(dtype, str) else [dtype])]
     config = load_config(config_file, specs=specs, ops=[op], dtypes=[x.name for x in wanted])
-    found = [instance for _, instance in select_instances(config)]
+    # A spec's own `columns` is part of its formula, while the config's only chooses kernels.
+    found = [instance for _, instance in select_instances(replace(config, columns={}))]
     for instance in found:
         if not isinstance(instance, Instance) or instance.spec.loop is Loop.REDUCTION:
             raise InputError(f"an audit takes an elementwise or a row spec, and {op} is neither")
@@ -80,13 +86,16 @@ def find_instance(
 
 
 def is_roughly_right(sample: Sample, results: Sequence[Array]) -> bool:
-    pairs = zip(sample.expected, results, strict=True)
+    pairs = zip(sample.expected, sample.each_expected(results), strict=True)
     return all(share_near(right, result) >= _USUAL_SHARE for right, result in pairs)
 
 
 def _verdicts(standard: Standard, sample: Sample, results: Sequence[Array]) -> list[Verdict]:
     expected = sample.expect(results) if len(results) > 1 else sample.expected
-    return [judge(x, y, standard.ulps) for x, y in zip(expected, results, strict=True)]
+    return [
+        judge(x, y, standard.ulps)
+        for x, y in zip(expected, sample.each_expected(results), strict=True)
+    ]
 
 
 def far_off(standard: Standard, sample: Sample, results: Sequence[Array]) -> str:
@@ -105,7 +114,7 @@ def try_samples(
     report: AuditReport,
     is_usable: Callable[[], bool] = lambda: True,
 ) -> None:
-    names, faults = list(standard.signature.outputs), list[str]()
+    names, faults = [*standard.signature.outputs, *standard.signature.updated], list[str]()
 
     def attempt(sample: Sample) -> None:
         try:
@@ -116,7 +125,9 @@ def try_samples(
         if not results:
             return
         report.launches += 1
-        for name, verdict in zip(names, _verdicts(standard, sample, results), strict=True):
+        for name, verdict in zip(
+            sample.each_expected(names), _verdicts(standard, sample, results), strict=True
+        ):
             count_results(report, verdict)
             add_results(report, sample, verdict, f" in {name}" * (len(names) > 1))
 

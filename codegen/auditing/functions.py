@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import itertools
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -37,9 +36,13 @@ def _returned(result: Any, name: str, dtype: DType, shape: Sequence[int]) -> Arr
             f"the function gave {found}, and {name} is {dtype.numpy.name} of shape {tuple(shape)}"
         )
     if hasattr(result, "detach"):
-        result = result.detach().cpu().contiguous().view(sys.modules["torch"].uint8).numpy()
-    return np.ascontiguousarray(result.get() if hasattr(result, "get") else result).view(
-        dtype.numpy
+        result = (
+            result.detach().cpu().contiguous().reshape(-1).view(sys.modules["torch"].uint8).numpy()
+        )
+    return (
+        np.ascontiguousarray(result.get() if hasattr(result, "get") else result)
+        .view(dtype.numpy)
+        .reshape(shape)
     )
 
 
@@ -77,23 +80,25 @@ def audit_function(
     taken = _taken(function, signature)
     sampler = standard.sampler(taken)
 
-    def call(library: str, sample: Sample) -> Any:
-        given = (_given(library, x) for x in sample.inputs.values())
+    def call(library: str, sample: Sample) -> list[Any]:
+        given = {name: _given(library, x) for name, x in sample.inputs.items()}
         with np.errstate(all="ignore"):
-            return function(*given, **{x: y for x, y in sample.scalars.items() if x in taken})
+            results = function(
+                *given.values(), **{x: y for x, y in sample.scalars.items() if x in taken}
+            )
+        listed = results if isinstance(results, tuple | list) else [results] * (results is not None)
+        return [*listed, *(given[x] for x in signature.updated)]
 
-    def checked(results: Any, sample: Sample) -> list[Array]:
-        listed = results if isinstance(results, tuple | list) else [results]
-        found = []
-        for result, output, right in itertools.zip_longest(
-            listed, signature.outputs.items(), sample.expected
-        ):
-            if result is None or output is None:
-                raise InputError(f"the function must return {', '.join(signature.outputs)}")
-            *rest, last = right.exact.shape
-            shape = (*rest, last if output[1] is right.dtype else last // 2)
-            found.append(_returned(result, output[0], output[1], shape))
-        return found
+    def checked(results: list[Any], sample: Sample) -> list[Array]:
+        wanted = {}
+        for (name, dtype), right in zip(signature.outputs.items(), sample.expected, strict=False):
+            shape = right.exact.shape
+            wanted[name] = dtype, shape if dtype is right.dtype else (*shape[:-1], shape[-1] // 2)
+        tables = [(x, (signature.inputs[x], sample.inputs[x].shape)) for x in signature.updated]
+        if len(results) != len(wanted) + len(tables):
+            raise InputError(f"the function must return {', '.join(wanted) or 'nothing'}")
+        pairs = zip(results, [*wanted.items(), *tables], strict=True)
+        return [_returned(result, name, *kind) for result, (name, kind) in pairs]
 
     ordinary, refusals = sampler.ordinary(), []
     for library in _libraries(arrays):

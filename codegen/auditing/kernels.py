@@ -79,7 +79,8 @@ class Invocation:
             if x.text in blanks:
                 return Region(x.text, blanks[x.text], writable=True)
             if x.text in sample.inputs:
-                return Region(x.text, sample.inputs[x.text], writable=bool(x.overwritten_by))
+                is_written = bool(x.overwritten_by) or x.text in self.signature.updated
+                return Region(x.text, sample.inputs[x.text], writable=is_written)
             if x.text == NULL:
                 return 0
             value = (
@@ -97,7 +98,7 @@ class Invocation:
         if sizes["block"] > _MOST_THREADS:
             raise _UnlaunchableError
         blanks, outputs = {}, self.signature.outputs
-        for (name, dtype), right in zip(outputs.items(), sample.expected, strict=True):
+        for (name, dtype), right in zip(outputs.items(), sample.expected, strict=False):
             blank = blank_for(right).reshape(right.exact.shape)
             blanks[name] = blank if dtype is right.dtype else blank[..., ::2].view(dtype.numpy)
         arguments, kernel = self._arguments(sample, sizes, blanks), self.foreign.kernel
@@ -117,8 +118,9 @@ class Invocation:
             overran = sample.is_fenced and "illegal memory" in fault
             raise LaunchError("it reached past the end of an array" if overran else fault) from None
         written = (x.overwritten_by or x.text for x in self.listed)
-        by_name = dict(zip((x for x in written if x in blanks), results, strict=True))
-        return [by_name[name].view(x.dtype).reshape(x.shape) for name, x in blanks.items()]
+        like = blanks | {x: sample.inputs[x] for x in self.signature.updated}
+        by_name = dict(zip((x for x in written if x in like), results, strict=True))
+        return [by_name[name].view(x.dtype).reshape(x.shape) for name, x in like.items()]
 
 
 def launches_for(signature: Signature) -> list[tuple[str, str]]:

@@ -100,7 +100,9 @@ def mismatch(listed: Listed, declared: Declared, signature: Signature) -> str | 
     dtype = signature.arrays[listed.text]
     if not declared.is_pointer:
         return "an array"
-    if (listed.text in signature.outputs or listed.overwritten_by) and not declared.is_written:
+    if (
+        listed.text in (*signature.outputs, *signature.updated) or listed.overwritten_by
+    ) and not declared.is_written:
         return "written to"
     # Integers may hold the bits of a float, or several packed elements.
     is_other = declared.dtype and declared.dtype is not dtype and declared.dtype.is_float

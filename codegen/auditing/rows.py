@@ -1,5 +1,6 @@
 """What a row spec's audit tries."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from codegen import families
-from codegen.auditing.samples import Sample
+from codegen.auditing.samples import Sample, table_sizes
 from codegen.compiler.instance import Instance
+from codegen.errors import InputError
 from codegen.families.rows.maker import Maker
 from codegen.formats.dtypes import Array, DType, Specials
 from codegen.formats.rounding import round_to
@@ -18,12 +20,7 @@ from codegen.verify.cases import Data
 from codegen.verify.oracle import expect
 
 _WIDTHS = (512, 1, 5, 31, 32, 33, 197, 1024, 1030, 4099)
-_LONG_WIDTHS = (
-    4096,
-    8197,
-    16_389,
-    50_257,
-)  # past the sizes at which kernels often change their ways
+_LONG_WIDTHS = (4096, 8197, 16_389, 50_257)  # past those at which kernels often change their ways
 
 
 class RowSampler:
@@ -34,6 +31,7 @@ class RowSampler:
         self._maker = Maker(instance, Data(kernel, instance.dtype, inputs.generator(), False))
         self._data = self._maker.data.in_dtype(self._maker.lead.dtype)
         self._instance, self._taken = instance, taken
+        widths = [instance.columns] if instance.columns else widths
         self._width, *self._other_widths = widths or _WIDTHS
         self._spiked_widths = widths or (*_WIDTHS[-4:], *_LONG_WIDTHS)
 
@@ -55,14 +53,23 @@ class RowSampler:
         given = {
             x.name: y for x, y in zip(instance.inputs, case.arrays, strict=True) if y is not None
         }
-        rows, columns = given[maker.lead.name].shape
-        columns *= 1 + maker.lead.is_packed
+        rows, columns = maker.fitted(lead.shape)
+        tables = (
+            zip(table_sizes(x), given[x.name].shape, strict=False)
+            for x in instance.inputs
+            if x.index_axes
+        )
+        sizes = maker.widths(lead.shape[-1]) | dict(itertools.chain(*tables))
         n = rows if instance.spec.sees_rows else rows * columns
+        if case.races or case.is_out_of_range:
+            raise InputError(
+                f"an audit cannot find indices that suit {instance.spec.op}", instance.spec.location
+            )
         sources_of = case.sources_of
         assert sources_of
         return Sample(
             label=f"{label}, {rows} by {columns}",
-            sizes={"n": n, "rows": rows, "columns": columns},
+            sizes={"n": n, "rows": rows, **sizes},
             inputs=given,
             scalars=settings,
             expect=lambda results: expect(instance, replace(case, written=tuple(results))),

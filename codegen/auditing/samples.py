@@ -3,12 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 from codegen.compiler.instance import Instance
 from codegen.formats.dtypes import BY_NAME, Array, DType
 from codegen.graph.nodes import Operand
 from codegen.verify.verdict import Expectation
 
+T = TypeVar("T")
 ALL_VALUES = "the whole range of inputs"
 
 
@@ -17,7 +19,7 @@ class Sample:
     """The arguments of one call of the audited code, and its right results."""
 
     label: str  # completes "with ..."
-    sizes: Mapping[str, int]  # n; for rows also rows and columns
+    sizes: Mapping[str, int]  # by the names of `Signature.sizes`
     inputs: Mapping[str, Array]
     scalars: Mapping[str, float]
     expect: Callable[[Sequence[Array]], list[Expectation]]  # from the results, if there are any yet
@@ -28,8 +30,16 @@ class Sample:
     def expected(self) -> list[Expectation]:
         return self.expect(())
 
+    def each_expected(self, results: Sequence[T]) -> list[T]:
+        """Of the outputs and then the updated tables, the one that each expectation is about."""
+        return [results[i if x.table is None else x.table] for i, x in enumerate(self.expected)]
+
     def fenced(self) -> "Sample":
         return replace(self, is_fenced=True)
+
+
+def table_sizes(array: Operand) -> list[str]:
+    return [f"{array.name}_{axis}size" for axis in ("", "inner_")[: array.index_axes]]
 
 
 class Signature:
@@ -39,10 +49,14 @@ class Signature:
         def stored(operands: Sequence[Operand]) -> dict[str, DType]:
             return {x.name: BY_NAME["u8"] if x.is_packed else x.dtype for x in operands}
 
-        self.inputs, self.outputs = stored(instance.inputs), stored(instance.outputs)
+        self.inputs, self.outputs = stored(instance.inputs), stored(instance.returned)
+        self.updated = [x.name for x in instance.updated]
         self.arrays, self.scalars = self.inputs | self.outputs, stored(instance.scalars)
         self.defaults = instance.spec.defaults
-        self.sizes = ("n", "rows", "columns") if instance.spec.sees_rows else ("n",)
+        self.sizes = ["n"]
+        if instance.spec.sees_rows:
+            self.sizes += dict.fromkeys(["rows", "columns", *instance.limits.symbols])
+            self.sizes += (y for x in instance.inputs for y in table_sizes(x))
 
     @property
     def required(self) -> list[str]:

@@ -56,7 +56,10 @@ def straight_line(
     scalars: Mapping[str, Any],
     step_for: Callable[[Node], Peer | None],
 ) -> Peer | None:
-    """From the inputs to a tuple of unrounded results, as code that torch.compile can trace."""
+    """From the inputs to a tuple of unrounded results, as code that torch.compile can trace.
+
+    After the results come the rows of the tables that it stores to.
+    """
     graph, arrays = instance.graph, {x: f"x{i}" for i, x in enumerate(instance.inputs)}
     names, scope = {node: f"v{i}" for i, node in enumerate(graph.nodes)}, dict[str, Any]()
     lines = [f"def formula({', '.join(arrays.values())}):"]
@@ -73,6 +76,7 @@ def straight_line(
             if not scope[f"make_{name}"]:
                 return None
             lines.append(f" {name} = make_{name}({', '.join(given)})")
-    exec("\n".join([*lines, f" return {', '.join(names[x.value] for x in graph.stores)},"]), scope)
+    results = [*(x.value for x in graph.stores), *(x.table_row for x in graph.stores)]
+    exec("\n".join([*lines, f" return {', '.join(names[x] for x in results if x)},"]), scope)
     formula: Peer = scope["formula"]
     return formula

@@ -175,7 +175,7 @@ class Inference(Forms):
         exists = self._all_exist(numbers)
         if exists and primitive in PARTS:
             raise InputError(
-                'an integer from at() may be missing, so it has no parts; convert it with to("i64")',
+                'an integer from at() may be missing, so it has no parts; use to("i64") first',
                 node.location,
             )
         if exists and conditions:

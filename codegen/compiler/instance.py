@@ -46,8 +46,7 @@ class Instance:
 
     @property
     def operation(self) -> str:
-        spec = self.spec
-        return spec.op if spec.has_own_family or self.target else spec.loop.value
+        return self.spec.op if self.target else self.spec.loop.value
 
     @cached_property
     def inputs(self) -> list[Operand]:

@@ -2,15 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from codegen.errors import InputError
 from codegen.graph.nodes import Access, Graph, Load, Store
-from codegen.graph.widths import NEEDS_COLUMNS, Limits, Width
+from codegen.graph.widths import NEEDS_COLUMNS, Limits, View, Width
 
-_BLOCK, _WARP = 256, 32
-_FEWEST_THREADS = 8  # whose accesses still coalesce
+_BLOCK = 256
+_FEWEST_THREADS = 4  # whose accesses still coalesce
 # Of a thread's packs. More would leave too few threads resident to hide the loads' latency.
 _USUAL_BYTES, _MOST_BYTES = 192, 512
 
@@ -21,6 +21,9 @@ class PartSchedule:
     threads: int  # of a row's team, if that keeps all of the row in registers; else 0
     slots: int  # the packs of each view that a thread keeps
     widths: tuple[Width, ...]  # of its sweeps
+    kept: frozenset[Load]  # in registers, from the start
+    # What each symbol must be a multiple of for no pack to be cut. None if one always is.
+    pack_multiples: Mapping[str, int] | None
     splits_rows: bool  # whether several teams may share a long row
     needs_barrier: bool  # between the loads and the stores
     apart: frozenset[str]  # the inputs that no output may overwrite
@@ -30,15 +33,19 @@ def _power_of_two(count: int) -> int:
     return 1 << max(count - 1, 0).bit_length()
 
 
-def _fitting_lanes(graph: Graph, lanes: int, group: int) -> int:
-    """Few enough that each view of a constant width is made of entire packs."""
-    views = [x.view for x in graph.nodes if isinstance(x, Access) and x.view]
-    counts = [y for x in views for y in (x.span.start, x.width)]
-    counts += (x.width for x in graph.nodes if x.view and x.width)
-    if group or any(x.terms for x in counts):
-        return lanes
-    has_pairs = any(x.operand.is_packed for x in graph.nodes if isinstance(x, Access))
-    return max(math.gcd(lanes, *(x.value() for x in counts)), 1 + has_pairs)
+def _fitting_lanes(graph: Graph, cuts: Sequence[Width], lanes: int) -> int:
+    """Few enough that no constant cuts a pack."""
+    has_pairs = any(x.operand.is_packed for x in graph.of(Access))
+    return max(math.gcd(lanes, *(x.constant.numerator for x in cuts)), 1 + has_pairs)
+
+
+def _pack_multiples(cuts: Sequence[Width], lanes: int) -> dict[str, int] | None:
+    found: dict[str, int] = {}
+    for symbol, factor in (term for x in cuts for term in (x / lanes).terms):
+        found[symbol] = math.lcm(found.get(symbol, 1), factor.denominator)
+    return (
+        None if any(x.constant % lanes for x in cuts) else {x: y for x, y in found.items() if y > 1}
+    )
 
 
 def _team(
@@ -59,8 +66,7 @@ def _team(
     while True:
         most = max((slots(x, threads) for x in widths), default=1)
         size = sum(slots(width, threads) * size for width, size in views)
-        # A long row takes more threads, since it may be the only row.
-        if size <= _USUAL_BYTES and most <= (4 if threads <= _WARP else 2):
+        if size <= _USUAL_BYTES and most <= 4:
             return threads, most
         if threads == _BLOCK:
             return (threads, most) if size <= _MOST_BYTES and most <= 8 else (0, 0)
@@ -89,28 +95,35 @@ def _conflicts(graph: Graph, limits: Limits) -> Iterator[Load]:
 
 def of(
     graph: Graph,
-    widths: Sequence[Width],
-    last_loads: Sequence[Load],
+    delivered: Sequence[View],
+    loads: Sequence[Sequence[Load]],
     limits: Limits,
     lanes: int,
     group: int,
     is_separable: bool,
 ) -> PartSchedule:
-    """`last_loads` are those of the pass that stores. A separable formula needs no entire row."""
-    lanes = _fitting_lanes(graph, lanes, group)
+    """`delivered` are the views that the passes store or reduce, and `loads` are each pass's.
+
+    A separable formula needs no entire row.
+    """
+    reached = [*(x.view for x in graph.of(Access) if x.view), *delivered]
+    cuts = [Width.of(group), *(y for x in reached for y in (x.span.start, x.width))]
+    widths = list(dict.fromkeys(x.width for x in delivered))
+    lanes = lanes if group else _fitting_lanes(graph, cuts, lanes)
+    conflicts = list(dict.fromkeys(_conflicts(graph, limits)))
+    kept = frozenset(x for x in (*loads[0], *conflicts) if x.view and x.axes.step == 1)
     views = {
         (x.operand, x.table_row, x.view.span): (
             x.view.width,
             x.operand.dtype.size * lanes * x.view.step >> x.operand.is_packed,
         )
-        for x in graph.of(Load)
-        if x.view and x.axes.step == 1
+        for x in kept
+        if x.view
     }
     threads, slots = _team([*views.values()], widths, lanes, group)
-    conflicts = list(dict.fromkeys(_conflicts(graph, limits)))
     splits_rows = is_separable and not threads and not any(x.table_row for x in conflicts)
     # A barrier helps where the load comes before it: in registers, or in an earlier pass.
-    late = [x for x in conflicts if x in last_loads and (x.axes.group or not threads)]
+    late = [x for x in conflicts if x in loads[-1] and (x.axes.group or not threads)]
     for load in (x for x in late if x.table_row):
         raise InputError(
             f"a row of '{load.operand.name}' is stored in other parts than it is loaded in, so it "
@@ -120,12 +133,14 @@ def of(
     apart = conflicts if splits_rows else late
     if not threads:
         slot_bytes = sum(size for _, size in views.values())
-        slots = max(min(_USUAL_BYTES * 2 // 3 // max(slot_bytes, 1), 4 if splits_rows else 2), 1)
+        slots = next((x for x in (4, 2) if x * slot_bytes <= _USUAL_BYTES // 2), 1)
     return PartSchedule(
         lanes,
         threads,
         slots,
-        tuple(dict.fromkeys(widths)),
+        tuple(widths),
+        kept,
+        _pack_multiples(cuts, lanes),
         splits_rows,
         needs_barrier=len(conflicts) > len(apart),
         apart=frozenset(x.operand.name for x in apart),

@@ -90,8 +90,6 @@ def _of_fold(spec: Spec, graph: Graph, fold: Fold) -> str:
 
 
 def in_words(spec: Spec, graph: Graph) -> str:
-    if spec.has_own_family:  # whose cases hold it to exact bits
-        return str(Promise(0))
     if spec.bound:
         return f"1 ulp + {spec.bound.text}"
     if (folds := graph.of(Fold)) and not is_exact(graph):

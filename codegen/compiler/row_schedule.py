@@ -218,8 +218,9 @@ def _terms(target: Accumulator | Reduce) -> Iterator[Delivery]:
 
 
 def _sweeps(graph: Graph, deliveries: Sequence[Delivery]) -> Iterator[Sweep]:
-    for width in dict.fromkeys(x.view and x.view.width for x in deliveries):
-        own = tuple(x for x in deliveries if (x.view and x.view.width) == width)
+    widths = {x: x.view.width if x.view else None for x in deliveries}
+    for width in dict.fromkeys(widths.values()):
+        own = tuple(x for x in deliveries if widths[x] == width)
         by_groups = [x for x in own if isinstance(x.target, Store) and x.target.axes.group]
         kept = [y for x in own if x not in by_groups for y in x.values]
         yield Sweep(width, *_pack(graph, kept, [x.values[0] for x in by_groups]), own)
@@ -262,7 +263,11 @@ def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node,
 
 def _lanes(graph: Graph, groups: Sequence[int], access_bytes: int) -> int:
     """As many as move the widest array in one access. A group spans 1 to 32 threads."""
-    arrays = [x.operand for x in graph.nodes if isinstance(x, Access)]
+    # What is looked up beside a table's rows is mostly in the cache, so it may take two accesses.
+    looked_up = {x for x in graph.of(Load) if graph.of(TableRow) and (x.table_row or x.column)}
+    arrays = [x.operand for x in graph.of(Access) if x not in looked_up] or [
+        x.operand for x in looked_up
+    ]
     widest = max((x.dtype.size for x in arrays if x.axes == ELEMENT), default=1)
     lanes = min(access_bytes // widest, 8)
     if not groups:
@@ -318,8 +323,8 @@ def _in_parts(schedule: RowSchedule) -> RowSchedule:
     passes, graph = schedule.passes, schedule.graph
     parts = part_schedule.of(
         graph,
-        [x.width for work in passes for x in work.sweeps if x.width],
-        [y for x in passes[-1].sweeps for y in x.per_pack if isinstance(y, Load)],
+        [y.view for work in passes for x in work.sweeps for y in x.deliveries if y.view],
+        [[y for x in work.sweeps for y in x.per_pack if isinstance(y, Load)] for work in passes],
         schedule.instance.limits,
         schedule.lanes,
         max(schedule.groups, default=0),

@@ -69,7 +69,7 @@ def _layout(kernel: Kernel) -> Iterator[str]:
 def _accuracy(definition: Definition) -> str:
     instance, promise = definition.instance, definition.kernel.promise
     assert instance
-    if isinstance(instance, Instance) and not instance.spec.has_own_family:
+    if isinstance(instance, Instance):
         graph = instance.graph
         if len(graph.stores) > 1 and ", " in promise:
             promise = ", ".join(f"{x.operand.name} {instance.promise_for(x)}" for x in graph.stores)
@@ -129,6 +129,7 @@ def kernel_comment(own: Definition, in_file: Sequence[Definition]) -> str:
         return own.summary
     alike = (x for x in in_file if x.kernel.spec == own.kernel.spec and not x.form)
     alike = (x for x in alike if (x.kernel.target, x.summary) == (own.kernel.target, own.summary))
+    alike = (x for x in alike if x.kernel.columns == own.kernel.columns)
     alike = (x for x in alike if not own.form or x.kernel.saturate == own.kernel.saturate)
     plain = next((x for x in alike if _arrays(x) <= _arrays(own)), own)
     if plain is own:

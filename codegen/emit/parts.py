@@ -15,6 +15,8 @@ class PartsWriter(RowWriter):
 
     def __init__(self, schedule: RowSchedule) -> None:
         super().__init__(schedule)
+        assert schedule.parts
+        self.shared = schedule.parts
         self.parts: dict[Width, str] = {}
         self.rows: dict[tuple[Node, Operand], str] = {}  # of tables, as inputs and as outputs
         self.views: dict[tuple[str, View], str] = {}  # by array
@@ -134,7 +136,12 @@ class PartsWriter(RowWriter):
                 stem = view.step == 1 and names.get(own[view])
                 stem = stem or (numbered if len(own) > 1 else operand.name)
                 self.views[array, view] = name = self.scope.claim(f"{stem}_part")
-                read = f"{self.parts[view.width]}.read{'</*Step=*/2>' * (view.step > 1)}"
+                is_kept = any(
+                    (x.operand, x.table_row, x.view and x.view.span) == (operand, row, view)
+                    for x in self.shared.kept
+                )
+                read = f"{self.parts[view.width]}.{'read' if is_kept else 'read_later'}"
+                read += "</*Step=*/2>" * (view.step > 1)
                 start = [f"/*start=*/{self.names.width(view.start)}"] * (view.start != ZERO)
                 self._say(wrapped(f"const auto {name} = {read}", [array, *start], ";", self.indent))
 
@@ -165,8 +172,7 @@ class PartsWriter(RowWriter):
         return Term("")
 
     def _prepare(self, work: Pass) -> None:
-        parts = self.schedule.parts
-        assert parts
+        parts = self.shared
         if work is self.schedule.passes[0]:
             for place, width in enumerate(parts.widths, 1):
                 name = self.scope.claim(f"part{place}" if parts.widths[1:] else "part")

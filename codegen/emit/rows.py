@@ -172,7 +172,9 @@ class RowWriter(TermWriter):
         """That which takes its values."""
         if isinstance(target, Store):
             return f"{self.names.of[target.operand]}.store"
-        return f"{self.states[target] if isinstance(target, Accumulator) else self.names.sums[target]}.add"
+        if isinstance(target, Accumulator):
+            return f"{self.states[target]}.add"
+        return f"{self.names.sums[target]}.add"
 
     def _deliver(self, delivery: Delivery) -> None:
         self._say(f"{self._method(delivery.target)}({self._lanes(delivery)[0]}, at);")

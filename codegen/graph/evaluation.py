@@ -44,7 +44,7 @@ class TableShape:
     first: int = 0  # the index at which the given rows start
 
     def place(self, indices: list[Array]) -> Array:
-        indices = np.broadcast_arrays(*(x.astype(np.int64) for x in indices), self.own)[:-1]
+        *indices, _ = np.broadcast_arrays(*(x.astype(np.int64) for x in indices), self.own)
         is_padding = np.any([x < 0 for x in indices], 0)
         indices = [indices[0] - self.first, *indices[1:]]
         is_inside = np.all(

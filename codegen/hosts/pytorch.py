@@ -12,7 +12,7 @@ from codegen.hosts import subset
 from codegen.hosts.cpp import giving, render_plans
 from codegen.hosts.tables import PythonTable
 from codegen.hosts.whole_calls import WholeCall, distinct, library_name, plan_functions, sources_of
-from codegen.kernel.record import float_operands
+from codegen.kernel.record import Kernel, float_operands
 from codegen.plans import model
 from codegen.plans.signatures import REQUIRED, Argument, Kind
 from codegen.tree.config import Config
@@ -55,14 +55,17 @@ def _parameters(arguments: Sequence[Argument], heads: Sequence[str]) -> list[str
     return listed
 
 
-def _overload(call: WholeCall, is_given_outputs: bool) -> dict[str, object]:
+def _overload(
+    call: WholeCall, is_given_outputs: bool, backward: Kernel | None = None
+) -> dict[str, object]:
     every = [x for x in call.arguments if x.kind is not Kind.FLAG and not x.is_moot]
     labels = distinct({x: x.label for x in every})
     wanted = call.into_outputs if is_given_outputs else set(every) - set(call.outputs)
     arguments = [x for x in every if x in wanted]
+    written = [*call.outputs, *call.updated]
 
     def in_schema(x: Argument) -> str:
-        mutation = f"(a{call.outputs.index(x)}!)" if x.kind is Kind.OUTPUT else ""
+        mutation = f"(a{written.index(x)}!)" if x in written else ""
         return f"{_TYPES[x.kind][0]}{mutation}{'?' * (_default(x) == 'None')} {labels[x]}"
 
     def in_cpp(x: Argument) -> str:
@@ -104,9 +107,10 @@ def _overload(call: WholeCall, is_given_outputs: bool) -> dict[str, object]:
             f"return {result};" if count else "call.copy_back();",
         ],
         "outputs": [labels[x] for x in call.outputs],
+        "tables": [labels[x] for x in call.updated],
         "scalars": [labels[x] for x in scalars],
         "seeds": seeds,
-        "floats": ", ".join(map(json.dumps, float_operands(call.kernels))),
+        "floats": ", ".join(map(json.dumps, float_operands(call.kernels, backward))),
         "gradient_of": call.kernels[0].gradient_of,
         "python_parameters": _parameters(arguments, [labels[x] for x in arguments]),
         "python_arguments": [
@@ -129,12 +133,13 @@ def _python_plans(calls: Sequence[WholeCall]) -> str:
 
 
 def render_pytorch(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
+    backwards = {x.kernels[0].gradient_of: x.kernels[0] for x in calls}
     values = {
         "name": library_name(config),
         "package": _PACKAGE,
         "sources": sources_of(calls),
-        "fresh": [_overload(call, False) for call in calls],
-        "into": [_overload(call, True) for call in calls],
+        "fresh": [_overload(call, False, backwards.get(call.op)) for call in calls],
+        "into": [_overload(call, True) for call in calls if call.outputs],
         # PyTorch has no dtype for one fp6 or fp4 value to a byte.
         "dtypes": [
             (x, "torch_dtype" if x.kind is dtypes.Kind.SCALE else "aoti_torch_dtype")

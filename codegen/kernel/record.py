@@ -61,9 +61,7 @@ class Parameter:
     packing: str | None = None  # of a row spec's array with two values in a byte: "f4e2m1x2"
     zeroed: int = 0  # the first elements of a workspace, which must be 0 at the launch
     is_seed: bool = False  # whether a scalar takes any 64 bits, signed or not
-    stride_of: str | None = (
-        None  # the array whose row stride a count is, or of a table's index axis
-    )
+    stride_of: str | None = None  # the array whose rows, or a table's indices, a count steps over
     usage: Usage | None = None
     multiple_of: int = 1  # of a count that is a width
     at_least: int = 0  # likewise

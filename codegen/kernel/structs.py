@@ -22,7 +22,7 @@ def layout_parameter(name: str, operands: int) -> Parameter:
 
 
 def row_layout_parameter(name: str, arrays: int) -> Parameter:
-    struct = Struct(f"cuspec::RowLayout<{arrays}>", 8 * arrays + layout_type(arrays).itemsize)
+    struct = Struct(f"cuspec::RowLayout<{arrays}>", 16 * arrays + layout_type(arrays).itemsize)
     return Parameter(name, Role.STRUCT, struct=struct)
 
 

@@ -63,7 +63,7 @@ def views_of(join: Node) -> list[View]:
 
 
 def padded(trace: Trace, node: Node, view: View, width: Width) -> Node:
-    """The inverse of `sliced`, with -0.0 in the other columns, since adding that changes nothing."""
+    """The inverse of `sliced`, with -0.0 in the other columns, which a sum ignores."""
 
     def zeros(count: Width) -> list[Node]:
         return [] if count == ZERO else [sized(trace, trace.constant(-0.0), count)]
@@ -123,9 +123,9 @@ def _at_column(trace: Trace, node: Node, column: Node) -> Node:
             return _in_part(trace, step, column)
         if isinstance(step, Map) and step.primitive is not UNIFORM:
             return trace.map(step.primitive, *sources)
-        if isinstance(step, Position):
-            return column
-        refuse(f"at() cannot pick from {step.name}; apply it earlier")
+        if not isinstance(step, Position):
+            refuse(f"at() cannot pick from {step.name}; apply it earlier")
+        return column
 
     def edges(step: Node) -> Sequence[Node]:
         return step.sources if step.axes.varies_in_a_row and not is_step(step, *PARTS) else ()

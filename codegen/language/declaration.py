@@ -88,7 +88,6 @@ class Spec(Declaration):
     bound: Bound | None = None
     targets: tuple[DType, ...] = ()  # of a cast
     needs_elements: bool = False  # whether a reduction has no answer for none
-    has_own_family: bool = False
     columns: tuple[int, ...] = ()  # the only widths of its first array, if it has such
     gradient_for: tuple[str, ...] = ()  # of a backward op: the inputs and scalars, by name
 
@@ -181,10 +180,10 @@ def parse_domain(domain: object, operands: Sequence[Operand], location: Location
     return ranges
 
 
-def parse_columns(given: object, location: Location | None = None) -> tuple[int, ...]:
-    widths = list(given) if isinstance(given, tuple | list) else [given]
+def parse_columns(given: object, name: str, location: Location | None = None) -> tuple[int, ...]:
+    widths: list[Any] = list(given) if isinstance(given, tuple | list) else [given]
     if not widths or any(type(x) is not int or not 0 < x < 2**31 for x in widths):
-        raise InputError(f"columns takes a width from 1 up, or several, not {given!r}", location)
+        raise InputError(f"{name} takes a width from 1 up, or several, not {given!r}", location)
     return tuple(sorted(set(widths)))
 
 

@@ -80,7 +80,6 @@ def _spec(
         overflow=overflow,
         forward=forward,
         bound=vars(function).get("bound"),
-        has_own_family="has_own_family" in vars(function),
         **fields,
     )
 
@@ -132,7 +131,7 @@ def _decorator(decorator: str, given: Mapping[str, Any]) -> Callable[..., Any]:
             name=name,
             sees_rows=sees_rows,
             dtypes=parse_dtypes(given["dtypes"], location),
-            columns=() if columns is None else parse_columns(columns, location),
+            columns=() if columns is None else parse_columns(columns, "columns", location),
             domain=parse_domain(given["domain"], operands, location),
             tolerance=parse_tolerance(
                 given["ulps"], given["relative"], given["absolute"], location
@@ -141,7 +140,7 @@ def _decorator(decorator: str, given: Mapping[str, Any]) -> Callable[..., Any]:
         )
         declared(spec)
         if gradient:
-            declare_backward(spec, wanted=gradient if is_listed else None)
+            declare_backward(spec, wanted=given["gradient"] if is_listed else None)
         return spec
 
     return declare if given["function"] is None else declare(given["function"])
@@ -201,12 +200,6 @@ def bounded(bound: Bound) -> Callable[[Function], Function]:
         return function
 
     return mark
-
-
-def in_own_family(function: Function) -> Function:
-    """For a built-in row op whose call has hand-written kernels too. It goes under `rowwise`."""
-    function.__dict__["has_own_family"] = True
-    return function
 
 
 def conversion(*, sources: DTypes, targets: DTypes) -> Callable[[Function], Spec]:

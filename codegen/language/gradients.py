@@ -29,8 +29,8 @@ from codegen.language.tracing import Trace
 from codegen.language.value import Value, apply, column, isnan, node_of
 
 Condition = tuple[Node, bool]  # and whether it must hold
-# How often a part of a gradient counts. True: once, since it comes from after a total. For a scalar's:
-# once for each entry of these axes, at this width. False: as its node's axes say.
+# How often a part of a gradient counts. True: once, since it comes from after a total. For a
+# scalar's: once for each entry of these axes, at this width. False: as its node's axes say.
 Repeats = bool | tuple[Axes, Width | None]
 _LONGEST_HINT = 32
 _BY_NAME = {x.name: x for x in vars(primitives).values() if isinstance(x, Primitive)}

@@ -92,7 +92,8 @@ def _totals_followed(graph: Graph, axes: Axes) -> set[Node]:
             what = "a sum over all rows" if axes == COLUMN else "a value over the whole tensor"
             raise InputError(
                 f"{what} is known only when the kernel ends, so no row can use it; return it from "
-                f"one op, and pass it to another as {'PerColumn' if axes == COLUMN else 'OnDevice'}",
+                "one op, and pass it to another as "
+                f"{'PerColumn' if axes == COLUMN else 'OnDevice'}",
                 node.location,
             )
     for total in (x for x in totals if axes == COLUMN and x.width != totals[0].width):

@@ -115,9 +115,9 @@ class Trace(Builder):
 
     def common_width(self, *widths: Width | None) -> Width | None:
         """Of values that meet. One with no width of its own, as column() is, takes any."""
-        first, *others = [x for x in dict.fromkeys(widths) if x] or [None]
-        self.equations += ((first, x, self.location()) for x in others if first and x)
-        return first
+        known = [x for x in dict.fromkeys(widths) if x]
+        self.equations += ((known[0], x, self.location()) for x in known[1:])
+        return known[0] if known else None
 
     def load(self, operand: Operand, row: Node | None = None, column: Node | None = None) -> Node:
         dtype = BOOL if operand.storage.dtype is BOOL else None

@@ -20,7 +20,8 @@ from codegen.language.tracing import Trace, current_trace, refuse
 
 _NO_SHAPE = (
     "a traced value stands for one element, so it has no {}; in a row spec, column() is the "
-    "element's position, v.at(i) is another element, v[i:j] is a part, and v.mean() divides by the width"
+    "element's position, v.at(i) is another element, v[i:j] is a part, "
+    "and v.mean() divides by the width"
 )
 
 

@@ -118,7 +118,8 @@ class Kernels:
         }
         self._title = f"{len(by_op)} ops from '{display(folder)}', on {backend}"
         digests = sorted((path, sorted(x)) for path, x in manifest.files.items())
-        folder_key = f"{cache.key_of(digests)}{'' if copy else '-uncopied'} {backend}"  # the same in every process
+        # The key is the same in every process.
+        folder_key = f"{cache.key_of(digests)}{'' if copy else '-uncopied'} {backend}"
         # These are there from the start, since torch.compile could not trace their making.
         vars(self).update(
             (x.name, _function(x, folder_key)) for x in self._ops.values() if x.kernels[0].operation

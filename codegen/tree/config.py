@@ -13,7 +13,7 @@ from codegen import targets
 from codegen.errors import InputError, Location, unknown
 from codegen.formats import dtypes as formats
 from codegen.formats.dtypes import DType
-from codegen.language.declaration import OVERFLOW_RULES
+from codegen.language.declaration import OVERFLOW_RULES, parse_columns
 from codegen.language.loading import BUILTIN_FOLDER
 from codegen.text.reading import display, read_text
 from codegen.version import __version__
@@ -31,6 +31,7 @@ class Config:
     ops: tuple[str, ...] | None = None  # None: all that the specs declare
     dtypes: tuple[DType, ...] | None = None
     kernels: tuple[str, ...] | None = None  # patterns for their names, without the prefix
+    columns: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # by op
     target: str = targets.DEFAULT
     overflow: str = "standard"
     prefix: str = ""
@@ -111,6 +112,12 @@ def _switch(value: object) -> bool:
     return value
 
 
+def _columns(value: object) -> dict[str, tuple[int, ...]]:
+    if not isinstance(value, dict):
+        raise InputError("must give the widths of each op, as in { rms_norm = [4096] }")
+    return {op: parse_columns(widths, f"'{op}'") for op, widths in value.items()}
+
+
 def _met_requirement(value: object) -> str:
     wanted = re.sub(r"\A\s*(?=\d)", ">=", _text(value))
     try:
@@ -131,6 +138,7 @@ _PARSERS: dict[str, Callable[[object, Path], object]] = {
     "ops": lambda value, _: _selection(split_names(value)),
     "dtypes": lambda value, _: _selection([formats.parse(name) for name in split_names(value)]),
     "kernels": lambda value, _: _selection(split_names(value)),
+    "columns": lambda value, _: _columns(value),
     "target": lambda value, _: _one_of("target", value, targets.names()),
     "overflow": lambda value, _: _one_of("overflow rule", value, OVERFLOW_RULES),
     "prefix": lambda value, _: _prefix(value),

@@ -37,8 +37,8 @@ def _listed_files(config: Config) -> Iterator[SpecFile]:
     return map(load_file, dict.fromkeys(x.resolve() for y in config.specs for x in spec_paths(y)))
 
 
-def select_specs(config: Config) -> list[tuple[SpecFile, Declaration]]:
-    """The chosen specs with their files. An op that the listed files lack may be a built-in one."""
+def _declared(config: Config) -> list[tuple[SpecFile, Declaration]]:
+    """An op that the listed files lack may be a built-in one."""
     declared = [(file, spec) for file in _listed_files(config) for spec in file.specs]
     own = {spec.name for file, spec in declared if not file.is_builtin}
     declared = [(f, x) for f, x in declared if not (f.is_builtin and _is_hidden(x, own))]
@@ -60,6 +60,28 @@ def select_specs(config: Config) -> list[tuple[SpecFile, Declaration]]:
         for f, x in declared
         if x.op in config.ops or (x.forward and not f.is_builtin and x.forward.op in config.ops)
     ]
+
+
+def select_specs(config: Config) -> list[tuple[SpecFile, Declaration]]:
+    """The chosen specs with their files. `columns` of an op holds for its backward too."""
+    declared, location = _declared(config), config.locations.get("columns")
+    # --ops may narrow a config, whose other entries then stay idle.
+    known = (
+        {x.op: x for _, x in _declared(replace(config, ops=None, kernels=("*",)))}
+        if config.columns
+        else {}
+    )
+    for op in config.columns:
+        if op not in known:
+            raise unknown("op in columns", op, known, location)
+        if not getattr(known[op], "sees_rows", False):
+            raise InputError(f"columns: {op} is no row spec, so it has no width", location)
+
+    def with_columns(spec: Declaration) -> Declaration:
+        widths = config.columns.get(spec.op) or config.columns.get((spec.forward or spec).op)
+        return replace(spec, columns=widths) if widths and isinstance(spec, Spec) else spec
+
+    return [(file, with_columns(spec)) for file, spec in declared]
 
 
 def select_instances(config: Config) -> list[tuple[SpecFile, AnyInstance]]:
@@ -127,12 +149,17 @@ def select_kernels(config: Config) -> list[Chosen]:
     ]
     unwanted = [x for x in config.kernels if x.startswith("!")]
     groups: dict[object, list[Chosen]] = {}
-    known, wanted = [], set()
+    known, wanted = list[str](), set()
     for chosen in _defined(candidates, config.prefix):
         kernel = chosen[2].kernel
-        groups.setdefault((kernel.spec, kernel.dtype, kernel.target), []).append(chosen)
-        known.append(kernel.name.removeprefix(config.prefix))
-        if matches(known[-1], [*patterns[kernel.op], *unwanted]):
+        groups.setdefault((kernel.spec, kernel.dtype, kernel.target, kernel.columns), []).append(
+            chosen
+        )
+        name, stem = kernel.name.removeprefix(config.prefix), f"{kernel.op}_{kernel.dtype.name}"
+        spellings = {name, name.replace(f"{stem}_{kernel.columns}", stem, 1)}  # for every width
+        known += spellings
+        is_chosen = any(matches(x, patterns[kernel.op]) for x in spellings)
+        if is_chosen and all(matches(x, unwanted) for x in spellings):
             wanted.add(kernel.name)
     for pattern in (x.removeprefix("!") for x in config.kernels):
         if not any(fnmatchcase(name, pattern) for name in known):

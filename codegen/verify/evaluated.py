@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from codegen.compiler.instance import Instance
-from codegen.formats.dtypes import Array
+from codegen.formats.block_formats import paired
+from codegen.formats.dtypes import F32, Array
 from codegen.formats.rounding import round_to
 from codegen.graph.enclosure import enclose
 from codegen.graph.evaluation import PAST_THE_END, Shape, Sizes, TableShape, evaluate
 from codegen.graph.intervals import Interval, Step
 from codegen.graph.nodes import Graph, Node, Operand, TableRow, rounding_of
+from codegen.language.declaration import Spec
 
 
 @dataclass(frozen=True)
@@ -128,3 +130,14 @@ class Evaluated:
     def steps(self) -> dict[Node, Step]:
         operands = {name: Interval.around(x) for name, x in self.operands.items()}
         return enclose(self.instance.graph, operands, self.grid, self.shown, self.sizes)
+
+
+def in_f32(spec: Spec, x: Array, **scalars: Any) -> list[Array]:
+    """The stored results of a row spec with one array, where each step is rounded correctly."""
+    call = Evaluated(Instance(spec, F32), x.shape, [x.astype(F32.numpy)], scalars)
+    values, found = call.evaluated(call.instance.graph, {}, is_finer=False), []
+    for store in call.instance.graph.stores:
+        output = store.operand
+        rounded = round_to(call.entries(values[store], output), output.dtype, output.saturate)
+        found.append(paired(rounded) if output.is_packed else rounded)
+    return found

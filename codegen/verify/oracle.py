@@ -164,7 +164,7 @@ def oracle_for(instance: Instance, case: Case) -> Oracle:
         for x, y in zip(instance.inputs, case.arrays, strict=False)
     ]
     if instance.spec.loop is Loop.REDUCTION:
-        (x,), axes = arrays, sorted(case.settings["axis"])
+        (x,), axes = case.arrays, sorted(case.settings["axis"])
         x = np.moveaxis(x, axes, range(-len(axes), 0))
         kept = x.shape[: x.ndim - len(axes)]
         arrays = [x.reshape(*kept, math.prod(x.shape[len(kept) :]))]

@@ -13,7 +13,7 @@ from codegen.compiler.promises import Promise
 from codegen.errors import CuspecError, InputError, MachineError
 from codegen.formats import dtypes
 from codegen.formats.dtypes import Array
-from codegen.kernel.record import Kernel, Role
+from codegen.kernel.record import Kernel, Role, Usage
 from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.device import DeviceOptions
@@ -92,7 +92,10 @@ def _compare(before: _Side, after: _Side, name: str) -> OtherBits:
     runs = (x.outcomes(new, np.outer([1, -1], sizes).ravel(), left_out) for x in (before, after))
     for first, second in zip(*runs, strict=True):
         if first and second:
-            _add(found, first, second, [x.spec_name for x in new.with_role(Role.OUTPUT)])
+            tables = [x for x in new.parameters if x.usage is Usage.UPDATED]
+            _add(
+                found, first, second, [x.spec_name for x in (*new.with_role(Role.OUTPUT), *tables)]
+            )
     found.example += f"; {', '.join(left_out)} not given" * bool(left_out)
     return found
 

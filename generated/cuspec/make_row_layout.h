@@ -12,11 +12,29 @@
 namespace cuspec {
 inline namespace kernels {
 
+namespace detail {
+
+template <class Array, class Sizes, class Strides>
+Array row_array(int rank, Sizes sizes, Strides strides) {
+  long long bits = 16, reach = 0;
+  for (int axis = 0; axis < rank; ++axis) {
+    const long long stride = at(sizes, axis) > 1 ? at(strides, axis) : 0;
+    bits |= stride;
+    reach += (at(sizes, axis) - 1) * (stride < 0 ? -stride : stride);
+  }
+  const long long column_stride = at(strides, rank);
+  return {column_stride, reach >> 31 ? -1 : column_stride != 1 ? 0 : bits & -bits};
+}
+
+}  // namespace detail
+
 // `sizes` has the rows' `rank` leading axes. The kernel's comment lists the arrays, and each has
 // rank + 1 strides: 0 along an axis that it lacks, and last the one along its row.
 template <class... Strides, class Sizes>
 RowLayout<sizeof...(Strides)> make_row_layout(int rank, Sizes sizes, Strides... strides) {
-  return {{detail::at(strides, rank)...}, make_layout(rank, sizes, strides...)};
+  using Array = typename RowLayout<sizeof...(Strides)>::Array;
+  return {
+      {detail::row_array<Array>(rank, sizes, strides)...}, make_layout(rank, sizes, strides...)};
 }
 
 }  // namespace kernels

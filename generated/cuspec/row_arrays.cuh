@@ -48,8 +48,8 @@ struct Array {
   // a priority of -1 needs the packs to start at column 0.
   static constexpr int alignment_priority = 0;
   static constexpr bool has_entries = false;  // for each row or group
-  static constexpr int alignment = 1;  // in elements, that of a row whose packs are vectors
-  struct Carry {};                     // state that a worker carries from one row to the next
+  static constexpr int alignment = 1;         // in elements, that of a row whose packs are vectors
+  struct Carry {};  // state that a worker carries from one row to the next
 
   bool exists = true;
   // Only a kernel with a RowLayout changes these.
@@ -83,7 +83,8 @@ struct Strided : Array {
 
 // Loads one pack of the row that starts at `row`. Lanes outside the row are zero.
 template <int Lanes, class T>
-__device__ __forceinline__ Pack<T, Lanes> fetch(const T* row, Place<Lanes> at, long long stride = 1) {
+__device__ __forceinline__ Pack<T, Lanes> fetch(
+    const T* row, Place<Lanes> at, long long stride = 1) {
   const T* source = row + at.column * stride;
   if (at.path != Path::general && stride == 1) return load<Lanes>(source);
   if (at.is_full() && stride == 1) {
@@ -199,6 +200,7 @@ struct Input : Strided<const T, Lanes> {
 // An input with one entry for each column, such as a norm's weight.
 template <class Real, int Lanes, class T>
 struct PerColumn : Array {
+  static constexpr int alignment = Lanes;
   const T* address;
   mutable Pack<T, Lanes> registers[small_batch_slots] = {};
   bool reads_ahead = false;
@@ -263,7 +265,7 @@ struct Output : Strided<T, Lanes> {
   }
 
   __device__ __forceinline__ void put(Pack<T, Lanes> pack, Place<Lanes> at) const {
-    if (!this->exists) return;
+    if (!this->exists || !at.has(0)) return;
     T* target = this->address + at.column * this->column_stride;
     const bool is_vector = at.path != Path::general || (at.is_full() && is_aligned<Lanes>(target));
     if (is_vector && this->column_stride == 1) return cuspec::store(target, pack);

@@ -24,7 +24,8 @@ struct Entries : Array {
   }
 
   __device__ __forceinline__ T* entry_at(size_t column) const {
-    return address + (Group ? static_cast<long long>(column / (Group ? Group : 1)) * column_stride : 0);
+    return address +
+        (Group ? static_cast<long long>(column / (Group ? Group : 1)) * column_stride : 0);
   }
 };
 

@@ -45,7 +45,8 @@ struct Fp4 {
   }
 
   template <class Wide, int Lanes>
-  static __device__ __forceinline__ Values<Wide, Lanes> decode(Pack<unsigned char, Lanes / 2> bytes) {
+  static __device__ __forceinline__ Values<Wide, Lanes> decode(
+      Pack<unsigned char, Lanes / 2> bytes) {
     Pack<f4e2m1, Lanes> codes{};
 #pragma unroll
     for (int i = 0; i < Lanes / 2; ++i) {
@@ -55,7 +56,8 @@ struct Fp4 {
   }
 
   template <class Wide, int Lanes>
-  static __device__ __forceinline__ Pack<unsigned char, Lanes / 2> encode(Values<Wide, Lanes> values) {
+  static __device__ __forceinline__ Pack<unsigned char, Lanes / 2> encode(
+      Values<Wide, Lanes> values) {
     Pack<unsigned char, Lanes / 2> bytes{};
     if constexpr (IsSame<Wide, float>::value && !converts_to_fp4) {
 #pragma unroll

@@ -11,8 +11,15 @@ inline namespace kernels {
 
 template <int Arrays>
 struct RowLayout {
-  long long column_strides[Arrays];  // between the entries of a row, in elements
-  Layout<Arrays> rows;               // over the leading axes
+  struct Array {
+    long long column_stride;  // between the entries of a row, in elements
+    // The largest power of two, up to 16, that divides the strides between its rows. It is 0 if
+    // the column stride is not 1, and -1 if the rows lie 2^31 elements apart or more.
+    long long run_width;
+  };
+
+  Array arrays[Arrays];
+  Layout<Arrays> rows;  // over the leading axes
 };
 
 }  // namespace kernels

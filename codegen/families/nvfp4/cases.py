@@ -1,42 +1,18 @@
 """The calls on which the NVFP4 conversions are tried. The quantizer is held to exact bits."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from codegen.families.mx.cases import SWIZZLED_SHAPES
 from codegen.families.nvfp4.kernels import ENCODE, SWIZZLE
-from codegen.formats.block_formats import E4M3, FP4, NVFP4, paired
+from codegen.formats.block_formats import E4M3, FP4, NVFP4
 from codegen.formats.dtypes import Array
-from codegen.formats.rounding import as_float64, round_to
-from codegen.formats.swizzle import swizzled_scales
+from codegen.formats.rounding import as_float64
 from codegen.verify.calls import through_calls
 from codegen.verify.cases import Case, Data, shifted
-from codegen.verify.definition import exactly
-from codegen.verify.verdict import Expectation
 
 _GROUP = NVFP4.group
-
-
-@np.errstate(all="ignore")
-def quantized(x: Array, tensor_scale: float | None = None, swizzled: bool = False) -> list[Array]:
-    """The rule in plain f32. The spec's formula would allow each division an error."""
-    blocks = x.astype(np.float32).reshape(*x.shape[:-1], x.shape[-1] // _GROUP, _GROUP)
-    amax = np.abs(blocks).max(-1, keepdims=True)
-    is_finite = np.isfinite(amax)
-    if tensor_scale is None:
-        tensor_scale = amax[is_finite].max(initial=0) / np.float32(2688) or 1
-    overall = np.float32(tensor_scale)
-    wanted = np.where(amax == 0, 1, np.clip(amax / (np.float32(6) * overall), 2**-9, 448))
-    scales = round_to(np.where(is_finite, wanted, np.nan), E4M3)
-    codes = round_to(np.where(is_finite, blocks / (scales.astype(np.float32) * overall), 0), FP4)
-    shared = swizzled_scales(scales[..., 0]) if swizzled else scales[..., 0]
-    return [paired(codes.reshape(x.shape)), shared, np.array(overall)]
-
-
-def _expect(instance: Any, case: Case) -> list[Expectation]:
-    return exactly(quantized(*case.arrays, **case.settings))
 
 
 def _around_every_midpoint(data: Data, tensor_scale: float) -> Array:
@@ -86,6 +62,6 @@ def _dequantizations(data: Data) -> Iterator[Case]:
 
 
 CHECKS = {
-    "nvfp4_quantize": through_calls(_quantizations, _expect),
+    "nvfp4_quantize": through_calls(_quantizations),
     "nvfp4_dequantize": through_calls(_dequantizations),
 }

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from codegen.compiler.instance import Instance
-from codegen.compiler.kinds import AnyInstance
 from codegen.families.mx.kernels import BYTE, swizzler
+from codegen.families.nvfp4.formula import encode
 from codegen.families.rows import kernels as rows
 from codegen.families.rows import shapes
-from codegen.families.skeleton import Skeleton, definition_of, hand_written
+from codegen.families.skeleton import Skeleton, hand_written
 from codegen.formats.block_formats import NVFP4
 from codegen.formats.dtypes import BY_NAME, F32, DType
 from codegen.kernel import constants
@@ -16,6 +16,7 @@ from codegen.kernel.definition import Definition
 from codegen.kernel.parameters import count, optional_scale, read, written
 from codegen.kernel.record import Launch, Parameter, Role
 from codegen.kernel.sizes import Axis
+from codegen.language.tensor import TensorInstance
 
 ENCODE, FIND_SCALE, SWIZZLE = (f"nvfp4_quantize{x}" for x in ("", "_tensor_scale", "_swizzle"))
 _ROWS, _COLUMNS = shapes.ROWS, Axis("columns", multiple_of=NVFP4.group)
@@ -37,8 +38,7 @@ def _around_the_spec(wide: DType) -> Iterator[Skeleton]:
         Launch(constants.block_threads, 4 * constants.block_threads),
         pattern=FIND_SCALE,
         name="{op}_tensor_scale_{dtypes}",
-        summary="The tensor scale that takes the largest magnitude of the finite blocks to "
-        "6 * 448, the largest code times the largest scale.",
+        summary="Copies tensor_scale or, if that is null, finds what nvfp4_tensor_scale would.",
     )
     yield swizzler(ENCODE, _ROWS, _GROUPS, written("scales", NVFP4.scale, ()))
 
@@ -62,14 +62,13 @@ def _dequantize(code: DType, wide: DType) -> Iterator[Skeleton]:
 _HAND_WRITTEN = hand_written({ENCODE: _around_the_spec, "nvfp4_dequantize": _dequantize})
 
 
-def _define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
-    if not isinstance(instance, Instance):
-        return _HAND_WRITTEN.define(instance, stem, prefix)
-    dense, *_ = rows.FAMILY.define(instance, stem, prefix)
-    others = (
-        definition_of(instance, None, x, stem, prefix) for x in _around_the_spec(instance.dtype)
-    )
-    return [replace(dense, kernel=replace(dense.kernel, pattern=ENCODE, operation=ENCODE)), *others]
+def _define(instance: TensorInstance, stem: str, prefix: str) -> list[Definition]:
+    found = _HAND_WRITTEN.define(instance, stem, prefix)
+    if instance.operation != ENCODE:
+        return found
+    dense, *_ = rows.FAMILY.define(Instance(encode, instance.dtype), stem, prefix)
+    kernel = replace(dense.kernel, pattern=ENCODE, operation=ENCODE)
+    return [replace(dense, kernel=kernel, summary=instance.spec.summary), *found]
 
 
 FAMILY = replace(_HAND_WRITTEN, define=_define)

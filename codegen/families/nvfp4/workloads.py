@@ -8,7 +8,6 @@ import numpy as np
 from codegen.bench.sampled import LAST, sampled
 from codegen.bench.workload import Workload, part_of, random_tensor
 from codegen.families.mx.kernels import BYTE
-from codegen.families.nvfp4.cases import quantized
 from codegen.families.nvfp4.kernels import FIND_SCALE, SWIZZLE
 from codegen.formats.block_formats import NVFP4
 from codegen.kernel.record import Kernel
@@ -21,12 +20,14 @@ def _rows(count: int) -> int:
     return max(count // _WIDTH // 128, 1) * 128
 
 
-def _quantizations(kernel: Kernel, instance: Any, count: int) -> Iterator[Workload]:
+def _quantizations(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
     x, swizzled = random_tensor(kernel.dtype, (_rows(count), _WIDTH)), kernel.pattern == SWIZZLE
     given = None if kernel.pattern == FIND_SCALE else _TENSOR_SCALE
 
     def is_right(result: Any) -> bool:
-        *right, _ = quantized(part_of(x, _LAST_TILE), part_of(result[2]).item(), swizzled)
+        *right, _ = instance.spec.function(
+            part_of(x, _LAST_TILE), part_of(result[2]).item(), swizzled
+        )
         pairs = zip(result, right, strict=False)
         return all(part_of(y, _LAST_TILE).tobytes() == z.tobytes() for y, z in pairs)
 

@@ -40,8 +40,8 @@ def _rowwise(kernel: Kernel) -> PythonForm:
             (PythonParameter("error", None),),
             by_name=("error",),
             adapters=(_wrap_seeds, choose_kernel, _report_bad_indices),
-            remark="An index past the end of its table sets `error`, an i32. Without that it raises "
-            "IndexError or, with arrays on a GPU, traps.",
+            remark="An index past the end of its table sets `error`, an i32. Without that it "
+            "raises IndexError or, with arrays on a GPU, traps.",
         )
     if _takes_axis(kernel):
         adapters = (PythonCall.swap_axis, choose_kernel)

@@ -42,7 +42,7 @@ def _with_array(instance: Instance, case: Case, array: Operand, values: Array | 
     return replace(case, arrays=tuple(values if x is array else y for x, y in pairs))
 
 
-def _needed_sizes(instance: Instance, case: Case) -> Iterator[tuple[Operand, list[int]]]:
+def needed_sizes(instance: Instance, case: Case) -> Iterator[tuple[Operand, list[int]]]:
     graph = instance.graph
     values = oracle_for(instance, case).evaluated(graph.feeding(*graph.of(TableRow)), {})
     for row in graph.of(TableRow):
@@ -90,7 +90,7 @@ def with_indices(
     for x in (x for x in instance.inputs if x in sources or x.index_axes):
         case = _with_array(instance, case, x, remade(x, (2,) * x.index_axes))
     for _ in instance.graph.of(TableRow):  # a table may hold the indices of another
-        for table, sizes in _needed_sizes(instance, case):
+        for table, sizes in needed_sizes(instance, case):
             own = case.arrays[instance.inputs.index(table)].shape[: table.index_axes]
             if (
                 own != (wanted := tuple(map(max, own, sizes)))
@@ -99,9 +99,13 @@ def with_indices(
                 case = _with_array(instance, case, table, remade(table, wanted))
     racing = racing_rows(instance, case).reshape(rows)
     for x, values in zip(instance.inputs, case.arrays, strict=True):
-        if x in sources and x.dtype.limits[0] < 0 and x.axes.rows and not x.index_axes:
-            if values is not None and values.shape[: values.ndim - bool(x.axes.step)] == rows:
-                values[racing] = -1
+        may_pad = x in sources and x.dtype.limits[0] < 0 and x.axes.rows and not x.index_axes
+        if (
+            may_pad
+            and values is not None
+            and values.shape[: values.ndim - bool(x.axes.step)] == rows
+        ):
+            values[racing] = -1
     return checked(instance, case)
 
 

@@ -42,6 +42,10 @@ def _launch_of_parts(schedule: RowSchedule, parts: PartSchedule, names: Names) -
     most = constants.partial_results if names.sums else Launch.most_blocks
     if parts.threads:
         rows = block // parts.threads
+        if not names.sums:  # a small batch has a thread for each pack
+            return Launch(
+                block, rows, fewest_per_block=max(rows >> (parts.slots - 1).bit_length(), 1)
+            )
         most = -(-constants.most_workers // rows) if column_sums(names) else most
         return Launch(block, rows, "split_rows", "1", most)
     widths = [parsed_size(names.width(x)) for x in parts.widths]
@@ -131,7 +135,10 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
         return f"SummingLoop<{struct}>::for_each_total", ["n", formula]
     if parts := schedule.parts:
         widths = [names.width(x) for x in parts.widths] or ["0"]
-        sizes = ["n", f"cuspec::rows::widest({', '.join(widths)})" if widths[1:] else widths[0]]
+        widest = f"cuspec::rows::widest({', '.join(widths)})" if widths[1:] else widths[0]
+        tests = (f"{names.symbols[x]} % {y} == 0" for x, y in (parts.pack_multiples or {}).items())
+        are_entire = "false" if parts.pack_multiples is None else " && ".join(tests) or "true"
+        sizes = [f"{{n, {widest}}}", f"/*are_entire_packs=*/{are_entire}"]
         if column_sums(names):
             sizes.append(f"cuspec::rows::workers_for(n, {names.width(width_of_sums(names))})")
         elif names.sums:

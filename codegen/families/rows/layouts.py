@@ -1,5 +1,6 @@
 """Where the arrays of a row spec's call lie. This is part of its plan."""
 
+from codegen.kernel import constants
 from codegen.plans.arrays import broadcast, is_dense, overlaps, strides_in
 from codegen.plans.binding import operand_of
 from codegen.plans.layouts import give_layout
@@ -124,6 +125,19 @@ def give_strides(call: CallState, kernel: Entry) -> None:
             call.set_axes(operand.name, (tensor.strides[axis] if is_table else row_stride(tensor),))
 
 
+def row_run_width(shape: Shape, strides: Shape, column_stride: int) -> int:
+    """As `row_layout.h` describes it."""
+    bits = constants.access_bytes
+    distance = 0
+    for axis in range(len(shape)):
+        stride = strides[axis] if shape[axis] > 1 else 0
+        bits = bits | stride
+        distance += (shape[axis] - 1) * abs(stride)
+    if distance >> 31 != 0:
+        return -1
+    return bits & -bits if column_stride == 1 else 0
+
+
 def give_row_layout(call: CallState, kernel: Entry) -> None:
     """With the bytes that `make_row_layout.h` gives it."""
     shape = call.axes("row_axes")
@@ -132,7 +146,9 @@ def give_row_layout(call: CallState, kernel: Entry) -> None:
         if is_laid_out(operand):
             tensor = call.tensor(operand.name)
             has_row = inner_axes(operand) != 0 and len(tensor.shape) != 0 and tensor.shape[-1] != 1
-            call.add_word("layout", tensor.strides[-1] if has_row else 1)
+            column_stride = tensor.strides[-1] if has_row else 1
             rows = rows_of(operand, tensor) if len(tensor.shape) != 0 else tensor
             strides = (*strides, strides_in(rows, shape))
+            call.add_word("layout", column_stride)
+            call.add_word("layout", row_run_width(shape, strides[-1], column_stride))
     give_layout(call, "layout", shape, strides)

@@ -1,5 +1,6 @@
 """Makes the arguments of a row spec's calls, for `verify` and `audit` to try."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -36,6 +37,18 @@ def scalar_sets(instance: Instance) -> list[dict[str, Any]]:
     return [{name: instance.spec.defaults.get(name, x) for name, x in found[0].items()}, *found]
 
 
+def widths_near(instance: Instance, columns: int) -> dict[str, int]:
+    """By symbol, the nearest that the formula takes. The others differ from the first's."""
+    limits = instance.limits
+    others = (3 * columns // (8 << place) // 8 * 8 + columns % 8 for place in itertools.count())
+    found = {
+        x: limits.nearest(x, columns if x == "columns" else next(others)) for x in limits.symbols
+    }
+    found = {"columns": columns, **found, **limits.fixed}
+    are_possible = all(x.width.value(found) >= 0 for x in instance.inputs if x.axes.step)
+    return found if are_possible else widths_near(instance, 2 * columns + 1)
+
+
 @dataclass(frozen=True)
 class Maker:
     """Cases for one instance."""
@@ -51,19 +64,7 @@ class Maker:
         return min(found, key=lambda x: x in indices.inputs_of(self.instance))
 
     def widths(self, columns: int) -> dict[str, int]:
-        """By symbol, the nearest that the formula takes. The others differ from the first's."""
-        limits = self.instance.limits
-        others = (3 * columns // (8 << place) // 8 * 8 + columns % 8 for place in range(99))
-        found = {
-            x: limits.nearest(x, columns if x == "columns" else next(others))
-            for x in limits.symbols
-        }
-        widths = [x.width for x in self.instance.inputs if x.axes.step]
-        return (
-            {"columns": columns, **found, **limits.fixed}
-            if all(x.value(found | {**limits.fixed}) >= 0 for x in widths)
-            else self.widths(2 * columns + 1)
-        )
+        return widths_near(self.instance, columns)
 
     def fitted(self, shape: Shape) -> Shape:
         """With a width that the formula takes, and fewer rows if that is much larger."""

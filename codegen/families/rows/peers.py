@@ -1,19 +1,20 @@
 """A row op as a PyTorch user would write it, and as other libraries offer it."""
 
 import importlib
-import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from codegen.bench.formula import rounded, step_in_torch, straight_line
 from codegen.bench.workload import Peer
 from codegen.compiler.instance import Instance
-from codegen.graph.axes import COLUMN, ELEMENT, ROW, Axes
-from codegen.graph.nodes import Load, Node, Position, Reduce
+from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR
+from codegen.graph.nodes import Load, Map, Node, Operand, Position, Reduce, TableRow, is_step
+from codegen.graph.parts import CONCAT, INTERLEAVE, PARTS
+from codegen.graph.widths import COLUMNS
 from codegen.language import loading
 
 _EPS = 1e-5
-_ROW = (1, 2)  # every value has three axes: rows, groups, and the elements of a group
 
 _NATIVE: dict[str, Peer] = {
     "softmax": lambda f, x: f.softmax(x, -1),
@@ -48,51 +49,111 @@ def libraries_for(instance: Instance) -> Mapping[str, Peer]:
     return _LIBRARIES.get(instance.spec.name, {}) if loading.is_builtin(instance.spec) else {}
 
 
-def _step(torch: Any, node: Node, by_column: tuple[int, int, int]) -> Peer | None:
-    if isinstance(node, Load) and node.sources:
-        return lambda x, index: x.flatten(1).gather(1, index.flatten(1))[:, None].float()
-    if isinstance(node, Position):
-        return lambda: torch.arange(math.prod(by_column), device="cuda").view(by_column)
-    if not isinstance(node, Reduce):
-        return step_in_torch(torch, node)
-    form, axes = node.reducer.torch, 0 if node.is_total else 2 if node.axes.group else _ROW
-    return form and (lambda *sources: form(*sources, axes))
+@dataclass(frozen=True)
+class _Form:
+    """Every value has the axes of the rows, then one of groups, and then a group's elements."""
+
+    torch: Any
+    rows: tuple[int, ...]
+    widths: Mapping[str, int]
+    group: int  # 0 if the row is one group
+
+    def grouped(self, row: Any) -> Any:
+        return row.unflatten(-1, (-1, self.group)) if self.group else row.unsqueeze(-2)
+
+    def value_of(self, array: Operand, x: Any) -> Any:
+        x = (
+            self.grouped(x)
+            if array.axes.step == 1
+            else x[(..., None, None)[: 3 - bool(array.axes.step)]]
+        )
+        # A table's first index axis gives the first axis of the rows.
+        for _ in range(len(self.rows) + 2 + max(array.index_axes - 1, 0) - x.ndim):
+            x = x.unsqueeze(array.index_axes)
+        return x
+
+    def stored(self, array: Operand, value: Any) -> Any:
+        limit = array.dtype.limits[1] if array.saturate else None
+        value = rounded(value, getattr(self.torch, array.dtype.numpy.name), limit)
+        if array.index_axes or not array.axes.rows:
+            return value
+        return value.expand(*self.rows, -1, -1).flatten(-2)
+
+    def _part(self, node: Map) -> Peer:
+        assert node.width
+        width, view, torch = node.width.value(self.widths), node.view, self.torch
+        start = view.start.value(self.widths) if view else 0
+
+        def moved(*sources: Any) -> Any:
+            rows = [x.flatten(-2) for x in sources]
+            if view:
+                return rows[0][..., start :: view.step][..., :width]
+            rows = [x.expand(*self.rows, -1) for x in rows]
+            if is_step(node, INTERLEAVE):
+                return torch.stack(rows, -1).flatten(-2)
+            return (
+                torch.cat(rows, -1) if is_step(node, CONCAT) else rows[0].expand(*self.rows, width)
+            )
+
+        return lambda *sources: self.grouped(moved(*sources))
+
+    def step(self, node: Node) -> Peer | None:
+        torch = self.torch
+        if isinstance(node, TableRow):  # a workload has one index for each of its outermost rows
+            return lambda *indices: tuple(x.flatten(1)[:, 0].long() for x in indices)
+        if isinstance(node, Load) and node.sources:
+            own, picks_row = getattr(torch, node.dtype.numpy.name), bool(node.table_row)
+
+            def loaded(x: Any, *places: Any) -> Any:
+                x = x[places[-1]] if picks_row else x
+                if len(places) > picks_row:
+                    index = places[0].expand(*x.shape[:-2], 1, 1).flatten(-2).to(x.device)
+                    x = x.flatten(-2).gather(-1, index)[..., None]
+                return x.to(own)
+
+            return loaded
+        if isinstance(node, Position):
+            width = (node.width or COLUMNS).value(self.widths)
+            return lambda: self.grouped(torch.arange(width, device="cuda"))
+        if isinstance(node, Map) and is_step(node, *PARTS):
+            return self._part(node)
+        if not isinstance(node, Reduce):
+            return step_in_torch(torch, node)
+        outer, form = tuple(range(len(self.rows))), node.reducer.torch
+        axes = {ROW: (-2, -1), ELEMENT: (-2, -1), COLUMN: outer, SCALAR: (*outer, -2, -1)}.get(
+            node.axes, -1
+        )
+        return form and (lambda *sources: form(*sources, axes))
 
 
 def torch_form(
-    instance: Instance, scalars: Mapping[str, Any], shape: tuple[int, int], torch: Any
+    instance: Instance,
+    scalars: Mapping[str, Any],
+    rows: tuple[int, ...],
+    widths: Mapping[str, int],
+    torch: Any,
 ) -> Peer | None:
-    spec, (rows, columns) = instance.spec, shape
-    if loading.is_builtin(spec) and spec.name in _NATIVE:
-        return lambda *arrays: _NATIVE[spec.name](torch.nn.functional, *arrays)
-    group, *others = {x.axes.group for x in instance.graph.nodes} - {0} or {columns}
-    stored = [getattr(torch, x.dtype.numpy.name, None) for x in instance.outputs]
-    is_packed = any(x.is_packed for x in (*instance.inputs, *instance.outputs))
-    if others or columns % group or None in stored or is_packed:
+    spec, arrays = instance.spec, (*instance.inputs, *instance.outputs)
+    if loading.is_builtin(spec) and spec.name in _NATIVE and len(rows) == 1:
+        return lambda *given: _NATIVE[spec.name](torch.nn.functional, *given)
+    group, *others = {x.axes.group for x in instance.graph.nodes} - {0} or {0}
+    has_dtypes = all(hasattr(torch, x.dtype.numpy.name) and not x.is_packed for x in arrays)
+    if others or (group and any(x % group for x in widths.values())) or not has_dtypes:
         return None
+    form, stores = _Form(torch, rows, widths, group), [x.operand for x in instance.graph.stores]
+    formula, places = (
+        straight_line(torch, instance, scalars, form.step),
+        [x.name for x in instance.inputs],
+    )
 
-    def shape_of(axes: Axes) -> tuple[int, int, int]:
-        inner = group if axes in (ELEMENT, COLUMN) else 1
-        return 1 if axes == COLUMN else rows, 1 if axes == ROW else columns // group, inner
-
-    formula = straight_line(torch, instance, scalars, lambda x: _step(torch, x, shape_of(COLUMN)))
-    reads = [shape_of(x.axes) for x in instance.inputs]
-    writes = [
-        (
-            y,
-            x.dtype.limits[1] if x.saturate else None,
-            shape_of(x.axes),
-            x.axes.shape(shape),
-        )
-        for x, y in zip(instance.outputs, stored, strict=True)
-    ]
-
-    def call(*arrays: Any) -> list[Any]:
+    def call(*given: Any) -> list[Any]:
         assert formula
-        values = formula(*[x.view(axes) for x, axes in zip(arrays, reads, strict=True)])
-        return [
-            rounded(x, dtype, limit).expand(axes).reshape(own)
-            for x, (dtype, limit, axes, own) in zip(values, writes, strict=True)
-        ]
+        inputs = [form.value_of(x, y) for x, y in zip(instance.inputs, given, strict=True)]
+        found = formula(*inputs)
+        values = [form.stored(x, y) for x, y in zip(stores, found, strict=False)]
+        puts = [(x, y) for x, y in zip(stores, values, strict=True) if x.index_axes]
+        for (table, value), row in zip(puts, found[len(stores) :], strict=True):
+            inputs[places.index(table.name)][row] = value
+        return values[: len(values) - len(puts)]
 
     return formula and call

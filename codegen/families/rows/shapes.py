@@ -23,6 +23,14 @@ def has_elements(parameter: Parameter) -> bool:
     return bool(parameter.packing) or (len(shape) == 2 and isinstance(shape[1], Axis | int))
 
 
+def has_no_rows(parameter: Parameter) -> bool:
+    return not any(isinstance(x, Axes) for x in parameter.shape or ())
+
+
+def is_table(parameter: Parameter) -> bool:
+    return any(isinstance(x, Axes) for x in (parameter.shape or ())[1:])
+
+
 def workspace_size(totals: int, columns: Size | int) -> Size:
     """Each worker has a row of partial sums for each sum over all rows."""
     fitting = larger(constants.most_partial_sums // larger(columns, 1), 1)

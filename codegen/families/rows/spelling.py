@@ -9,7 +9,8 @@ from codegen.graph.nodes import Node, Operand, Reduce
 from codegen.graph.widths import Width
 from codegen.kernel.names import Scope, parameter_names
 
-_LOOP_WORDS = "row at i lanes group has_groups has_fast_paths has_layout Row Place Lanes Input Output PerColumn"
+_LOOP_WORDS = "row at i lanes group group_threads has_groups has_fast_paths has_layout packs_in"
+_LOOP_TYPES = "Row Place Lanes Input Output PerColumn Table Items"
 _KERNEL_WORDS = "columns rows row_axes workspace max min"
 _SATURATE = ", cuspec::Overflow::saturate"
 _CODECS = {
@@ -23,7 +24,10 @@ class Names:
     def __init__(self, schedule: RowSchedule) -> None:
         instance, self.scope = schedule.instance, Scope()
         claim, tables = self.scope.claim, [x for x in instance.inputs if x.index_axes]
-        for word in (*f"{_LOOP_WORDS} {_KERNEL_WORDS}".split(), *["error"] * bool(tables)):
+        for word in (
+            *f"{_LOOP_WORDS} {_LOOP_TYPES} {_KERNEL_WORDS}".split(),
+            *["error"] * bool(tables),
+        ):
             claim(word)
         self.of = parameter_names(instance, self.scope)
         taken = {x.name for x in self.of}
@@ -108,14 +112,16 @@ def output_type(schedule: RowSchedule, array: Operand) -> tuple[str, str]:
 
 
 def _table_type(schedule: RowSchedule, table: Operand) -> tuple[str, str]:
-    is_updated = table in schedule.instance.updated
-    element = "const " * (not is_updated) + (
-        "unsigned char" if table.is_packed else table.dtype.cuda
-    )
-    return (
-        f"cuspec::rows::Table<{element}{', /*Axes=*/2' * (table.index_axes == 2)}>",
-        "row_tables.cuh",
-    )
+    element = "unsigned char" if table.is_packed else table.dtype.cuda
+    given = ["const " * (table not in schedule.instance.updated) + element]
+    if table.is_packed or table.axes.step != 1:
+        given += [
+            f"/*Axes=*/{table.index_axes}",
+            f"/*Alignment=*/{schedule.lanes // 2 * table.is_packed}",
+        ]
+    elif table.index_axes > 1:
+        given.append(f"/*Axes=*/{table.index_axes}")
+    return f"Table<{', '.join(given)}>", "row_tables.cuh"
 
 
 def _total_type(schedule: RowSchedule, total: Reduce) -> tuple[str, str]:

@@ -5,101 +5,130 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from codegen.bench.sampled import WIDTHS
-from codegen.bench.workload import Workload, random_tensor, restrided, rows_from, view_of
+from codegen.bench.workload import Workload, part_of, restrided, rows_from, stored_bytes
 from codegen.compiler.instance import Instance
-from codegen.families.packing.workloads import uploaded
-from codegen.families.rows import peers, shapes
-from codegen.families.rows.maker import scalar_sets
-from codegen.formats.dtypes import BY_NAME, Kind
-from codegen.graph.axes import COLUMN, ELEMENT
+from codegen.families.rows import indices, peers, shapes
+from codegen.families.rows.maker import scalar_sets, widths_near
+from codegen.families.rows.scenes import Scene
+from codegen.graph.axes import ELEMENT
 from codegen.graph.nodes import Operand
 from codegen.kernel.record import Kernel
 from codegen.language.signature import Seed
-from codegen.runtime.tensors import Tensor, row_major
+from codegen.runtime.tensors import Tensor
 from codegen.verify.cases import Case
 from codegen.verify.oracle import expect
+from codegen.verify.verdict import with_results
 
 # For 16-bit dtypes: the hidden sizes of models, odd widths, and vocabularies.
 _MODEL_WIDTHS = (2048, 2880, 5120, 7168, 8192, 16_384, 197, 4097, 50_257, 65_536, 262_144)
 _FEW_ROWS = ((1, 4096), (16, 4096), (32, 4096), (1, 128_256), (16, 128_256), (32, 128_256))
 # Copies of a call on a few rows, by width: enough that its data leaves the cache between turns.
 _COPIES = {4096: 256, 128_256: 32}
+_HEADS, _HEAD_WIDTH = 40, 128  # those of q and k in Llama 3 8B, whose projection has 8 more for v
 
 
-def _input(array: Operand, shape: tuple[int, int], seed: int, start: int, gap: int) -> Tensor:
-    """If it has an entry for each element, it starts `start` of them in, with `gap` after a row."""
-    own = array.axes.shape(shape)
-    if array.dtype.kind is Kind.INTEGER and array.axes != ELEMENT:  # perhaps positions
-        places = np.random.default_rng(seed).integers(0, shape[1], own)
-        return uploaded(places.astype(array.dtype.numpy))
-    if array.axes != ELEMENT:
-        return random_tensor(array.dtype, own, seed)
-    dtype, width = (BY_NAME["u8"], own[1] // 2) if array.is_packed else (array.dtype, own[1])
-    space = random_tensor(dtype, (start + own[0] * (width + gap),), seed)
-    return view_of(space, (own[0], width), row_major((own[0], width + gap)), start)
+def _workload(scene: Scene, case: str) -> Workload:
+    instance, inputs = scene.instance, scene.inputs()
+    scalars, sizes = scalar_sets(instance)[0], scene.index_sizes(1)
+    # Random numbers depend on the row's index, and the reference counts from row 0.
+    is_first = sizes or any(x.annotation is Seed for x in instance.scalars)
 
+    def part(array: Operand, x: Tensor) -> Any:
+        """What one of the outermost rows reads or writes."""
+        if not array.axes.rows:
+            return rows_from(x) if x.shape else part_of(x)
+        count = sizes.get(array, (1,))[0]
+        return (
+            rows_from(restrided(x, (count, *x.shape[1:]), x.strides))
+            if is_first
+            else rows_from(x, x.shape[0] - 1)
+        )
 
-def _workload(
-    instance: Instance, case: str, shape: tuple[int, int], start: int = 0, gap: int = 0
-) -> Workload:
-    inputs = [_input(x, shape, seed, start, gap) for seed, x in enumerate(instance.inputs)]
-    scalars = scalar_sets(instance)[0]
+    given = [*map(part, instance.inputs, inputs)] if instance.updated else []  # before the call
 
     def is_right(result: Any) -> bool:
-        """Checks one row. Sums over all rows are left to `verify`."""
-
-        def last(array: Operand, tensor: Tensor) -> Any:
-            # Random numbers depend on the row's index, and the reference counts from row 0.
-            if any(x.annotation is Seed for x in instance.scalars) and array.axes != COLUMN:
-                return rows_from(restrided(tensor, (1, *tensor.shape[1:]), tensor.strides))
-            return rows_from(tensor, 0 if array.axes == COLUMN else shape[0] - 1)
-
-        written = tuple(
-            map(last, instance.outputs, result if isinstance(result, tuple) else [result])
+        """Totals over all rows are left to `verify`."""
+        results = result if isinstance(result, tuple) else [result]
+        written = tuple(map(part, instance.returned, results))
+        tables = [part(x, inputs[instance.inputs.index(x)]) for x in instance.updated]
+        sample = Case(tuple(given or map(part, instance.inputs, inputs)), scalars, written=written)
+        found = enumerate(with_results(expect(instance, sample), [*written, *tables]))
+        totals = [place for place, x in enumerate(instance.returned) if not x.axes.rows]
+        verdicts = (
+            x.judge(y.reshape(-1))
+            for place, (x, y) in found
+            if place not in totals and not x.is_rest
         )
-        sample = Case(tuple(map(last, instance.inputs, inputs)), scalars, written=written)
-        found = zip(instance.outputs, expect(instance, sample), written, strict=True)
-        verdicts = ((x, y.judge(y.unpack(z).reshape(-1))) for x, y, z in found if x.axes != COLUMN)
         # These inputs may lie outside the domain, where no accuracy is promised.
         is_loose = instance.spec.domain and not instance.spec.bound
-        return not any((y.unfaithful if is_loose else y.wrong).any() for _, y in verdicts)
+        return not any((x.unfaithful if is_loose else x.wrong).any() for x in verdicts)
 
+    plain = (y for x, y in zip(instance.inputs, inputs, strict=True) if not x.index_axes)
+    is_usual = len(scene.rows) == 1 and not scene.start  # other libraries would fault
     return Workload(
         case,
         inputs,
         lambda op: op(*inputs, **scalars),
         is_right,
-        partial(peers.torch_form, instance, scalars, shape),
-        libraries={} if start else peers.libraries_for(instance),  # they would fault
+        partial(peers.torch_form, instance, scalars, scene.rows, scene.widths),
+        bytes_read=sum(map(stored_bytes, plain)) + scene.table_bytes,
+        libraries=peers.libraries_for(instance) if is_usual else {},
     )
 
 
+def _brief(scene: Scene, case: str, copies: int) -> Workload:
+    first, *others = (_workload(scene, case) for _ in range(copies))
+    return replace(first, copies=others)
+
+
+def _in_an_engine(instance: Instance, count: int) -> Iterator[Workload]:
+    """Heads of a projection, or long rows of a few sequences.
+
+    A spec does not say which inputs a caller broadcasts, so each tail of its inputs is tried.
+    """
+    width = widths_near(instance, _HEAD_WIDTH)["columns"]
+    picking = indices.inputs_of(instance)
+    tables = [x for x in instance.inputs if x.index_axes]
+    own = [x for x in instance.inputs if x.axes == ELEMENT and x not in (*tables, *picking)]
+    for full in range(0 if tables and instance.returned else 1, len(own) + 1):
+        shared = tuple(own[full:])
+        remark = f", {' and '.join(x.name for x in shared)} broadcast" * bool(shared)
+        tokens = max(count // (_HEADS * width), 1)
+        if width > 4 * _HEAD_WIDTH and not tables:
+            rows = (4, max(count // (4 * width), 1))
+            yield _workload(
+                Scene(instance, rows, width, shared=shared), f"4 x {rows[1]} x {width}{remark}"
+            )
+            continue
+        scene = Scene(instance, (tokens, _HEADS), width, spare_heads=8, shared=shared)
+        yield _workload(scene, f"{tokens} x {_HEADS} x {width}{remark}")
+        for tokens in (1, 32) if tables else ():
+            few = replace(scene, rows=(tokens, _HEADS))
+            yield _brief(few, f"{tokens} x {_HEADS} x {width}{remark}", copies=64)
+
+
 def _workloads(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
-    is_packed = any(x.is_packed for x in (*instance.inputs, *instance.outputs))
+    def filled(columns: int, remark: str = "", start: int = 0, gap: int = 0) -> Workload:
+        width = widths_near(instance, columns)["columns"]
+        scene = Scene(instance, (max(count // width, 1),), width, start, gap)
+        return _workload(scene, f"{width} columns{remark}")
 
-    def filled(width: int, remark: str = "", **place: int) -> Workload:
-        shape = (max(count // width, 1), width + (is_packed and width % 2))
-        return _workload(instance, f"{shape[1]} columns{remark}", shape, **place)
-
-    if kernel.pattern in shapes.WITH_STRIDES:
+    if kernel.pattern in shapes.WITH_LAYOUT:
+        yield from _in_an_engine(instance, count)
+        yield from [] if kernel.name.endswith("_broadcast") else [filled(4096)]
+    elif kernel.pattern in shapes.WITH_STRIDES:
         width = WIDTHS[-1] if kernel.pattern == shapes.WIDE else 4096
         yield filled(width, ", rows apart", gap=width)
-    elif kernel.pattern != shapes.DENSE:
+    elif kernel.pattern != shapes.DENSE or kernel.columns:
         yield filled(4096)
     elif kernel.dtype.size != 2:
         yield from map(filled, WIDTHS)
     else:
         yield from map(filled, sorted((*WIDTHS, *_MODEL_WIDTHS)))
         yield filled(4096, ", from element 1", start=1)
-        for shape in _FEW_ROWS:
-            first, *copies = (
-                _workload(instance, "{} x {}".format(*shape), shape)
-                for _ in range(_COPIES[shape[1]])
-            )
-            yield replace(first, copies=copies)
+        for rows, width in _FEW_ROWS:
+            yield _brief(Scene(instance, (rows,), width), f"{rows} x {width}", _COPIES[width])
 
 
 WORKLOADS = {"rows": _workloads}

@@ -1,4 +1,4 @@
-// A hint to the compiler about an address.
+// Hints to the compiler about where a value is computed.
 #pragma once
 
 namespace cuspec {
@@ -8,6 +8,13 @@ template <class T>
 __device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) {
 #if CUSPEC_HAS(async_copy)
   asm volatile("" : "+l"(address));
+#endif
+}
+
+// Likewise for all that is computed from this number.
+__device__ __forceinline__ void pin([[maybe_unused]] unsigned int& number) {
+#if CUSPEC_HAS(async_copy)
+  asm volatile("" : "+r"(number));
 #endif
 }
 

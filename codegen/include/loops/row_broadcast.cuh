@@ -18,29 +18,27 @@ struct Broadcast : Formula {
   // An input that neighbouring rows share is in the L1 cache, so it is not staged. That leaves more
   // slots for the others.
   template <Mapping mapping, class... Arrays>
-  __device__ __forceinline__ void prepare(bool& all_aligned, unsigned int& usual_slots, Arrays&... arrays) {
+  __device__ __forceinline__ void prepare(
+      size_t n, bool& all_aligned, unsigned int& usual_slots, Arrays&... arrays) {
     int operand = 0, staged_bytes = 0;
-    const auto look_at = [&](Array& array, int alignment, int bytes) {
+    const auto look_at = [&](Array& array, int bytes) {
       if (operand >= Count) return;
-      long long strides = 0;
-#pragma unroll 1
-      for (int axis = 0; axis < layout.rows.rank; ++axis) strides |= layout.rows.axes[axis].strides[operand];
-      all_aligned = all_aligned && strides % alignment == 0;
-      const bool is_shared = layout.rows.axes[0].strides[operand] == 0 && layout.rows.axes[0].size > 1;
-      array.is_staged = !is_shared && layout.column_strides[operand] == 1;
+      const bool is_shared =
+          layout.rows.axes[0].strides[operand] == 0 && layout.rows.axes[0].size > 1;
+      array.is_staged = !is_shared && layout.arrays[operand].column_stride == 1;
       staged_bytes += array.is_staged * bytes;
       ++operand;
     };
-    (look_at(arrays, Arrays::alignment, Arrays::staged_bytes), ...);
+    (look_at(arrays, Arrays::staged_bytes), ...);
     if (mapping == Mapping::team_per_row) usual_slots = slots_in(stage_bytes, staged_bytes);
     slots = usual_slots;
     // On the aligned path a worker stages its next row, whose place it does not know here.
-    all_aligned = all_aligned && mapping != Mapping::persistent;
+    all_aligned = all_aligned && mapping != Mapping::persistent && is_compact(layout, n, arrays...);
   }
 
   template <class Row, class... Arrays>
-  __device__ __forceinline__ void locate_row(const Row& row, Arrays&... arrays) const {
-    locate_arrays(layout, row.index, arrays...);
+  __device__ __forceinline__ void move_to(const Row& row, Arrays&... arrays) const {
+    move_to_row(layout, row, arrays...);
   }
 };
 

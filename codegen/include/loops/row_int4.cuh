@@ -11,7 +11,8 @@ struct FourBits {
   static __device__ __forceinline__ int value_of(int code) { return (code ^ Sign) - Sign; }
 
   template <class Wide, int Lanes>
-  static __device__ __forceinline__ Values<Wide, Lanes> decode(Pack<unsigned char, Lanes / 2> bytes) {
+  static __device__ __forceinline__ Values<Wide, Lanes> decode(
+      Pack<unsigned char, Lanes / 2> bytes) {
     Values<Wide, Lanes> values;
 #pragma unroll
     for (int i = 0; i < Lanes; ++i) values[i] = value_of(bytes[i / 2] >> i % 2 * 4 & 15);
@@ -20,7 +21,8 @@ struct FourBits {
 
   // The formula has brought the values into range.
   template <class Wide, int Lanes>
-  static __device__ __forceinline__ Pack<unsigned char, Lanes / 2> encode(Values<Wide, Lanes> values) {
+  static __device__ __forceinline__ Pack<unsigned char, Lanes / 2> encode(
+      Values<Wide, Lanes> values) {
     Pack<unsigned char, Lanes / 2> bytes{};
 #pragma unroll
     for (int i = 0; i < Lanes; i += 2) {

@@ -15,7 +15,8 @@ struct PartialResults : Array {
   static constexpr bool has_entries = true;
 
   Real* address;
-  Reducer share, *own = nullptr;  // the formula gets a copy of this struct, so it adds through `own`
+  using Carry = Reducer;
+  Reducer* own = nullptr;  // what this thread has gathered
   bool is_writer = false;
 
   // `total` says which of the formula's totals over the whole tensor this is.
@@ -41,34 +42,42 @@ struct PartialResults : Array {
 template <class Real, int Lanes>
 struct PartialSums;  // of row_totals.cuh
 
-// The next three are what SummingPartsLoop does with each array: before each item of a worker, and
-// around all items of a block.
+// The next three are what SummingPartsLoop does with each array: before each item of a worker, at
+// its start, and after all items of a block.
 template <class Other>
 __device__ __forceinline__ Other for_worker(Other array, size_t, bool) {
   return array;
 }
 
 template <class Real, int Lanes>
-__device__ __forceinline__ auto for_worker(PartialSums<Real, Lanes> sums, size_t worker, bool is_first) {
+__device__ __forceinline__ auto for_worker(
+    PartialSums<Real, Lanes> sums, size_t worker, bool is_first) {
   sums.address += worker * sums.stride;
   sums.is_first = is_first;
   return sums;
 }
 
-__device__ __forceinline__ void start_block(Array&) {}
-__device__ __forceinline__ void finish_block(Array&, size_t, size_t) {}
-
-template <class Reducer>
-__device__ __forceinline__ void start_block(PartialResults<Reducer>& total) {
-  total.share = {};
-  total.own = &total.share;
+template <class Other, class Carry>
+__device__ __forceinline__ Other with_share(Other array, Carry&&) {
+  return array;
 }
 
 template <class Reducer>
-__device__ __forceinline__ void finish_block(PartialResults<Reducer>& total, size_t block, size_t blocks) {
-  const auto result = RowTeam{block_threads}.merge<Reducer>(total.share.state);
+__device__ __forceinline__ auto with_share(PartialResults<Reducer> total, Reducer&& share) {
+  total.own = &share;
+  return total;
+}
+
+__device__ __forceinline__ void finish_block(Array&, size_t, size_t) {}
+
+template <class Reducer>
+__device__ __forceinline__ void finish_block(
+    PartialResults<Reducer>& total, size_t block, size_t blocks) {
+  const auto result = RowTeam{block_threads}.merge<Reducer>(total.own->state);
+  *total.own = {};
   if (threadIdx.x == 0) total.address[block] = result;
-  for (size_t spare = blocks + threadIdx.x; block == 0 && spare < partial_results; spare += block_threads) {
+  for (size_t spare = blocks + threadIdx.x; block == 0 && spare < partial_results;
+       spare += block_threads) {
     total.address[spare] = Reducer::start();
   }
 }
@@ -79,22 +88,35 @@ struct SummingPartsLoop;
 
 template <class Formula, class Row, class... Arrays>
 struct SummingPartsLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
+  using Items = typename Formula::Items;
+
   template <int Count>
   static __device__ __forceinline__ void for_each_row(
-      size_t n, size_t columns, size_t most_workers, const RowLayout<Count>& layout,
+      Items items, bool are_entire_packs, size_t most_workers, const RowLayout<Count>& layout,
       Formula formula, Arrays... arrays) {
-    const typename Formula::Items items(n, columns);
-    const size_t teams = block_threads >> items.size_bits();
+    if (are_entire_packs && is_compact(layout, items.n, arrays...)) {
+      run<Path::aligned>(
+          items, most_workers, layout, formula, with_share(arrays, typename Arrays::Carry{})...);
+    } else {
+      run<Path::general>(
+          items, most_workers, layout, formula, with_share(arrays, typename Arrays::Carry{})...);
+    }
+  }
+
+  template <Path path, int Count>
+  static __device__ __forceinline__ void run(
+      Items items, size_t most_workers, const RowLayout<Count>& layout, Formula formula,
+      Arrays... arrays) {
+    const size_t teams = block_threads >> items.team_bits;
     const size_t workers = lesser(lesser(items.count(), partial_results * teams), most_workers);
     const size_t blocks = divide_up(workers, teams);
 #pragma unroll 1
     for (size_t block = blockIdx.x; block < blocks; block += gridDim.x) {
-      const size_t worker = block * teams + (threadIdx.x >> items.size_bits());
-      (start_block(arrays), ...);
+      const size_t worker = block * teams + (threadIdx.x >> items.team_bits);
 #pragma unroll 1
       for (size_t done = 0; done + block * teams < items.count(); done += workers) {
         const size_t item = worker < workers ? done + worker : items.count();
-        run_parts(items[item], layout, formula, for_worker(arrays, worker, done == 0)...);
+        run_parts(items.row(item, path), layout, formula, for_worker(arrays, worker, done == 0)...);
       }
       (finish_block(arrays, block, blocks), ...);
     }
@@ -107,7 +129,8 @@ struct OverallTotal : Array {
   using Real = decltype(Reducer::start());
   Reducer total;
 
-  __device__ __forceinline__ OverallTotal(const long long* partials, int which, size_t n, size_t rows) {
+  __device__ __forceinline__
+  OverallTotal(const long long* partials, int which, size_t n, size_t rows) {
     const Real* results = reinterpret_cast<const Real*>(partials + which * partial_results);
 #pragma unroll 8
     for (size_t i = threadIdx.x; i < (rows ? n : 0); i += block_threads) {

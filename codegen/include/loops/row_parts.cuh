@@ -8,6 +8,7 @@
 // A formula first reads each part that it needs into registers, which starts all loads together.
 #pragma once
 
+#include "pinning.cuh"
 #include "row_locate.cuh"
 #include "rows.cuh"
 
@@ -23,16 +24,22 @@ __device__ __forceinline__ Place<Lanes> operator+(Place<Lanes> at, size_t column
 template <int Step, int Lanes>
 __device__ __forceinline__ Place<Lanes> in_memory(Place<Lanes> at, int which) {
   at.column = Step * at.column + which * Lanes;
-  at.count = lesser(Step * at.count - which * Lanes, Lanes);
+  if (at.path == Path::general) at.count = lesser(Step * at.count - which * Lanes, Lanes);
   return at;
 }
 
-// One part of an input. A thread's first Slots packs are in registers.
+// One part of an input. A thread's first `kept` packs are in registers.
 template <class Real, int Lanes, class Source, int Slots, int Step>
 struct View {
   Source source;
   size_t start;
-  decltype(source.pack(Place<Lanes>{})) packs[Slots][Step] = {};
+  unsigned int kept;
+  using Raw = decltype(source.pack(Place<Lanes>{}));
+  Raw packs[Slots][Step] = {};
+
+  __device__ __forceinline__ Raw fetch(Place<Lanes> at, int which) const {
+    return at.has(0) ? source.pack(in_memory<Step>(at, which) + start) : Raw{};
+  }
 
   // With a Step of 2, `phase` is 0 for the first column of each pair, and 1 for the second.
   template <class Wide = Real>
@@ -40,8 +47,7 @@ struct View {
     Values<Wide, Lanes> spanned[Step], values;
 #pragma unroll
     for (int i = 0; i < Step; ++i) {
-      spanned[i] = widen_lanes<Wide>(
-          at.slot < Slots ? packs[at.slot][i] : source.pack(in_memory<Step>(at, i) + start));
+      spanned[i] = widen_lanes<Wide>(at.slot < kept ? packs[at.slot][i] : fetch(at, i));
     }
 #pragma unroll
     for (int i = 0; i < Lanes; ++i) {
@@ -71,11 +77,13 @@ __device__ __forceinline__ void interleave(
 template <class Real, int Lanes, int Group, int Slots, bool HasRest>
 struct Part {
   static constexpr unsigned int group_threads = threads_for_group(Group, Lanes);
-  static constexpr bool has_idle_lanes = group_threads * Lanes != Group;
 
   RowTeam team;
-  size_t columns, first_pack;
+  size_t columns, first_pack;  // the latter is this thread's
   bool is_padding;
+  Path path;
+  bool is_small_batch;
+  unsigned int slots;  // those in use
 
   // The threads of a group all visit it, even those whose lanes lie outside the part.
   template <class Visit>
@@ -83,10 +91,15 @@ struct Part {
     const size_t group_start = pack / group_threads * Group;
     if (group_start >= columns) return false;
     const int in_group = pack % group_threads * Lanes;
-    const int size = columns % Group ? static_cast<int>(lesser(columns - group_start, size_t{Group})) : Group;
-    const int count = size == Group && !has_idle_lanes ? Lanes : lesser(size - in_group, Lanes);
-    const auto column = static_cast<long long>(group_start + in_group);
-    visit(Place<Lanes>{column, count, slot, /*is_cached=*/false, Path::general});
+    const size_t column = group_start + in_group;
+    int count = Lanes;
+    if (path == Path::general) {
+      count =
+          lesser(static_cast<int>(lesser(columns - group_start, size_t{Group})) - in_group, Lanes);
+    } else if (Group > Lanes && (in_group >= Group || column >= columns)) {
+      count = 0;
+    }
+    visit(Place<Lanes>{static_cast<long long>(column), count, slot, /*is_cached=*/false, path});
     return true;
   }
 
@@ -94,16 +107,16 @@ struct Part {
   __device__ __forceinline__ void for_each_slot(Visit visit) const {
 #pragma unroll
     for (unsigned int slot = 0; slot < Slots; ++slot) {
-      visit_pack(first_pack + team.member() + slot * team.size, slot, visit);
+      if (slot < slots) visit_pack(first_pack + slot * team.size, slot, visit);
     }
   }
 
   template <class Visit>
   __device__ __forceinline__ void for_each(Visit visit) const {
     for_each_slot(visit);
-    if constexpr (HasRest) {
+    if (HasRest && !is_small_batch) {
 #pragma unroll 1
-      for (size_t pack = team.member() + Slots * team.size; visit_pack(pack, Slots, visit);) {
+      for (size_t pack = first_pack + Slots * team.size; visit_pack(pack, Slots, visit);) {
         pack += team.size;
       }
     }
@@ -114,30 +127,40 @@ struct Part {
   __device__ __forceinline__ View<Real, Lanes, Source, Slots, Step> read(
       Source source, size_t start = 0) const {
     source.is_staged = false;
-    View<Real, Lanes, Source, Slots, Step> view{source, start};
-    const auto load_all = [&](Path path) {
-      for_each_slot([&](Place<Lanes> at) {
-        at.path = path;
+    View<Real, Lanes, Source, Slots, Step> view{source, start, slots};
+    for_each_slot([&](Place<Lanes> at) {
 #pragma unroll
-        for (int i = 0; i < Step; ++i) view.packs[at.slot][i] = source.pack(in_memory<Step>(at, i) + start);
-      });
-    };
-    const bool are_vectors = source.exists && source.column_stride == 1 &&
-        source.has_aligned_rows(1) && start % Lanes == 0 && columns % Group == 0 && !has_idle_lanes;
-    if (__builtin_expect(are_vectors, true)) {
-      load_all(Path::aligned);
-    } else {
-      load_all(Path::general);
-    }
+      for (int i = 0; i < Step; ++i) view.packs[at.slot][i] = view.fetch(at, i);
+    });
     return view;
   }
+
+  // The same for an input that only a later pass needs. Loading it there leaves registers for
+  // more threads, which a small batch does not have.
+  template <int Step = 1, class Source>
+  __device__ __forceinline__ View<Real, Lanes, Source, Slots, Step> read_later(
+      Source source, size_t start = 0) const {
+    if (is_small_batch) return read<Step>(source, start);
+    source.is_staged = false;
+    return {source, start, /*kept=*/0};
+  }
 };
+
+template <class T, int Axes, int Alignment>
+struct Table;  // of row_tables.cuh
+
+__host__ __device__ constexpr int log2_of(unsigned int power) {
+  return power > 1 ? 1 + log2_of(power / 2) : 0;
+}
 
 // What the three base classes below share.
 template <class Real, int Count, int Group, unsigned int Threads, int Slots, bool SplitsRows>
 struct PartsFormula : Formula<Real, Count, Group> {
   using Formula<Real, Count, Group>::group;
   static constexpr unsigned int group_threads = threads_for_group(group, Count);
+
+  template <class T, int Axes = 1, int Alignment = Count>
+  using Table = rows::Table<T, Axes, Alignment>;
 
   static __host__ __device__ constexpr size_t packs_in(size_t columns) {
     return divide_up(columns, group) * group_threads;
@@ -147,15 +170,20 @@ struct PartsFormula : Formula<Real, Count, Group> {
     RowTeam team;
     size_t index, columns, first_pack;
     bool is_padding;  // whether the team is past the last row, and only joins the barriers
+    Path path;        // aligned or general
+    bool is_small_batch;
 
     template <size_t Columns>
     __device__ __forceinline__ auto part() const {
-      constexpr int slots = divide_up(packs_in(Columns), Threads);
-      return Part<Real, Count, group, slots, /*HasRest=*/false>{team, Columns, 0, is_padding};
+      constexpr unsigned int slots = Columns ? divide_up(packs_in(Columns), Threads) : 1;
+      return Part<Real, Count, group, slots, /*HasRest=*/false>{
+          team, Columns, first_pack, is_padding, path, is_small_batch, slots};
     }
 
-    __device__ __forceinline__ Part<Real, Count, group, Slots, !SplitsRows> part(size_t width) const {
-      return {team, width, first_pack, is_padding};
+    __device__ __forceinline__ Part<Real, Count, group, Slots, !SplitsRows> part(
+        size_t width) const {
+      return {
+          team, width, first_pack, is_padding, path, is_small_batch, is_small_batch ? 1u : Slots};
     }
 
     template <class Pass, class... Reducer>
@@ -167,26 +195,54 @@ struct PartsFormula : Formula<Real, Count, Group> {
   // How n rows, whose widest part has `columns`, are shared out. An item is what one team takes.
   struct Items {
     size_t n, columns, pieces = 1;  // of each row
-    RowTeam team{Threads};
+    static constexpr int fixed_bits = log2_of(Threads), slot_bits = log2_of(Slots);
+    static constexpr int fewest_bits =
+        log2_of(group_threads > fewest_members ? group_threads : fewest_members);
+    int team_bits = fixed_bits;  // the log2 of a team's size
+    bool is_small_batch = false;
+
+    // The log2 of a team with a thread for each pack, or of one of `most` threads.
+    __device__ __forceinline__ int bits_for_packs(unsigned int most) const {
+      return 32 - __clz(static_cast<int>(lesser(packs_in(columns | !columns), size_t{most})) - 1);
+    }
 
     __device__ __forceinline__ Items(size_t rows, size_t width) : n(rows), columns(width) {
       if constexpr (Threads == 0) {
-        const size_t packs = packs_in(columns);
-        if (SplitsRows && packs) pieces = divide_up(packs, block_threads * Slots);
-        team.size = team_size(packs, Slots, count());
-        if (team.size < group_threads) team.size = group_threads;
+        if (SplitsRows) pieces = divide_up(packs_in(columns | !columns), block_threads * Slots);
+        const int bits = bits_for_packs(block_threads * Slots);
+        team_bits = max(bits - slot_bits, min(bits, fewest_bits));
       }
     }
 
-    __device__ __forceinline__ size_t count() const { return n * pieces; }
-    __device__ __forceinline__ unsigned int size_bits() const {
-      return 31 - __clz(static_cast<int>(team.size));
+    // Whether the rows are too few to fill the GPU, even with a thread for each pack.
+    __device__ __forceinline__ bool are_few() const {
+      return (Threads != 0 || packs_in(columns) <= block_threads) &
+          (n <= filling_threads >> bits_for_packs(block_threads));
     }
 
-    __device__ __forceinline__ Row operator[](size_t item) const {
+    __device__ __forceinline__ Items as_small_batch() const {
+      Items items = *this;
+      items.pieces = 1;
+      items.team_bits = bits_for_packs(block_threads);
+      items.is_small_batch = true;
+      return items;
+    }
+
+    __device__ __forceinline__ size_t count() const { return n * pieces; }
+
+    __device__ __forceinline__ Row row(size_t item, Path path) const {
       const bool is_padding = item >= count();
-      const size_t own = is_padding ? 0 : item, index = pieces == 1 ? own : n == 1 ? 0 : own / pieces;
-      return {team, index, columns, (own - index * pieces) * block_threads * Slots, is_padding};
+      const size_t own = is_padding ? 0 : item,
+                   index = pieces == 1 ? own
+          : n == 1                     ? 0
+                                       : own / pieces;
+      const RowTeam team{1u << team_bits};
+      unsigned int thread = threadIdx.x;
+      // Most threads take one item, so work that is hoisted out of the loop only costs registers.
+      pin(thread);
+      const size_t first_pack =
+          (own - index * pieces) * block_threads * Slots + (thread & (team.size - 1));
+      return {team, index, columns, first_pack, is_padding, path, is_small_batch};
     }
   };
 };
@@ -220,7 +276,7 @@ __device__ __forceinline__ void enter(Row row, Own& array) {
 template <class Row, int Count, class Formula, class... Arrays>
 __device__ __forceinline__ void run_parts(
     const Row& row, const RowLayout<Count>& layout, Formula formula, Arrays... arrays) {
-  locate_arrays(layout, row.index, arrays...);
+  move_to_row(layout, row, arrays...);
   (enter(row, arrays), ...);
   formula(row, arrays...);
 }
@@ -231,14 +287,31 @@ struct PartsLoop;
 
 template <class Formula, class Row, class... Arrays>
 struct PartsLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
+  using Items = typename Formula::Items;
+
   template <int Count>
   static __device__ __forceinline__ void for_each_row(
-      size_t n, size_t columns, const RowLayout<Count>& layout, Formula formula, Arrays... arrays) {
-    const typename Formula::Items items(n, columns);
-    const size_t teams = block_threads >> items.size_bits();
+      Items items, bool are_entire_packs, const RowLayout<Count>& layout, Formula formula,
+      Arrays... arrays) {
+    const bool is_aligned = are_entire_packs & is_compact(layout, items.n, arrays...);
+    // The small batch comes first, since a taken branch adds to its latency.
+    if (__builtin_expect(is_aligned & items.are_few(), true)) {
+      run<Path::aligned>(items.as_small_batch(), layout, formula, arrays...);
+    } else if (is_aligned) {
+      run<Path::aligned>(items, layout, formula, arrays...);
+    } else {
+      run<Path::general>(items, layout, formula, arrays...);
+    }
+  }
+
+  template <Path path, int Count>
+  static __device__ __forceinline__ void run(
+      Items items, const RowLayout<Count>& layout, Formula formula, Arrays... arrays) {
+    const size_t teams = block_threads >> items.team_bits;
 #pragma unroll 1
     for (size_t first = blockIdx.x * teams; first < items.count(); first += gridDim.x * teams) {
-      run_parts(items[first + (threadIdx.x >> items.size_bits())], layout, formula, arrays...);
+      const size_t item = first + (threadIdx.x >> items.team_bits);
+      run_parts(items.row(item, path), layout, formula, arrays...);
     }
   }
 };

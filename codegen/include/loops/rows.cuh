@@ -93,7 +93,7 @@ __device__ __forceinline__ unsigned int row_misalignment(size_t row, const Array
 
 template <class Row, class Formula, class... Arrays>
 __device__ __forceinline__ void run_row(Row row, Formula formula, Arrays... arrays) {
-  if constexpr (Formula::has_layout) formula.locate_row(row, arrays...);
+  if constexpr (Formula::has_layout) formula.move_to(row, arrays...);
   (arrays.open(row), ...);
   (arrays.finish_opening(row), ...);
   if (row.path != Path::small_batch) await_staging();
@@ -122,8 +122,9 @@ __device__ __forceinline__ void run_staged(
   constexpr bool is_general = path == Path::general;
   using Memory = Staging<mapping, Formula, (0 + ... + Arrays::staged_bytes)>;
   using Row = rows::Row<Formula::lanes, Formula::group, path, typename Memory::Team>;
-  constexpr unsigned int slots = Memory::slots;
-  constexpr unsigned int piece = block_threads * (slots ? slots : 1);
+  unsigned int slots = Memory::slots;
+  if constexpr (Formula::has_layout) slots = formula.slots;
+  constexpr unsigned int piece = block_threads * (Memory::slots ? Memory::slots : 1);
   constexpr bool is_peeled =
       is_general && !Formula::has_groups && ((Arrays::alignment_priority >= 0) && ...);
 
@@ -153,7 +154,6 @@ __device__ __forceinline__ void run_staged(
     }
     row.is_peeled = is_peeled;
     row.slots = slots;
-    if constexpr (Formula::has_layout) row.slots = formula.slots;
     row.stage = stage;
     if constexpr (mapping == Mapping::persistent) row.stage += team.stage_offset;
     row.is_padding = is_padding;
@@ -200,7 +200,7 @@ __device__ __forceinline__ void run_rows(
   bool all_aligned = Formula::has_fast_paths && columns % Formula::group == 0 &&
       (arrays.has_aligned_rows(n) && ...);
   if constexpr (Formula::has_layout) {
-    formula.template prepare<mapping>(all_aligned, slots, arrays...);
+    formula.template prepare<mapping>(n, all_aligned, slots, arrays...);
   } else if constexpr (mapping != Mapping::cluster_per_row && mapping != Mapping::persistent) {
     // The small-batch path comes first, since a taken branch adds to its latency.
     constexpr bool splits = mapping == Mapping::split_rows;

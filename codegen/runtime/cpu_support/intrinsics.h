@@ -199,6 +199,10 @@ inline unsigned int __funnelshift_r(unsigned int low, unsigned int high, unsigne
   return (static_cast<unsigned long long>(high) << 32 | low) >> shift % 32;
 }
 
+inline unsigned int __umulhi(unsigned int a, unsigned int b) {
+  return static_cast<unsigned int>(static_cast<unsigned long long>(a) * b >> 32);
+}
+
 inline unsigned long long __umul64hi(unsigned long long a, unsigned long long b) {
   return static_cast<unsigned long long>(static_cast<unsigned __int128>(a) * b >> 64);
 }

@@ -7,6 +7,7 @@
 #include <cuda_fp8.h>
 
 #include "../launcher.h"
+#include "../make_row_layout.h"
 
 #include "../begin_kernels.h"
 extern "C" __global__ void nvfp4_dequantize_f4e2m1_bf16(
@@ -33,6 +34,15 @@ extern "C" __global__ void nvfp4_quantize_tensor_scale_f16(
     size_t, const __half*, const float*, float*, unsigned int*);
 extern "C" __global__ void nvfp4_quantize_tensor_scale_f32(
     size_t, const float*, const float*, float*, unsigned int*);
+extern "C" __global__ void nvfp4_tensor_scale_bf16(
+    size_t, size_t, const __nv_bfloat16*, float*, long long*, cuspec::kernels::RowLayout<1>);
+extern "C" __global__ void nvfp4_tensor_scale_bf16_overall(size_t, size_t, float*, long long*);
+extern "C" __global__ void nvfp4_tensor_scale_f16(
+    size_t, size_t, const __half*, float*, long long*, cuspec::kernels::RowLayout<1>);
+extern "C" __global__ void nvfp4_tensor_scale_f16_overall(size_t, size_t, float*, long long*);
+extern "C" __global__ void nvfp4_tensor_scale_f32(
+    size_t, size_t, const float*, float*, long long*, cuspec::kernels::RowLayout<1>);
+extern "C" __global__ void nvfp4_tensor_scale_f32_overall(size_t, size_t, float*, long long*);
 #include "../end_kernels.h"
 
 #if defined(__GNUC__)
@@ -146,6 +156,77 @@ inline cudaError_t nvfp4_quantize_tensor_scale_f32(
       ::nvfp4_quantize_tensor_scale_f32, kernels::grid::spread(n, 1024, 1024), 256, stream, n, x,
       tensor_scale, tensor_scale_out, workspace);
 }
+
+// Shapes: x (row_axes..., columns), partials (2048); n = row_axes....
+namespace exact {
+inline cudaError_t nvfp4_tensor_scale_bf16(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* x, float* out,
+    std::int64_t* partials, kernels::RowLayout<1> layout) {
+  return kernels::detail::start(
+      ::nvfp4_tensor_scale_bf16, kernels::grid::split_rows(n, columns, 8192, 2048), 256, stream, n,
+      columns, x, out, partials, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 nvfp4_tensor_scale_bf16(exact::nvfp4_tensor_scale_bf16);
+
+// Follows the op's first kernel, with the same partials.
+// Shapes: partials (2048); n = 2048; rows = row_axes....
+namespace exact {
+inline cudaError_t nvfp4_tensor_scale_bf16_overall(
+    cudaStream_t stream, size_t n, size_t rows, float* out, std::int64_t* partials) {
+  return kernels::detail::start(
+      ::nvfp4_tensor_scale_bf16_overall, kernels::grid::spread(n, 2048, 2048), 256, stream, n, rows,
+      out, partials);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 nvfp4_tensor_scale_bf16_overall(
+    exact::nvfp4_tensor_scale_bf16_overall);
+
+namespace exact {
+inline cudaError_t nvfp4_tensor_scale_f16(
+    cudaStream_t stream, size_t n, size_t columns, const __half* x, float* out,
+    std::int64_t* partials, kernels::RowLayout<1> layout) {
+  return kernels::detail::start(
+      ::nvfp4_tensor_scale_f16, kernels::grid::split_rows(n, columns, 8192, 2048), 256, stream, n,
+      columns, x, out, partials, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 nvfp4_tensor_scale_f16(exact::nvfp4_tensor_scale_f16);
+
+// Follows the op's first kernel, with the same partials.
+namespace exact {
+inline cudaError_t nvfp4_tensor_scale_f16_overall(
+    cudaStream_t stream, size_t n, size_t rows, float* out, std::int64_t* partials) {
+  return kernels::detail::start(
+      ::nvfp4_tensor_scale_f16_overall, kernels::grid::spread(n, 2048, 2048), 256, stream, n, rows,
+      out, partials);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 nvfp4_tensor_scale_f16_overall(
+    exact::nvfp4_tensor_scale_f16_overall);
+
+namespace exact {
+inline cudaError_t nvfp4_tensor_scale_f32(
+    cudaStream_t stream, size_t n, size_t columns, const float* x, float* out,
+    std::int64_t* partials, kernels::RowLayout<1> layout) {
+  return kernels::detail::start(
+      ::nvfp4_tensor_scale_f32, kernels::grid::split_rows(n, columns, 4096, 2048), 256, stream, n,
+      columns, x, out, partials, layout);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 nvfp4_tensor_scale_f32(exact::nvfp4_tensor_scale_f32);
+
+// Follows the op's first kernel, with the same partials.
+namespace exact {
+inline cudaError_t nvfp4_tensor_scale_f32_overall(
+    cudaStream_t stream, size_t n, size_t rows, float* out, std::int64_t* partials) {
+  return kernels::detail::start(
+      ::nvfp4_tensor_scale_f32_overall, kernels::grid::spread(n, 2048, 2048), 256, stream, n, rows,
+      out, partials);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 nvfp4_tensor_scale_f32_overall(
+    exact::nvfp4_tensor_scale_f32_overall);
 
 }  // namespace cuspec::launch
 #if defined(__GNUC__)
