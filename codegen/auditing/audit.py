@@ -98,11 +98,19 @@ def _verdicts(standard: Standard, sample: Sample, results: Sequence[Array]) -> l
     ]
 
 
+def _places(standard: Standard, sample: Sample) -> list[str]:
+    """Names the array of each verdict, if there are several."""
+    names = [*standard.signature.outputs, *standard.signature.updated]
+    return [f" in {x}" * (len(names) > 1) for x in sample.each_expected(names)]
+
+
 def far_off(standard: Standard, sample: Sample, results: Sequence[Array]) -> str:
     """One sentence, for ordinary results that are not even roughly right."""
     draft = AuditReport("")
-    for verdict in _verdicts(standard, sample, results):
-        add_results(draft, sample, verdict, "")
+    for place, verdict in zip(
+        _places(standard, sample), _verdicts(standard, sample, results), strict=True
+    ):
+        add_results(draft, sample, verdict, place)
     kind, found = max(draft.findings.items(), key=lambda item: item[1].count)
     return f"Even with {sample.label}: {found.count:,} {kind}. {found.example}"
 
@@ -114,7 +122,7 @@ def try_samples(
     report: AuditReport,
     is_usable: Callable[[], bool] = lambda: True,
 ) -> None:
-    names, faults = [*standard.signature.outputs, *standard.signature.updated], list[str]()
+    faults = list[str]()
 
     def attempt(sample: Sample) -> None:
         try:
@@ -125,11 +133,11 @@ def try_samples(
         if not results:
             return
         report.launches += 1
-        for name, verdict in zip(
-            sample.each_expected(names), _verdicts(standard, sample, results), strict=True
+        for place, verdict in zip(
+            _places(standard, sample), _verdicts(standard, sample, results), strict=True
         ):
             count_results(report, verdict)
-            add_results(report, sample, verdict, f" in {name}" * (len(names) > 1))
+            add_results(report, sample, verdict, place)
 
     ordinary = sampler.ordinary()
     is_right = ~_verdicts(standard, ordinary, run(ordinary))[0].wrong

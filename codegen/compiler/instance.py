@@ -181,7 +181,7 @@ class Instance:
         pairs = (Cut(x.width / 2, spec.location) for x in arrays if x.is_packed)
         widths = [x.width for x in arrays if x.axes.step]
         limits = Limits(
-            [*(Cut(x, spec.location) for x in widths), *pairs, *spec.graph.cuts], widths, fixed
+            [*spec.graph.cuts, *(Cut(x, spec.location) for x in widths), *pairs], widths, fixed
         )
         if self.is_addressed:
             lowered(self.graph, limits)  # which adds what its pieces need

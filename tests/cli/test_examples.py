@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -76,7 +77,8 @@ def test_the_language_model_runs(project, weights):
     pytest.importorskip("transformers")
     set_up("smollm", project)
     options = ["--backend", "cuda", "--random-weights", *weights]
-    assert "logits" in shell(sys.executable, "run.py", *options)
+    same = re.search(r"(\d+) of 40 tokens", shell(sys.executable, "run.py", *options))[1]
+    assert int(same) >= (30 if weights else 40)
 
 
 @pytest.mark.gpu

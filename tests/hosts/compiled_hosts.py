@@ -141,3 +141,26 @@ class CompiledHost:
         workspace = self.device.upload(np.full(size, 0xA5, np.uint8), fenced=True)
         address = workspace_at or workspace.address
         return self._call(op, Context(workspace=address, bytes=size), named)
+
+
+class GpuHost(CompiledHost):
+    """Calls a library that nvcc has built, on PyTorch's tensors, with no workspace."""
+
+    def __init__(self, folder, library):
+        self.header, self.library = Header(folder), ctypes.CDLL(str(library))
+
+    def tensor(self, array):
+        numbers, name = c_int64 * array.ndim, str(array.dtype).removeprefix("torch.")
+        dtype = (*self.header.dtypes[camel_case(dtypes.parse(np.dtype(name)).name)], 1, 0)
+        return Tensor(
+            array.data_ptr(),
+            (2, 0),
+            array.ndim,
+            dtype,
+            numbers(*array.shape),
+            numbers(*array.stride()),
+        )
+
+    def __call__(self, op, /, **named):
+        given = {name: self.tensor(x) if hasattr(x, "data_ptr") else x for name, x in named.items()}
+        return self._call(op, Context(), given)

@@ -1,14 +1,15 @@
-"""Runs SmolLM2 on generated kernels, and checks its logits against those of transformers.
+"""Generates text with SmolLM2 on generated kernels, for two prompts at once, with a paged cache.
 
 pip install torch transformers && cuspec generate && python run.py [--backend cuda] [--fp4]
 """
 
 import argparse
+import itertools
 from pathlib import Path
 
-import ml_dtypes
 import torch
 import transformers
+from torch.nn.functional import scaled_dot_product_attention
 
 import codegen
 
@@ -24,99 +25,138 @@ ARCHITECTURE = {
     "rope_theta": 100000.0,
     "tie_word_embeddings": True,
 }
+PROMPTS = ["The capital of France is", "Once upon a time, in a village by the sea, there lived"]
+PAGE_SIZE = 16
 
 
-def as_numpy(tensor):
-    array = tensor.float().numpy()
-    return array.astype(ml_dtypes.bfloat16) if tensor.dtype == torch.bfloat16 else array
+class Layer:
+    def __init__(self, engine, source):
+        attention, mlp, place = source.self_attn, source.mlp, engine.place
+        self.qkv = engine.product(attention.q_proj, attention.k_proj, attention.v_proj)
+        self.output = engine.product(attention.o_proj)
+        self.gate_up, self.down = (
+            engine.product(mlp.gate_proj, mlp.up_proj),
+            engine.product(mlp.down_proj),
+        )
+        self.input_norm = place(source.input_layernorm.weight)
+        self.mlp_norm = place(source.post_attention_layernorm.weight)
+        self.keys, self.values = place(torch.zeros(2, *engine.cache_shape))
 
 
-def packed_as_nvfp4(k, place, model):
-    """The layers' projections. The model keeps their quantized values, to be compared with."""
-    packed = {}
-    for name, layer in model.named_modules():
-        if name.endswith("_proj"):
-            quantized = k.nvfp4_quantize(place(layer.weight.bfloat16()))
-            packed[name] = k.pack_weights(*quantized)
-            layer.weight.copy_(torch.as_tensor(k.nvfp4_dequantize(*quantized, "f32")))
-    return packed
+class Engine:
+    """Attention is PyTorch's, and so are the products unless the weights are packed."""
+
+    def __init__(self, k, model, options, sequences, longest):
+        self.k, self.config, self.is_packed = k, model.config, options.fp4
+        self.device, self.dtype = options.backend, options.dtype
+        config, pages_each = model.config, -(-longest // PAGE_SIZE)
+        self.width = config.hidden_size // config.num_attention_heads
+        pages = sequences * pages_each
+        self.cache_shape = (pages, PAGE_SIZE, config.num_key_value_heads, self.width)
+        self.page_table = torch.randperm(pages).view(sequences, pages_each).to(self.device)
+        angles = torch.arange(longest)[:, None] * model.model.rotary_emb.inv_freq
+        self.cos_sin = torch.cat([angles.cos(), angles.sin()], -1).to(self.device)
+        self.embeddings = self.place(model.model.embed_tokens.weight)
+        self.last_norm = self.place(model.model.norm.weight)
+        self.layers = [Layer(self, x) for x in model.model.layers]
+
+    def place(self, tensor):
+        return tensor.to(self.device, self.dtype)
+
+    def product(self, *linears):
+        """With these layers' weights side by side."""
+        weight = self.place(torch.cat([x.weight for x in linears]))
+        if not self.is_packed:
+            return lambda x: x @ weight.T
+        quantized = self.k.nvfp4_quantize(weight)
+        # The model keeps the quantized values, so that it can be compared with.
+        rounded = self.k.nvfp4_dequantize(*quantized, "f32").split(
+            [x.out_features for x in linears]
+        )
+        for linear, values in zip(linears, rounded, strict=True):
+            linear.weight.copy_(values)
+        packed = self.k.pack_weights(*quantized)
+        return lambda x: self.k.linear(x, packed)
+
+    def attend(self, q, layer, sequence, position):
+        keys, values = (
+            x[self.page_table[sequence]].flatten(1, 2).transpose(1, 2)
+            for x in (layer.keys, layer.values)
+        )
+        is_seen = torch.arange(keys.shape[2], device=self.device) <= position[..., None, None]
+        return scaled_dot_product_attention(
+            q[:, :, None], keys, values, is_seen, enable_gqa=True
+        ).flatten(1)
+
+    def step(self, batch):
+        """The logits after each of these (sequence, position, token). A layer takes 5 kernels."""
+        k, eps = self.k, self.config.rms_norm_eps
+        heads, kv_heads = self.config.num_attention_heads, self.config.num_key_value_heads
+        sequence, position, token = torch.tensor(batch, device=self.device).T
+        page = self.page_table[sequence, position // PAGE_SIZE][:, None]
+        position = position[:, None]  # which all heads share
+        offset = position % PAGE_SIZE
+        residual = k.embed(token, self.embeddings)
+        x = k.rms_norm(residual, self.layers[0].input_norm, eps)
+        norms = [*(layer.input_norm for layer in self.layers[1:]), self.last_norm]
+        for layer, next_norm in zip(self.layers, norms, strict=True):
+            qkv = layer.qkv(x).view(len(batch), -1, self.width)
+            q, keys, values = qkv.split([heads, kv_heads, kv_heads], 1)
+            q_and_keys = qkv[:, :-kv_heads]
+            k.rotate(q_and_keys, position, self.cos_sin, out=q_and_keys)
+            k.store_kv(keys, values, page, offset, layer.keys, layer.values)
+            attended = layer.output(self.attend(q, layer, sequence, position))
+            x, residual = k.add_rms_norm(attended, residual, layer.mlp_norm, eps)
+            gated = k.silu_mul(*layer.gate_up(x).chunk(2, -1))
+            x, residual = k.add_rms_norm(layer.down(gated), residual, next_norm, eps)
+        return x @ self.embeddings.T
 
 
-def forward(k, place, model, tokens, packed):
-    """All arithmetic is in the kernels `k`. `place` puts a tensor where they can read it."""
-    config, count = model.config, len(tokens)
-    weights = {name: place(x.bfloat16()) for name, x in model.state_dict().items()}
-    groups, eps = config.num_key_value_heads, config.rms_norm_eps
-    width = config.hidden_size // config.num_attention_heads
-    angles = torch.arange(count)[:, None] * model.model.rotary_emb.inv_freq
-    cos, sin = place(angles.cos()), place(angles.sin())
-    future = place(torch.full((count, count), -torch.inf).triu(1).bfloat16())
-
-    def linear(x, name):
-        return k.linear(x, packed[name]) if packed else k.matmul(x, weights[f"{name}.weight"].T)
-
-    def heads(x):  # as (group, head in the group, token, width)
-        return x.reshape(count, groups, -1, width).swapaxes(0, 1).swapaxes(1, 2)
-
-    def attention(x, name):
-        queries, keys, values = (heads(linear(x, f"{name}.{part}_proj")) for part in "qkv")
-        scores = k.matmul(k.rope(queries, cos, sin), k.rope(keys, cos, sin).swapaxes(2, 3))
-        shares = k.softmax(k.add(k.affine(scores, mul=width**-0.5), future))
-        mixed = k.matmul(shares, values).swapaxes(1, 2).swapaxes(0, 1)
-        return linear(mixed.reshape(count, -1), f"{name}.o_proj")
-
-    layers = [f"model.layers.{i}" for i in range(config.num_hidden_layers)]
-    norms = [weights[f"{name}.input_layernorm.weight"] for name in layers]
-    norms.append(weights["model.norm.weight"])
-    residual = weights["model.embed_tokens.weight"][tokens]
-    x = k.rms_norm(residual, norms[0], eps)
-    for name, next_norm in zip(layers, norms[1:], strict=True):
-        norm = weights[f"{name}.post_attention_layernorm.weight"]
-        x, residual = k.add_rms_norm(attention(x, f"{name}.self_attn"), residual, norm, eps)
-        x = k.silu_mul(linear(x, f"{name}.mlp.gate_proj"), linear(x, f"{name}.mlp.up_proj"))
-        x, residual = k.add_rms_norm(linear(x, f"{name}.mlp.down_proj"), residual, next_norm, eps)
-    return k.matmul(x, weights["lm_head.weight"].T, out_dtype="f32")
-
-
-def centred(logits):
-    """A shift of all of a token's logits changes no probability, and bf16 makes large ones."""
-    return logits - logits.mean(-1, keepdim=True)
+def generate(engine, prompts, count):
+    """The first step takes every token of the prompts, and each later one a token of each."""
+    texts = [list(x) for x in prompts]
+    batch = [(i, *place) for i, text in enumerate(texts) for place in enumerate(text)]
+    lasts = [end - 1 for end in itertools.accumulate(map(len, texts))]
+    logits = engine.step(batch)[lasts]
+    for remaining in reversed(range(count)):
+        for text, token in zip(texts, logits.argmax(-1).tolist(), strict=True):
+            text.append(token)
+        if remaining:
+            logits = engine.step([(i, len(text) - 1, text[-1]) for i, text in enumerate(texts)])
+    return texts
 
 
 @torch.no_grad()
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--backend", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--prompt", default="The capital of France is")
+    parser.add_argument("--prompt", action="append", help="may be given several times")
+    parser.add_argument("--tokens", type=int, default=20, help="how many to add to each prompt")
     parser.add_argument("--random-weights", action="store_true", help="download nothing")
-    parser.add_argument("--fp4", action="store_true", help="quantize the projections to NVFP4")
+    parser.add_argument("--fp4", action="store_true", help="NVFP4 weights, and bf16 for f32")
     options = parser.parse_args()
+    options.dtype = torch.bfloat16 if options.fp4 else torch.float32
+    torch.manual_seed(0)
     if options.random_weights:
-        torch.manual_seed(0)
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**ARCHITECTURE))
-        for parameter in model.parameters():
-            parameter.copy_(parameter.bfloat16())
-        tokens, spell = list(options.prompt.encode()), str
+        encode, decode = str.encode, str
     else:
         model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).float()
         tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
-        tokens, spell = tokenizer.encode(options.prompt), tokenizer.decode
+        encode, decode = tokenizer.encode, tokenizer.decode
+    prompts = [encode(x) for x in options.prompt or PROMPTS]
 
-    k = codegen.load(Path(__file__).with_name("generated"), backend=options.backend)
-    place = torch.Tensor.cuda if options.backend == "cuda" else as_numpy
-    packed = packed_as_nvfp4(k, place, model) if options.fp4 else {}
-    ours = torch.as_tensor(forward(k, place, model, tokens, packed)).cpu()
-    exact = model(torch.tensor([tokens])).logits[0]
-    theirs = model.bfloat16()(torch.tensor([tokens])).logits[0]
-    error, their_error = (
-        float(centred(x - exact).norm() / centred(exact).norm()) for x in (ours, theirs)
-    )
-    print(
-        f"next token: {spell(int(ours[-1].argmax()))!r}, in f32: {spell(int(exact[-1].argmax()))!r}"
-    )
-    print(f"error of the logits against f32: {error:.2%}; transformers in bf16: {their_error:.2%}")
-    if not error <= 1.5 * their_error:
-        raise SystemExit("the logits are further off than bf16 explains")
+    # With copy=False, a call that would copy an array raises an error instead.
+    k = codegen.load(Path(__file__).with_name("generated"), options.backend, copy=False)
+    engine = Engine(k, model, options, len(prompts), max(map(len, prompts)) + options.tokens)
+    same, total = 0, options.tokens * len(prompts)
+    for prompt, text in zip(prompts, generate(engine, prompts, options.tokens), strict=True):
+        print(repr(decode(text)))
+        theirs = model(torch.tensor([text[:-1]])).logits[0, len(prompt) - 1 :].argmax(-1)
+        same += int((theirs == torch.tensor(text[len(prompt) :])).sum())
+    print(f"{same} of {total} tokens are the greedy choice of transformers in f32")
+    if same < total and not options.fp4:
+        raise SystemExit("in f32 they should all be")
 
 
 if __name__ == "__main__":
