@@ -94,7 +94,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* residual,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* y, __nv_bfloat16* total,
     cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormBf16, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormBf16, /*Count=*/5>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {AddRmsNormBf16{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f}, {y},
       {total});
@@ -161,7 +161,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes, float* scales,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsBf16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsBf16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {QuantizeFp8RowsBf16{}, layout}, {x}, {codes}, {scales});
 }
@@ -216,7 +216,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_bf16_strid
 extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_fp8_e4m3* codes, float* scales,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsBf16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsBf16, /*Count=*/3>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {QuantizeFp8GroupsBf16{}, layout}, {x}, {codes}, {scales});
 }
@@ -321,7 +321,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_bf16_broadcas
     size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* residual,
     const __nv_bfloat16* weight, float eps, __nv_fp8_e4m3* codes, float* scales,
     __nv_bfloat16* total, cuspec::RowLayout<6> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8Bf16, 6>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8Bf16, /*Count=*/6>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {AddRmsNormFp8Bf16{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f},
       {codes}, {scales}, {total});
@@ -385,7 +385,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_bf16_strided(
 extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_fp8_e4m3* codes, float* scales, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8Bf16, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8Bf16, /*Count=*/4>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {SiluMulFp8Bf16{}, layout}, {gate}, {up}, {codes}, {scales});
 }
@@ -442,7 +442,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, float* out, cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBf16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBf16, /*Count=*/3>,
       cuspec::rows::Mapping::streaming>::for_each_row(
       n, columns, {CrossEntropyBf16{ignore_index}, layout}, {logits}, {labels}, {out});
 }

@@ -93,7 +93,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f16_broadcast(
     size_t n, size_t columns, const __half* x, const __half* residual, const __half* weight,
     float eps, __half* y, __half* total, cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormF16, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormF16, /*Count=*/5>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {AddRmsNormF16{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f}, {y},
       {total});
@@ -159,7 +159,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f16_broadcast(
     size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes, float* scales,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsF16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsF16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {QuantizeFp8RowsF16{}, layout}, {x}, {codes}, {scales});
 }
@@ -213,7 +213,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f16_stride
 extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f16_broadcast(
     size_t n, size_t columns, const __half* x, __nv_fp8_e4m3* codes, float* scales,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsF16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsF16, /*Count=*/3>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {QuantizeFp8GroupsF16{}, layout}, {x}, {codes}, {scales});
 }
@@ -314,7 +314,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f16_broadcast(
     size_t n, size_t columns, const __half* x, const __half* residual, const __half* weight,
     float eps, __nv_fp8_e4m3* codes, float* scales, __half* total, cuspec::RowLayout<6> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8F16, 6>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8F16, /*Count=*/6>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {AddRmsNormFp8F16{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f},
       {codes}, {scales}, {total});
@@ -377,7 +377,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f16_strided(
 extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f16_broadcast(
     size_t n, size_t columns, const __half* gate, const __half* up, __nv_fp8_e4m3* codes,
     float* scales, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8F16, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8F16, /*Count=*/4>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {SiluMulFp8F16{}, layout}, {gate}, {up}, {codes}, {scales});
 }
@@ -433,7 +433,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16_broadcast(
     size_t n, size_t columns, const __half* logits, const long long* labels, long long ignore_index,
     float* out, cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF16, /*Count=*/3>,
       cuspec::rows::Mapping::streaming>::for_each_row(
       n, columns, {CrossEntropyF16{ignore_index}, layout}, {logits}, {labels}, {out});
 }

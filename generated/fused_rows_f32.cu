@@ -92,7 +92,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_f32_broadcast(
     size_t n, size_t columns, const float* x, const float* residual, const float* weight, float eps,
     float* y, float* total, cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormF32, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormF32, /*Count=*/5>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {AddRmsNormF32{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f}, {y},
       {total});
@@ -158,7 +158,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) quantize_fp8_rows_f32_broadcast(
     size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes, float* scales,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsF32, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8RowsF32, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {QuantizeFp8RowsF32{}, layout}, {x}, {codes}, {scales});
 }
@@ -212,7 +212,7 @@ extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f32_stride
 extern "C" __global__ void __launch_bounds__(256) quantize_fp8_groups_f32_broadcast(
     size_t n, size_t columns, const float* x, __nv_fp8_e4m3* codes, float* scales,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsF32, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<QuantizeFp8GroupsF32, /*Count=*/3>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {QuantizeFp8GroupsF32{}, layout}, {x}, {codes}, {scales});
 }
@@ -313,7 +313,7 @@ extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_fp8_f32_broadcast(
     size_t n, size_t columns, const float* x, const float* residual, const float* weight, float eps,
     __nv_fp8_e4m3* codes, float* scales, float* total, cuspec::RowLayout<6> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8F32, 6>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<AddRmsNormFp8F32, /*Count=*/6>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {AddRmsNormFp8F32{eps}, layout}, {x}, {residual}, {weight, /*if_null=*/1.0f},
       {codes}, {scales}, {total});
@@ -376,7 +376,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f32_strided(
 extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f32_broadcast(
     size_t n, size_t columns, const float* gate, const float* up, __nv_fp8_e4m3* codes,
     float* scales, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8F32, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulFp8F32, /*Count=*/4>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {SiluMulFp8F32{}, layout}, {gate}, {up}, {codes}, {scales});
 }
@@ -432,7 +432,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_broadcast(
     size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
     float* out, cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF32, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF32, /*Count=*/3>,
       cuspec::rows::Mapping::streaming>::for_each_row(
       n, columns, {CrossEntropyF32{ignore_index}, layout}, {logits}, {labels}, {out});
 }

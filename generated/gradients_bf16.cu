@@ -257,7 +257,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_bf16_broadca
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* gate,
     const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
     cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardBf16, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardBf16, /*Count=*/5>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {SiluMulBackwardBf16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }
@@ -317,7 +317,7 @@ extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_bf16_broadca
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* gate,
     const __nv_bfloat16* up, __nv_bfloat16* dgate, __nv_bfloat16* dup,
     cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardBf16, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardBf16, /*Count=*/5>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {GeluMulBackwardBf16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }

@@ -247,7 +247,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f16_strided(
 extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f16_broadcast(
     size_t n, size_t columns, const __half* dy, const __half* gate, const __half* up, __half* dgate,
     __half* dup, cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardF16, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardF16, /*Count=*/5>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {SiluMulBackwardF16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }
@@ -305,7 +305,7 @@ extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f16_strided(
 extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f16_broadcast(
     size_t n, size_t columns, const __half* dy, const __half* gate, const __half* up, __half* dgate,
     __half* dup, cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardF16, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardF16, /*Count=*/5>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {GeluMulBackwardF16{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }

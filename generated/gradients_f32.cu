@@ -245,7 +245,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f32_strided(
 extern "C" __global__ void __launch_bounds__(256) silu_mul_backward_f32_broadcast(
     size_t n, size_t columns, const float* dy, const float* gate, const float* up, float* dgate,
     float* dup, cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardF32, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SiluMulBackwardF32, /*Count=*/5>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {SiluMulBackwardF32{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }
@@ -303,7 +303,7 @@ extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f32_strided(
 extern "C" __global__ void __launch_bounds__(256) gelu_mul_backward_f32_broadcast(
     size_t n, size_t columns, const float* dy, const float* gate, const float* up, float* dgate,
     float* dup, cuspec::RowLayout<5> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardF32, 5>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<GeluMulBackwardF32, /*Count=*/5>,
       cuspec::rows::Mapping::split_rows>::for_each_row(
       n, columns, {GeluMulBackwardF32{}, layout}, {dy}, {gate}, {up}, {dgate}, {dup});
 }

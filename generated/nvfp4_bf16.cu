@@ -79,11 +79,10 @@ extern "C" __global__ void __launch_bounds__(256) nvfp4_tensor_scale_bf16_overal
       Nvfp4TensorScaleOverallBf16{}, {out}, {partials, /*total=*/0, n, rows});
 }
 
-// NVFP4 by ModelOpt's rule. Codes saturate at 6, and scales at 448. A block with NaN or infinity
-// gets a NaN scale, and codes of 0.
+// NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0.
 // Shapes: x (n, columns); codes (n, columns / 2); scales (n, divide_up(columns, 16)); columns is a
 // multiple of 2. n counts the rows of codes.
-// Accuracy: exact.
+// Accuracy: exact. Overflow in codes saturates at 6. Overflow in scales saturates at 448.
 struct Nvfp4QuantizeBf16 : cuspec::rows::Formula<float, /*lanes=*/16, /*group=*/16> {
   float tensor_scale;
   __device__ explicit Nvfp4QuantizeBf16(float tensor_scale) : tensor_scale(tensor_scale) {}

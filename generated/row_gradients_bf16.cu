@@ -85,7 +85,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_backward_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) softmax_backward_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardBf16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardBf16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxBackwardBf16{}, layout}, {dy}, {x}, {out});
 }
@@ -152,7 +152,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_bf16_wide
 extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardBf16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardBf16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxBackwardBf16{}, layout}, {dy}, {x}, {out});
 }
@@ -235,7 +235,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_bf16_broa
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace, cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardBf16, 4>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardBf16,
+      /*Count=*/4>>::for_each_row(
       n, columns, {RmsNormBackwardBf16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns});
 }
@@ -356,7 +357,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_bf16_br
     size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardBf16, 4>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardBf16,
+      /*Count=*/4>>::for_each_row(
       n, columns, {LayerNormBackwardBf16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
@@ -484,7 +486,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_bf16_
     const __nv_bfloat16* x, const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps,
     __nv_bfloat16* dx, __nv_bfloat16* dresidual, __nv_bfloat16* dweight, float* workspace,
     cuspec::RowLayout<7> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardBf16, 7>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardBf16,
+      /*Count=*/7>>::for_each_row(
       n, columns, {AddRmsNormBackwardBf16{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
       {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
 }
@@ -581,7 +584,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_bf16_wi
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_bf16_broadcast(
     size_t n, size_t columns, const float* dy, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, __nv_bfloat16* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardBf16, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardBf16, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {CrossEntropyBackwardBf16{ignore_index}, layout}, {dy}, {logits}, {labels},
       {out});

@@ -84,7 +84,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_backward_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) softmax_backward_f16_broadcast(
     size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardF16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardF16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxBackwardF16{}, layout}, {dy}, {x}, {out});
 }
@@ -150,7 +150,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f16_broadcast(
     size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardF16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardF16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxBackwardF16{}, layout}, {dy}, {x}, {out});
 }
@@ -230,7 +230,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_strid
 extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_broadcast(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
     __half* dx, __half* dweight, float* workspace, cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF16, 4>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF16, /*Count=*/4>>::for_each_row(
       n, columns, {RmsNormBackwardF16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns});
 }
@@ -347,7 +347,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_bro
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace,
     cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF16, 4>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF16,
+      /*Count=*/4>>::for_each_row(
       n, columns, {LayerNormBackwardF16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
@@ -472,7 +473,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_b
     size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
     const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
     __half* dweight, float* workspace, cuspec::RowLayout<7> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF16, 7>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF16,
+      /*Count=*/7>>::for_each_row(
       n, columns, {AddRmsNormBackwardF16{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
       {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
 }
@@ -567,7 +569,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f16_wid
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f16_broadcast(
     size_t n, size_t columns, const float* dy, const __half* logits, const long long* labels,
     long long ignore_index, __half* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardF16, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardF16, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {CrossEntropyBackwardF16{ignore_index}, layout}, {dy}, {logits}, {labels}, {out});
 }

@@ -83,7 +83,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_backward_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) softmax_backward_f32_broadcast(
     size_t n, size_t columns, const float* dy, const float* x, float* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardF32, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBackwardF32, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxBackwardF32{}, layout}, {dy}, {x}, {out});
 }
@@ -149,7 +149,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f32_broadcast(
     size_t n, size_t columns, const float* dy, const float* x, float* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardF32, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBackwardF32, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxBackwardF32{}, layout}, {dy}, {x}, {out});
 }
@@ -229,7 +229,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32_strid
 extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32_broadcast(
     size_t n, size_t columns, const float* dy, const float* x, const float* weight, float eps,
     float* dx, float* dweight, float* workspace, cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF32, 4>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF32, /*Count=*/4>>::for_each_row(
       n, columns, {RmsNormBackwardF32{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns});
 }
@@ -346,7 +346,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f32_bro
     size_t n, size_t columns, const float* dy, const float* x, const float* weight,
     const float* bias, float eps, float* dx, float* dweight, float* dbias, float* workspace,
     cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF32, 4>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF32,
+      /*Count=*/4>>::for_each_row(
       n, columns, {LayerNormBackwardF32{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
@@ -471,7 +472,8 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f32_b
     size_t n, size_t columns, const float* dy, const float* dtotal, const float* x,
     const float* residual, const float* weight, float eps, float* dx, float* dresidual,
     float* dweight, float* workspace, cuspec::RowLayout<7> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF32, 7>>::for_each_row(
+  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF32,
+      /*Count=*/7>>::for_each_row(
       n, columns, {AddRmsNormBackwardF32{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
       {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
 }
@@ -566,7 +568,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f32_wid
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_backward_f32_broadcast(
     size_t n, size_t columns, const float* dy, const float* logits, const long long* labels,
     long long ignore_index, float* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardF32, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBackwardF32, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {CrossEntropyBackwardF32{ignore_index}, layout}, {dy}, {logits}, {labels}, {out});
 }

@@ -66,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) softmax_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBf16, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxBf16, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxBf16{}, layout}, {x}, {out});
 }
@@ -122,7 +122,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) log_softmax_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBf16, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxBf16, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxBf16{}, layout}, {x}, {out});
 }
@@ -181,7 +181,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) rms_norm_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* weight, float eps,
     __nv_bfloat16* out, cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormBf16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormBf16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {RmsNormBf16{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
@@ -245,7 +245,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_bf16_wide(
 extern "C" __global__ void __launch_bounds__(256) layer_norm_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* x, const __nv_bfloat16* weight,
     const __nv_bfloat16* bias, float eps, __nv_bfloat16* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormBf16, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormBf16, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LayerNormBf16{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out});

@@ -63,7 +63,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f16_wide(
 // As softmax_f16, but it takes any strides. The layout is of x, out.
 extern "C" __global__ void __launch_bounds__(256) softmax_f16_broadcast(
     size_t n, size_t columns, const __half* x, __half* out, cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF16, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF16, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxF16{}, layout}, {x}, {out});
 }
@@ -116,7 +116,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f16_wide(
 // As log_softmax_f16, but it takes any strides. The layout is of x, out.
 extern "C" __global__ void __launch_bounds__(256) log_softmax_f16_broadcast(
     size_t n, size_t columns, const __half* x, __half* out, cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF16, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF16, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxF16{}, layout}, {x}, {out});
 }
@@ -173,7 +173,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) rms_norm_f16_broadcast(
     size_t n, size_t columns, const __half* x, const __half* weight, float eps, __half* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF16, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF16, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {RmsNormF16{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
@@ -237,7 +237,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f16_wide(
 extern "C" __global__ void __launch_bounds__(256) layer_norm_f16_broadcast(
     size_t n, size_t columns, const __half* x, const __half* weight, const __half* bias, float eps,
     __half* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF16, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF16, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LayerNormF16{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out});

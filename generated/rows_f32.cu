@@ -61,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f32_wide(
 // As softmax_f32, but it takes any strides. The layout is of x, out.
 extern "C" __global__ void __launch_bounds__(256) softmax_f32_broadcast(
     size_t n, size_t columns, const float* x, float* out, cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF32, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF32, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxF32{}, layout}, {x}, {out});
 }
@@ -114,7 +114,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f32_wide(
 // As log_softmax_f32, but it takes any strides. The layout is of x, out.
 extern "C" __global__ void __launch_bounds__(256) log_softmax_f32_broadcast(
     size_t n, size_t columns, const float* x, float* out, cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF32, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF32, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxF32{}, layout}, {x}, {out});
 }
@@ -171,7 +171,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) rms_norm_f32_broadcast(
     size_t n, size_t columns, const float* x, const float* weight, float eps, float* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF32, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF32, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {RmsNormF32{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
@@ -235,7 +235,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f32_wide(
 extern "C" __global__ void __launch_bounds__(256) layer_norm_f32_broadcast(
     size_t n, size_t columns, const float* x, const float* weight, const float* bias, float eps,
     float* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF32, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF32, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LayerNormF32{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out});

@@ -60,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f64_wide(
 // As softmax_f64, but it takes any strides. The layout is of x, out.
 extern "C" __global__ void __launch_bounds__(256) softmax_f64_broadcast(
     size_t n, size_t columns, const double* x, double* out, cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF64, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF64, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxF64{}, layout}, {x}, {out});
 }
@@ -113,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f64_wide(
 // As log_softmax_f64, but it takes any strides. The layout is of x, out.
 extern "C" __global__ void __launch_bounds__(256) log_softmax_f64_broadcast(
     size_t n, size_t columns, const double* x, double* out, cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF64, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF64, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxF64{}, layout}, {x}, {out});
 }
@@ -170,7 +170,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f64_wide(
 extern "C" __global__ void __launch_bounds__(256) rms_norm_f64_broadcast(
     size_t n, size_t columns, const double* x, const double* weight, double eps, double* out,
     cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF64, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF64, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {RmsNormF64{eps}, layout}, {x}, {weight, /*if_null=*/1.0}, {out});
 }
@@ -234,7 +234,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f64_wide(
 extern "C" __global__ void __launch_bounds__(256) layer_norm_f64_broadcast(
     size_t n, size_t columns, const double* x, const double* weight, const double* bias, double eps,
     double* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF64, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF64, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LayerNormF64{eps}, layout}, {x}, {weight, /*if_null=*/1.0},
       {bias, /*if_null=*/-0.0}, {out});

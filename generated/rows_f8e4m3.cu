@@ -67,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3_wide(
 extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3_broadcast(
     size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF8e4m3, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF8e4m3, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxF8e4m3{}, layout}, {x}, {out});
 }
@@ -124,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3_wide(
 extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3_broadcast(
     size_t n, size_t columns, const __nv_fp8_e4m3* x, __nv_fp8_e4m3* out,
     cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF8e4m3, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF8e4m3, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxF8e4m3{}, layout}, {x}, {out});
 }
@@ -184,7 +184,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3_wide(
 extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3_broadcast(
     size_t n, size_t columns, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weight, float eps,
     __nv_fp8_e4m3* out, cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF8e4m3, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF8e4m3, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {RmsNormF8e4m3{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
@@ -248,7 +248,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f8e4m3_wide(
 extern "C" __global__ void __launch_bounds__(256) layer_norm_f8e4m3_broadcast(
     size_t n, size_t columns, const __nv_fp8_e4m3* x, const __nv_fp8_e4m3* weight,
     const __nv_fp8_e4m3* bias, float eps, __nv_fp8_e4m3* out, cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF8e4m3, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF8e4m3, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LayerNormF8e4m3{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out});

@@ -67,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3fnuz_wide(
 extern "C" __global__ void __launch_bounds__(256) softmax_f8e4m3fnuz_broadcast(
     size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
     cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF8e4m3fnuz, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<SoftmaxF8e4m3fnuz, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {SoftmaxF8e4m3fnuz{}, layout}, {x}, {out});
 }
@@ -124,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3fnuz_wide(
 extern "C" __global__ void __launch_bounds__(256) log_softmax_f8e4m3fnuz_broadcast(
     size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, cuspec::f8e4m3fnuz* out,
     cuspec::RowLayout<2> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF8e4m3fnuz, 2>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LogSoftmaxF8e4m3fnuz, /*Count=*/2>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LogSoftmaxF8e4m3fnuz{}, layout}, {x}, {out});
 }
@@ -186,7 +186,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3fnuz_wide(
 extern "C" __global__ void __launch_bounds__(256) rms_norm_f8e4m3fnuz_broadcast(
     size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, const cuspec::f8e4m3fnuz* weight,
     float eps, cuspec::f8e4m3fnuz* out, cuspec::RowLayout<3> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF8e4m3fnuz, 3>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<RmsNormF8e4m3fnuz, /*Count=*/3>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {RmsNormF8e4m3fnuz{eps}, layout}, {x}, {weight, /*if_null=*/1.0f}, {out});
 }
@@ -253,7 +253,7 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_f8e4m3fnuz_broadcas
     size_t n, size_t columns, const cuspec::f8e4m3fnuz* x, const cuspec::f8e4m3fnuz* weight,
     const cuspec::f8e4m3fnuz* bias, float eps, cuspec::f8e4m3fnuz* out,
     cuspec::RowLayout<4> layout) {
-  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF8e4m3fnuz, 4>,
+  cuspec::rows::Loop<cuspec::rows::Broadcast<LayerNormF8e4m3fnuz, /*Count=*/4>,
       cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {LayerNormF8e4m3fnuz{eps}, layout}, {x}, {weight, /*if_null=*/1.0f},
       {bias, /*if_null=*/-0.0f}, {out});

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from codegen import Value, maximum, rowwise, where
-from codegen.families.nvfp4.formula import LARGEST_CODE, LARGEST_SCALE, encode
+from codegen import OnDevice, Value, clamp, maximum, rowwise, where
 from codegen.formats.block_formats import nibbles
 from codegen.formats.dtypes import Array, DType
 from codegen.formats.swizzle import swizzled_scales
 from codegen.language.tensor import tensor_op
-from codegen.verify.evaluated import in_f32
+
+LARGEST_CODE, LARGEST_SCALE, SMALLEST_SCALE = 6, 448, 2**-9
 
 
 @rowwise(dtypes="f32 f16 bf16")
@@ -24,12 +24,23 @@ def nvfp4_tensor_scale(x: Value) -> Any:
     return where(scale == 0, 1, scale).to("f32")
 
 
-@tensor_op(dtypes="f32 f16 bf16")
-def nvfp4_quantize(x: Array, tensor_scale: float | None = None, swizzled: bool = False) -> Any:
-    """NVFP4 by ModelOpt's rule. Codes saturate at 6, and scales at 448. A block with NaN or
-    infinity gets a NaN scale, and codes of 0."""
+@rowwise(dtypes="f32 f16 bf16")
+def nvfp4_quantize(x: Value, *, tensor_scale: OnDevice) -> Any:
+    amax = abs(x).max(group=16)
+    wanted = amax / (LARGEST_CODE * tensor_scale)
+    clamped = clamp(wanted, min=SMALLEST_SCALE, max=LARGEST_SCALE)
+    clamped_or_nan = where(amax < math.inf, clamped, math.nan)
+    scale = where(amax == 0, 1, clamped_or_nan).to("f8e4m3", saturate=True)
+    return {"codes": (x / (scale * tensor_scale)).to("f4e2m1x2"), "scales": scale}
+
+
+@tensor_op(dtypes="f32 f16 bf16", formula=nvfp4_quantize)
+def _whole_call(x: Array, tensor_scale: float | None = None, swizzled: bool = False) -> Any:
+    """NVFP4 by ModelOpt's rule. A block with NaN or infinity gets a NaN scale, and codes of 0."""
+    from codegen.verify.evaluated import in_f32  # generating never needs the running half
+
     (overall,) = in_f32(nvfp4_tensor_scale, x) if tensor_scale is None else [tensor_scale]
-    codes, scales = in_f32(encode, x, tensor_scale=overall)
+    codes, scales = in_f32(nvfp4_quantize, x, tensor_scale=overall)
     return codes, swizzled_scales(scales) if swizzled else scales, np.array(overall, np.float32)
 
 

@@ -78,6 +78,8 @@ def find_instance(
     # A spec's own `columns` is part of its formula, while the config's only chooses kernels.
     found = [instance for _, instance in select_instances(replace(config, columns={}))]
     for instance in found:
+        if not isinstance(instance, Instance) and instance.spec.formula:
+            instance = Instance(instance.spec.formula, instance.dtype)
         if not isinstance(instance, Instance) or instance.spec.loop is Loop.REDUCTION:
             raise InputError(f"an audit takes an elementwise or a row spec, and {op} is neither")
         if [x for x in (instance.dtype, instance.target) if x] == wanted:

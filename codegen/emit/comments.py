@@ -87,6 +87,8 @@ def _saturates(definition: Definition, output: Parameter) -> bool | None:
     instance = definition.instance
     if not instance or definition.summary != instance.spec.summary:  # one that serves the op's own
         return None
+    if not isinstance(instance, Instance) and instance.spec.formula:
+        instance = Instance(instance.spec.formula, instance.dtype)
     if isinstance(instance, Instance):
         stores = (x for x in instance.graph.stores if bool(x.table_row) == bool(output.usage))
         store = next(x for x in stores if x.operand.name == output.spec_name)

@@ -94,7 +94,8 @@ class CppTable(Table):
         return f"{{{', '.join([*fields, *entry_point])}}}"
 
     def function(self, name: str, expression: str) -> list[str]:
-        return [f"inline Int {name}(const CallState& call) {{", f"  return {expression};", "}"]
+        call = " call" * ("call." in expression)
+        return [f"inline Int {name}(const CallState&{call}) {{", f"  return {expression};", "}"]
 
     def array(self, name: str, element: str) -> tuple[str, str]:
         return f"constexpr {element} {name}[] = {{", "};"
@@ -120,7 +121,8 @@ class RustTable(Table):
         return f"{type(value).__name__}::new({', '.join(fields)})"
 
     def function(self, name: str, expression: str) -> list[str]:
-        return [f"fn {name}(call: &CallState) -> Int {{", f"    {expression}", "}"]
+        call = "call" if "call." in expression else "_"
+        return [f"fn {name}({call}: &CallState) -> Int {{", f"    {expression}", "}"]
 
     def array(self, name: str, element: str) -> tuple[str, str]:
         return f"const {name.upper()}: &[{element}] = &[", "];"

@@ -124,12 +124,13 @@ def collecting(namespace: dict[str, Any]) -> Iterator[list[Declaration]]:
         _collectors.pop()
 
 
-def declared(spec: D) -> D:
+def declared(spec: D, in_place_of: Declaration | None = None) -> D:
     frame = calling_frame()
     while frame.f_back and frame.f_code.co_name != "<module>":
         frame = frame.f_back
     if _collectors and frame.f_globals is _collectors[-1][0]:
-        _collectors[-1][1].append(spec)
+        found = _collectors[-1][1]
+        found[:] = [*(x for x in found if x is not in_place_of), spec]
     return spec
 
 

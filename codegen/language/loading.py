@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from codegen.errors import CuspecError, InputError, Location, unknown
 from codegen.language.declaration import Declaration, Loop, Spec, collecting
 from codegen.language.decorators import elementwise, rowwise
 from codegen.language.reduction import reduction
+from codegen.language.tensor import TensorOp
 from codegen.text.reading import display, read_text
 
 _UNKNOWN_OPTION = r"(elementwise|rowwise|reduction)\(\) got an unexpected keyword argument '(\w+)'"
@@ -170,9 +172,8 @@ def builtin_op(name: str) -> Spec | None:
     home = _builtin_homes().get(name)
     if home is None:
         return None
-    return next(
-        spec for spec in _load_builtin(home).specs if isinstance(spec, Spec) and spec.name == name
-    )
+    found = next(x for x in _load_builtin(home).specs if x.name == name)
+    return found if isinstance(found, Spec) else cast(TensorOp, found).formula
 
 
 def require_distinct(specs: Iterable[Declaration]) -> None:

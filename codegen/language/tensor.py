@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.formats.dtypes import BF16, F16, F32, Array, DType
 from codegen.language.declaration import Bound as Bound
-from codegen.language.declaration import Declaration, DTypes, Function, declared, parse_dtypes
+from codegen.language.declaration import Declaration, DTypes, Function, Spec, declared, parse_dtypes
 from codegen.language.tracing import calling_frame, location_of
 
 
@@ -31,6 +31,7 @@ class TensorOp(Declaration):
     tiled_bound: Bound | None = None  # of its further kernels for f16 and bf16, on tensor cores
     targets: tuple[DType, ...] = ()  # a second dtype, where the op has one
     output: DType | None = None  # where that is not the op's own
+    formula: Spec | None = None  # of its main kernel, if that is a row spec, whose name it takes
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,16 @@ def tensor_op(
     output: DType | None = None,
     bound: Bound | None = None,
     tiled_bound: Bound | None = None,
+    formula: Spec | None = None,
 ) -> Callable[[Function], TensorOp]:
     location = location_of(calling_frame())
 
     def declare(function: Function) -> TensorOp:
+        name = formula.name if formula else function.__name__
         return declared(
             TensorOp(
-                name=function.__name__,
-                op=function.__name__,
+                name=name,
+                op=name,
                 function=function,
                 location=location,
                 dtypes=parse_dtypes(dtypes, location),
@@ -93,7 +96,9 @@ def tensor_op(
                 output=output,
                 bound=bound,
                 tiled_bound=tiled_bound,
-            )
+                formula=formula,
+            ),
+            in_place_of=formula,
         )
 
     return declare

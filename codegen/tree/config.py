@@ -114,7 +114,7 @@ def _switch(value: object) -> bool:
 
 def _columns(value: object) -> dict[str, tuple[int, ...]]:
     if not isinstance(value, dict):
-        raise InputError("must give the widths of each op, as in { rms_norm = [4096] }")
+        raise InputError("must give the widths of each op, as in { my_op = [4096] }")
     return {op: parse_columns(widths, f"'{op}'") for op, widths in value.items()}
 
 

@@ -103,7 +103,13 @@ def test_all_of_them_verify(folder, backend):
     assert (
         ", 0 failed"
         in cuspec(
-            "verify", folder, "--backend", backend, "-j1", "--kernels", "!*_strided,!*_wide"
+            "verify",
+            folder,
+            "--backend",
+            backend,
+            "-j1",
+            "--kernels",
+            "!*_strided,!*_wide,!*_broadcast",
         ).out
     )
 

@@ -71,6 +71,7 @@ def test_scale_ends(k):
     os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") < 12 << 30,
     reason="unverified: needs 12 GiB",
 )
+@pytest.mark.slow
 def test_the_last_of_2_to_the_32_plus_1_elements_is_written(k):
     result = k.fill(2**32 + 1, value=7, dtype="u8")
     assert result[[0, 2**31, 2**32 - 1, 2**32]].tolist() == [7] * 4

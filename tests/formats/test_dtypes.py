@@ -80,7 +80,7 @@ def test_a_new_dtype_is_one_record(project):
     edit("codegen/formats/dtypes.py", "\nALL = (\n", f"\nALL = (\n{record}")
     command = (sys.executable, "-m", "codegen")
     shell(*command, "generate", "--dtypes", "f8e4m3b11", "--ops", "mul,pow,exp,cast,softmax")
-    assert "13 passed, 0 failed" in shell(*command, "verify", "-j1")
+    assert "14 passed, 0 failed" in shell(*command, "verify", "-j1")
     assert (
         shell(sys.executable, "-c", "from codegen import *; print(len(FLOATS), len(FP8))")
         == "10 3\n"

@@ -70,6 +70,15 @@ def test_three_leading_axes_each_with_strides_of_its_own(k):
     assert_same(out, (x - x.max(-1, keepdims=True)) * gate + offset[..., None])
 
 
+def test_rows_that_lie_2_to_the_31_elements_apart(folder):
+    """The memory between them is never touched, so it costs nothing."""
+    x = np.lib.stride_tricks.as_strided(np.zeros(2**31 + 16, "f4"), (2, 16), (2**33, 4))
+    x[:] = whole(2, 16)
+    k, gate = codegen.load(folder, "cpu", copy=False), whole(16)
+    assert (k.modulated(x, gate, np.zeros(1, "f4")) == (x - x.max(-1, keepdims=True)) * gate).all()
+    assert k.summary(x, gate)[0] == (x * gate).sum()
+
+
 def test_a_copy_is_refused_by_name(k, folder, backend):
     x = whole(4, 8)
     arguments, options = (x, whole(8), whole(4)), {"out": x[::-1]}

@@ -42,7 +42,7 @@ def op(body, header="@elementwise", signature="f(x)"):
             )
         ),
         (op("return x / x.shape[-1]", "@rowwise"), 4, "v.mean() divides by the width"),
-        (op("return x[::3]", "@rowwise"), 4, "column() is the element's position"),
+        (op("return x[3]", "@rowwise"), 4, "column() is the element's position"),
         (op("return sum(x)", "@rowwise"), 4, "has no length"),
         (op("return x.exp()"), 4, "as in exp(x)"),
         (op("return x.at(-1)", "@rowwise"), 4, "at(-1) is in no row"),

@@ -53,7 +53,12 @@ def test_each_agrees_with_differences(name):
 
 def test_their_kernels_verify(folder, backend):
     report = cuspec(
-        "verify", folder, "--backend", backend, "--kernels", "!*_strided,!*_wide,!*_totals"
+        "verify",
+        folder,
+        "--backend",
+        backend,
+        "--kernels",
+        "!*_strided,!*_wide,!*_totals,!*_broadcast",
     ).out
     assert "8 passed, 0 failed" in report
 

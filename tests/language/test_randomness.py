@@ -49,7 +49,7 @@ def test_the_known_answers_of_random123(counter, key, words):
 
 
 def test_the_kernels_verify(folder, backend):
-    assert "6 passed" in cuspec("verify", folder, "--backend", backend).out
+    assert "9 passed" in cuspec("verify", folder, "--backend", backend).out
 
 
 def test_bits_follow_from_the_seed_and_the_position_alone(own):

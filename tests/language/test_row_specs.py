@@ -37,11 +37,16 @@ def assert_near(actual, exact, relative=2**-8, absolute=1e-6):
     np.testing.assert_allclose(actual.astype(np.float64), exact, relative, absolute)
 
 
-def test_all_of_them_verify(folder, backend):
-    assert (
-        "49 passed, 0 failed"
-        in cuspec("verify", folder, "--backend", backend, "--dtypes", "bf16,f32", "-j1").out
-    )
+@pytest.mark.parametrize(
+    ("forms", "count"),
+    [
+        ("!*_strided,!*_wide,!*_broadcast", 22),
+        pytest.param("*_strided,*_wide,*_broadcast", 47, marks=pytest.mark.slow),
+    ],
+)
+def test_all_of_them_verify(folder, backend, forms, count):
+    options = ("--backend", backend, "--dtypes", "bf16,f32", "--kernels", forms, "-j1")
+    assert f" {count} passed, 0 failed" in cuspec("verify", folder, *options).out
 
 
 @pytest.mark.parametrize("width", [5, 1000, 30_000])
@@ -185,7 +190,10 @@ def test_adamw_in_place(own):
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda k, x: k.norm_quant(x, x[:1], x[0]), r"residual must have shape .* here \(2, 8\)"),
+        (
+            lambda k, x: k.norm_quant(x, x[[0, 1, 0]], x[0]),
+            r"residual must have shape .* do not broadcast",
+        ),
         (lambda k, x: k.norm_quant(x, x, x[0, :7]), r"weight must have shape .* here \(8,\)"),
         (lambda k, x: k.norm_quant(x, x), "needs 'weight'"),
         (lambda k, x: k.norm_quant(x, x, x[0], out=x), "a tuple of 3"),

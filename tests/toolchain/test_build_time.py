@@ -64,7 +64,7 @@ def test_a_formula_of_many_passes_is_right_on_its_one_path(project, backend):
     """
     cuspec("generate", "--specs", write_spec(spec))
     assert "LongFormula" in Path("generated/ops_f32.cu").read_text()
-    assert "3 passed, 0 failed" in cuspec("verify", "--backend", backend, "-j1").out
+    assert "4 passed, 0 failed" in cuspec("verify", "--backend", backend, "-j1").out
 
 
 @pytest.mark.slow

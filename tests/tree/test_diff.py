@@ -175,7 +175,7 @@ def test_an_elementwise_default_gives_other_bits(project):
 def test_results_say_that_a_broken_kernel_was_not_compared(project, old, new):
     after_editing_the_row_spec(old, new)
     markdown = cuspec("diff", "old", "new", "--results").out
-    assert "0 the same; 2 could not be compared" in markdown and "takes other arguments" in markdown
+    assert "0 the same; 3 could not be compared" in markdown and "takes other arguments" in markdown
 
 
 def test_an_input_that_becomes_optional_is_no_break(project):

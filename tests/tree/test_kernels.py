@@ -38,8 +38,8 @@ def generate(*patterns, more=""):
 @pytest.mark.parametrize(
     ("patterns", "more", "names"),
     [
-        (["add_f8e4m3", "rms_norm_bf16*"], "", "add_f8e4m3 rms_norm_bf16 rms_norm_bf16_strided rms_norm_bf16_wide"),
-        (["rms_norm_bf16*", "!*_wide"], "", "rms_norm_bf16 rms_norm_bf16_strided"),
+        (["add_f8e4m3", "rms_norm_bf16*"], "", "add_f8e4m3 rms_norm_bf16 rms_norm_bf16_broadcast rms_norm_bf16_strided rms_norm_bf16_wide"),
+        (["rms_norm_bf16*", "!*_wide"], "", "rms_norm_bf16 rms_norm_bf16_broadcast rms_norm_bf16_strided"),
         (["exp_f[13]?"], 'prefix = "my_"', "my_exp_f16 my_exp_f32"),
         (["*_f32"], 'ops = ["exp", "neg"]', "exp_f32 neg_f32"),
         (["exp_*"], 'dtypes = ["f32"]', "exp_f32 exp_f32_strided"),

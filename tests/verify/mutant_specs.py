@@ -1,8 +1,32 @@
-"""A row spec for the barrier that no built-in one needs: nothing is reduced before the stores."""
+"""Row specs for the paths of the headers that no built-in one takes."""
 
-from codegen import PerRow, rowwise
+from codegen import PerRow, Table, concat, interleave, rowwise
 
 
 @rowwise(dtypes="bf16", inputs={"index": "i32"})
 def relative(x, index: PerRow):
+    """It needs a barrier, since nothing is reduced before the stores."""
     return x - x.at(index)
+
+
+@rowwise(dtypes="bf16", inputs={"page": "i64", "place": "i32"})
+def exchanged(x, page: PerRow, place: PerRow, cache: Table):
+    old = cache[page, place]
+    cache.put((page, place), x)
+    return old
+
+
+@rowwise(dtypes="bf16")
+def shuffled(x):
+    a, b = x.chunk(2)
+    return interleave(a, b) - x[1::2].max() + concat(x[::2], x[1::2]).min()
+
+
+@rowwise(dtypes="bf16", columns=72)
+def rolled(x):
+    return concat(x[8:], x[:8])
+
+
+@rowwise(dtypes="bf16")
+def totalled(x):
+    return x.sum(axis=None), x.sum(axis=0)

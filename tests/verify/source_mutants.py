@@ -66,6 +66,19 @@ HEADERS = {
     "elementwise.cuh": ("gelu_backward",),
     "strided.cuh": ("gelu_backward",),
 }  # fmt: skip
+ADDRESSING = {
+    "row_parts.cuh": ("rolled", "shuffled", "exchanged", "totalled"),
+    "row_tables.cuh": ("exchanged",),
+    "row_locate.cuh": ("exchanged", "relative"),
+    "row_broadcast.cuh": ("relative",),
+    "row_overall.cuh": ("totalled",),
+}
+IN_ADDRESSING = {
+    "a bound one too far": (5, *IN_HEADERS["a bound one too far"][1:]),
+    "a wrong stride": (5, r"(?<=[*(] )(?:axes\[\d\]\.)?stride|(?<=\()axis\.strides\[operand\]|(?<== )layout\S+column_stride(?=;)", r"(\g<0> + 1)"),
+    "an offset in 32 bits": (2, r"(?<=offset = )(?:static_cast<long long>)?(.*(?:stride|offsets).*);", r"static_cast<int>(\1);"),
+    "a dropped condition": (6, r"&& (?:!?[\w.]+|\(outer \| inner\) >= 0|in_range\([^()]*\))(?=[ ;]*(?:&&|$))|(?<== )exists &&", ""),
+}  # fmt: skip
 
 
 def generate(ops, folder):
@@ -113,10 +126,11 @@ def draw(scratch):
     places["shared headers"] = [
         (scratch / "all/cuspec" / name, ops) for name, ops in HEADERS.items()
     ]
+    generate({op for ops in ADDRESSING.values() for op in ops}, scratch / "addressing")
+    places["addressing"] = [(scratch / "addressing/cuspec" / x, y) for x, y in ADDRESSING.items()]
+    kinds = {"shared headers": IN_HEADERS, "addressing": IN_ADDRESSING}
     for where, files in places.items():
-        for kind, (count, *change) in (
-            IN_HEADERS if where == "shared headers" else IN_FORMULAS
-        ).items():
+        for kind, (count, *change) in kinds.get(where, IN_FORMULAS).items():
             found = [x for path, ops in files for x in _candidates(path, ops, *change)]
             yield from (
                 {"in": where, "kind": kind} | x for x in rng.sample(found, min(count, len(found)))

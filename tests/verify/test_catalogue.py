@@ -1,5 +1,6 @@
 """A sample of every op's kernels. `make verify` has all."""
 
+import re
 import zlib
 
 import pytest
@@ -13,6 +14,14 @@ from tests.support import GENERATED
 
 FOLDER = Folder(GENERATED)
 SAMPLES_OF_AN_OP = 2
+# Between them, their `_broadcast` and `_wide` kernels have every kind of array and of loop.
+WITH_EVERY_FORM = (
+    "softmax",
+    "add_rms_norm_fp8",
+    "silu_mul_fp8",
+    "cross_entropy",
+    "rms_norm_backward",
+)
 IN_DOUBLE = ("exp_f64", "div_f64", "softmax_f64", "sum_f64")
 
 
@@ -40,6 +49,12 @@ def small_sample(own):
     """In the dtypes whose files other tests build too, since building takes the most time."""
     in_bf16 = [x for x in own if x.dtype.name == "bf16"] or own[:1]
     first_of_each_pattern = {x.pattern: x for x in sorted(in_bf16, key=place_in_line)[::-1]}
+    if own[0].op not in WITH_EVERY_FORM:
+        first_of_each_pattern = {
+            x: y
+            for x, y in first_of_each_pattern.items()
+            if not re.search("_(broadcast|wide)$", y.name)
+        }
     in_fp8 = (x for x in own if x.pattern == "elementwise" and x.dtype.name == "f8e4m3")
     return {*first_of_each_pattern.values(), *in_fp8}
 

@@ -9,16 +9,16 @@ import pytest
 import codegen
 from tests.support import cuspec, edit
 
-REDUCE = "      for_each(visit);\n"
+REDUCE = "[&] { for_each(visit); }"
 
 
 def without_the_tail(above):
     kept = f"columns <= {above} || static_cast<size_t>(at.column) < columns - columns % 8"
-    return f"      for_each([&](Place<Lanes> at) {{ if ({kept}) visit(at); }});\n"
+    return f"[&] {{ for_each([&](Place<Lanes> at) {{ if ({kept}) visit(at); }}); }}"
 
 
 def without_a_pack(column):
-    return f"      for_each([&](Place<Lanes> at) {{ if (at.column != {column}) visit(at); }});\n"
+    return f"[&] {{ for_each([&](Place<Lanes> at) {{ if (at.column != {column}) visit(at); }}); }}"
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,10 @@ def test_every_form_gets_other_scalars_than_the_defaults(project):
     statuses = re.findall(
         r"^rms_norm_bf16(\w*) +(\w+) ", cuspec("verify", "-j1", expect=1).out, re.M
     )
-    assert statuses == [("", "passed"), ("_strided", "failed"), ("_wide", "failed")]
+    assert statuses == [
+        ("", "passed"),
+        *((x, "failed") for x in ("_broadcast", "_strided", "_wide")),
+    ]
 
 
 @pytest.mark.parametrize("longest_with_tail", [4096, np.inf])

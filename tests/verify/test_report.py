@@ -75,7 +75,7 @@ def test_a_kernel_with_most_results_unverified_does_not_just_pass(project):
 def test_the_sign_of_a_standardized_zero_is_free(project):
     spec = "@rowwise(dtypes='bf16', inputs={'keep': 'bool'})\ndef f(x, keep: PerRow):\n    return (x * keep).standardized(1e-5)"
     cuspec("generate", "--specs", write_spec(spec))
-    assert "1 passed, 0 failed" in verify()
+    assert "2 passed, 0 failed" in verify()
 
 
 def test_the_correctly_rounded_result_passes_though_f32_would_miss_it(project):

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from codegen.compiler.instance import Instance
 from codegen.families.mx.kernels import BYTE, swizzler
-from codegen.families.nvfp4.formula import encode
 from codegen.families.rows import kernels as rows
 from codegen.families.rows import shapes
 from codegen.families.skeleton import Skeleton, hand_written
@@ -64,9 +63,9 @@ _HAND_WRITTEN = hand_written({ENCODE: _around_the_spec, "nvfp4_dequantize": _deq
 
 def _define(instance: TensorInstance, stem: str, prefix: str) -> list[Definition]:
     found = _HAND_WRITTEN.define(instance, stem, prefix)
-    if instance.operation != ENCODE:
+    if not instance.spec.formula:
         return found
-    dense, *_ = rows.FAMILY.define(Instance(encode, instance.dtype), stem, prefix)
+    dense, *_ = rows.FAMILY.define(Instance(instance.spec.formula, instance.dtype), stem, prefix)
     kernel = replace(dense.kernel, pattern=ENCODE, operation=ENCODE)
     return [replace(dense, kernel=kernel, summary=instance.spec.summary), *found]
 

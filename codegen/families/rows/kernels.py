@@ -151,7 +151,10 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
     sizes = ["/*rows=*/1", "n"] if pattern == shapes.FLAT else ["n", names.width(COLUMNS)]
     if pattern in shapes.WITH_LAYOUT:
         count = len(schedule.inputs) + len(schedule.outputs)
-        struct, formula = f"cuspec::rows::Broadcast<{struct}, {count}>", f"{{{formula}, layout}}"
+        struct, formula = (
+            f"cuspec::rows::Broadcast<{struct}, /*Count=*/{count}>",
+            f"{{{formula}, layout}}",
+        )
     if schedule.loop is RowLoop.WORKERS:
         return f"SummingLoop<{struct}>::for_each_row", [*sizes, formula]
     mapping = "cluster_per_row" if pattern == shapes.WIDE else schedule.loop

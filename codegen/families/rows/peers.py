@@ -85,7 +85,7 @@ class _Form:
         start = view.start.value(self.widths) if view else 0
 
         def moved(*sources: Any) -> Any:
-            rows = [x.flatten(-2) for x in sources]
+            rows = [torch.atleast_2d(x).flatten(-2) for x in sources]
             if view:
                 return rows[0][..., start :: view.step][..., :width]
             rows = [x.expand(*self.rows, -1) for x in rows]
@@ -138,7 +138,11 @@ def torch_form(
         return lambda *given: _NATIVE[spec.name](torch.nn.functional, *given)
     group, *others = {x.axes.group for x in instance.graph.nodes} - {0} or {0}
     has_dtypes = all(hasattr(torch, x.dtype.numpy.name) and not x.is_packed for x in arrays)
-    if others or (group and any(x % group for x in widths.values())) or not has_dtypes:
+    if (
+        others
+        or (group and any((x.width or COLUMNS).value(widths) % group for x in instance.graph.nodes))
+        or not has_dtypes
+    ):
         return None
     form, stores = _Form(torch, rows, widths, group), [x.operand for x in instance.graph.stores]
     formula, places = (

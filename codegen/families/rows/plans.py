@@ -23,6 +23,7 @@ from codegen.families.rows.shapes import (
 )
 from codegen.plans.arrays import broadcast, is_dense, is_in_place, overlaps_itself, strides_in
 from codegen.plans.binding import (
+    another_input,
     bind,
     form_of,
     give_workspace,
@@ -92,14 +93,22 @@ def kernel_for_widths(call: CallState, first: Entry) -> Entry:
                 return kernel
             if misfit(call, kernel) > misfit(call, closest):
                 closest = kernel
+    operand = closest.operands[misfit(call, closest)]
+    shape = call.tensor(operand.name).shape
     if first.columns != 0:
-        operand = closest.operands[misfit(call, closest)]
         raise RefusalError(
             "shape",
             f"it is built only for the widths {built}, and {operand.spec_name} has the shape "
-            f"{call.tensor(operand.name).shape}, not {operand.shape_text}",
+            f"{shape}, not {operand.shape_text}",
         )
-    return first
+    require_widths(call, first)
+    other = another_input(call, first, operand)
+    wanted = (*shape[:-1], operand.shape[-1].size(call))
+    raise RefusalError(
+        "shape",
+        f"{operand.spec_name} must have shape {operand.shape_text}, here {wanted}, not {shape}; "
+        f"{other.spec_name} is {call.tensor(other.name).shape}",
+    )
 
 
 def require_widths(call: CallState, kernel: Entry) -> None:

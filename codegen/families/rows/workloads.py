@@ -1,5 +1,6 @@
 """The workloads of row specs. Each calls the op, which picks its kernel as it does for users."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from codegen.families.rows import indices, peers, shapes
 from codegen.families.rows.maker import scalar_sets, widths_near
 from codegen.families.rows.scenes import Scene
 from codegen.graph.axes import ELEMENT
-from codegen.graph.nodes import Operand
+from codegen.graph.nodes import Load, Operand
 from codegen.kernel.record import Kernel
 from codegen.language.signature import Seed
 from codegen.runtime.tensors import Tensor
@@ -87,23 +88,20 @@ def _in_an_engine(instance: Instance, count: int) -> Iterator[Workload]:
 
     A spec does not say which inputs a caller broadcasts, so each tail of its inputs is tried.
     """
-    width = widths_near(instance, _HEAD_WIDTH)["columns"]
-    picking = indices.inputs_of(instance)
+    picking, loaded = indices.inputs_of(instance), {x.operand for x in instance.graph.of(Load)}
     tables = [x for x in instance.inputs if x.index_axes]
     own = [x for x in instance.inputs if x.axes == ELEMENT and x not in (*tables, *picking)]
-    for full in range(0 if tables and instance.returned else 1, len(own) + 1):
-        shared = tuple(own[full:])
-        remark = f", {' and '.join(x.name for x in shared)} broadcast" * bool(shared)
-        tokens = max(count // (_HEADS * width), 1)
+    fewest = 0 if not own or loaded.intersection(instance.updated) else 1  # a state has every row
+    asked = [_HEAD_WIDTH] if tables else [_HEAD_WIDTH, 4096]
+    widths = dict.fromkeys(widths_near(instance, x)["columns"] for x in asked)
+    for width, full in itertools.product(widths, range(fewest, len(own) + 1)):
+        rows = (max(count // (_HEADS * width), 1), _HEADS)
+        scene = Scene(instance, rows, width, spare_heads=8, shared=tuple(own[full:]))
         if width > 4 * _HEAD_WIDTH and not tables:
-            rows = (4, max(count // (4 * width), 1))
-            yield _workload(
-                Scene(instance, rows, width, shared=shared), f"4 x {rows[1]} x {width}{remark}"
-            )
-            continue
-        scene = Scene(instance, (tokens, _HEADS), width, spare_heads=8, shared=shared)
-        yield _workload(scene, f"{tokens} x {_HEADS} x {width}{remark}")
-        for tokens in (1, 32) if tables else ():
+            scene = replace(scene, rows=(4, max(count // (4 * width), 1)), spare_heads=0)
+        remark = f", broadcast from {own[full].name} on" if scene.shared else ""
+        yield _workload(scene, "{} x {} x {}".format(*scene.rows, width) + remark)
+        for tokens in (1, 32) if tables and full == fewest else ():
             few = replace(scene, rows=(tokens, _HEADS))
             yield _brief(few, f"{tokens} x {_HEADS} x {width}{remark}", copies=64)
 

@@ -1,5 +1,5 @@
-// Row arrays of 4-bit codes, two to a byte with the first in the low nibble. Rows have an even width.
-// A Codec converts between such bytes and values.
+// Row arrays of 4-bit codes, two to a byte with the first in the low nibble. Rows have an even
+// width. A Codec converts between such bytes and values.
 #pragma once
 
 #include "row_arrays.cuh"
