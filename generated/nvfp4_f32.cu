@@ -66,9 +66,10 @@ struct Nvfp4TensorScaleOverallF32 : cuspec::rows::Formula<float, /*lanes=*/1> {
   __device__ __forceinline__ void operator()(
       const Row& row, cuspec::rows::EntryOutput<float> out,
       cuspec::rows::OverallTotal<cuspec::reducers::Max<float>> overall_max) const {
+    constexpr float largest_weight = 2688.0f;
     const float total = overall_max.load();
     const float peak = cuspec::math::maximum(total, 0.0f);
-    const float scale = __fdiv_rn(peak, 2688.0f);
+    const float scale = __fdiv_rn(peak, largest_weight);
     out.store(scale == 0.0f ? 1.0f : scale);
   }
 };

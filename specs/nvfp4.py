@@ -12,6 +12,7 @@ from codegen.formats.swizzle import swizzled_scales
 from codegen.language.tensor import tensor_op
 
 LARGEST_CODE, LARGEST_SCALE, SMALLEST_SCALE = 6, 448, 2**-9
+LARGEST_WEIGHT = LARGEST_CODE * LARGEST_SCALE
 
 
 @rowwise(dtypes="f32 f16 bf16")
@@ -20,7 +21,7 @@ def nvfp4_tensor_scale(x: Value) -> Any:
     It is 1 for a tensor of zeros."""
     amax = abs(x).max(group=16)
     peak = maximum(where(amax < math.inf, amax, 0).max(axis=None), 0)
-    scale = peak / (LARGEST_CODE * LARGEST_SCALE)
+    scale = peak / LARGEST_WEIGHT
     return where(scale == 0, 1, scale).to("f32")
 
 

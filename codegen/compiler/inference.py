@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from codegen.compiler import integer_ranges
 from codegen.compiler.arithmetic import Arithmetic
-from codegen.compiler.forms import I32, Forms, TypedBuilder, truncated
+from codegen.compiler.choices import Choices
+from codegen.compiler.forms import I32, TypedBuilder, truncated
 from codegen.compiler.integer_ranges import LONGEST_ROW, Integer
 from codegen.errors import InputError
 from codegen.formats.dtypes import BOOL, F32, F64, I64, DType, Kind
@@ -33,11 +34,12 @@ from codegen.graph.parts import PARTS
 from codegen.graph.primitive import Primitive, Rounding
 from codegen.graph.primitives import WHERE
 from codegen.graph.randomness import UNIFORM
+from codegen.graph.selectors import LOOKUPS
 
 _DIVISIONS = (primitives.DIV, bitwise.FLOOR_DIV, bitwise.MOD)
 
 
-class Inference(Forms):
+class Inference(Choices):
     def run(self) -> Self:
         for node in (x for x in self.part.nodes if not isinstance(x, Store)):
             self.current = node
@@ -114,6 +116,8 @@ class Inference(Forms):
 
     def _step(self, node: Map) -> Node:
         primitive = node.primitive
+        if primitive in LOOKUPS:
+            return self._lookup(node)
         conditions = [self.typed[x] for x in node.sources[: primitive.bool_operands]]
         numbers = node.sources[primitive.bool_operands :]
         are_integers = all(x in self.integers for x in numbers)
@@ -246,13 +250,18 @@ class Inference(Forms):
             bits = self.integers[source].array_bits if source in self.integers else 0
             self.integers[node] = Integer(*rounding.limits, min(bits, rounding.dtype.bits))
             dtype = self._holder(self.integers[node])
-        found = self._converted(self._rounded(source, asked), rounding, dtype)
+        value = self._rounded(source, asked)
+        if value.dtype is dtype is rounding.dtype is I32:  # as a position already is
+            return value
+        found = self._converted(value, rounding, dtype)
         if rounding.dtype is F64:
             self.needs_double[found] = ""
         return found
 
     def _reduction(self, node: Reduce) -> Node:
         reducer, numbers = node.reducer, node.sources
+        if reducer.chooses:
+            return self._choice(node)
         facts = self.integers.get(numbers[0]) if numbers else Integer(1, 1, is_literal=True)
         if not (facts and reducer.keeps_integers):
             self._note_choice(node, reducer.selects, (), numbers)

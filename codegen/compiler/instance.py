@@ -14,7 +14,17 @@ from codegen.errors import InputError, Location
 from codegen.formats.dtypes import F32, F64, I64, DType, Kind
 from codegen.graph import conversions
 from codegen.graph.axes import ELEMENT, SCALAR
-from codegen.graph.nodes import Constant, Fold, Graph, Load, Node, Operand, Store, rounding_of
+from codegen.graph.nodes import (
+    Constant,
+    Fold,
+    Graph,
+    Load,
+    Node,
+    Operand,
+    Reduce,
+    Store,
+    rounding_of,
+)
 from codegen.graph.primitive import Rounding
 from codegen.graph.widths import COLUMNS, Cut, Limits, Width
 from codegen.language.declaration import Loop, Spec
@@ -168,6 +178,11 @@ class Instance:
     def is_addressed(self) -> bool:
         """Whether its arrays may differ in width, as with parts and tables."""
         return any(x.width for x in self.spec.graph.nodes) or any(x.index_axes for x in self.inputs)
+
+    @property
+    def selects(self) -> bool:
+        """Whether it ranks a row, or scans one."""
+        return any(x.reducer.chooses or x.reducer.is_in_sweep for x in self.spec.graph.of(Reduce))
 
     @cached_property
     def limits(self) -> Limits:

@@ -5,13 +5,14 @@ into pieces, each with a store or a term of its own. What is left are steps on l
 one view of an array, so no value ever passes from one thread to another.
 """
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from codegen.errors import InputError
 from codegen.graph import conversions
-from codegen.graph.axes import ROW
+from codegen.graph.axes import ROW, group_of
 from codegen.graph.nodes import (
     Builder,
     Constant,
@@ -124,8 +125,12 @@ class _Lowering:
             )
         if view and node.axes.group:
             self._require_aligned(node, view, node.axes.group, "a row with groups")
+        if view and isinstance(node, Reduce) and node.reducer.is_in_sweep:
+            return self._in_sweep(node, view)
         if isinstance(node, Reduce) and node.sources and not node.axes.group:
             return self._reduction(node, view)
+        if isinstance(node, Load) and node.is_gather:
+            return self._add(node, [self.value(x, view) for x in node.sources])
         if view and isinstance(node, Load):
             if node.operand.is_packed:
                 self._require_aligned(node, view, 2, f"the packed '{node.operand.name}'")
@@ -137,6 +142,18 @@ class _Lowering:
         ):  # as in a slice's gradient
             return kept[0]
         return self._add(node, sources, view=view if isinstance(node, Load | Position) else None)
+
+    def _in_sweep(self, node: Reduce, view: View) -> Node:
+        """A group's threads, or for a scan the row's, must all be in one sweep."""
+        if size := node.reducer.group:
+            self._require_aligned(
+                replace(node, axes=group_of(size)), view, size, "a row with groups"
+            )
+            return self._add(node, [self.value(node.sources[0], view)])
+        with contextlib.suppress(_StraddleError):
+            if view == View(ZERO, self._width(node)):
+                return self._add(node, [self.value(node.sources[0], view)])
+        raise InputError(f"{node.name}() cannot follow a join, or be cut into parts", node.location)
 
     def value(self, node: Node, view: View | None = None) -> Node:
         """Its lowered form, at these of its columns."""
@@ -205,7 +222,9 @@ class _Lowering:
 def lowered(graph: Graph, limits: Limits) -> Graph:
     """What its pieces ask of the widths goes into `limits`."""
     draft, final = _Lowering(graph, limits).run(), _Lowering(graph, limits)
-    if not graph.has_parts or any(x.axes.group for x in graph.nodes):
+    if not graph.has_parts or any(
+        x.axes.group or (isinstance(x, Reduce) and x.reducer.is_in_sweep) for x in graph.nodes
+    ):
         return draft
     stores = [x for x in draft.stores if x.axes.rows]
     for load in draft.feeding(*stores, edges=lambda x: x.sources * bool(x.axes.step)).of(Load):

@@ -5,11 +5,13 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from codegen.compiler.passes import Pass, Sweep
 from codegen.errors import InputError
-from codegen.graph.nodes import Access, Graph, Load, Store
-from codegen.graph.widths import NEEDS_COLUMNS, Limits, View, Width
+from codegen.graph.nodes import Access, Graph, Load, Node, Reduce, Store, is_step
+from codegen.graph.selectors import MOST_LISTED, TOP_ID, TOP_VALUE
+from codegen.graph.widths import NEEDS_COLUMNS, Limits, Width
 
-_BLOCK = 256
+_BLOCK, _WARP = 256, 32
 _FEWEST_THREADS = 4  # whose accesses still coalesce
 # Of a thread's packs. More would leave too few threads resident to hide the loads' latency.
 _USUAL_BYTES, _MOST_BYTES = 192, 512
@@ -21,6 +23,8 @@ class PartSchedule:
     threads: int  # of a row's team, if that keeps all of the row in registers; else 0
     slots: int  # the packs of each view that a thread keeps
     widths: tuple[Width, ...]  # of its sweeps
+    thin: frozenset[Width]  # those of which a thread takes one column
+    has_lists: bool  # of topk, which need a team of at least a warp
     kept: frozenset[Load]  # in registers, from the start
     # What each symbol must be a multiple of for no pack to be cut. None if one always is.
     pack_multiples: Mapping[str, int] | None
@@ -49,7 +53,7 @@ def _pack_multiples(cuts: Sequence[Width], lanes: int) -> dict[str, int] | None:
 
 
 def _team(
-    views: Sequence[tuple[Width, int]], widths: Sequence[Width], lanes: int, group: int
+    views: Sequence[tuple[Width, int]], widths: Sequence[Width], lanes: int, group: int, fewest: int
 ) -> tuple[int, int]:
     """Its threads and their slots, from each view's width and the bytes of its packs."""
     if any(x.terms for x in widths):
@@ -62,6 +66,7 @@ def _team(
     threads = max(
         min(_power_of_two(max((slots(x, 1) for x in widths), default=1)), _FEWEST_THREADS),
         group_threads,
+        fewest,
     )
     while True:
         most = max((slots(x, threads) for x in widths), default=1)
@@ -73,17 +78,38 @@ def _team(
         threads *= 2
 
 
-def _may_be_one_array(load: Load, store: Store) -> bool:
+def listed_widths(graph: Graph) -> set[Width]:
+    """The constant widths that are no longer than topk's list may be, if the formula has such."""
+    has_lists = any(is_step(x, TOP_ID, TOP_VALUE) for x in graph.nodes)
+    widths = (x.view.width for x in graph.nodes if x.view and has_lists)
+    return {x for x in widths if not x.terms and x.constant <= MOST_LISTED}
+
+
+def _needs_packs(sweep: Sweep) -> bool:
+    nodes = (
+        *sweep.per_pack,
+        *sweep.steps,
+        *(x.target for x in sweep.deliveries if isinstance(x.target, Node)),
+    )
+    is_packed = any(isinstance(x, Access) and x.operand.is_packed for x in nodes)
+    return (
+        sweep.is_collective
+        or is_packed
+        or any(x.axes.group or (isinstance(x, Reduce) and x.is_total) for x in nodes)
+    )
+
+
+def _may_be_one_array(load: Load, store: Store, limits: Limits) -> bool:
     if load.table_row or store.table_row:
         return bool(load.table_row and store.table_row) and load.operand.name == store.operand.name
     kinds = {(x.operand.axes, x.operand.dtype.size, x.operand.is_packed) for x in (load, store)}
-    return len(kinds) == 1 and load.width == store.width
+    return len(kinds) == 1 and load.operand.width.at(limits.fixed) == store.width
 
 
 def _conflicts(graph: Graph, limits: Limits) -> Iterator[Load]:
     """The loads whose elements another thread, or an earlier sweep, may store to."""
     for load, store in itertools.product(graph.of(Load), graph.stores):
-        if not _may_be_one_array(load, store):
+        if not _may_be_one_array(load, store, limits):
             continue
         if not (load.view and store.view):
             yield load
@@ -95,20 +121,30 @@ def _conflicts(graph: Graph, limits: Limits) -> Iterator[Load]:
 
 def of(
     graph: Graph,
-    delivered: Sequence[View],
-    loads: Sequence[Sequence[Load]],
+    passes: Sequence[Pass],
     limits: Limits,
     lanes: int,
     group: int,
     is_separable: bool,
 ) -> PartSchedule:
-    """`delivered` are the views that the passes store or reduce, and `loads` are each pass's.
-
-    A separable formula needs no entire row.
-    """
+    """A separable formula needs no entire row."""
+    sweeps = [y for x in passes for y in x.all_sweeps]
+    loads = [
+        [y for x in work.all_sweeps for y in (*x.per_pack, *x.steps) if isinstance(y, Load)]
+        for work in passes
+    ]
+    delivered = [y.view for x in sweeps for y in x.deliveries if y.view]
+    has_lists = bool(listed := listed_widths(graph))
+    thin = frozenset(listed - {x.width for x in sweeps if _needs_packs(x)})
     reached = [*(x.view for x in graph.of(Access) if x.view), *delivered]
-    cuts = [Width.of(group), *(y for x in reached for y in (x.span.start, x.width))]
+    cuts = [
+        Width.of(group),
+        *(y for x in reached if x.width not in thin for y in (x.span.start, x.width)),
+    ]
     widths = list(dict.fromkeys(x.width for x in delivered))
+    if has_lists and not group:  # few enough that every thread of the warp has some
+        longest = max(4 * _WARP if x.terms else int(x.constant) for x in widths)
+        lanes = min(lanes, max(_power_of_two(longest) // _WARP, 2))
     lanes = lanes if group else _fitting_lanes(graph, cuts, lanes)
     conflicts = list(dict.fromkeys(_conflicts(graph, limits)))
     kept = frozenset(x for x in (*loads[0], *conflicts) if x.view and x.axes.step == 1)
@@ -120,10 +156,21 @@ def of(
         for x in kept
         if x.view
     }
-    threads, slots = _team([*views.values()], widths, lanes, group)
+    threads, slots = _team(
+        [*views.values()], widths, lanes, group, fewest=_WARP if has_lists else 1
+    )
     splits_rows = is_separable and not threads and not any(x.table_row for x in conflicts)
     # A barrier helps where the load comes before it: in registers, or in an earlier pass.
-    late = [x for x in conflicts if x in loads[-1] and (x.axes.group or not threads)]
+    # Past the slots, a kept value is computed again.
+    again = (
+        y
+        for work in passes
+        if not threads
+        for x in work.kept.values()
+        for y in (*x.per_pack, *x.steps)
+    )
+    last = {*loads[-1], *again}
+    late = [x for x in conflicts if x in last and (x.axes.step > 1 or x.is_gather or not threads)]
     for load in (x for x in late if x.table_row):
         raise InputError(
             f"a row of '{load.operand.name}' is stored in other parts than it is loaded in, so it "
@@ -139,6 +186,8 @@ def of(
         threads,
         slots,
         tuple(widths),
+        thin,
+        has_lists,
         kept,
         _pack_multiples(cuts, lanes),
         splits_rows,

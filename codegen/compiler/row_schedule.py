@@ -1,11 +1,6 @@
-"""The schedule of a row spec, as data: its launches, their passes, and the loop that serves each.
+"""A row spec's schedule, as data: its launches, their passes, and the loop that serves each."""
 
-A launch has a pass over the row for each level of reductions, and a last pass that stores. Nothing
-is kept from one pass to the next but the inputs and the values for the whole row. A pass sweeps the
-row once or, if the formula has parts, once for each width among its pieces.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
@@ -13,6 +8,16 @@ from codegen.compiler import part_schedule
 from codegen.compiler.instance import Instance
 from codegen.compiler.lowering import lowered
 from codegen.compiler.part_schedule import PartSchedule
+from codegen.compiler.passes import (
+    Accumulator,
+    Pass,
+    accumulators_of,
+    gives_lanes,
+    is_per_lane,
+    passes_of,
+    reads,
+    totals_of,
+)
 from codegen.formats.dtypes import F32, F64
 from codegen.graph import primitives
 from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR
@@ -20,17 +25,15 @@ from codegen.graph.nodes import (
     Access,
     Graph,
     Load,
+    Map,
     Node,
     Operand,
-    Position,
     Reduce,
     Store,
     TableRow,
     is_step,
 )
-from codegen.graph.randomness import UNIFORM
-from codegen.graph.reducers import State
-from codegen.graph.widths import View, Width
+from codegen.graph.selectors import IS_CHOSEN
 
 UNSCALED = "cuspec::ties::unscaled({0}, {1})"  # a quotient that is right wherever fp8 can tell
 _MOST_PASSES_ON_EVERY_PATH = 5
@@ -46,53 +49,6 @@ class RowLoop(StrEnum):
     TOTALS = "totals"  # it finishes those
     PARTS = "parts"  # it has tables, parts, a fixed width, or totals over the whole tensor
     OVERALL = "overall"  # it finishes those
-
-
-@dataclass(frozen=True)
-class Accumulator:
-    """The state that one or more reductions take from a whole row."""
-
-    state: State
-    sources: tuple[Node, ...]
-    pieces: tuple[View, ...] = ()
-
-    @property
-    def settings(self) -> tuple[Node, ...]:
-        """The sources that are no terms, such as an eps."""
-        return self.sources[len(self.pieces) or 1 :]
-
-
-@dataclass(frozen=True)
-class Stage:
-    """A group's result needs all its lanes, so it ends one loop over them and starts another."""
-
-    per_group: Sequence[Node]
-    per_lane: Sequence[Node]
-    kept: Sequence[Node]  # for each lane, for a later stage or the end of the pass
-
-
-@dataclass(frozen=True)
-class Delivery:
-    """Values for each lane or group, and the accumulator, total or store that takes them."""
-
-    target: Accumulator | Reduce | Store
-    values: tuple[Node, ...]  # two, for the columns of each pair, if its view has a step
-    view: View | None = None
-
-
-@dataclass(frozen=True)
-class Sweep:
-    width: Width | None  # None: the row's
-    per_pack: tuple[Node, ...]  # its loads, positions and random numbers
-    stages: tuple[Stage, ...]
-    deliveries: tuple[Delivery, ...]
-
-
-@dataclass(frozen=True)
-class Pass:
-    per_row: tuple[Node, ...]  # made once, ahead of it
-    sweeps: tuple[Sweep, ...]
-    accumulators: tuple[Accumulator, ...]  # none in the last pass
 
 
 @dataclass(frozen=True)
@@ -150,103 +106,6 @@ class RowSchedule:
         return all(any(x.axes.group for x in side) for side in (self.inputs, self.graph.stores))
 
 
-def is_per_lane(node: Node) -> bool:
-    return node.axes.step == 1
-
-
-def totals_of(graph: Graph) -> list[Reduce]:
-    return [x for x in graph.of(Reduce) if x.is_total]
-
-
-def _accumulators(graph: Graph) -> dict[Node, Accumulator]:
-    found: dict[Node, Accumulator] = {
-        x: Accumulator(x.reducer.state, x.sources, x.pieces)
-        for x in graph.of(Reduce)
-        if x.reducer.state and x.axes in (ROW, ELEMENT)
-    }
-
-    def shared(node: Node) -> Accumulator:
-        alike = (x for x in found.values() if x.sources == node.sources)
-        return next((x for x in alike if node.name in x.state.also_gives), found[node])
-
-    return {node: shared(node) for node in found}
-
-
-def _reads(node: Node) -> tuple[Node, ...]:
-    """A total is loaded from the workspace."""
-    return () if isinstance(node, Reduce) and node.is_total else node.reads
-
-
-def _pack(
-    graph: Graph, kept: Sequence[Node], others: Sequence[Node]
-) -> tuple[tuple[Node, ...], tuple[Stage, ...]]:
-    """What a pass does with a pack to have `kept` for each lane, and the others for its group."""
-    needed = graph.feeding(*kept, *others, edges=lambda x: _reads(x) * x.axes.varies_in_a_row)
-    nodes = [x for x in needed.nodes if x.axes.varies_in_a_row]
-    per_pack = [x for x in nodes if isinstance(x, Load | Position) or is_step(x, UNIFORM)]
-    per_pack += totals_of(needed)
-    steps, stage = [x for x in nodes if x not in per_pack], dict[Node, int]()
-    over_groups = [x for x in steps if isinstance(x, Reduce) and x.axes.group and x.sources]
-    for node in steps:
-        stage[node] = max((stage.get(x, 0) for x in node.reads), default=0) + (node in over_groups)
-    # A position, and a draw for every other column, are no array that a delivery could take.
-    in_arrays = {x for x in per_pack if is_per_lane(x) and not isinstance(x, Position)}
-    in_arrays -= {x for x in per_pack for y in x.sources if y.view and y.view.step > 1}
-
-    def stage_of(number: int) -> Stage:
-        own = [x for x in steps if stage[x] == number]
-        later = [x for x in steps if stage[x] > number]
-        wanted = [y for x in later for y in x.reads if is_per_lane(y) or x in over_groups]
-        ready = (x for x in (*wanted, *kept) if stage.get(x, 0) == number and x not in in_arrays)
-        per_group, per_lane = [x for x in own if x.axes.group], [x for x in own if is_per_lane(x)]
-        return Stage(per_group, per_lane, list(dict.fromkeys(ready)))
-
-    per_pack.sort(key=nodes.index)
-    return tuple(per_pack), tuple(map(stage_of, range(max(stage.values(), default=0) + 1)))
-
-
-def _terms(target: Accumulator | Reduce) -> Iterator[Delivery]:
-    """Only a sum for each column cares where its terms lie, and so takes them in pairs."""
-    if not target.pieces:
-        yield from (Delivery(target, (x,)) for x in target.sources[:1] if x.axes.step)
-    by_column = isinstance(target, Reduce) and target.axes == COLUMN
-    place = 0
-    while place < len(target.pieces):
-        count = target.pieces[place].step if by_column else 1
-        yield Delivery(target, target.sources[place : place + count], target.pieces[place])
-        place += count
-
-
-def _sweeps(graph: Graph, deliveries: Sequence[Delivery]) -> Iterator[Sweep]:
-    widths = {x: x.view.width if x.view else None for x in deliveries}
-    for width in dict.fromkeys(widths.values()):
-        own = tuple(x for x in deliveries if widths[x] == width)
-        by_groups = [x for x in own if isinstance(x.target, Store) and x.target.axes.group]
-        kept = [y for x in own if x not in by_groups for y in x.values]
-        yield Sweep(width, *_pack(graph, kept, [x.values[0] for x in by_groups]), own)
-
-
-def _passes(
-    graph: Graph, accumulators: Mapping[Node, Accumulator], partial_sums: Sequence[Reduce]
-) -> Iterator[Pass]:
-    level: dict[Node, int] = {}  # how many passes must have ended before each step can be made
-    lookups: dict[Node, int] = {}  # how many rows of tables it waits for, one after another
-    for node in graph.nodes:
-        level[node] = max((level[x] for x in _reads(node)), default=0) + (node in accumulators)
-        lookups[node] = max((lookups[x] for x in _reads(node)), default=0) + isinstance(
-            node, TableRow
-        )
-    for number in range(max(level.values()) + 1):
-        per_row = (x for x in graph.nodes if level[x] == number and not x.axes.varies_in_a_row)
-        own = tuple(dict.fromkeys(y for x, y in accumulators.items() if level[x] == number + 1))
-        deliveries = [y for x in own or partial_sums for y in _terms(x)]
-        deliveries += (
-            Delivery(x, x.values, x.view) for x in graph.stores if x.axes.step and not own
-        )
-        steps = sorted((x for x in per_row if not isinstance(x, Store)), key=lookups.__getitem__)
-        yield Pass(tuple(steps), tuple(_sweeps(graph, deliveries)), own)
-
-
 def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node, str]:
     forms = {}
     for node in (y for x in graph.stores for y in x.values if is_step(y, primitives.DIV)):
@@ -258,14 +117,26 @@ def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node,
         # Fused into x - max, a product would lie beside its own maximum, by any amount.
         if is_step(node, primitives.MUL):
             forms[node] = f"__{'d' if node.dtype is F64 else 'f'}mul_rn({{0}}, {{1}})"
+    # Every pass must rank the same bits, so no compiler may fuse a product into one of these sums.
+    ranked = graph.feeding(*(x.sources[1] for x in graph.nodes if is_step(x, IS_CHOSEN)))
+    for node in (x for x in ranked.of(Map) if is_step(x, primitives.ADD, primitives.SUB)):
+        if node.dtype.is_float and node.axes.step and node.fused is None:
+            forms[node] = f"__{'d' if node.dtype is F64 else 'f'}{node.name}_rn({{0}}, {{1}})"
     return forms
 
 
 def _lanes(graph: Graph, groups: Sequence[int], access_bytes: int) -> int:
     """As many as move the widest array in one access. A group spans 1 to 32 threads."""
     # What is looked up beside a table's rows is mostly in the cache, so it may take two accesses.
-    looked_up = {x for x in graph.of(Load) if graph.of(TableRow) and (x.table_row or x.column)}
-    arrays = [x.operand for x in graph.of(Access) if x not in looked_up] or [
+    looked_up = {
+        x
+        for x in graph.of(Load)
+        if x.is_gather or (graph.of(TableRow) and (x.table_row or x.column))
+    }
+    listed = {
+        x for x in graph.stores if x.view and x.view.width in part_schedule.listed_widths(graph)
+    }
+    arrays = [x.operand for x in graph.of(Access) if x not in (*looked_up, *listed)] or [
         x.operand for x in looked_up
     ]
     widest = max((x.dtype.size for x in arrays if x.axes == ELEMENT), default=1)
@@ -296,14 +167,18 @@ def _launch(
     partial_sums: Sequence[Reduce],
     access_bytes: int,
 ) -> RowSchedule:
-    graph = whole.feeding(*stores, *(y for x in partial_sums for y in x.sources), edges=_reads)
-    accumulators = _accumulators(graph)
-    passes = tuple(_passes(graph, accumulators, partial_sums))
-    groups = tuple(sorted({x.axes.group for x in graph.nodes} - {0}))
+    graph = whole.feeding(*stores, *(y for x in partial_sums for y in x.sources), edges=reads)
+    accumulators = accumulators_of(graph)
+    passes = passes_of(
+        graph, accumulators, partial_sums, may_keep=whole is not instance.graph and instance.selects
+    )
+    sizes = {x.axes.group for x in graph.nodes} | {x.reducer.group for x in graph.of(Reduce)}
+    groups = tuple(sorted(sizes - {0}))
     loop, lanes = _loop(graph, passes, partial_sums), _lanes(graph, groups, access_bytes)
     lanes = 1 if loop in (RowLoop.TOTALS, RowLoop.OVERALL) else lanes
-    sizes = [x.dtype.size for x in instance.outputs if x.axes == ELEMENT]
-    is_short = instance.compute is F32 and max(sizes, default=4) <= 2
+    widest = max((x.dtype.size for x in instance.outputs if x.axes == ELEMENT), default=4)
+    # A choice must not depend on the dtypes of the outputs.
+    is_short = instance.compute is F32 and widest <= 2 and not instance.selects
     return RowSchedule(
         instance,
         loop,
@@ -323,12 +198,12 @@ def _in_parts(schedule: RowSchedule) -> RowSchedule:
     passes, graph = schedule.passes, schedule.graph
     parts = part_schedule.of(
         graph,
-        [y.view for work in passes for x in work.sweeps for y in x.deliveries if y.view],
-        [[y for x in work.sweeps for y in x.per_pack if isinstance(y, Load)] for work in passes],
+        passes,
         schedule.instance.limits,
         schedule.lanes,
         max(schedule.groups, default=0),
         is_separable=len(passes) == 1
+        and not any(x.scans for x in passes[0].sweeps)
         and all(x.axes.step for x in graph.stores)
         and all(x.axes == SCALAR and x.pieces for x in schedule.partial_sums),
     )
@@ -347,10 +222,28 @@ def _launches(instance: Instance, whole: Graph, access_bytes: int) -> list[RowSc
 def row_schedules(instance: Instance, access_bytes: int) -> list[RowSchedule]:
     """One launch, and further ones if there are totals to finish."""
     totals = totals_of(instance.graph)
-    needs_parts = instance.is_addressed or any(x.axes == SCALAR for x in totals)
+    needs_parts = instance.is_addressed or instance.selects or any(x.axes == SCALAR for x in totals)
     if needs_parts or (instance.columns and not totals):
         first, *later = _launches(instance, lowered(instance.graph, instance.limits), access_bytes)
         first = _in_parts(first)
         if needs_parts or (first.parts and first.parts.threads):
             return [first, *later]
     return _launches(instance, instance.graph, access_bytes)
+
+
+def cluster_schedule(
+    instance: Instance, first: RowSchedule, access_bytes: int
+) -> RowSchedule | None:
+    """For the long rows of a formula that selects, since the loop over parts has no clusters."""
+    is_plain = not (
+        instance.is_addressed or first.partial_sums or any(map(gives_lanes, first.graph.nodes))
+    )
+    if (
+        first.parts
+        and not first.parts.threads
+        and instance.selects
+        and is_plain
+        and first.accumulators
+    ):
+        return _launches(instance, instance.graph, access_bytes)[0]
+    return None

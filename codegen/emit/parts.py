@@ -1,11 +1,19 @@
 """Prints a schedule for the loop over parts, whose formula picks its tables' rows and its views."""
 
-from codegen.compiler.row_schedule import Accumulator, Delivery, Pass, RowSchedule, Sweep
+from codegen.compiler.passes import (
+    Accumulator,
+    Delivery,
+    Pass,
+    Sweep,
+    gives_lanes,
+    is_per_lane,
+    takes_places,
+)
+from codegen.compiler.row_schedule import RowSchedule
 from codegen.emit.rows import RowWriter
 from codegen.emit.terms import LOGIC, Term
 from codegen.emit.text import wrapped
 from codegen.families.rows import spelling
-from codegen.graph.axes import COLUMN
 from codegen.graph.nodes import Access, Load, Map, Node, Operand, Position, Reduce, Store, TableRow
 from codegen.graph.widths import ZERO, View, Width
 
@@ -63,7 +71,9 @@ class PartsWriter(RowWriter):
         return f"row.part({self.names.width(load.operand.width)})"
 
     def _reduced(self, node: Reduce) -> Term:
-        if node.reducer.keeps_elements:  # a later step applies the state to each element
+        if node.reducer.keeps_elements and not gives_lanes(
+            node
+        ):  # a later step applies the state to each element
             return Term(self.states[self.schedule.accumulators[node]])
         return super()._reduced(node)
 
@@ -79,13 +89,14 @@ class PartsWriter(RowWriter):
         assert view and position.width
         factor = f"{view.step} * " * (view.step > 1)
         if not isinstance(node, Map):
-            column = f"{factor}(at.column + i)" if factor else "at.column + i"
+            column = (
+                f"{factor}(at.column + i)" if factor else "at.column" + " + i" * is_per_lane(node)
+            )
             start = self.names.width(view.start)
             start = f"static_cast<long long>({start})" if view.start.terms else start
             return Term(column if view.start == ZERO else f"{column} + {start}", LOGIC)
-        width = self.names.width(position.width)
-        width = f"({width})" if " " in width else width
-        first = self._moved(view.start, f"row.index * {width} + {factor}at.column")
+        earlier = f"{self._first_of_row(position)} + " * position.axes.rows
+        first = self._moved(view.start, f"{earlier}{factor}at.column")
         name = self._draw(node, f"{factor}lanes", first)
         if not factor:
             self.arrays[node] = name
@@ -99,10 +110,7 @@ class PartsWriter(RowWriter):
     def _deliver(self, delivery: Delivery) -> None:
         target, view, lanes = delivery.target, delivery.view, self._lanes(delivery)
         assert view
-        has_place = isinstance(target, Store) or (
-            isinstance(target, Reduce) and target.axes == COLUMN
-        )
-        method, start = self._method(target), view.start if has_place else ZERO
+        method, start = self._method(target), view.start if takes_places(target) else ZERO
         if len(lanes) == 1:
             self._say(f"{method}({lanes[0]}, {self._moved(start, 'at')});")
             return
@@ -177,7 +185,19 @@ class PartsWriter(RowWriter):
             for place, width in enumerate(parts.widths, 1):
                 name = self.scope.claim(f"part{place}" if parts.widths[1:] else "part")
                 size, self.parts[width] = self.names.width(width), name
-                given = f"<{size}>()" if parts.threads else f"({size})"
+                given = f"<{size}>()" if parts.threads or width in parts.thin else f"({size})"
+                given += ".one_each()" * (width in parts.thin)
                 self._say(f"const auto {name} = row.part{given};")
             self._read(None)
         super()._prepare(work)
+        for node, sweep in work.kept.items():
+            name = self.scope.claim(f"kept_{self.titles[node]}")
+            opening = (
+                f"const auto {name} = cuspec::rows::keep({self._sweeper(sweep)}, [&](Place at) {{"
+            )
+            with self._inside(opening, "});"):
+                self._compute(sweep, {})
+                self._say(
+                    f"return {self.arrays[node] if is_per_lane(node) else self.terms[node].text};"
+                )
+            self.kept[node] = name

@@ -1,22 +1,24 @@
 """Prints a row schedule as the C++ struct that makes its passes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from codegen.compiler.row_schedule import (
+from codegen.compiler.passes import (
     Accumulator,
     Delivery,
     Pass,
-    RowSchedule,
     Stage,
     Sweep,
+    gives_lanes,
     is_per_lane,
 )
+from codegen.compiler.row_schedule import RowSchedule
 from codegen.emit.terms import LOGIC, Formula, Method, Term, TermWriter, converted
 from codegen.emit.text import folded, statement, wrapped
 from codegen.families.rows import spelling
 from codegen.graph.axes import SCALAR
 from codegen.graph.nodes import Constant, Load, Map, Node, Position, Reduce, Store
+from codegen.graph.reducers import State
 
 
 class RowWriter(TermWriter):
@@ -27,6 +29,8 @@ class RowWriter(TermWriter):
         super().__init__(schedule.whole, self.names.scope, schedule.forms)
         self.states: dict[Accumulator, str] = {}
         self.arrays: dict[Node, str] = {}  # within a pass, those that hold a value for each lane
+        self.scanners: dict[Node, str] = {}  # within a sweep, the state of each scan
+        self.kept: dict[Node, str] = {}  # what holds each costly value
         self.lines: list[str] = []
         # A value that a loop reads gets a variable, which keeps its work out of that loop.
         for node in schedule.graph.nodes:
@@ -82,17 +86,22 @@ class RowWriter(TermWriter):
             state = self.states[accumulator]
             fields = {"state": state, "value": f"{state}.state"}
             fields["x"] = self.terms.get(node.sources[0], Term("")).text
+        elif gives_lanes(node):
+            fields = {"state": self.scanners.get(node, ""), "terms": self.arrays[node.sources[0]]}
         elif group := node.axes.group:
+            fields = {"terms": self.arrays[node.sources[0]] if node.sources else ""}
             size = f"cuspec::rows::group_size</*Size=*/{group}>({size}, at)"
             if of_group := node.reducer.state:
                 fold = f"cuspec::reducers::{of_group.cuda}<{node.dtype.cuda}>"
-                terms = self.arrays[node.sources[0]]
+                terms = fields["terms"]
                 reduce = f"cuspec::rows::reduce_group<{fold}, /*Size=*/{group}>"
                 fields = {"value": f"{reduce}({terms}, at)"}
         return Term(form.format(count=f"static_cast<{node.dtype.cuda}>({size})", **fields))
 
     def _value(self, node: Node, is_result: bool = False) -> Term:
         """Of a step, wherever it stands."""
+        if isinstance(node, Load):
+            return self._picked(node)
         if not isinstance(node, Reduce):
             return self.step(node, is_result)
         if node.is_total:
@@ -100,6 +109,10 @@ class RowWriter(TermWriter):
                 node, Term(self._load(node, "")), self.graph.names.get(node, "total")
             )
         term, name = self._reduced(node), self.graph.names.get(node)
+        if gives_lanes(node):
+            self.arrays[node] = self.scope.claim(f"{name or node.name}_lanes")
+            self._say(statement(f"const auto {self.arrays[node]} =", term.text, self.indent))
+            return Term(f"{self.arrays[node]}[i]")
         if node.axes.group and node.sources:
             return self.variable(node, term, name or f"group_{node.name}")
         is_work = " " in term.text and not is_per_lane(node)
@@ -107,17 +120,25 @@ class RowWriter(TermWriter):
             return term
         return self.variable(node, term, self.preferred_name(node) if is_work else name or "")
 
+    def _picked(self, node: Load) -> Term:
+        assert node.column
+        given = (self._row_of(node), self._handle(node), self.terms[node.column].text)
+        text = "cuspec::rows::element_at<{}>({}, {}, {})".format(node.dtype.cuda, *given)
+        return self.variable(node, Term(text), self.graph.names.get(node, "picked"))
+
     def _for_the_row(self, node: Node) -> Term:
-        if not isinstance(node, Load):
+        if isinstance(node, Position):
+            return Term(self._first_of_row(node), LOGIC)
+        if not isinstance(node, Load) or node.column:
             return self._value(node)
         name = self._handle(node) or ""
-        if node.column:
-            row, column = self._row_of(node), self.terms[node.column].text
-            text = f"cuspec::rows::element_at<{node.dtype.cuda}>({row}, {name}, {column})"
-            return self.variable(node, Term(text), self.graph.names.get(node, "picked"))
         if node.axes == SCALAR:
             return converted(name, node.operand.dtype, node.dtype)
         return self._entry(node, "")
+
+    def _first_of_row(self, position: Node) -> str:
+        width = self._columns(position)
+        return f"row.index * ({width})" if " " in width else f"row.index * {width}"
 
     def _row_of(self, load: Load) -> str:
         return "row"
@@ -134,11 +155,12 @@ class RowWriter(TermWriter):
 
     def _for_the_pack(self, node: Node) -> Term:
         if isinstance(node, Position):
-            return Term("at.column + i", LOGIC)
+            return Term("at.column") if node.axes.group else Term("at.column + i", LOGIC)
         if node.axes.group:
             return self._entry(node, "at")
         if isinstance(node, Map):
-            name = self._draw(node, "lanes", "row.index * row.columns + at.column")
+            earlier = f"{self._first_of_row(node)} + " * node.sources[-1].axes.rows
+            name = self._draw(node, "lanes", f"{earlier}at.column")
         else:
             name = self.scope.claim(f"{self._stem(node)}_lanes")
             self._say(f"const auto {name} = {self._load(node, 'at')};")
@@ -179,6 +201,22 @@ class RowWriter(TermWriter):
     def _deliver(self, delivery: Delivery) -> None:
         self._say(f"{self._method(delivery.target)}({self._lanes(delivery)[0]}, at);")
 
+    def _from_keeping(self, node: Node) -> Term:
+        name = self.scope.claim(self.titles[node] + "_lanes" * is_per_lane(node))
+        self._say(f"const auto {name} = {self.kept[node]}.load(at);")
+        if is_per_lane(node):
+            self.arrays[node] = name
+        return Term(name + "[i]" * is_per_lane(node))
+
+    def _compute(self, sweep: Sweep, outputs: Mapping[Node, str]) -> None:
+        self.arrays = {}
+        for node in sweep.per_pack:
+            self.terms[node] = (self._from_keeping if node in self.kept else self._for_the_pack)(
+                node
+            )
+        for stage in sweep.stages:
+            self._stage(stage, outputs)
+
     def _sweep(self, sweep: Sweep) -> None:
         stores = [x for x in sweep.deliveries if isinstance(x.target, Store)]
         outputs = {
@@ -187,11 +225,7 @@ class RowWriter(TermWriter):
             if stores and is_per_lane(x)
             for y in x.values
         }
-        self.arrays = {}
-        for node in sweep.per_pack:
-            self.terms[node] = self._for_the_pack(node)
-        for stage in sweep.stages:
-            self._stage(stage, outputs)
+        self._compute(sweep, outputs)
         if stores and self.schedule.waits_for_group:
             self._say(f"cuspec::rows::sync_group({self._sweeper(sweep)});")
         stores.sort(key=lambda x: isinstance(x.target, Store) and not is_per_lane(x.target))
@@ -203,17 +237,34 @@ class RowWriter(TermWriter):
 
     def _sweeps(self, work: Pass) -> None:
         for sweep in work.sweeps:
-            with self._inside(f"{self._sweeper(sweep)}.for_each([&](Place at) {{", "});"):
+            for scan in sweep.scans:
+                assert scan.reducer.state
+                self.scanners[scan] = self._declare(scan.reducer.state, scan.sources[0], ())
+            sweeper = self._sweeper(sweep) + ".in_step()" * bool(sweep.scans)
+            with self._inside(f"{sweeper}.for_each([&](Place at) {{", "});"):
+                for search in (
+                    x for x in work.accumulators if x.state.searches and not sweep.is_collective
+                ):
+                    self._say(f"if ({self.states[search]}.is_decided(at)) return;")
                 self._sweep(sweep)
 
+    def _declare(self, state: State, terms: Node, settings: Sequence[Node]) -> str:
+        name = self.scope.claim(state.name.format(self.titles[terms]))
+        kind = (self.schedule.has_short_states and state.short_cuda) or state.cuda
+        arguments = state.arguments.format(number=sum(x.state is state for x in self.states))
+        head = f"cuspec::{state.namespace}::{kind}<{terms.dtype.cuda}{arguments}> {name}"
+        given = [self.terms[x].text for x in settings]
+        # Braces would refuse to narrow a position or a count.
+        self._say(
+            wrapped(head, given, ";", self.indent)
+            if given and state.needs_positions
+            else head + "".join(f"{{{x}}}" for x in given) + ";"
+        )
+        return name
+
     def _declare_states(self, work: Pass) -> str:
-        for accumulator in work.accumulators:
-            state, value = accumulator.state, accumulator.sources[0]
-            name = self.scope.claim(state.name.format(self.titles[value]))
-            self.states[accumulator] = name
-            kind = (self.schedule.has_short_states and state.short_cuda) or state.cuda
-            given = "".join(f"{{{self.terms[x].text}}}" for x in accumulator.settings)
-            self._say(f"cuspec::reducers::{kind}<{value.dtype.cuda}> {name}{given};")
+        for x in work.accumulators:
+            self.states[x] = self._declare(x.state, x.sources[0], x.settings)
         return ", ".join(self.states[x] for x in work.accumulators)
 
     def _reduce(self, work: Pass) -> None:
@@ -244,7 +295,11 @@ class RowWriter(TermWriter):
         self.name_constants(schedule.graph)
         for work in schedule.passes:
             self._prepare(work)
-            (self._reduce if work.accumulators else self._store)(work)
+            if any(x.state.selects_alone for x in work.accumulators):
+                with self._inside(f"{self._declare_states(work)}.select(row.team, [&] {{", "});"):
+                    self._sweeps(work)
+            else:
+                (self._reduce if work.accumulators else self._store)(work)
         members = [f"{x.dtype.cuda} {self.names.of[x]}" for x in schedule.scalars]
         members += (f"size_t {x}" for x in spelling.members(schedule, self.names))
         arrays = (f"{x.type} {x.name}" for x in spelling.arrays(schedule))

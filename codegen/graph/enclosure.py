@@ -10,6 +10,7 @@ import numpy as np
 from codegen.formats.dtypes import F64, Array, DType, Kind
 from codegen.formats.rounding import finer_than
 from codegen.graph import primitives
+from codegen.graph.choices import can_lead
 from codegen.graph.evaluation import (
     ONE_WIDTH,
     Shape,
@@ -24,6 +25,7 @@ from codegen.graph.intervals import Interval, Step, image
 from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Reduce, Store, TableRow, is_step
 from codegen.graph.parts import PARTS
 from codegen.graph.primitive import ROUNDED, Primitive
+from codegen.graph.selectors import LOOKUPS, entries_at
 
 _SIGN_OR_CHOICE = (primitives.NEG, primitives.ABS, primitives.WHERE, *PARTS)
 _BEYOND_DOUBT = 1 + 2**-8  # past the largest number by this factor, any form overflows
@@ -146,15 +148,24 @@ def _of_part(node: Map, steps: Sequence[Step], sizes: Sizes, shape: Shape) -> St
     return Step(rounded, moved([x.loosely() for x in steps])) if is_loose else Step(rounded)
 
 
+def _unless_open(node: Node, found: Interval, is_open: Array) -> Interval:
+    """Where an index is not certain, any value may be read."""
+    if not node.dtype.is_float:
+        return found.replaced(is_open, *map(found.low.dtype.type, node.dtype.limits))
+    found = found.replaced(is_open, -np.inf, np.inf)
+    return Interval(found.low, found.high, found.may_be_nan | is_open)
+
+
 def _at_index(node: Load, given: Array, indices: Sequence[Interval], shape: Shape) -> Interval:
-    """Where an index is not certain, any value may be loaded."""
     given = rows_at(given, indices[-1].low) if node.table_row else given
     found = Interval.around(at_column(given, indices[0].low, shape) if node.column else given)
     is_open = functools.reduce(np.logical_or, (x.low != x.high for x in indices))
-    if not node.dtype.is_float:
-        return found.replaced(is_open, *map(given.dtype.type, node.dtype.limits))
-    found = found.replaced(is_open, -np.inf, np.inf)
-    return Interval(found.low, found.high, found.may_be_nan | is_open)
+    return _unless_open(node, found, is_open)
+
+
+def _in_list(node: Map, listed: Interval, place: Interval) -> Interval:
+    found = listed.rearranged(partial(entries_at, places=np.atleast_2d(place.low)))
+    return _unless_open(node, found, place.low != place.high)
 
 
 @np.errstate(all="ignore")
@@ -164,8 +175,12 @@ def enclose(
     shape: Shape = (),
     known: Mapping[Node, Array] = {},
     sizes: Sizes = ONE_WIDTH,
+    claims: Mapping[Node, Array] = {},
 ) -> dict[Node, Step]:
-    """What a faithful kernel may have at each node. The arguments are as for `evaluate`."""
+    """What a faithful kernel may have at each node. Most arguments are as for `evaluate`.
+
+    A reducer of positions gives those that the kernel claims, wherever some values lead to them.
+    """
     fusable = _fusable(graph)
 
     def spread(step: Step, over: Shape) -> Step:
@@ -191,14 +206,19 @@ def enclose(
                 )
                 for move, back in arrangements(node, grid)
             )
-            return Step(Interval.joined(list(parts), -1))
+            found = Interval.joined(list(parts), -1)
+            if node.reducer.ranked and node in claims:
+                holds = can_lead(node.reducer.ranked(terms, *steps[1:]), claims[node])
+                found = found.replaced(holds, claims[node], claims[node]).astype(node.dtype.numpy)
+            return Step(found)
         if isinstance(node, Load):
             given = operands[node.operand.name].astype(node.dtype.numpy)
-            return Step(
-                _at_index(node, given.low, [x.rounded for x in steps], grid) if steps else given
-            )
+            indices, row = [x.rounded for x in steps], sizes.picked_from(node, shape)
+            return Step(_at_index(node, given.low, indices, row) if steps else given)
         if not isinstance(node, Map):
             return Step(Interval.around(leaf(node, {}, grid)))
+        if is_step(node, *LOOKUPS):
+            return Step(_in_list(node, steps[0].rounded, steps[-1].rounded))
         if is_step(node, *PARTS):
             return _of_part(node, steps, sizes, shape)
         own = np.broadcast_shapes(*(x.rounded.low.shape for x in steps), (1,))

@@ -13,7 +13,7 @@ import numpy as np
 
 from codegen.formats.dtypes import Array
 from codegen.formats.rounding import finer_than
-from codegen.graph.axes import SCALAR
+from codegen.graph.axes import ELEMENT, ROW, SCALAR
 from codegen.graph.nodes import (
     Constant,
     Graph,
@@ -27,6 +27,7 @@ from codegen.graph.nodes import (
     is_step,
 )
 from codegen.graph.parts import PARTS, SPREAD, arranged
+from codegen.graph.selectors import LOOKUPS, entries_at
 
 Shape = tuple[int, ...]
 Operands = Mapping[str, Array]  # by name, in the dtypes that store them
@@ -68,6 +69,11 @@ class Sizes:
             return shape[0], 1
         return (shape[0], node.width.value(self.widths)) if node.width else shape
 
+    def picked_from(self, load: Node, shape: Shape) -> Shape:
+        if isinstance(load, Load) and load.is_gather:
+            return shape[0], load.operand.width.value(self.widths)
+        return self.of(load, shape)
+
     def moved(self, part: Map, sources: list[Array], shape: Shape) -> Array:
         """The values of a slice or a join."""
         pairs = zip(part.sources, sources, strict=True)
@@ -95,8 +101,12 @@ def leaf(node: Node, operands: Operands, shape: Shape) -> Array:
     if isinstance(node, Constant):
         found = node.number if node.type else node.value
     elif isinstance(node, Position):
-        own = shape if node.axes.rows else (1, shape[1])
-        found = np.arange(math.prod(own)).reshape(own)
+        rows, columns = np.arange(shape[0])[:, None] * shape[1], np.arange(shape[1])[None]
+        found = (
+            {ROW: rows, ELEMENT: rows + columns}[node.axes]
+            if node.axes in (ROW, ELEMENT)
+            else columns
+        )
     else:
         assert isinstance(node, Load)
         found = operands[node.operand.name]
@@ -106,9 +116,12 @@ def leaf(node: Node, operands: Operands, shape: Shape) -> Array:
 def at_column(values: Array, column: Array, shape: Shape) -> Array:
     """Outside the row NaN, or 0 in a type that has none."""
     missing = np.full((shape[0], 1), np.nan if values.dtype.kind == "f" else 0, values.dtype)
-    padded = np.concatenate([np.broadcast_to(values, shape), missing], -1)
+    padded, column = (
+        np.concatenate([np.broadcast_to(values, shape), missing], -1),
+        np.atleast_2d(column),
+    )
     places = np.where((column >= 0) & (column < shape[1]), column, shape[1]).astype(np.int64)
-    return np.take_along_axis(padded, np.broadcast_to(places, missing.shape), -1)
+    return np.take_along_axis(padded, np.broadcast_to(places, (shape[0], places.shape[-1])), -1)
 
 
 def arrangements(node: Reduce, shape: Shape) -> Iterator[tuple[Move, Move]]:
@@ -170,7 +183,9 @@ def evaluate(
             found = held(node, leaf(node, operands, own))
             if isinstance(node, Load) and node.table_row:
                 found = rows_at(found, values.pop())
-            return at_column(found, values[0], own) if values else found
+            return at_column(found, values[0], sizes.picked_from(node, shape)) if values else found
+        if is_step(node, *LOOKUPS):
+            return held(node, entries_at(values[0], np.atleast_2d(values[-1])))
         if is_step(node, *PARTS):
             return sizes.moved(node, [held(node, x) for x in values], shape)
         if node.primitive.rounding and not node.type:

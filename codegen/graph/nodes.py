@@ -32,7 +32,7 @@ class Operand:
     storage: Rounding = Rounding(None)
     default: float | None = None
     on_device: bool = False  # of a scalar that the kernel reads from memory
-    annotation: type = float  # of a scalar: float, int, bool or Seed
+    annotation: type = float  # of a scalar: float, int, bool or Seed; of an array, perhaps Seed
     index_axes: int = 0  # of a table: its first axes, from which a row's indices pick
     width: Width = COLUMNS
 
@@ -110,7 +110,10 @@ class Constant(Node):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Position(Node):
-    """Counts in row-major order along its axes: the columns, or all elements."""
+    """Counts the columns or, if it has an entry for each element, all elements in row-major order.
+
+    With one for each group it is some column of that, and with one for each row the count there.
+    """
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -142,6 +145,11 @@ class Load(Access):
     @property
     def column(self) -> Node | None:
         return next(iter(self.values), None)
+
+    @property
+    def is_gather(self) -> bool:
+        """Whether each element has a column of its own. Its width is then that of the columns."""
+        return bool(self.column and self.axes.step)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -182,7 +190,7 @@ class Reduce(Node):
 
     @property
     def ulps(self) -> float:
-        return self.reducer.ulps if self.dtype.is_float else 0
+        return self.reducer.ulps if self.dtype.is_float or self.reducer.chooses else 0
 
     @property
     def is_total(self) -> bool:

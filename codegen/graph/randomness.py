@@ -29,11 +29,15 @@ def philox(counter: tuple[Any, ...], key: tuple[Any, Any]) -> list[Array]:
     return [a, b, c, d]
 
 
-def _uniform(seed: Array, stream: Array, position: Array) -> Array:
+def words(seed: Array, stream: Array, position: Array) -> Array:
     key, place = (x.astype(np.int64).astype(np.uint64) for x in (seed, position))
     four, word = np.divmod(place, np.uint64(4))
-    words = philox((four & _LOW, four >> _HALF, stream, 0), (key & _LOW, key >> _HALF))
-    return np.asarray((np.choose(word.astype(int), words) >> np.uint64(8)) / 2.0**24)
+    drawn = philox((four & _LOW, four >> _HALF, stream, 0), (key & _LOW, key >> _HALF))
+    return np.asarray(np.choose(word.astype(int), drawn))
+
+
+def _uniform(seed: Array, stream: Array, position: Array) -> Array:
+    return np.asarray((words(seed, stream, position) >> np.uint64(8)) / 2.0**24)
 
 
 # Neighbouring elements share a counter, so its C++ draws for all lanes of a pack at once.

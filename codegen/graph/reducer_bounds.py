@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -32,32 +31,39 @@ def widened(total: Interval, margin: Array) -> Interval:
     return total.replaced(margin > 0, total.low - margin, total.high + margin)
 
 
-def of_sum(compute: DType, terms: Step) -> Interval:
+def of_sum(compute: DType, terms: Step, is_running: bool = False) -> Interval:
+    """A running sum has one for the terms up to each column."""
+
+    def summed(x: Array) -> Array:
+        return np.asarray(x.cumsum(-1) + 0 if is_running else x.sum(-1, keepdims=True, initial=0))
+
+    def has(where: Array) -> Array:
+        return np.logical_or.accumulate(where, -1) if is_running else _any(where)
+
     if not compute.is_float:
-        summed = partial(np.sum, axis=-1, keepdims=True)
-        found = terms.rounded.rearranged(summed).astype(compute.numpy)
+        found = terms.rounded.with_ends(summed).astype(compute.numpy)
         unwrapped = terms.rounded.astype(np.dtype(np.longdouble)).with_ends(summed)
         return Interval.around(*found.ends).unless_wrapped(unwrapped, compute)
     wide, layout = terms.loosely(), compute.layout
-    count, size = wide.low.shape[-1], magnitude(wide).sum(-1)
-    low, high = (end.sum(-1, initial=0) for end in (wide.low, wide.high))
+    count, size = wide.low.shape[-1], summed(magnitude(wide))
+    low, high = summed(wide.low), summed(wide.high)
     # Where infinities cancel at one end, the other end is the only number left.
-    total = Interval(np.fmin(low, high), np.fmax(low, high), np.asarray(wide.may_be_nan.any(-1)))
+    total = Interval(np.fmin(low, high), np.fmax(low, high), has(wide.may_be_nan))
     margin = min(count, 8 + math.sqrt(count)) * unit_roundoff(compute) * size
     if terms.unrounded:  # each fused product may round among the subnormals
         margin += (size > 0) * count * layout.smallest_normal * 2 * unit_roundoff(compute)
-    are_integers = ((wide.low == wide.high) & (wide.low == np.rint(wide.low))).all(-1)
+    are_integers = ~has((wide.low != wide.high) | (wide.low != np.rint(wide.low)))
     total = widened(total, np.where(are_integers & (size * unit_roundoff(compute) <= 1), 0, margin))
 
     ups, downs = (
-        np.maximum(finite_part(side), 0).sum(-1) + margin > layout.largest
+        summed(np.maximum(finite_part(side), 0)) + margin > layout.largest
         for side in (wide.high, -wide.low)
     )
     is_number = ~np.isnan(total.low)
     low = np.where(downs & is_number & (total.low < np.inf), -np.inf, total.low)
     high = np.where(ups & is_number & (total.high > -np.inf), np.inf, total.high)
-    cancels = (ups | (wide.high == np.inf).any(-1)) & (downs | (wide.low == -np.inf).any(-1))
-    return Interval(low, high, total.may_be_nan | cancels).astype(compute.numpy)[..., None]
+    cancels = (ups | has(wide.high == np.inf)) & (downs | has(wide.low == -np.inf))
+    return Interval(low, high, total.may_be_nan | cancels).astype(compute.numpy)
 
 
 def of_mean(compute: DType, terms: Step) -> Interval:

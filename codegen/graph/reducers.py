@@ -6,6 +6,7 @@ a group or a column.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from functools import partial
 from typing import Any
 
@@ -20,17 +21,28 @@ from codegen.graph.primitive import EXACT, Rule
 USUAL_ULPS = 16  # what a sum that does not cancel stays within
 
 
+class Choice(Enum):
+    POSITIONS = auto()
+    VALUES = auto()
+    MEMBERS = auto()
+
+
 @dataclass(frozen=True, eq=False)
 class State:
     """What each thread adds its elements to. Its C++ type says how two states merge."""
 
     name: str  # of its variable, with {} for the name of its terms
-    cuda: str  # in cuspec::reducers
+    cuda: str  # in its namespace
     header: str
     short_cuda: str | None = None  # with approximate instructions, for results of 16 bits or fewer
     also_gives: Mapping[str, str] = field(default_factory=dict)  # by reducer, as its `result`
     subtracts_peak: bool = False  # so its terms must be the very numbers whose maximum it took
     needs_count: bool = False  # whether its `finish` must be given the number of terms
+    namespace: str = "reducers"
+    arguments: str = ""  # its template's, after the type of its terms; {number} tells such apart
+    needs_positions: bool = False  # whether it must know its terms' columns in the entire row
+    selects_alone: bool = False  # whether its `select` runs a pass of its own
+    searches: bool = False  # whether that runs several times
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +63,12 @@ class Reducer:
     keeps_integers: bool = False
     keeps_elements: bool = False  # it gives a value for each element, not one for them all
     selects: bool = False  # it gives one of its terms, so it does not matter how often each comes
+    # It ranks its terms. Its value is a list that the kernel has only as its state, or a position.
+    chooses: Choice | None = None
+    # Of one that chooses positions: the values that it ranks, from a `Step` for each source.
+    ranked: Callable[..., Interval] | None = None
+    is_in_sweep: bool = False  # it needs no pass of its own, and gives lanes from those of {terms}
+    group: int = 0  # of the elements that it looks at together, if its axes do not say so
 
 
 def _sum(x: Array) -> Array:

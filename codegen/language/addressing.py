@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from codegen.graph import bitwise, conversions, primitives
-from codegen.graph.axes import COLUMN, broadcast
+from codegen.graph.axes import COLUMN, ROW, broadcast
 from codegen.graph.nodes import Load, Map, Node, Position, is_step
 from codegen.graph.parts import CONCAT, INTERLEAVE, PARTS, SLICE, SPREAD
 from codegen.graph.primitive import Primitive
 from codegen.graph.randomness import UNIFORM
+from codegen.graph.selectors import LOOKUPS
 from codegen.graph.widths import COLUMNS, ZERO, Cut, View, Width
 from codegen.language.tracing import Trace, refuse
 
@@ -96,7 +98,7 @@ def _in_part(trace: Trace, part: Node, column: Node) -> Node:
         return element_at(trace, part.sources[0], moved)
     if is_step(part, SPREAD):
         (source,) = part.sources
-        return _at_column(trace, source, column)
+        return at_column(trace, source, column)
     found = None
     for source, view in zip(part.sources, views_of(part), strict=True):
         own = trace.map(primitives.SUB, column, number(view.start))
@@ -111,14 +113,18 @@ def _in_part(trace: Trace, part: Node, column: Node) -> Node:
     return found
 
 
-def _at_column(trace: Trace, node: Node, column: Node) -> Node:
+def at_column(trace: Trace, node: Node, column: Node) -> Node:
     """The element's own formula, worked out at that one position."""
 
     def picked(step: Node, sources: Sequence[Node]) -> Node:
         if not step.axes.varies_in_a_row:
             return step
         if isinstance(step, Load):
-            return trace.load(step.operand, step.table_row, column)
+            return trace.load(step.operand, step.table_row, sources[0] if step.column else column)
+        if is_step(step, *LOOKUPS):
+            place = sources[-1]
+            axes, width = broadcast(ROW, place.axes), place.width if place.axes.step else None
+            return trace.add(replace(step, axes=axes, width=width, sources=tuple(sources)))
         if is_step(step, *PARTS):
             return _in_part(trace, step, column)
         if isinstance(step, Map) and step.primitive is not UNIFORM:
@@ -137,8 +143,11 @@ def _at_column(trace: Trace, node: Node, column: Node) -> Node:
 
 
 def element_at(trace: Trace, node: Node, index: Node) -> Node:
+    if index.axes.step:  # its width need not be the row's
+        index = sized(trace, index, index.width or width_of(node))
+        trace.cuts.append(Cut(width_of(index), trace.location()))
     column = trace.map(conversions.TO_COLUMN, index)
-    found = _at_column(trace, node, column)
+    found = at_column(trace, node, column)
     if found.is_bool and isinstance(node, Load):
         return found
     is_in_row = _is_below(trace, column, width_of(node))

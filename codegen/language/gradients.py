@@ -20,9 +20,10 @@ from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Operand, Reduc
 from codegen.graph.parts import CONCAT, INTERLEAVE, PARTS
 from codegen.graph.primitive import Primitive, Rule
 from codegen.graph.reducers import Reducer
+from codegen.graph.selectors import TOP_VALUE
 from codegen.graph.slopes import OnlyWhere
 from codegen.graph.widths import Width
-from codegen.language import addressing
+from codegen.language import addressing, selection
 from codegen.language.peaks import cancelling_peaks
 from codegen.language.results import variable_names
 from codegen.language.tracing import Trace
@@ -68,6 +69,9 @@ class Functions:
 
     def reduced(self, reducer: Reducer, *sources: Any) -> Value:
         return Value(self.trace.reduce(reducer, ROW, *map(node_of, sources)))
+
+    def chosen(self, reducer: Reducer, x: Value) -> Value:
+        return Value(selection.ranked(self.trace, reducer, node_of(x)))
 
     def count(self, axes: Axes = ROW) -> Value:
         """Of the elements that share an entry."""
@@ -118,6 +122,18 @@ def _of_load_by_index(f: Functions, g: Value, y: Value, row: Value, index: Value
     return apply(primitives.WHERE, column() == index, g, elsewhere)
 
 
+def _of_gather(f: Functions, g: Value, y: Value, row: Value, index: Value) -> Value:
+    f.width = addressing.width_of(node_of(row))
+    elsewhere = apply(primitives.WHERE, (index >= 0) & (index < f.count()), 0, math.nan).sum()
+    found = Value(selection.scattered(f.trace, node_of(g), node_of(index), f.width))
+    return found + f.named("zero_or_nan", elsewhere)
+
+
+def _of_top_value(f: Functions, g: Value, y: Value, terms: Value) -> Value:
+    f.width, ids = addressing.width_of(node_of(terms)), selection.ids_of(f.trace, node_of(y))
+    return Value(selection.scattered(f.trace, node_of(g), ids, f.width))
+
+
 def _rules_of_part(node: Node) -> list[Rule]:
     def of_slice(f: Functions, g: Value, y: Value, x: Value) -> Value:
         assert node.view
@@ -150,7 +166,10 @@ class _Sweep:
     def _rules(self, node: Node) -> tuple[Sequence[Node], Sequence[Rule | None]]:
         """What the node is made from, and its derivative for each."""
         if isinstance(node, Load) and node.column and not node.table_row:
-            return (self.trace.load(node.operand), node.column), [_of_load_by_index]
+            rule = _of_gather if node.is_gather else _of_load_by_index
+            return (self.trace.load(node.operand), node.column), [rule]
+        if is_step(node, TOP_VALUE):
+            return node.sources[0].sources, [_of_top_value]
         if is_step(node, *PARTS):
             return node.sources, _rules_of_part(node)
         if isinstance(node, Reduce):
@@ -217,7 +236,10 @@ class _Sweep:
     def _through(self, node: Node, part: _Part, repeats: Repeats) -> None:
         (sources, rules), is_reduction = self._rules(node), isinstance(node, Reduce)
         self.f.width = node.width or node_of(part.value).width
-        if is_step(node, *PARTS):  # its conditions hold for other columns than its sources'
+        picks = isinstance(node, Load) or is_step(node, TOP_VALUE)
+        if picks or is_step(
+            node, *PARTS
+        ):  # its conditions hold for other columns than its sources'
             part = self._masked_within(part, ROW)[0]
         if is_reduction and node.axes == ELEMENT:  # a norm, whose rules look along the row
             part, applied = self._masked_within(part, ROW)
@@ -225,7 +247,7 @@ class _Sweep:
                 met = apply(primitives.WHERE, self._all_met(applied), 1, 0)
                 is_used = self.f.spread(met).max() > 0
                 part = _Part(part.value, (*part.conditions, (node_of(is_used), True)))
-        own = ELEMENT if isinstance(node, Load) else node.axes  # an index compares every column
+        own = ELEMENT if picks else node.axes  # an index compares every column
         given = (self.f, part.value, self._value(node), *map(self._value, sources))
         for operand, rule in zip(sources, rules, strict=False):
             found = rule(*given) if rule and operand in self.varying else None

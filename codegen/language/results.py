@@ -15,7 +15,7 @@ from codegen.language.signature import Function
 from codegen.language.sizing import decides_width, with_widths
 from codegen.language.tables import TracedTable
 from codegen.language.tracing import Trace, recording
-from codegen.language.value import Value, node_of
+from codegen.language.value import Top, Value, node_of
 
 
 def called(function: Function, operands: Sequence[Operand], trace: Trace) -> object:
@@ -41,6 +41,7 @@ def variable_names(trace: Trace) -> dict[Node, str]:
 def by_name(returned: object, trace: Trace, location: Location) -> dict[str, Node]:
     if returned is None and trace.puts:
         return {}
+    returned = returned._asdict() if isinstance(returned, Top) else returned
     listed = [*returned.values()] if isinstance(returned, dict) else returned
     values = listed if isinstance(listed, tuple | list) else [returned]
     for value in values or [None]:

@@ -9,6 +9,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any
 
 from codegen.errors import InputError, Location, unknown
+from codegen.formats.dtypes import I64
 from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR, Axes, group_of
 from codegen.graph.conversions import parse_storage
 from codegen.graph.nodes import Operand
@@ -29,6 +30,16 @@ class _PerGroup:
 
 
 @dataclass(frozen=True)
+class _PerRow:
+    of: type = float
+
+    def __getitem__(self, kind: type) -> "_PerRow":
+        if kind is not Seed:
+            raise InputError("write PerRow, or PerRow[Seed]; inputs= gives an array its dtype")
+        return _PerRow(kind)
+
+
+@dataclass(frozen=True)
 class _OnDevice:
     of: type = float
 
@@ -43,6 +54,7 @@ class _Table:
     of: Axes = ELEMENT
 
     def __getitem__(self, extent: object) -> "_Table":
+        extent = ROW if extent == _PerRow() else extent
         if not isinstance(extent, Axes) or not extent.rows:
             raise InputError("write Table, Table[PerRow] or Table[PerGroup[n]]")
         return _Table(extent)
@@ -60,11 +72,14 @@ if TYPE_CHECKING:
     class PerGroup(Any):  # type: ignore[no-redef, misc]  # noqa: F811
         def __class_getitem__(cls, size: int) -> Any: ...
 
+    class PerRow(Any):  # type: ignore[no-redef, misc]  # noqa: F811
+        def __class_getitem__(cls, kind: Any) -> Any: ...
+
     class Table(Any):  # type: ignore[no-redef, misc]  # noqa: F811
         def __class_getitem__(cls, extent: Any) -> Any: ...
 
 else:
-    PerRow, PerColumn, PerGroup, OnDevice = ROW, COLUMN, _PerGroup(), _OnDevice()
+    PerRow, PerColumn, PerGroup, OnDevice = _PerRow(), COLUMN, _PerGroup(), _OnDevice()
     Seed, Table = type("Seed", (int,), {}), _Table()
 
 
@@ -89,7 +104,7 @@ def _annotation(function: Function, parameter: inspect.Parameter, location: Loca
             return None  # such as a type that is imported only for a type checker
         message = f"cannot read the annotation of '{parameter.name}': {error}"
         raise InputError(message, location) from None
-    is_ours = isinstance(found, Axes | _OnDevice | _Table)
+    is_ours = isinstance(found, Axes | _PerRow | _OnDevice | _Table)
     if scope is None and is_ours and names - {*__all__, "int", "float"}:
         raise InputError(
             f"the annotation of '{parameter.name}' uses a variable of a function that has "
@@ -100,6 +115,7 @@ def _annotation(function: Function, parameter: inspect.Parameter, location: Loca
 
 
 def _input(name: str, annotation: object, sees_rows: bool, location: Location) -> Axes:
+    annotation = ROW if isinstance(annotation, _PerRow) else annotation
     if annotation is PerGroup:
         raise InputError(f"'{name}' needs the size of its groups, as in PerGroup[32]", location)
     if isinstance(annotation, _OnDevice) or annotation is Seed:
@@ -115,7 +131,7 @@ def _input(name: str, annotation: object, sees_rows: bool, location: Location) -
 
 
 def _scalar(name: str, annotation: Any, default: float | None, location: Location) -> Operand:
-    if isinstance(annotation, Axes | _Table) or annotation is PerGroup:
+    if isinstance(annotation, Axes | _PerRow | _Table) or annotation is PerGroup:
         raise InputError(f"'{name}' is an array, so put it before the *", location)
     if isinstance(annotation, _OnDevice):
         return Operand(name, SCALAR, default=default, on_device=True, annotation=annotation.of)
@@ -158,7 +174,13 @@ def operands_of(
             is_table, own = isinstance(annotation, _Table), storage.get(name, Rounding(None))
             if is_table and default is not None:
                 raise InputError(f"the table '{name}' cannot have a default", location)
-            found.append(Operand(name, axes, own, default, index_axes=int(is_table)))
+            kind = annotation.of if isinstance(annotation, _PerRow) else float
+            if kind is Seed and own.dtype not in (None, I64):
+                raise InputError(f"the seeds '{name}' must be i64", location)
+            own = Rounding(I64) if kind is Seed else own
+            found.append(
+                Operand(name, axes, own, default, annotation=kind, index_axes=int(is_table))
+            )
     if any(x.index_axes for x in found) and any(x.name == "error" for x in found):
         raise InputError("beside a table, no parameter can be called 'error'", location)
     return tuple(found)

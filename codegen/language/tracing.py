@@ -15,7 +15,7 @@ import numpy as np
 from codegen.errors import InputError, Location
 from codegen.formats.dtypes import BOOL
 from codegen.graph import primitives, reducers
-from codegen.graph.axes import COLUMN, ROW, SCALAR, Axes, broadcast
+from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR, Axes, broadcast
 from codegen.graph.nodes import Builder, Constant, Load, Map, N, Node, Operand, Reduce, Store
 from codegen.graph.primitive import Primitive
 from codegen.graph.reducers import Reducer
@@ -122,6 +122,8 @@ class Trace(Builder):
     def load(self, operand: Operand, row: Node | None = None, column: Node | None = None) -> Node:
         dtype = BOOL if operand.storage.dtype is BOOL else None
         axes, width = ROW if column else operand.axes, self.width_of(operand)
+        if column and column.axes.step:
+            axes, width = ELEMENT, column.width
         sources = filter(None, (column, row))
         return self.node(Load, axes, *sources, type=dtype, operand=operand, width=width)
 

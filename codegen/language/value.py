@@ -3,10 +3,10 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from codegen.formats.dtypes import BOOL
-from codegen.graph import bitwise, conversions, primitives, reducers
+from codegen.graph import bitwise, conversions, primitives, reducers, selectors
 from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR, group_of
 from codegen.graph.nodes import Constant, Load, Map, Node, Position, Reduce, rounding_of
 from codegen.graph.parts import CONCAT, INTERLEAVE
@@ -14,8 +14,7 @@ from codegen.graph.primitive import Primitive, Rounding
 from codegen.graph.randomness import UNIFORM
 from codegen.graph.reducers import Reducer
 from codegen.graph.widths import ZERO, View, Width
-from codegen.language import addressing
-from codegen.language.signature import Seed
+from codegen.language import addressing, selection
 from codegen.language.tracing import Trace, current_trace, refuse
 
 _NO_SHAPE = (
@@ -55,11 +54,12 @@ def column() -> "Value":
 
 def uniform(seed: "Value") -> "Value":
     """A random number from 0 up to, but not including, 1. Each call draws other numbers."""
-    node, trace = node_of(seed), current_trace("uniform")
-    if not (isinstance(node, Load) and node.operand.annotation is Seed):
-        refuse("a seed must be a scalar of the spec that is annotated so: *, seed: Seed")
-    stream = next(trace.streams)
-    position = trace.node(Position, ELEMENT, width=Width.of(f"draw {stream}"))
+    trace = current_trace("uniform")
+    axes, stream = (
+        COLUMN if selection.seed_of(node_of(seed)).axes.rows else ELEMENT,
+        next(trace.streams),
+    )
+    position = trace.node(Position, axes, width=Width.of(f"draw {stream}"))
     return apply(UNIFORM, seed, stream, Value(position))
 
 
@@ -239,15 +239,52 @@ class Value:
         return self._reduce(reducers.STANDARDIZED, eps)
 
     def at(self, index: "Value | int") -> "Value":
-        """The element at a position that is given for each row. One out of range gives NaN."""
+        """The element at a position, or those at several. One out of range gives NaN."""
         trace, place = _along_rows("at()"), node_of(index)
-        if place.axes.varies_in_a_row or place.is_bool:
-            refuse("the index of at() must be one number for each row, such as a PerRow input")
+        if place.axes.group or place.is_bool:
+            refuse("the index of at() must be a number for each row, or for each element")
         if isinstance(place, Constant) and not (place.value >= 0 and place.value % 1 == 0):
             refuse(f"at({place.value}) is in no row: a position counts up from 0, at its start")
         if not self._node.axes.varies_in_a_row:
             refuse("at() picks among a row's elements, and this has one value for the whole row")
         return Value(addressing.element_at(trace, node_of(self), place))
+
+    def cumsum(self, axis: int = -1) -> "Value":
+        return self._reduce(selectors.CUMSUM, axis=axis)
+
+    def argmax(self) -> "Value":
+        """The position of the first NaN, or else of the first largest."""
+        return Value(selection.ranked(_along_rows("argmax()"), selectors.ARGMAX, self._node)).to(
+            "i32"
+        )
+
+    def argmin(self) -> "Value":
+        """The position of the first NaN, or else of the first smallest."""
+        return Value(selection.ranked(_along_rows("argmin()"), selectors.ARGMIN, self._node)).to(
+            "i32"
+        )
+
+    def topk(self, k: int, *, group: int | None = None) -> Any:
+        """The `values` of the k largest, in descending order, and their positions, `ids`."""
+        trace, k = _along_rows("topk()"), selection.require_listable(k)
+        if group is None:
+            values, ids = map(Value, selection.top(trace, self._node, k))
+            return Top(values, ids.to("i32"))
+        if group_of(group).group < k:
+            refuse(f"a group of {group} has no {k} largest")
+        return _TopOfGroups(self._reduce(selectors.sum_of_top(k, group), group=group))
+
+    def in_top_k(self, k: "Value | int") -> "Value":
+        """Whether an entry is among the k largest."""
+        return Value(selection.in_top_k(_along_rows("in_top_k()"), self._node, node_of(k)))
+
+    def in_top_p(self, p: "Value | float") -> "Value":
+        """Whether a weight is among the fewest largest whose sum reaches p times the total."""
+        return Value(selection.in_top_p(_along_rows("in_top_p()"), self._node, node_of(p)))
+
+    def sample(self, seed: "Value") -> "Value":
+        """A position, drawn in proportion to these weights."""
+        return Value(selection.sample(_along_rows("sample()"), self._node, node_of(seed))).to("i32")
 
     def _row_width(self, user: str) -> tuple[Trace, Width]:
         trace = _along_rows(user)
@@ -316,3 +353,16 @@ class Value:
             f"a traced value has no '{name}', only {methods}; a function is imported from codegen "
             "and called on it, as in exp(x)"
         )
+
+
+class Top(NamedTuple):
+    values: Value
+    ids: Value
+
+
+class _TopOfGroups:
+    def __init__(self, total: Value) -> None:
+        self.values, self.sum = self, lambda: total
+
+    def __getattr__(self, name: str) -> NoReturn:
+        refuse("of each group's largest there is only the sum: v.topk(k, group=n).values.sum()")

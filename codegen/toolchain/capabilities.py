@@ -139,6 +139,12 @@ FEATURES = {
             (Since(80),),
             "max.NaN.f32 f, f, f; max.NaN.f16x2 r, r, r; min.f16x2 r, r, r;",
         ),
+        Feature(
+            "warp_reduction",
+            "the sum or the extremes of an integer over a warp",
+            (Since(80),),
+            "redux.sync.max.u32 r, r, r;",
+        ),
         Feature("bf16_conversion", "rounding to bf16", (Since(80),), "cvt.rn.bf16x2.f32 r, f, f;"),
         Feature(
             "fp8_conversion",

@@ -131,7 +131,7 @@ def _kept(forms: Sequence[Chosen], names: Collection[str], config: Config) -> li
             f"kernels: {helper} only runs with {leader}; add that too",
             config.locations.get("kernels"),
         )
-    heir = replace(heir, formula=first.formula)
+    heir = replace(heir, formula=heir.formula or first.formula)
     return [(file, instance, heir), *kept[1:]]
 
 

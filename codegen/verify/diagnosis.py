@@ -36,9 +36,10 @@ def _reaching(part: Graph, values: Values) -> dict[Node, Any]:
         )
         for source, where in zip(node.sources, taken, strict=True):
             reached = own & where
-            if source.width != node.width and np.ndim(
-                reached
-            ):  # a row's value, among several widths
+            is_of_row = source.width != node.width or (
+                node.axes.step and isinstance(source, Reduce) and source.reducer.chooses
+            )
+            if is_of_row and np.ndim(reached):
                 reached = reached.any(-1, keepdims=True)
             counts[source] = counts[source] | reached
     return counts
@@ -48,7 +49,7 @@ def steps_out_of_range(part: Graph, values: Values, is_last: bool = True) -> Ite
     """Of one output. Its last step may overflow or vanish, as its exact result then does too."""
     counts = _reaching(part, values)
     for node in part.nodes[: -2 if is_last else -1]:
-        if not node.ulps or isinstance(node, Fold):
+        if not (node.ulps and node.dtype.is_float) or isinstance(node, Fold):
             continue
         sources = node.sources if isinstance(node, Map) else ()
         ordinary = (np.isfinite(values[x]) & (values[x] != 0) for x in sources)

@@ -11,12 +11,23 @@ import numpy as np
 
 from codegen.compiler.instance import Instance
 from codegen.formats.block_formats import paired
-from codegen.formats.dtypes import F32, Array
+from codegen.formats.dtypes import F32, Array, Kind
 from codegen.formats.rounding import round_to
 from codegen.graph.enclosure import enclose
 from codegen.graph.evaluation import PAST_THE_END, Shape, Sizes, TableShape, evaluate
 from codegen.graph.intervals import Interval, Step
-from codegen.graph.nodes import Graph, Node, Operand, TableRow, rounding_of
+from codegen.graph.nodes import (
+    Graph,
+    Node,
+    Operand,
+    Position,
+    Reduce,
+    TableRow,
+    is_step,
+    rounding_of,
+)
+from codegen.graph.primitives import WHERE
+from codegen.graph.selectors import TOP_ID
 from codegen.language.declaration import Spec
 
 
@@ -127,9 +138,34 @@ class Evaluated:
         return self.evaluated(self.instance.graph, self.shown)
 
     @cached_property
+    def claims(self) -> dict[Node, Array]:
+        """The positions that the kernel shows each reducer to have chosen, or else -1."""
+        found: dict[Node, Array] = {}
+
+        def follow(node: Node, claimed: Array) -> None:
+            if isinstance(node, Reduce) and node.reducer.ranked:
+                found[node] = np.maximum(found.get(node, -1), claimed)
+            elif (is_step(node, TOP_ID) and isinstance(node.sources[1], Position)) or rounding_of(
+                node
+            ):
+                follow(node.sources[0], claimed)
+            elif is_step(node, WHERE):
+                condition, *branches = node.sources
+                for holds, branch in zip((True, False), branches, strict=True):
+                    follow(branch, np.where(self.values[condition] == holds, claimed, -1))
+
+        for store, stored in zip(self.instance.graph.stores, self.written, strict=False):
+            is_whole = not store.table_row and stored.shape == self.shape_of(store.operand)
+            if is_whole and self.instance.selects and store.dtype.kind is Kind.INTEGER:
+                follow(store.value, self._spread(stored, store.operand).astype(np.int64))
+        return {x: y for x, y in found.items() if y.shape == self.values[x].shape}
+
+    @cached_property
     def steps(self) -> dict[Node, Step]:
         operands = {name: Interval.around(x) for name, x in self.operands.items()}
-        return enclose(self.instance.graph, operands, self.grid, self.shown, self.sizes)
+        return enclose(
+            self.instance.graph, operands, self.grid, self.shown, self.sizes, self.claims
+        )
 
 
 def in_f32(spec: Spec, x: Array, **scalars: Any) -> list[Array]:

@@ -76,7 +76,7 @@ class Inquiry:
         for fold in part.of(Fold):
             faults += diagnosis.merge_faults(fold, call.values, call.steps[fold], call.grid)
         for node, words, where in faults:
-            is_shared = node in reduced or not self.store.axes.step or part.has_parts
+            is_shared = node in reduced or not self.store.axes.step or call.instance.is_addressed
             axes = (0,) * (not self.store.axes.rows) + (1,) * is_shared
             found[words] = found.get(words, False) | self._anywhere(where, axes)
         return found
@@ -89,7 +89,7 @@ class Inquiry:
     @np.errstate(all="ignore")
     def magnification(self, which: int = 0) -> str | None:
         call, (row, column) = self.call, self._spot(which)
-        if not all(call.grid) or call.instance.is_addressed:
+        if not all(call.grid) or call.instance.is_addressed or call.instance.selects:
             return None
         spread = partial(np.broadcast_to, shape=call.grid)
         for fold in self._part.of(Fold):  # the least certain element tells most
@@ -101,7 +101,7 @@ class Inquiry:
     @np.errstate(all="ignore")
     def are_everyday(self) -> Array:
         """Whether all that a result depends on is of a usual size, and is few enough to print."""
-        if self.call.instance.is_addressed:
+        if self.call.instance.is_addressed or self.call.instance.selects:
             return np.zeros(self.places.shape, bool)
         found = np.full(
             self.places.shape, all(self.call.grid[x] <= _LONGEST_SHOWN for x in self._across)

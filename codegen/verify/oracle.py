@@ -85,7 +85,7 @@ class Oracle(Evaluated):
             matters
             and is_affordable
             and part.is_pointwise
-            and not (is_exact(part) or part.has_parts)
+            and not (is_exact(part) or instance.is_addressed)
         ):
             found = precise.refined(part, self.values, self.shown)
         return self.entries(found, store.operand)

@@ -10,6 +10,7 @@ from codegen import (
     PerColumn,
     PerGroup,
     PerRow,
+    Seed,
     Table,
     column,
     concat,
@@ -17,6 +18,7 @@ from codegen import (
     interleave,
     maximum,
     rowwise,
+    sigmoid,
     silu,
     where,
 )
@@ -168,3 +170,37 @@ def quantize_delayed(x, *, scale: OnDevice):
     """fp8 by an earlier step's scale, and the largest magnitude, from which the next is made."""
     codes = (x / scale).to("f8e4m3", saturate=True)
     return {"codes": codes, "amax": abs(x).max(axis=None).to("f32")}
+
+
+@rowwise(dtypes="f32 bf16", columns=(32, 128), gradient=True)
+def route_gpt_oss(logits):
+    """The best 4 experts, and the softmax of just their logits."""
+    best, ids = logits.topk(4)
+    odds = exp(best - best.max())
+    return {"weights": (odds / odds.sum()).to("f32"), "ids": ids}
+
+
+@rowwise(dtypes="f32 bf16", columns=128)
+def route_qwen(logits):
+    """The best 8 experts by the softmax of all logits, with weights that sum to 1."""
+    odds = exp(logits - logits.max())
+    best, ids = (odds / odds.sum()).topk(8)
+    return {"weights": (best / best.sum()).to("f32"), "ids": ids}
+
+
+@rowwise(dtypes="f32 bf16", inputs={"bias": "f32"}, columns=256, gradient=["logits"])
+def route_deepseek(logits, bias: PerColumn):
+    """The best 4 of 8 groups, and the best 8 experts in those. The bias only steers the choice."""
+    scores = sigmoid(logits)
+    biased = scores + bias
+    merit = biased.topk(2, group=32).values.sum()
+    ids = where(merit.in_top_k(4), biased, float("-inf")).topk(8).ids
+    chosen = scores.at(ids)
+    return {"weights": (chosen / chosen.sum()).to("f32"), "ids": ids}
+
+
+@rowwise(dtypes="f32 bf16", inputs={"min_p": "f32"})
+def sample_min_p(logits, min_p: PerRow, seeds: PerRow[Seed]):
+    """Draws among the tokens that are at least min_p times as likely as the likeliest."""
+    odds = exp(logits - logits.max())
+    return where(odds >= min_p, odds, 0).sample(seeds)

@@ -18,6 +18,7 @@ enum class Feature {
   atomic_add_f16,  // atomic addition of f16
   atomic_add_bf16,  // atomic addition of bf16
   nan_min_max,  // minimum and maximum on half2, and those that pass NaN on
+  warp_reduction,  // the sum or the extremes of an integer over a warp
   bf16_conversion,  // rounding to bf16
   fp8_conversion,  // conversion to and from e4m3 and e5m2
   fp6_fp4_conversion,  // conversion to and from e2m3, e3m2 and e2m1
@@ -61,6 +62,8 @@ constexpr bool is_native(Feature feature, Target target) {
     case Feature::atomic_add_bf16:
       return target.sm >= 90;
     case Feature::nan_min_max:
+      return target.sm >= 80;
+    case Feature::warp_reduction:
       return target.sm >= 80;
     case Feature::bf16_conversion:
       return target.sm >= 80;

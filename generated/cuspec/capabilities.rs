@@ -29,6 +29,8 @@ pub enum Feature {
     AtomicAddBf16,
     /// minimum and maximum on half2, and those that pass NaN on
     NanMinMax,
+    /// the sum or the extremes of an integer over a warp
+    WarpReduction,
     /// rounding to bf16
     Bf16Conversion,
     /// conversion to and from e4m3 and e5m2
@@ -83,6 +85,8 @@ impl Feature {
             Self::AtomicAddBf16 =>
                 target.sm >= 90,
             Self::NanMinMax =>
+                target.sm >= 80,
+            Self::WarpReduction =>
                 target.sm >= 80,
             Self::Bf16Conversion =>
                 target.sm >= 80,

@@ -27,5 +27,6 @@
 #include "launch/reduce.h"
 #include "launch/row_gradients.h"
 #include "launch/rows.h"
+#include "launch/selection.h"
 #include "launch/sort.h"
 #include "launch/unary.h"

@@ -178,13 +178,14 @@ struct Input : Strided<const T, Lanes> {
 
   __device__ __forceinline__ Pack<T, Lanes> pack(Place<Lanes> at) const {
     if (!exists) return repeated<Lanes>(fallback);
-    if (!is_staged) return fetch(address, at, column_stride);
-    if (at.is_cached) {
+    if (at.is_cached && is_staged) {
       return at.path == Path::small_batch || at.is_peeled ? registers[at.slot]
                                                           : staged[at.slot * block_threads];
     }
-    if (at.prefetch_distance) prefetch(address + at.column + at.prefetch_distance);
-    return fetch(address, at);
+    if (at.prefetch_distance && !at.is_cached && column_stride == 1) {
+      prefetch(address + at.column + at.prefetch_distance);
+    }
+    return fetch(address, at, is_staged ? 1 : column_stride);
   }
 
   __device__ __forceinline__ T element(long long column) const {

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 
 from codegen.compiler.instance import Instance
-from codegen.compiler.row_schedule import RowSchedule, row_schedules
-from codegen.families.rows import indices, shapes
+from codegen.compiler.row_schedule import RowSchedule, cluster_schedule, row_schedules
+from codegen.families.rows import choices, indices, shapes
 from codegen.families.rows.maker import Maker, Shape
 from codegen.families.rows.samples import samples
 from codegen.formats.dtypes import Array, Specials
@@ -114,6 +114,15 @@ def _layouts(maker: Maker, kernel: Kernel, schedule: RowSchedule) -> Iterator[Ca
         maker.case(shape)
         for shape in {maker.fitted(x): x for x in (*sizes, (0, 4), (3, 0))}.values()
     )
+    if (
+        schedule.parts
+    ):  # rows so many that they are no small batch, whose threads take one pack each
+        widths = maker.widths(66 * lanes)
+        longest = max((x.value(widths) for x in schedule.parts.widths), default=1)
+        team = min(1 << (-(-longest // lanes) - 1).bit_length(), constants.block_threads)
+        yield maker.case(
+            (constants.filling_threads // team + 3, widths["columns"]), has_all_rows=True
+        )
     for width, moved in itertools.product((64, 1030), maker.instance.inputs):
         yield maker.case((3, width), place=partial(_with_one_shifted, moved))
     for shape in ((5, 131), (2, kept + 3 * lanes)):
@@ -178,6 +187,8 @@ def _seams(maker: Maker, kernel: Kernel, schedule: RowSchedule) -> Iterator[Case
 
 def _cases(instance: Instance, kernel: Kernel, data: Data) -> Iterator[Case]:
     maker, schedule = Maker(instance, data), row_schedules(instance, constants.access_bytes)[0]
+    if kernel.pattern == shapes.WIDE:
+        schedule = cluster_schedule(instance, schedule, constants.access_bytes) or schedule
     if schedule.parts or kernel.pattern in (shapes.DENSE, shapes.FLAT):
         yield from _values(maker)
     elif maker.lead.dtype.is_float:
@@ -190,6 +201,8 @@ def _cases(instance: Instance, kernel: Kernel, data: Data) -> Iterator[Case]:
         yield from _strides(maker, _kept(schedule, kernel))
     if any(x.index_axes for x in instance.inputs):
         yield from _indices(maker)
+    if instance.selects:
+        yield from choices.cases(maker, _kept(schedule, kernel))
 
 
 def _narrowed(op: Op, kernel: Kernel) -> Op:
@@ -202,6 +215,8 @@ def _check(op: Op, kernel: Kernel, instance: Instance, report: KernelReport) -> 
     alone = _narrowed(op, kernel)
     check = through_calls(partial(_cases, instance, alone.kernels[0]), expect)
     check.verify(alone, kernel, instance, report)
+    if not report.problems and not report.wrong:
+        report.problems += choices.uneven_draws(alone, instance)
 
 
 CHECKS = {"rows": Check(_check, samples, _narrowed)}

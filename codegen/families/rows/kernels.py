@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 from codegen.compiler.instance import Instance
 from codegen.compiler.part_schedule import PartSchedule
-from codegen.compiler.row_schedule import RowLoop, RowSchedule, row_schedules
+from codegen.compiler.row_schedule import RowLoop, RowSchedule, cluster_schedule, row_schedules
 from codegen.families.rows import shapes, spelling
 from codegen.families.rows.parameters import Parameters, column_sums, has_other_sums, width_of_sums
 from codegen.families.rows.spelling import Handle, Names
@@ -48,7 +48,8 @@ def _launch_of_parts(schedule: RowSchedule, parts: PartSchedule, names: Names) -
             )
         most = -(-constants.most_workers // rows) if column_sums(names) else most
         return Launch(block, rows, "split_rows", "1", most)
-    widths = [parsed_size(names.width(x)) for x in parts.widths]
+    widths = [parsed_size(names.width(x)) for x in parts.widths if x not in parts.thin]
+    widths += [32 * lanes * parts.slots] * parts.has_lists  # which gives each row a warp
     each, length = block * lanes * parts.slots, str(functools.reduce(larger, widths))
     if column_sums(names):
         return Launch(block, each, "workers", length, constants.most_workers, lanes=lanes)
@@ -74,6 +75,8 @@ def _launch(schedule: RowSchedule, names: Names, pattern: str) -> Launch:
     each = block * lanes * max(1, slots)
     if schedule.loop is RowLoop.STREAMING:
         each *= constants.streamed_share
+    if pattern in shapes.WITH_LAYOUT and schedule.loop is RowLoop.TEAMS:
+        each = block * lanes * constants.most_slots  # an input that is broadcast takes no slots
     if pattern == shapes.FLAT:
         return Launch(
             block, each, fewest_per_block=min(each, block * lanes * constants.small_batch_slots)
@@ -134,7 +137,7 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
     if pattern == shapes.TOTALS:
         return f"SummingLoop<{struct}>::for_each_total", ["n", formula]
     if parts := schedule.parts:
-        widths = [names.width(x) for x in parts.widths] or ["0"]
+        widths = [names.width(x) for x in parts.widths if x not in parts.thin] or ["0"]
         widest = f"cuspec::rows::widest({', '.join(widths)})" if widths[1:] else widths[0]
         tests = (f"{names.symbols[x]} % {y} == 0" for x, y in (parts.pack_multiples or {}).items())
         are_entire = "false" if parts.pack_multiples is None else " && ".join(tests) or "true"
@@ -172,19 +175,26 @@ def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> Iter
     yield from (spelling.output_type(schedule, x.operand)[1] for x in graph.stores if x.table_row)
     yield from ["cluster.cuh"] * (pattern == shapes.WIDE)
     yield from (x.state.header for x in schedule.accumulators.values())
-    yield from (
-        x.reducer.state.header for x in graph.of(Reduce) if x.axes.group and x.reducer.state
-    )
+    in_sweeps = (x.reducer for x in graph.of(Reduce) if x.axes.group or x.reducer.is_in_sweep)
+    yield from (x.state.header for x in in_sweeps if x.state)
     yield from ["math.cuh"] * (
         not all(map(math.isfinite, schedule.instance.spec.defaults.values()))
     )
+
+
+def _resident_blocks(schedule: RowSchedule) -> int:
+    """On a multiprocessor, which sets the budget of registers. 0 leaves that to the compiler."""
+    if schedule.loop is RowLoop.WORKERS:
+        return 2
+    searches = any(x.state.searches for x in schedule.accumulators.values())
+    return 3 if searches and not schedule.parts and schedule.instance.compute is not F64 else 0
 
 
 def _definition(
     schedule: RowSchedule, first: RowSchedule, pattern: str, stem: str, prefix: str
 ) -> Definition:
     instance, spec, names = schedule.instance, schedule.instance.spec, Names(schedule)
-    is_helper, width = pattern in shapes.HELPERS, f"_{instance.columns}" * bool(instance.columns)
+    has_own_formula, width = schedule is not first, f"_{instance.columns}" * bool(instance.columns)
     suffix, form = ("", "") if schedule.parts else _FORMS.get(pattern, ("", ""))
     kernel = Kernel(
         name=f"{prefix}{spec.op}_{instance.dtype.name}{width}{suffix}",
@@ -200,12 +210,13 @@ def _definition(
         operation="rows",
         columns=instance.columns or 0,
     )
-    struct = camel_case(f"{prefix}{spec.op}{width}{suffix * is_helper}_{instance.dtype.name}")
+    struct = camel_case(f"{prefix}{spec.op}{width}{suffix * has_own_formula}_{instance.dtype.name}")
     handles, (loop, leading) = (
         list(spelling.arrays(schedule)),
         _call(schedule, names, pattern, struct),
     )
-    resident = ", 2" if schedule.loop is RowLoop.WORKERS else ""  # which take many registers
+    blocks = _resident_blocks(schedule)
+    resident = f", {blocks}" * bool(blocks)
     return Definition(
         kernel=kernel,
         summary=spec.summary,
@@ -214,7 +225,7 @@ def _definition(
         loop=f"cuspec::rows::{loop}",
         arguments=(*leading, *(_argument(schedule, names, pattern, x) for x in handles)),
         own_headers=frozenset(_headers(schedule, handles, pattern)),
-        formula=(struct, schedule) if is_helper or not suffix else None,
+        formula=(struct, schedule) if has_own_formula or not suffix else None,
         attributes=f"__launch_bounds__({constants.block_threads}{resident}) ",
         usage=shapes.USAGE.get(pattern, ""),
     )
@@ -227,6 +238,8 @@ def _define(instance: Instance, stem: str, prefix: str) -> list[Definition]:
     patterns += [shapes.WIDE] if patterns and first.accumulators and not later else []
     patterns += [shapes.LAID_OUT if sees_rows else shapes.FLAT_LAID_OUT]
     launches = [*((first, x) for x in patterns), *((x, x.loop.value) for x in later)]
+    if wide := cluster_schedule(instance, first, constants.access_bytes):
+        launches.append((wide, shapes.WIDE))
     return [_definition(x, first, pattern, stem, prefix) for x, pattern in launches]
 
 

@@ -22,9 +22,8 @@ from codegen.verify.comparison import show
 from codegen.verify.oracle import expect
 
 Shape = tuple[int, ...]
-Make = Callable[
-    [Operand, Shape], Array | None
-]  # from the shape of its elements; None leaves it out
+_MOST_SELECTING_ROWS = 130
+Make = Callable[[Operand, Shape], Array | None]  # from its elements' shape; None leaves it out
 Place = Callable[[Operand, Array], Array]  # the same values, somewhere else in memory
 
 
@@ -71,6 +70,10 @@ class Maker:
         widths = self.widths(shape[-1])
         widest = max(x.width.value(widths) for x in self.instance.inputs if x.axes.step)
         rows = min(shape[0], max(2 * shape[0] * shape[-1] // max(widest, 1), 3))
+        if (
+            self.instance.selects and not self.data.is_roomy
+        ):  # its many shuffles are slow on the CPU
+            rows = min(rows, _MOST_SELECTING_ROWS)
         return (rows, *shape[1:-1], widths["columns"])
 
     def _is_gradient(self, array: Operand) -> bool:
@@ -103,10 +106,11 @@ class Maker:
         place: Place = lambda array, values: values,
         scalars: dict[str, Any] | None = None,
         rows_of: Callable[[Operand, Shape], Shape] = indices.usual_rows,
+        has_all_rows: bool = False,
     ) -> Case:
         """`rows_of` gives an input's leading axes from the call's, without those that pick."""
         instance, widths = self.instance, self.widths(shape[-1])
-        shape, given = self.fitted(shape), dict[Operand, Array]()
+        shape, given = shape if has_all_rows else self.fitted(shape), dict[Operand, Array]()
 
         def stored(x: Operand, picked: Shape = (), own: Array | None = None) -> Array | None:
             elements = (*picked, *rows_of(x, shape[:-1]), x.width.value(widths))

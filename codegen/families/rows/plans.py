@@ -263,17 +263,18 @@ def form_for_arrays(call: CallState, kernel: Entry) -> int:
             have_row_strides = have_row_strides and has_row_stride(call, kernel, operand)
     form = max(form_of(call, kernel, DENSE), form_of(call, kernel, FLAT)) if are_dense else -1
     if form < 0 and have_row_strides:
-        form = form_with_strides(call, kernel)
+        form = form_of(call, kernel, STRIDED)
+    wide = form_of(call, kernel, WIDE) if have_row_strides else -1
+    if form < 0 and wide < 0 and are_dense and is_elementwise(call, kernel):
+        call.set_axes("columns", (call.size("row_axes") * call.size("columns"),))
+        call.set_axes("row_axes", ())
     if form < 0:
-        if are_dense and is_elementwise(call, kernel):
-            call.set_axes("columns", (call.size("row_axes") * call.size("columns"),))
-            call.set_axes("row_axes", ())
-        return form_with_layout(call, kernel)
-    wide = form_of(call, kernel, WIDE)
+        form = form_with_layout(call, kernel)
+    if form < 0 or wide < 0:
+        return max(form, wide)
     columns = kernel.columns if kernel.columns != 0 else call.size("columns")
     is_among_few = call.size("row_axes") <= FEW_ROWS and columns >= SHARED_FROM
-    is_wide = columns > call.kernels[form].elements_per_block or is_among_few
-    return wide if wide >= 0 and is_wide else form
+    return wide if columns > call.kernels[form].elements_per_block or is_among_few else form
 
 
 def rowwise(call: CallState, dtype: OwnType = "") -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from codegen.compiler.row_schedule import RowLoop, RowSchedule, totals_of
+from codegen.compiler.passes import totals_of
+from codegen.compiler.row_schedule import RowLoop, RowSchedule
 from codegen.graph.axes import COLUMN, ELEMENT
 from codegen.graph.nodes import Node, Operand, Reduce
 from codegen.graph.widths import Width
@@ -77,6 +78,8 @@ def base(schedule: RowSchedule) -> str:
     if parts:
         kind = "FixedRows" if parts.threads else "SplitRows" if parts.splits_rows else "EntireRows"
         share = f"/*threads=*/{parts.threads}" if parts.threads else f"/*slots=*/{parts.slots}"
+        if parts.has_lists:
+            kind, share = "RankedRows", f"/*threads=*/{parts.threads}, /*slots=*/{parts.slots}"
         return f"cuspec::rows::{kind}<{real}, /*lanes=*/{parts.lanes}, {share}{groups}>"
     kind = "LongFormula" if schedule.is_long else "Formula"
     return f"cuspec::rows::{kind}<{real}, /*lanes=*/{schedule.lanes}{groups}>"

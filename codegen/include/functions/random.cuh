@@ -23,10 +23,9 @@ __device__ __forceinline__ Values<unsigned int, 4> philox(
   return counter;
 }
 
-// Uniform multiples of 2^-24 in [0, 1), for the elements from `first` on. Four consecutive elements
-// share one Philox counter.
-template <class Real, int Lanes>
-__device__ __forceinline__ Values<Real, Lanes> uniform(
+// Random bits for the elements from `first` on. Four consecutive elements share one Philox counter.
+template <int Lanes>
+__device__ __forceinline__ Values<unsigned int, Lanes> words(
     long long seed, unsigned int stream, size_t first) {
   constexpr int counters = (Lanes + 3) / 4;
   unsigned int words[4 * counters + 4]{};
@@ -49,9 +48,20 @@ __device__ __forceinline__ Values<Real, Lanes> uniform(
         words[i] = first & shift ? words[i + shift] : words[i];
     }
   }
+  Values<unsigned int, Lanes> own;
+#pragma unroll
+  for (int i = 0; i < Lanes; ++i) own[i] = words[i];
+  return own;
+}
+
+// Uniform multiples of 2^-24 in [0, 1).
+template <class Real, int Lanes>
+__device__ __forceinline__ Values<Real, Lanes> uniform(
+    long long seed, unsigned int stream, size_t first) {
+  const Values<unsigned int, Lanes> bits = words<Lanes>(seed, stream, first);
   Values<Real, Lanes> numbers;
 #pragma unroll
-  for (int i = 0; i < Lanes; ++i) numbers[i] = static_cast<Real>(words[i] >> 8) * Real{0x1p-24};
+  for (int i = 0; i < Lanes; ++i) numbers[i] = static_cast<Real>(bits[i] >> 8) * Real{0x1p-24};
   return numbers;
 }
 

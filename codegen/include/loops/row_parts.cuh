@@ -84,22 +84,44 @@ struct Part {
   Path path;
   bool is_small_batch;
   unsigned int slots;  // those in use
+  bool is_thin = false, is_in_step = false;
+
+  // For a part of at most a warp's columns. A thread takes one, so that none has to wait for a pack.
+  __device__ __forceinline__ Part one_each() const {
+    Part part = *this;
+    part.is_thin = true, part.path = Path::general;
+    return part;
+  }
+
+  // For a scan, which all threads of the team must join, even those past the part's end.
+  __device__ __forceinline__ Part in_step() const {
+    Part part = *this;
+    part.is_in_step = true;
+    return part;
+  }
 
   // The threads of a group all visit it, even those whose lanes lie outside the part.
   template <class Visit>
   __device__ __forceinline__ bool visit_pack(size_t pack, unsigned int slot, Visit visit) const {
-    const size_t group_start = pack / group_threads * Group;
-    if (group_start >= columns) return false;
-    const int in_group = pack % group_threads * Lanes;
+    const size_t group_start = is_thin ? pack : pack / group_threads * Group;
+    if ((is_in_step ? (pack - team.member()) / group_threads * Group : group_start) >= columns) {
+      return false;
+    }
+    const int in_group = is_thin ? 0 : pack % group_threads * Lanes;
     const size_t column = group_start + in_group;
     int count = Lanes;
-    if (path == Path::general) {
+    if (is_thin || group_start >= columns) {
+      count = is_thin;
+    } else if (path == Path::general) {
       count =
           lesser(static_cast<int>(lesser(columns - group_start, size_t{Group})) - in_group, Lanes);
     } else if (Group > Lanes && (in_group >= Group || column >= columns)) {
       count = 0;
     }
-    visit(Place<Lanes>{static_cast<long long>(column), count, slot, /*is_cached=*/false, path});
+    Place<Lanes> at{static_cast<long long>(column), count, slot, /*is_cached=*/false, path};
+    const unsigned int ahead = Slots * team.size * Lanes;
+    if (slot == Slots && column + ahead < columns) at.prefetch_distance = ahead;
+    visit(at);
     return true;
   }
 
@@ -149,12 +171,21 @@ struct Part {
 template <class T, int Axes, int Alignment>
 struct Table;  // of row_tables.cuh
 
+template <class... Widths>
+__host__ __device__ constexpr size_t widest(Widths... widths) {
+  size_t most = 0;
+  ((most = static_cast<size_t>(widths) > most ? widths : most), ...);
+  return most;
+}
+
 __host__ __device__ constexpr int log2_of(unsigned int power) {
   return power > 1 ? 1 + log2_of(power / 2) : 0;
 }
 
-// What the three base classes below share.
-template <class Real, int Count, int Group, unsigned int Threads, int Slots, bool SplitsRows>
+// What the base classes below share. No team has fewer than Fewest threads.
+template <
+    class Real, int Count, int Group, unsigned int Threads, int Slots, bool SplitsRows,
+    unsigned int Fewest = 1>
 struct PartsFormula : Formula<Real, Count, Group> {
   using Formula<Real, Count, Group>::group;
   static constexpr unsigned int group_threads = threads_for_group(group, Count);
@@ -175,7 +206,8 @@ struct PartsFormula : Formula<Real, Count, Group> {
 
     template <size_t Columns>
     __device__ __forceinline__ auto part() const {
-      constexpr unsigned int slots = Columns ? divide_up(packs_in(Columns), Threads) : 1;
+      constexpr unsigned int slots =
+          Columns && Threads ? divide_up(packs_in(Columns), Threads | !Threads) : 1;
       return Part<Real, Count, group, slots, /*HasRest=*/false>{
           team, Columns, first_pack, is_padding, path, is_small_batch, slots};
     }
@@ -195,15 +227,18 @@ struct PartsFormula : Formula<Real, Count, Group> {
   // How n rows, whose widest part has `columns`, are shared out. An item is what one team takes.
   struct Items {
     size_t n, columns, pieces = 1;  // of each row
+    static constexpr bool is_fixed = Threads != 0;
     static constexpr int fixed_bits = log2_of(Threads), slot_bits = log2_of(Slots);
-    static constexpr int fewest_bits =
-        log2_of(group_threads > fewest_members ? group_threads : fewest_members);
+    static constexpr int fewest_bits = log2_of(widest(group_threads, fewest_members, Fewest));
     int team_bits = fixed_bits;  // the log2 of a team's size
     bool is_small_batch = false;
 
     // The log2 of a team with a thread for each pack, or of one of `most` threads.
     __device__ __forceinline__ int bits_for_packs(unsigned int most) const {
-      return 32 - __clz(static_cast<int>(lesser(packs_in(columns | !columns), size_t{most})) - 1);
+      return 32 -
+          __clz(static_cast<int>(
+                    lesser(widest(packs_in(columns | !columns), Fewest), size_t{most})) -
+                1);
     }
 
     __device__ __forceinline__ Items(size_t rows, size_t width) : n(rows), columns(width) {
@@ -232,10 +267,8 @@ struct PartsFormula : Formula<Real, Count, Group> {
 
     __device__ __forceinline__ Row row(size_t item, Path path) const {
       const bool is_padding = item >= count();
-      const size_t own = is_padding ? 0 : item,
-                   index = pieces == 1 ? own
-          : n == 1                     ? 0
-                                       : own / pieces;
+      const size_t own = is_padding ? 0 : item;
+      const size_t index = pieces == 1 ? own : n == 1 ? 0 : own / pieces;
       const RowTeam team{1u << team_bits};
       unsigned int thread = threadIdx.x;
       // Most threads take one item, so work that is hoisted out of the loop only costs registers.
@@ -259,12 +292,10 @@ using EntireRows = PartsFormula<Real, Lanes, Group, /*Threads=*/0, Slots, /*Spli
 template <class Real, int Lanes, int Slots, int Group = 0>
 using SplitRows = PartsFormula<Real, Lanes, Group, /*Threads=*/0, Slots, /*SplitsRows=*/true>;
 
-template <class... Widths>
-__device__ __forceinline__ size_t widest(Widths... widths) {
-  size_t most = 0;
-  ((most = static_cast<size_t>(widths) > most ? widths : most), ...);
-  return most;
-}
+// For a formula with topk, whose teams have a thread for each of the k entries. Threads may be 0.
+template <class Real, int Lanes, unsigned int Threads, int Slots, int Group = 0>
+using RankedRows =
+    PartsFormula<Real, Lanes, Group, Threads, Slots, /*SplitsRows=*/false, /*Fewest=*/32>;
 
 // Only an array with an entry for each row or group has anything to do before the formula starts.
 template <class Row, class Own>
@@ -300,7 +331,9 @@ struct PartsLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
     } else if (is_aligned) {
       run<Path::aligned>(items, layout, formula, arrays...);
     } else {
-      run<Path::general>(items, layout, formula, arrays...);
+      // With fixed widths, the larger team leaves this path fewer slots, and so fewer registers.
+      run<Path::general>(
+          Items::is_fixed ? items.as_small_batch() : items, layout, formula, arrays...);
     }
   }
 

@@ -80,6 +80,14 @@ inline unsigned int __ballot_sync(unsigned int mask, int vote) {
   return votes;
 }
 
+inline unsigned int __reduce_max_sync(unsigned int mask, unsigned int value) {
+  for (int bit = 1; bit < 32; bit *= 2) {
+    const unsigned int other = __shfl_xor_sync(mask, value, bit);
+    if (other > value) value = other;
+  }
+  return value;
+}
+
 inline int __all_sync(unsigned int mask, int vote) { return !__any_sync(mask, !vote); }
 
 template <class T>

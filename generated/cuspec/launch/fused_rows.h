@@ -194,7 +194,7 @@ inline cudaError_t add_rms_norm_bf16_broadcast(
     const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps, __nv_bfloat16* y,
     __nv_bfloat16* total, kernels::RowLayout<5> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::add_rms_norm_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
       columns, x, residual, weight, eps, y, total, layout);
 }
 
@@ -233,7 +233,7 @@ inline cudaError_t add_rms_norm_f16_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const __half* x, const __half* residual,
     const __half* weight, float eps, __half* y, __half* total, kernels::RowLayout<5> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::add_rms_norm_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
       columns, x, residual, weight, eps, y, total, layout);
 }
 
@@ -270,7 +270,7 @@ inline cudaError_t add_rms_norm_f32_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const float* x, const float* residual,
     const float* weight, float eps, float* y, float* total, kernels::RowLayout<5> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
+      ::add_rms_norm_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
       columns, x, residual, weight, eps, y, total, layout);
 }
 
@@ -312,7 +312,7 @@ inline cudaError_t add_rms_norm_fp8_bf16_broadcast(
     const __nv_bfloat16* residual, const __nv_bfloat16* weight, float eps, __nv_fp8_e4m3* codes,
     float* scales, __nv_bfloat16* total, kernels::RowLayout<6> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_fp8_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::add_rms_norm_fp8_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
       columns, x, residual, weight, eps, codes, scales, total, layout);
 }
 
@@ -352,7 +352,7 @@ inline cudaError_t add_rms_norm_fp8_f16_broadcast(
     const __half* weight, float eps, __nv_fp8_e4m3* codes, float* scales, __half* total,
     kernels::RowLayout<6> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_fp8_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::add_rms_norm_fp8_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
       columns, x, residual, weight, eps, codes, scales, total, layout);
 }
 
@@ -390,7 +390,7 @@ inline cudaError_t add_rms_norm_fp8_f32_broadcast(
     const float* weight, float eps, __nv_fp8_e4m3* codes, float* scales, float* total,
     kernels::RowLayout<6> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_fp8_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
+      ::add_rms_norm_fp8_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
       columns, x, residual, weight, eps, codes, scales, total, layout);
 }
 

@@ -612,8 +612,8 @@ inline cudaError_t log_softmax_backward_bf16_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, kernels::RowLayout<3> layout) {
   return kernels::detail::start(
-      ::log_softmax_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream,
-      n, columns, dy, x, out, layout);
+      ::log_softmax_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256,
+      stream, n, columns, dy, x, out, layout);
 }
 
 inline cudaError_t log_softmax_backward_bf16_strided(
@@ -645,7 +645,7 @@ inline cudaError_t log_softmax_backward_f16_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
     kernels::RowLayout<3> layout) {
   return kernels::detail::start(
-      ::log_softmax_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream,
+      ::log_softmax_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream,
       n, columns, dy, x, out, layout);
 }
 
@@ -678,7 +678,7 @@ inline cudaError_t log_softmax_backward_f32_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x, float* out,
     kernels::RowLayout<3> layout) {
   return kernels::detail::start(
-      ::log_softmax_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream,
+      ::log_softmax_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream,
       n, columns, dy, x, out, layout);
 }
 
@@ -825,7 +825,7 @@ inline cudaError_t softmax_backward_bf16_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     __nv_bfloat16* out, kernels::RowLayout<3> layout) {
   return kernels::detail::start(
-      ::softmax_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::softmax_backward_bf16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
       columns, dy, x, out, layout);
 }
 
@@ -858,7 +858,7 @@ inline cudaError_t softmax_backward_f16_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x, __half* out,
     kernels::RowLayout<3> layout) {
   return kernels::detail::start(
-      ::softmax_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 8192), 256, stream, n,
+      ::softmax_backward_f16_broadcast, kernels::grid::teams(n, columns, 8, 16384), 256, stream, n,
       columns, dy, x, out, layout);
 }
 
@@ -891,7 +891,7 @@ inline cudaError_t softmax_backward_f32_broadcast(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x, float* out,
     kernels::RowLayout<3> layout) {
   return kernels::detail::start(
-      ::softmax_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 4096), 256, stream, n,
+      ::softmax_backward_f32_broadcast, kernels::grid::teams(n, columns, 4, 8192), 256, stream, n,
       columns, dy, x, out, layout);
 }
 
