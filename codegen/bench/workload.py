@@ -80,19 +80,21 @@ def wrap(bits: Any, dtype: DType) -> Tensor:
 
 
 @functools.cache
-def _pattern(dtype: DType, seed: int, positive: bool) -> Any:
+def _pattern(dtype: DType, seed: int, positive: bool, scale: float) -> Any:
     rng = np.random.default_rng(seed)
     if dtype.is_float:
-        normal = rng.standard_normal(_PERIOD)
+        normal = rng.standard_normal(_PERIOD) * scale
         values = round_to(np.abs(normal) if positive else normal, dtype)
     else:
         values = random_bits(dtype, _PERIOD, rng)
     return require_cupy().asarray(values.view(dtype.unsigned))
 
 
-def random_tensor(dtype: DType, shape: Shape, seed: int = 0, positive: bool = False) -> Tensor:
+def random_tensor(
+    dtype: DType, shape: Shape, seed: int = 0, positive: bool = False, scale: float = 1
+) -> Tensor:
     count = math.prod(shape)
-    bits = require_cupy().tile(_pattern(dtype, seed, positive), -(-count // _PERIOD))
+    bits = require_cupy().tile(_pattern(dtype, seed, positive, scale), -(-count // _PERIOD))
     return wrap(bits[:count].reshape(shape), dtype)
 
 

@@ -236,7 +236,10 @@ class Inference(Choices):
             if value in self.floats:
                 self.floats[node] = self._or_else(is_in_row, self.floats[value], math.nan)
         is_done = facts or isinstance(value, Load)  # a load of a float gives NaN by itself
-        return self._or_else(None if is_done else is_in_row, self.typed[value], math.nan)
+        typed = (
+            self._as_integer(value, self._integer_type(facts)) if facts else self._as_float(value)
+        )
+        return self._or_else(None if is_done else is_in_row, typed, math.nan)
 
     def _to(self, node: Map, asked: Rounding) -> Node:
         rounding, source, dtype = self._resolved(asked), node.sources[0], self.real

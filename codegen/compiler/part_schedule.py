@@ -14,7 +14,7 @@ from codegen.graph.widths import NEEDS_COLUMNS, Limits, Width
 _BLOCK, _WARP = 256, 32
 _FEWEST_THREADS = 4  # whose accesses still coalesce
 # Of a thread's packs. More would leave too few threads resident to hide the loads' latency.
-_USUAL_BYTES, _MOST_BYTES = 192, 512
+_LIGHT_BYTES, _USUAL_BYTES, _MOST_BYTES = 64, 192, 512
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class PartSchedule:
     threads: int  # of a row's team, if that keeps all of the row in registers; else 0
     slots: int  # the packs of each view that a thread keeps
     widths: tuple[Width, ...]  # of its sweeps
+    is_light: bool  # whether a fixed team keeps so little that 64 registers a thread will do
     thin: frozenset[Width]  # those of which a thread takes one column
     has_lists: bool  # of topk, which need a team of at least a warp
     kept: frozenset[Load]  # in registers, from the start
@@ -186,6 +187,7 @@ def of(
         threads,
         slots,
         tuple(widths),
+        bool(threads) and slots * sum(size for _, size in views.values()) <= _LIGHT_BYTES,
         thin,
         has_lists,
         kept,

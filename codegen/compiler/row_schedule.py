@@ -74,6 +74,10 @@ class RowSchedule:
         return self.loop is RowLoop.TEAMS and len(self.passes) > _MOST_PASSES_ON_EVERY_PATH
 
     @property
+    def searches(self) -> bool:
+        return any(x.state.searches for x in self.accumulators.values())
+
+    @property
     def inputs(self) -> list[Operand]:
         return self._loaded(self.instance.inputs)
 

@@ -266,7 +266,7 @@ struct Output : Strided<T, Lanes> {
   }
 
   __device__ __forceinline__ void put(Pack<T, Lanes> pack, Place<Lanes> at) const {
-    if (!this->exists || !at.has(0)) return;
+    if (!this->exists || (at.path != Path::general && !at.has(0))) return;
     T* target = this->address + at.column * this->column_stride;
     const bool is_vector = at.path != Path::general || (at.is_full() && is_aligned<Lanes>(target));
     if (is_vector && this->column_stride == 1) return cuspec::store(target, pack);

@@ -1,6 +1,6 @@
 """Row specs for the paths of the headers that no built-in one takes."""
 
-from codegen import PerRow, Table, concat, interleave, rowwise
+from codegen import PerRow, Seed, Table, concat, interleave, rowwise
 
 
 @rowwise(dtypes="bf16", inputs={"index": "i32"})
@@ -30,3 +30,23 @@ def rolled(x):
 @rowwise(dtypes="bf16")
 def totalled(x):
     return x.sum(axis=None), x.sum(axis=0)
+
+
+@rowwise(dtypes="bf16")
+def listed(x):
+    return (*x.topk(3), x.argmin())
+
+
+@rowwise(dtypes="bf16", inputs={"k": "i32", "p": "f32"})
+def cut(x, k: PerRow, p: PerRow):
+    return x.in_top_k(k), abs(x).in_top_p(p)
+
+
+@rowwise(dtypes="bf16")
+def drawn(x, seeds: PerRow[Seed]):
+    return abs(x).sample(seeds)
+
+
+@rowwise(dtypes="bf16")
+def scanned(x):
+    return x.cumsum().to("f32")

@@ -79,6 +79,18 @@ IN_ADDRESSING = {
     "an offset in 32 bits": (2, r"(?<=offset = )(?:static_cast<long long>)?(.*(?:stride|offsets).*);", r"static_cast<int>(\1);"),
     "a dropped condition": (6, r"&& (?:!?[\w.]+|\(outer \| inner\) >= 0|in_range\([^()]*\))(?=[ ;]*(?:&&|$))|(?<== )exists &&", ""),
 }  # fmt: skip
+SELECTION = {
+    **dict.fromkeys(("ranks.cuh", "top.cuh"), ("listed", "cut")),
+    "cutoff.cuh": ("cut",),
+    "argmax.cuh": ("listed",),
+    "draw.cuh": ("drawn",),
+    "scan.cuh": ("scanned",),
+}
+IN_SELECTION = {
+    "a tie decided otherwise": (8, r"^(?!.*for \().*?(?<=[\w)\]] )(<=?|>=?)(?= )", lambda x: x[0][: -len(x[1])] + (x[1][0] if x[1][1:] else x[1] + "=")),
+    "an operator changed": (6, r"(?<=[\w\])] )[-+](?= )", lambda x: SWAPS[x[0]]),
+    "a dropped barrier": (3, r"__syncthreads\(\);|team\.sync\(\);", ";"),
+}  # fmt: skip
 
 
 def generate(ops, folder):
@@ -126,9 +138,10 @@ def draw(scratch):
     places["shared headers"] = [
         (scratch / "all/cuspec" / name, ops) for name, ops in HEADERS.items()
     ]
-    generate({op for ops in ADDRESSING.values() for op in ops}, scratch / "addressing")
-    places["addressing"] = [(scratch / "addressing/cuspec" / x, y) for x, y in ADDRESSING.items()]
-    kinds = {"shared headers": IN_HEADERS, "addressing": IN_ADDRESSING}
+    for where, headers in (("addressing", ADDRESSING), ("selection", SELECTION)):
+        generate({op for ops in headers.values() for op in ops}, scratch / where)
+        places[where] = [(scratch / where / "cuspec" / x, y) for x, y in headers.items()]
+    kinds = {"shared headers": IN_HEADERS, "addressing": IN_ADDRESSING, "selection": IN_SELECTION}
     for where, files in places.items():
         for kind, (count, *change) in kinds.get(where, IN_FORMULAS).items():
             found = [x for path, ops in files for x in _candidates(path, ops, *change)]

@@ -55,6 +55,8 @@ def small_sample(own):
             for x, y in first_of_each_pattern.items()
             if not re.search("_(broadcast|wide)$", y.name)
         }
+    if own[0].op == "sample":  # tests/language/test_selection.py tries it in less time
+        return set()
     in_fp8 = (x for x in own if x.pattern == "elementwise" and x.dtype.name == "f8e4m3")
     return {*first_of_each_pattern.values(), *in_fp8}
 

@@ -73,7 +73,8 @@ def _launch(schedule: RowSchedule, names: Names, pattern: str) -> Launch:
     staged = sum(x.dtype.size for x in schedule.inputs if x.axes == ELEMENT and not x.is_packed)
     slots = min(constants.most_slots, constants.stage_bytes // block // max(staged * lanes, 1))
     each = block * lanes * max(1, slots)
-    if schedule.loop is RowLoop.STREAMING:
+    # In a search, each pass costs a cluster's threads a merge, which fewer of them share better.
+    if schedule.loop is RowLoop.STREAMING or schedule.searches:
         each *= constants.streamed_share
     if pattern in shapes.WITH_LAYOUT and schedule.loop is RowLoop.TEAMS:
         each = block * lanes * constants.most_slots  # an input that is broadcast takes no slots
@@ -186,8 +187,12 @@ def _resident_blocks(schedule: RowSchedule) -> int:
     """On a multiprocessor, which sets the budget of registers. 0 leaves that to the compiler."""
     if schedule.loop is RowLoop.WORKERS:
         return 2
-    searches = any(x.state.searches for x in schedule.accumulators.values())
-    return 3 if searches and not schedule.parts and schedule.instance.compute is not F64 else 0
+    instance, parts = schedule.instance, schedule.parts
+    if instance.compute is F64 or instance.spec.forward or schedule.partial_sums:
+        return 0
+    if parts:
+        return 4 if parts.is_light and not instance.selects else 0
+    return 3 if schedule.searches else 0
 
 
 def _definition(

@@ -11,6 +11,7 @@ from codegen.compiler.instance import Instance
 from codegen.graph.axes import COLUMN, ELEMENT, ROW, SCALAR
 from codegen.graph.nodes import Load, Map, Node, Operand, Position, Reduce, TableRow, is_step
 from codegen.graph.parts import CONCAT, INTERLEAVE, PARTS
+from codegen.graph.selectors import LOOKUPS
 from codegen.graph.widths import COLUMNS
 from codegen.language import loading
 
@@ -45,8 +46,20 @@ _LIBRARIES = {
 }
 
 
-def libraries_for(instance: Instance) -> Mapping[str, Peer]:
-    return _LIBRARIES.get(instance.spec.name, {}) if loading.is_builtin(instance.spec) else {}
+def _sampler_of_flashinfer(k: int, p: float) -> Peer:
+    """It has a call for each kind of limit. Its temperature is 1, as a workload's is."""
+    if k:
+        draw = _from("flashinfer.sampling.top_k_top_p_sampling_from_logits", k, p)
+        return lambda logits, *_: draw(logits)
+    if p < 1:
+        draw = _from("flashinfer.sampling.top_p_sampling_from_probs", p)
+        return lambda logits, *_: draw(logits.softmax(-1))
+    return lambda logits, *_: _from("flashinfer.sampling.sampling_from_logits")(logits)
+
+
+def libraries_for(instance: Instance, k: int, p: float) -> Mapping[str, Peer]:
+    found = {**_LIBRARIES, "sample": {"flashinfer": _sampler_of_flashinfer(k, p)}}
+    return found.get(instance.spec.name, {}) if loading.is_builtin(instance.spec) else {}
 
 
 @dataclass(frozen=True)
@@ -79,6 +92,11 @@ class _Form:
             return value
         return value.expand(*self.rows, -1, -1).flatten(-2)
 
+    def _entries(self, node: Node, row: Any, places: Any) -> Any:
+        places = self.torch.atleast_2d(places).flatten(-2).to(row.device).long()
+        found = row.expand(*self.rows, -1).gather(-1, places.expand(*self.rows, -1))
+        return self.grouped(found) if node.axes.step else found[..., None]
+
     def _part(self, node: Map) -> Peer:
         assert node.width
         width, view, torch = node.width.value(self.widths), node.view, self.torch
@@ -106,12 +124,12 @@ class _Form:
 
             def loaded(x: Any, *places: Any) -> Any:
                 x = x[places[-1]] if picks_row else x
-                if len(places) > picks_row:
-                    index = places[0].expand(*x.shape[:-2], 1, 1).flatten(-2).to(x.device)
-                    x = x.flatten(-2).gather(-1, index)[..., None]
-                return x.to(own)
+                is_picked = len(places) > picks_row
+                return (self._entries(node, x.flatten(-2), places[0]) if is_picked else x).to(own)
 
             return loaded
+        if is_step(node, *LOOKUPS):
+            return lambda listed, *rest: self._entries(node, listed, rest[-1])
         if isinstance(node, Position):
             width = (node.width or COLUMNS).value(self.widths)
             return lambda: self.grouped(torch.arange(width, device="cuda"))

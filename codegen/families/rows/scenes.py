@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,10 @@ from codegen.bench.workload import random_tensor, view_of
 from codegen.compiler.instance import Instance
 from codegen.families.packing.workloads import uploaded
 from codegen.families.rows import indices
+from codegen.families.rows.choices import limits_of
 from codegen.families.rows.maker import Shape, scalar_sets, widths_near
 from codegen.formats.dtypes import BY_NAME, Array, Kind
-from codegen.graph.axes import ELEMENT
+from codegen.graph.axes import ELEMENT, ROW
 from codegen.graph.nodes import Access, Operand
 from codegen.runtime.tensors import Tensor, row_major
 from codegen.verify.cases import Case
@@ -29,6 +31,17 @@ class Scene:
     gap: int = 0  # those after each row
     spare_heads: int = 0  # those after each token's, as in a qkv projection
     shared: tuple[Operand, ...] = ()  # the inputs that are broadcast over the heads
+    k: int = 50  # for what a search's k or p is made from
+    p: float = 0.9
+
+    @cached_property
+    def _limits(self) -> dict[Operand, float]:
+        return {x: self.p if y else self.k for x, y in limits_of(self.instance).items()}
+
+    @cached_property
+    def scalars(self) -> dict[str, Any]:
+        limits = {x.name: y for x, y in self._limits.items() if x in self.instance.scalars}
+        return scalar_sets(self.instance)[0] | limits
 
     @cached_property
     def widths(self) -> dict[str, int]:
@@ -75,7 +88,7 @@ class Scene:
 
         found: dict[Operand, Shape] = {}
         if any(x.index_axes for x in self.instance.inputs):
-            case = Case(tuple(map(array, self.instance.inputs)), scalar_sets(self.instance)[0])
+            case = Case(tuple(map(array, self.instance.inputs)), self.scalars)
             for table, sizes in indices.needed_sizes(self.instance, case):
                 found[table] = tuple(map(max, found.get(table, sizes), sizes))
         return found
@@ -88,13 +101,16 @@ class Scene:
             dtype = BY_NAME["u8"] if x.is_packed else x.dtype
             if x in self._picking:
                 return uploaded(self._indices(x, shape))
+            if x in self._limits or (self.instance.selects and x.axes == ROW and x.dtype.is_float):
+                return uploaded(np.full(shape, self._limits.get(x, 1), x.dtype.numpy))
             if x.dtype.kind is Kind.INTEGER and x.axes != ELEMENT:  # perhaps positions
                 places = np.random.default_rng(seed).integers(0, self.columns, shape)
                 return uploaded(places.astype(x.dtype.numpy))
             if x.axes != ELEMENT or x.index_axes or x in self.shared:
                 return random_tensor(dtype, shape, seed)
             whole = (shape[0], *(y + self.spare_heads for y in shape[1:-1]), shape[-1] + self.gap)
-            space = random_tensor(dtype, (self.start + math.prod(whole),), seed)
+            scale = 3 if self._limits else 1  # a search's time depends on how far apart logits lie
+            space = random_tensor(dtype, (self.start + math.prod(whole),), seed, scale=scale)
             return view_of(space, shape, row_major(whole), self.start)
 
         return [tensor(*x) for x in enumerate(self.instance.inputs)]

@@ -10,10 +10,12 @@ from codegen.bench.sampled import WIDTHS
 from codegen.bench.workload import Workload, part_of, restrided, rows_from, stored_bytes
 from codegen.compiler.instance import Instance
 from codegen.families.rows import indices, peers, shapes
-from codegen.families.rows.maker import scalar_sets, widths_near
+from codegen.families.rows.choices import limits_of
+from codegen.families.rows.maker import widths_near
 from codegen.families.rows.scenes import Scene
 from codegen.graph.axes import ELEMENT
-from codegen.graph.nodes import Load, Operand
+from codegen.graph.nodes import Load, Operand, Reduce, is_step
+from codegen.graph.selectors import CUMSUM, TOP_ID, TOP_VALUE
 from codegen.kernel.record import Kernel
 from codegen.language.signature import Seed
 from codegen.runtime.tensors import Tensor
@@ -31,7 +33,7 @@ _HEADS, _HEAD_WIDTH = 40, 128  # those of q and k in Llama 3 8B, whose projectio
 
 def _workload(scene: Scene, case: str) -> Workload:
     instance, inputs = scene.instance, scene.inputs()
-    scalars, sizes = scalar_sets(instance)[0], scene.index_sizes(1)
+    scalars, sizes = scene.scalars, scene.index_sizes(1)
     # Random numbers depend on the row's index, and the reference counts from row 0.
     is_first = sizes or any(x.annotation is Seed for x in instance.scalars)
 
@@ -74,7 +76,7 @@ def _workload(scene: Scene, case: str) -> Workload:
         is_right,
         partial(peers.torch_form, instance, scalars, scene.rows, scene.widths),
         bytes_read=sum(map(stored_bytes, plain)) + scene.table_bytes,
-        libraries=peers.libraries_for(instance) if is_usual else {},
+        libraries=peers.libraries_for(instance, scene.k, scene.p) if is_usual else {},
     )
 
 
@@ -106,13 +108,33 @@ def _in_an_engine(instance: Instance, count: int) -> Iterator[Workload]:
             yield _brief(few, f"{tokens} x {_HEADS} x {width}{remark}", copies=64)
 
 
+def _selections(instance: Instance) -> Iterator[Workload]:
+    """A router's rows if it lists its choices, and otherwise a sampler's."""
+    if any(is_step(x, TOP_ID, TOP_VALUE) for x in instance.graph.nodes) or instance.columns:
+        width = widths_near(instance, 128)["columns"]
+        for tokens in (1, 32, 8192):
+            yield _brief(Scene(instance, (tokens,), width), f"{tokens} x {width}", copies=32)
+        return
+    width, limits = widths_near(instance, 128_256)["columns"], set(limits_of(instance).values())
+    settings = [(0, 1.0), (0, 0.9), (50, 0.9)] if len(limits) > 1 else [(50, 0.9)]
+    for (k, p), rows in itertools.product(settings, (1, 32, 256)):
+        remark = f", k = {k}" * (False in limits) + f", p = {p:g}" * (True in limits)
+        yield replace(
+            _workload(Scene(instance, (rows,), width, k=k, p=p), f"{rows} x {width}{remark}"),
+            turns=1,
+        )
+
+
 def _workloads(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workload]:
     def filled(columns: int, remark: str = "", start: int = 0, gap: int = 0) -> Workload:
         width = widths_near(instance, columns)["columns"]
         scene = Scene(instance, (max(count // width, 1),), width, start, gap)
         return _workload(scene, f"{width} columns{remark}")
 
-    if kernel.pattern in shapes.WITH_LAYOUT:
+    if instance.selects and kernel.pattern in shapes.WITH_LAYOUT:
+        scans = any(x.reducer is CUMSUM for x in instance.graph.of(Reduce))
+        yield from map(filled, (4096, WIDTHS[-1])) if scans else _selections(instance)
+    elif kernel.pattern in shapes.WITH_LAYOUT:
         yield from _in_an_engine(instance, count)
         yield from [] if kernel.name.endswith("_broadcast") else [filled(4096)]
     elif kernel.pattern in shapes.WITH_STRIDES:

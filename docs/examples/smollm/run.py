@@ -112,14 +112,27 @@ class Engine:
         return x @ self.embeddings.T
 
 
-def generate(engine, prompts, count):
+def sampler(k, options, count):
+    """From a row of logits for each prompt to its next token. Each draw has a seed of its own."""
+    limits = (
+        (options.temperature, torch.float32),
+        (options.top_k, torch.int32),
+        (options.top_p, torch.float32),
+    )
+    settings = [torch.full((count,), x, dtype=dtype, device=options.backend) for x, dtype in limits]
+    return lambda logits: k.sample(
+        logits, *settings, torch.randint(2**62, (count,), device=options.backend)
+    )
+
+
+def generate(engine, sample, prompts, count):
     """The first step takes every token of the prompts, and each later one a token of each."""
     texts = [list(x) for x in prompts]
     batch = [(i, *place) for i, text in enumerate(texts) for place in enumerate(text)]
     lasts = [end - 1 for end in itertools.accumulate(map(len, texts))]
     logits = engine.step(batch)[lasts]
     for remaining in reversed(range(count)):
-        for text, token in zip(texts, logits.argmax(-1).tolist(), strict=True):
+        for text, token in zip(texts, sample(logits).tolist(), strict=True):
             text.append(token)
         if remaining:
             logits = engine.step([(i, len(text) - 1, text[-1]) for i, text in enumerate(texts)])
@@ -132,6 +145,9 @@ def main():
     parser.add_argument("--backend", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--prompt", action="append", help="may be given several times")
     parser.add_argument("--tokens", type=int, default=20, help="how many to add to each prompt")
+    parser.add_argument("--temperature", type=float, default=0, help="0 is greedy")
+    parser.add_argument("--top-k", type=int, default=50)
+    parser.add_argument("--top-p", type=float, default=0.9)
     parser.add_argument("--random-weights", action="store_true", help="download nothing")
     parser.add_argument("--fp4", action="store_true", help="NVFP4 weights, and bf16 for f32")
     options = parser.parse_args()
@@ -150,12 +166,16 @@ def main():
     k = codegen.load(Path(__file__).with_name("generated"), options.backend, copy=False)
     engine = Engine(k, model, options, len(prompts), max(map(len, prompts)) + options.tokens)
     same, total = 0, options.tokens * len(prompts)
-    for prompt, text in zip(prompts, generate(engine, prompts, options.tokens), strict=True):
+    for prompt, text in zip(
+        prompts,
+        generate(engine, sampler(k, options, len(prompts)), prompts, options.tokens),
+        strict=True,
+    ):
         print(repr(decode(text)))
         theirs = model(torch.tensor([text[:-1]])).logits[0, len(prompt) - 1 :].argmax(-1)
         same += int((theirs == torch.tensor(text[len(prompt) :])).sum())
     print(f"{same} of {total} tokens are the greedy choice of transformers in f32")
-    if same < total and not options.fp4:
+    if same < total and not (options.fp4 or options.temperature):
         raise SystemExit("in f32 they should all be")
 
 

@@ -87,7 +87,7 @@ inline cudaError_t sample_bf16_wide(
     const std::int64_t* seeds, std::int32_t* out, size_t logits_stride) {
   return kernels::detail::start_clusters(
       ::sample_bf16_wide, kernels::grid::clusters(n),
-      kernels::grid::cluster_size(n, columns, 16384), 256, stream, n, columns, logits, temperature,
+      kernels::grid::cluster_size(n, columns, 65536), 256, stream, n, columns, logits, temperature,
       top_k, top_p, seeds, out, logits_stride);
 }
 }  // namespace exact
@@ -112,7 +112,7 @@ inline cudaError_t sample_f16_wide(
     const std::int32_t* top_k, const float* top_p, const std::int64_t* seeds, std::int32_t* out,
     size_t logits_stride) {
   return kernels::detail::start_clusters(
-      ::sample_f16_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 16384),
+      ::sample_f16_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 65536),
       256, stream, n, columns, logits, temperature, top_k, top_p, seeds, out, logits_stride);
 }
 }  // namespace exact
@@ -137,7 +137,7 @@ inline cudaError_t sample_f32_wide(
     const std::int32_t* top_k, const float* top_p, const std::int64_t* seeds, std::int32_t* out,
     size_t logits_stride) {
   return kernels::detail::start_clusters(
-      ::sample_f32_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 8192),
+      ::sample_f32_wide, kernels::grid::clusters(n), kernels::grid::cluster_size(n, columns, 32768),
       256, stream, n, columns, logits, temperature, top_k, top_p, seeds, out, logits_stride);
 }
 }  // namespace exact
