@@ -87,7 +87,7 @@ SELECTION = {
     "scan.cuh": ("scanned",),
 }
 IN_SELECTION = {
-    "a tie decided otherwise": (8, r"^(?!.*for \().*?(?<=[\w)\]] )(<=?|>=?)(?= )", lambda x: x[0][: -len(x[1])] + (x[1][0] if x[1][1:] else x[1] + "=")),
+    "a tie decided otherwise": (8, r"^(?!.*(?:for \(|\*this|< last|rank <)).*?(?<=[\w)\]] )(<=?|>=?)(?= )", lambda x: x[0][: -len(x[1])] + (x[1][0] if x[1][1:] else x[1] + "=")),
     "an operator changed": (6, r"(?<=[\w\])] )[-+](?= )", lambda x: SWAPS[x[0]]),
     "a dropped barrier": (3, r"__syncthreads\(\);|team\.sync\(\);", ";"),
 }  # fmt: skip

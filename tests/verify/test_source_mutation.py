@@ -4,9 +4,11 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
+from codegen.kernel.sources import plain_sources
 from tests.support import GENERATED, ROOT
 from tests.verify.source_mutants import DRAWN, generate, joined, plant
 
@@ -67,7 +69,13 @@ def test_a_mutant_fails_unless_it_has_a_reason_to_survive(tmp_path, mutant):
 
 
 def test_each_mutant_still_has_its_line():
-    assert [x for x in MUTANTS if x["old"] not in joined(GENERATED / x["file"]).splitlines()] == []
+    def lines(file):  # no built-in op brings some of the headers
+        is_there = (GENERATED / file).exists()
+        return joined(
+            GENERATED / file if is_there else plain_sources()[Path(file).name]
+        ).splitlines()
+
+    assert [x for x in MUTANTS if x["old"] not in lines(x["file"])] == []
 
 
 def test_the_manual_has_the_counts():
