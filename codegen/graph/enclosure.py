@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from codegen.formats.dtypes import F64, Array, DType, Kind
-from codegen.formats.rounding import finer_than
+from codegen.formats.rounding import finer_than, unit_roundoff
 from codegen.graph import primitives
 from codegen.graph.choices import can_lead
 from codegen.graph.evaluation import (
@@ -25,6 +25,7 @@ from codegen.graph.intervals import Interval, Step, image
 from codegen.graph.nodes import Constant, Graph, Load, Map, Node, Reduce, Store, TableRow, is_step
 from codegen.graph.parts import PARTS
 from codegen.graph.primitive import ROUNDED, Primitive
+from codegen.graph.reducers import MEAN
 from codegen.graph.selectors import LOOKUPS, entries_at
 
 _SIGN_OR_CHOICE = (primitives.NEG, primitives.ABS, primitives.WHERE, *PARTS)
@@ -138,6 +139,14 @@ def _of_arithmetic(node: Map, steps: Sequence[Step], may_fuse: bool) -> Step:
     return Step(rounded, exact.hull(rounded.astype(finer_than(dtype.numpy))))
 
 
+def _of_mean(node: Reduce, rounded: Interval) -> Step:
+    """Division by a constant power of two may be fused as a product. Only subnormals then differ."""
+    wide, layout = Step(rounded).loosely(), node.dtype.layout
+    half_step = wide.low.dtype.type(layout.smallest_normal) * unit_roundoff(node.dtype)
+    is_subnormal = np.fmin(abs(wide.low), abs(wide.high)) <= layout.smallest_normal
+    return Step(rounded, wide.replaced(is_subnormal, wide.low - half_step, wide.high + half_step))
+
+
 def _of_part(node: Map, steps: Sequence[Step], sizes: Sizes, shape: Shape) -> Step:
     def moved(sources: Sequence[Interval]) -> Interval:
         ends = zip(*((x.low, x.high, x.may_be_nan) for x in sources), strict=True)
@@ -210,7 +219,11 @@ def enclose(
             if node.reducer.ranked and node in claims:
                 holds = can_lead(node.reducer.ranked(terms, *steps[1:]), claims[node])
                 found = found.replaced(holds, claims[node], claims[node]).astype(node.dtype.numpy)
-            return Step(found)
+            return (
+                _of_mean(node, found)
+                if node.reducer is MEAN and node in fusable and sizes.is_fixed
+                else Step(found)
+            )
         if isinstance(node, Load):
             given = operands[node.operand.name].astype(node.dtype.numpy)
             indices, row = [x.rounded for x in steps], sizes.picked_from(node, shape)

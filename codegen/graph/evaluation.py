@@ -62,6 +62,7 @@ class Sizes:
 
     widths: Mapping[str, int] = field(default_factory=dict)  # by symbol
     tables: Mapping[str, TableShape] = field(default_factory=dict)
+    is_fixed: bool = False  # whether the kernel may have some widths as constants
 
     def of(self, node: Node, shape: Shape) -> Shape:
         """The rows and columns that the node lies in, or reduces."""

@@ -61,7 +61,8 @@ class Evaluated:
                     own.reshape(-1, 1),
                     self.first_index,
                 )
-        return Sizes({"columns": self.shape[-1], **self.widths}, tables)
+        is_fixed = bool(self.instance.columns) or self.instance.is_addressed
+        return Sizes({"columns": self.shape[-1], **self.widths}, tables, is_fixed)
 
     def shape_of(self, x: Operand) -> Shape:
         """Of the array or, for a table, of the rows that the call picks."""

@@ -79,13 +79,13 @@ def test_rows_that_lie_2_to_the_31_elements_apart(folder):
     assert k.summary(x, gate)[0] == (x * gate).sum()
 
 
-def test_a_copy_is_refused_by_name(k, folder, backend):
-    x = whole(4, 8)
+def test_a_copy_is_refused_by_name(folder):
+    k, x = codegen.load(folder, copy=False), whole(4, 8)
     arguments, options = (x, whole(8), whole(4)), {"out": x[::-1]}
     with pytest.raises(InputError, match=r"modulated.* x\b.*copy"):
         k.modulated(*arguments, **options)
     expected = k.modulated(*arguments)
-    assert_same(codegen.load(folder, backend).modulated(*arguments, **options), expected)
+    assert_same(codegen.load(folder).modulated(*arguments, **options), expected)
 
 
 def test_a_row_loads_before_it_stores_and_padding_is_zero(k):

@@ -39,12 +39,12 @@ def listed(x):
 
 @rowwise(dtypes="bf16", inputs={"k": "i32", "p": "f32"})
 def cut(x, k: PerRow, p: PerRow):
-    return x.in_top_k(k), abs(x).in_top_p(p)
+    return x.in_top_k(k), x.in_top_k(2), abs(x).in_top_p(p)
 
 
 @rowwise(dtypes="bf16")
 def drawn(x, seeds: PerRow[Seed]):
-    return abs(x).sample(seeds)
+    return abs(x).sample(seeds), abs(x).to("f64").sample(seeds)
 
 
 @rowwise(dtypes="bf16")

@@ -41,6 +41,8 @@ def _workload(scene: Scene, case: str) -> Workload:
         """What one of the outermost rows reads or writes."""
         if not array.axes.rows:
             return rows_from(x) if x.shape else part_of(x)
+        if len(scene.rows) > 1 and not sizes:  # which may have thousands of inner rows
+            x = restrided(x, (x.shape[0], min(x.shape[1], 2), *x.shape[2:]), x.strides)
         count = sizes.get(array, (1,))[0]
         return (
             rows_from(restrided(x, (count, *x.shape[1:]), x.strides))
