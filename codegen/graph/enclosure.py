@@ -140,7 +140,7 @@ def _of_arithmetic(node: Map, steps: Sequence[Step], may_fuse: bool) -> Step:
 
 
 def _of_mean(node: Reduce, rounded: Interval) -> Step:
-    """Division by a constant power of two may be fused as a product. Only subnormals then differ."""
+    """Division by a constant power of two may be fused as a product, which shows in subnormals."""
     wide, layout = Step(rounded).loosely(), node.dtype.layout
     half_step = wide.low.dtype.type(layout.smallest_normal) * unit_roundoff(node.dtype)
     is_subnormal = np.fmin(abs(wide.low), abs(wide.high)) <= layout.smallest_normal

@@ -74,49 +74,58 @@ class _Form:
     def grouped(self, row: Any) -> Any:
         return row.unflatten(-1, (-1, self.group)) if self.group else row.unsqueeze(-2)
 
-    def value_of(self, array: Operand, x: Any) -> Any:
-        x = (
-            self.grouped(x)
-            if array.axes.step == 1
-            else x[(..., None, None)[: 3 - bool(array.axes.step)]]
-        )
-        # A table's first index axis gives the first axis of the rows.
-        for _ in range(len(self.rows) + 2 + max(array.index_axes - 1, 0) - x.ndim):
-            x = x.unsqueeze(array.index_axes)
-        return x
+    # torch.compile traces what these methods return, so they look up all else beforehand.
+    def reader(self, array: Operand) -> Peer:
+        step, index_axes = array.axes.step, array.index_axes
+        rank = len(self.rows) + 2 + max(index_axes - 1, 0)  # the first index gives an axis of rows
 
-    def stored(self, array: Operand, value: Any) -> Any:
+        def read(x: Any) -> Any:
+            x = self.grouped(x) if step == 1 else x[..., None] if step else x[..., None, None]
+            for _ in range(rank - x.ndim):
+                x = x.unsqueeze(index_axes)
+            return x
+
+        return read
+
+    def writer(self, array: Operand) -> Peer:
         limit = array.dtype.limits[1] if array.saturate else None
-        value = rounded(value, getattr(self.torch, array.dtype.numpy.name), limit)
-        if array.index_axes or not array.axes.rows:
-            return value
-        return value.expand(*self.rows, -1, -1).flatten(-2)
+        dtype, has_rows = (
+            getattr(self.torch, array.dtype.numpy.name),
+            array.axes.rows and not array.index_axes,
+        )
+        if has_rows:
+            return lambda x: rounded(x, dtype, limit).expand(*self.rows, -1, -1).flatten(-2)
+        return lambda x: rounded(x, dtype, limit)
 
-    def _entries(self, node: Node, row: Any, places: Any) -> Any:
-        places = self.torch.atleast_2d(places).flatten(-2).to(row.device).long()
-        found = row.expand(*self.rows, -1).gather(-1, places.expand(*self.rows, -1))
-        return self.grouped(found) if node.axes.step else found[..., None]
+    def _picker(self, node: Node) -> Peer:
+        has_columns = bool(node.axes.step)
+
+        def picked(row: Any, places: Any) -> Any:
+            places = self.torch.atleast_2d(places).flatten(-2).to(row.device).long()
+            found = row.expand(*self.rows, -1).gather(-1, places.expand(*self.rows, -1))
+            return self.grouped(found) if has_columns else found[..., None]
+
+        return picked
 
     def _part(self, node: Map) -> Peer:
         assert node.width
         width, view, torch = node.width.value(self.widths), node.view, self.torch
-        start = view.start.value(self.widths) if view else 0
+        start, step = (view.start.value(self.widths), view.step) if view else (0, 0)
+        interleaves, concatenates = is_step(node, INTERLEAVE), is_step(node, CONCAT)
 
         def moved(*sources: Any) -> Any:
             rows = [torch.atleast_2d(x).flatten(-2) for x in sources]
-            if view:
-                return rows[0][..., start :: view.step][..., :width]
+            if step:
+                return rows[0][..., start::step][..., :width]
             rows = [x.expand(*self.rows, -1) for x in rows]
-            if is_step(node, INTERLEAVE):
+            if interleaves:
                 return torch.stack(rows, -1).flatten(-2)
-            return (
-                torch.cat(rows, -1) if is_step(node, CONCAT) else rows[0].expand(*self.rows, width)
-            )
+            return torch.cat(rows, -1) if concatenates else rows[0].expand(*self.rows, width)
 
         return lambda *sources: self.grouped(moved(*sources))
 
     def step(self, node: Node) -> Peer | None:
-        torch = self.torch
+        torch, pick = self.torch, self._picker(node)
         if isinstance(node, TableRow):  # a workload has one index for each of its outermost rows
             return lambda *indices: tuple(x.flatten(1)[:, 0].long() for x in indices)
         if isinstance(node, Load) and node.sources:
@@ -125,11 +134,11 @@ class _Form:
             def loaded(x: Any, *places: Any) -> Any:
                 x = x[places[-1]] if picks_row else x
                 is_picked = len(places) > picks_row
-                return (self._entries(node, x.flatten(-2), places[0]) if is_picked else x).to(own)
+                return (pick(x.flatten(-2), places[0]) if is_picked else x).to(own)
 
             return loaded
         if is_step(node, *LOOKUPS):
-            return lambda listed, *rest: self._entries(node, listed, rest[-1])
+            return lambda listed, *rest: pick(listed, rest[-1])
         if isinstance(node, Position):
             width = (node.width or COLUMNS).value(self.widths)
             return lambda: self.grouped(torch.arange(width, device="cuda"))
@@ -163,19 +172,20 @@ def torch_form(
     ):
         return None
     form, stores = _Form(torch, rows, widths, group), [x.operand for x in instance.graph.stores]
-    formula, places = (
+    formula, names = (
         straight_line(torch, instance, scalars, form.step),
         [x.name for x in instance.inputs],
     )
+    readers, writers = list(map(form.reader, instance.inputs)), list(map(form.writer, stores))
+    tables, count = [names.index(x.name) for x in stores if x.index_axes], len(instance.returned)
 
     def call(*given: Any) -> list[Any]:
         assert formula
-        inputs = [form.value_of(x, y) for x, y in zip(instance.inputs, given, strict=True)]
+        inputs = [read(x) for read, x in zip(readers, given, strict=True)]
         found = formula(*inputs)
-        values = [form.stored(x, y) for x, y in zip(stores, found, strict=False)]
-        puts = [(x, y) for x, y in zip(stores, values, strict=True) if x.index_axes]
-        for (table, value), row in zip(puts, found[len(stores) :], strict=True):
-            inputs[places.index(table.name)][row] = value
-        return values[: len(values) - len(puts)]
+        values = [write(x) for write, x in zip(writers, found, strict=False)]
+        for place, table in enumerate(tables):
+            inputs[table][found[len(writers) + place]] = values[count + place]
+        return values[:count]
 
     return formula and call
