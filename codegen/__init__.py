@@ -85,16 +85,12 @@ def audit(
 if TYPE_CHECKING:  # An editor would take any name for one that __getattr__ gives.
     _op = Spec.__new__(Spec)
     abs = add = add_rms_norm = add_rms_norm_fp8 = affine = ceil = clamp = copy = cos = _op
-    cross_entropy = cumsum = div = elu = eq = erf = exp = exp2 = expm1 = fill = floor = ge = (
-        gelu
-    ) = _op
-    gelu_mul = gelu_tanh = gt = layer_norm = le = leaky_relu = log = log1p = log2 = _op
+    cross_entropy = cumsum = div = elu = eq = erf = exp = exp2 = expm1 = fill = floor = ge = _op
+    gelu = gelu_mul = gelu_tanh = gt = layer_norm = le = leaky_relu = log = log1p = log2 = _op
     log_softmax = lt = maximum = minimum = mul = ne = neg = nvfp4_quantize = _op
-    nvfp4_tensor_scale = pow = _op
-    quantize_fp8_groups = quantize_fp8_rows = reciprocal = relu = rint = rms_norm = round = _op
-    rsqrt = sample = _op
-    sigmoid = sign = silu = silu_mul = silu_mul_fp8 = sin = softmax = softplus = _op
-    sqrt = square = sub = tanh = trunc = where = _op
+    nvfp4_tensor_scale = pow = quantize_fp8_groups = quantize_fp8_rows = reciprocal = relu = _op
+    rint = rms_norm = round = rsqrt = sample = sigmoid = sign = silu = silu_mul = silu_mul_fp8 = _op
+    sin = softmax = softplus = sqrt = square = sub = tanh = trunc = where = _op
 else:
 
     def __getattr__(name: str) -> Spec:

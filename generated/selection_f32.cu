@@ -103,7 +103,7 @@ struct SampleF32 : cuspec::rows::EntireRows<float, /*lanes=*/4, /*slots=*/4> {
         nucleus_of_weights.add(weights_lanes, at);
       });
     });
-    cuspec::reducers::Draw<float> draw(seeds_entry, 0, 0);
+    cuspec::reducers::Draw<float> draw(seeds_entry, /*stream=*/0, /*first=*/0);
     row.reduce([&] {
       part.for_each([&](Place at) {
         const auto weights_lanes = kept_weights.load(at);
@@ -177,7 +177,7 @@ struct SampleWideF32 : cuspec::rows::Formula<float, /*lanes=*/4> {
         nucleus_of_weights.add(weights_lanes, at);
       });
     });
-    cuspec::reducers::Draw<float> draw(seeds_entry, 0, 0);
+    cuspec::reducers::Draw<float> draw(seeds_entry, /*stream=*/0, /*first=*/0);
     row.reduce([&](Place at) {
       const auto logits_lanes = logits.load(at);
       Lanes<float> drawn_terms_lanes;

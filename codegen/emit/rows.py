@@ -254,12 +254,13 @@ class RowWriter(TermWriter):
         arguments = state.arguments.format(number=sum(x.state is state for x in self.states))
         head = f"cuspec::{state.namespace}::{kind}<{terms.dtype.cuda}{arguments}> {name}"
         given = [self.terms[x].text for x in settings]
-        # Braces would refuse to narrow a position or a count.
-        self._say(
-            wrapped(head, given, ";", self.indent)
-            if given and state.needs_positions
-            else head + "".join(f"{{{x}}}" for x in given) + ";"
-        )
+        if state.settings:
+            pairs = zip(state.settings, given, strict=True)
+            given = [f"/*{x}=*/{y}" if y.isdigit() else y for x, y in pairs]
+        if given and state.needs_positions:  # braces would refuse to narrow a position or a count
+            self._say(wrapped(head, given, ";", self.indent))
+        else:
+            self._say(head + "".join(f"{{{x}}}" for x in given) + ";")
         return name
 
     def _declare_states(self, work: Pass) -> str:

@@ -40,6 +40,7 @@ class State:
     needs_count: bool = False  # whether its `finish` must be given the number of terms
     namespace: str = "reducers"
     arguments: str = ""  # its template's, after the type of its terms; {number} tells such apart
+    settings: tuple[str, ...] = ()  # its constructor's parameters, where it has several
     needs_positions: bool = False  # whether it must know its terms' columns in the entire row
     selects_alone: bool = False  # whether its `select` runs a pass of its own
     searches: bool = False  # whether that runs several times

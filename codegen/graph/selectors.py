@@ -88,7 +88,7 @@ ARGMAX, ARGMIN = (
 # Its further sources are a seed, a stream, and the position of the row's first random number.
 SAMPLE = _positions(
     "sample",
-    State("draw", "Draw", "draw.cuh", needs_positions=True),
+    State("draw", "Draw", "draw.cuh", settings=("seed", "stream", "first"), needs_positions=True),
     1,
     choices.speeds,
     lambda x, *numbers: choices.speeds_within(

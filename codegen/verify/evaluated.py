@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -142,24 +142,26 @@ class Evaluated:
     def claims(self) -> dict[Node, Array]:
         """The positions that the kernel shows each reducer to have chosen, or else -1."""
         found: dict[Node, Array] = {}
-
-        def follow(node: Node, claimed: Array) -> None:
-            if isinstance(node, Reduce) and node.reducer.ranked:
-                found[node] = np.maximum(found.get(node, -1), claimed)
-            elif (is_step(node, TOP_ID) and isinstance(node.sources[1], Position)) or rounding_of(
-                node
-            ):
-                follow(node.sources[0], claimed)
-            elif is_step(node, WHERE):
-                condition, *branches = node.sources
-                for holds, branch in zip((True, False), branches, strict=True):
-                    follow(branch, np.where(self.values[condition] == holds, claimed, -1))
-
         for store, stored in zip(self.instance.graph.stores, self.written, strict=False):
             is_whole = not store.table_row and stored.shape == self.shape_of(store.operand)
             if is_whole and self.instance.selects and store.dtype.kind is Kind.INTEGER:
-                follow(store.value, self._spread(stored, store.operand).astype(np.int64))
+                positions = self._spread(stored, store.operand).astype(np.int64)
+                for node, claimed in self._choosers(store.value, positions):
+                    found[node] = np.maximum(found.get(node, -1), claimed)
         return {x: y for x, y in found.items() if y.shape == self.values[x].shape}
+
+    def _choosers(self, node: Node, claimed: Array) -> Iterator[tuple[Node, Array]]:
+        """The reducers whose positions this step passes on, each with its share of the claim."""
+        is_entire_list = is_step(node, TOP_ID) and isinstance(node.sources[1], Position)
+        if isinstance(node, Reduce) and node.reducer.ranked:
+            yield node, claimed
+        elif is_entire_list or rounding_of(node):
+            yield from self._choosers(node.sources[0], claimed)
+        elif is_step(node, WHERE):
+            condition, *branches = node.sources
+            for holds, branch in zip((True, False), branches, strict=True):
+                share = np.where(self.values[condition] == holds, claimed, -1)
+                yield from self._choosers(branch, share)
 
     @cached_property
     def steps(self) -> dict[Node, Step]:

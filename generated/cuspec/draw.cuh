@@ -18,8 +18,8 @@ struct Draw : ArgMax<float> {
   unsigned int stream;
   size_t first;  // the position of the row's first random number
 
-  __device__ __forceinline__ Draw(long long key, unsigned int draw, size_t start)
-      : seed(key), stream(draw), first(start) {}
+  __device__ __forceinline__ Draw(long long seed, unsigned int stream, size_t first)
+      : seed(seed), stream(stream), first(first) {}
 
   // The log2 of the inverse of the time. Short times decide, so these use all 32 random bits.
   static __device__ __forceinline__ float speed(Real weight, unsigned int bits) {

@@ -63,7 +63,7 @@ def op(body, header="@elementwise", signature="f(x)"):
         (op("return x.sum().sum()", "@rowwise"), 4, "needs a value for each element"),
         (op("return x.max(group=32) + x.max(group=48)", "@rowwise"), 4, "do not fit in one kernel"),
         (op("return x.max(group=1000)", "@rowwise"), 4, "2 to 512 elements"),
-        (op("return x.at(x)", "@rowwise"), 4, "one number for each row"),
+        (op("return x.in_top_k(x)", "@rowwise"), 4, "one number for each row"),
         (op("return x.max().to('f4e2m1x2')", "@rowwise"), 4, "packed two to a byte"),
         (op("return x.to('bf61')", "@rowwise"), 4, "did you mean 'bf16'?"),
         (op("return x, w * 2", "@rowwise", "f(x, w: PerColumn)"), 4, "depends on no row"),

@@ -97,7 +97,7 @@ def test_what_one_ulp_allows(actual, exact, is_wrong):
 
 TENSOR_FAULTS = {
     "a lost split": ("sum", "cuspec/reduce.cuh", "if (first + i * workers < splits)", "if (first + i * workers + 1 < splits)"),
-    "the last of equals": ("argmax", "cuspec/reduce.cuh", "a.position < b.position", "a.position > b.position"),
+    "the last of equals": ("argmax", "cuspec/search.cuh", "a.position < b.position", "a.position > b.position"),
     "a row's lost end": ("softmax", "cuspec/row.cuh", "i < head + tail;", "i < head;"),
     "an unmasked end": ("softmax", "cuspec/exp_sum.cuh", "if (at.has(lane)) state.sum", "state.sum"),
     "an unrounded total": ("add_rms_norm", "fused_rows_bf16.cu", "cuspec::round_to<__nv_bfloat16>(", "("),

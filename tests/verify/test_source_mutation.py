@@ -4,11 +4,10 @@ import json
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import pytest
 
-from codegen.kernel.sources import plain_sources
+from codegen.emit.rendering import render
 from tests.support import GENERATED, ROOT
 from tests.verify.source_mutants import DRAWN, generate, joined, plant
 
@@ -68,12 +67,13 @@ def test_a_mutant_fails_unless_it_has_a_reason_to_survive(tmp_path, mutant):
     assert is_caught == ("survives" not in mutant)
 
 
-def test_each_mutant_still_has_its_line():
+def test_each_mutant_still_has_its_line(tmp_path):
     def lines(file):  # no built-in op brings some of the headers
-        is_there = (GENERATED / file).exists()
-        return joined(
-            GENERATED / file if is_there else plain_sources()[Path(file).name]
-        ).splitlines()
+        path = GENERATED / file
+        if not path.exists():
+            path = tmp_path / path.name
+            path.write_text(render(path.name))
+        return joined(path).splitlines()
 
     assert [x for x in MUTANTS if x["old"] not in lines(x["file"])] == []
 

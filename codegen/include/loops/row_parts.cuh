@@ -86,7 +86,7 @@ struct Part {
   unsigned int slots;  // those in use
   bool is_thin = false, is_in_step = false;
 
-  // For a part of at most a warp's columns. A thread takes one, so that none has to wait for a pack.
+  // For a part of at most a warp's columns. A thread takes one, so that none waits for a pack.
   __device__ __forceinline__ Part one_each() const {
     Part part = *this;
     part.is_thin = true, part.path = Path::general;
