@@ -53,8 +53,9 @@ extern "C" __global__ void __launch_bounds__(256) nvfp4_tensor_scale_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, float* out, long long* partials,
     cuspec::RowLayout<1> layout) {
   cuspec::rows::SummingPartsLoop<Nvfp4TensorScaleBf16>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 8 == 0, /*most_workers=*/~size_t{0}, layout,
-      Nvfp4TensorScaleBf16{columns}, {x}, {partials, /*total=*/0});
+      {n, columns}, /*are_entire_packs=*/columns % Nvfp4TensorScaleBf16::lanes == 0,
+      /*most_workers=*/~size_t{0}, layout, Nvfp4TensorScaleBf16{columns}, {x},
+      {partials, /*total=*/0});
 }
 
 // Takes the largest magnitude of the finite blocks to the largest code times the largest scale. It

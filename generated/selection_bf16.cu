@@ -40,7 +40,8 @@ extern "C" __global__ void __launch_bounds__(256) cumsum_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, __nv_bfloat16* out,
     cuspec::RowLayout<2> layout) {
   cuspec::rows::PartsLoop<CumsumBf16>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 8 == 0, layout, CumsumBf16{columns}, {x}, {out});
+      {n, columns}, /*are_entire_packs=*/columns % CumsumBf16::lanes == 0, layout,
+      CumsumBf16{columns}, {x}, {out});
 }
 
 // Draws a token from the softmax of logits / temperature, after top-k and then top-p. A
@@ -129,8 +130,8 @@ extern "C" __global__ void __launch_bounds__(256) sample_bf16(
     const int* top_k, const float* top_p, const long long* seeds, int* out,
     cuspec::RowLayout<6> layout) {
   cuspec::rows::PartsLoop<SampleBf16>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 8 == 0, layout, SampleBf16{columns}, {logits},
-      {temperature}, {top_k}, {top_p}, {seeds}, {out});
+      {n, columns}, /*are_entire_packs=*/columns % SampleBf16::lanes == 0, layout,
+      SampleBf16{columns}, {logits}, {temperature}, {top_k}, {top_p}, {seeds}, {out});
 }
 
 // As sample_bf16, but it takes strides, and gives each row a cluster of blocks.

@@ -39,7 +39,8 @@ struct CumsumF16 : cuspec::rows::EntireRows<float, /*lanes=*/8, /*slots=*/4> {
 extern "C" __global__ void __launch_bounds__(256) cumsum_f16(
     size_t n, size_t columns, const __half* x, __half* out, cuspec::RowLayout<2> layout) {
   cuspec::rows::PartsLoop<CumsumF16>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 8 == 0, layout, CumsumF16{columns}, {x}, {out});
+      {n, columns}, /*are_entire_packs=*/columns % CumsumF16::lanes == 0, layout,
+      CumsumF16{columns}, {x}, {out});
 }
 
 // Draws a token from the softmax of logits / temperature, after top-k and then top-p. A
@@ -126,8 +127,8 @@ extern "C" __global__ void __launch_bounds__(256) sample_f16(
     size_t n, size_t columns, const __half* logits, const float* temperature, const int* top_k,
     const float* top_p, const long long* seeds, int* out, cuspec::RowLayout<6> layout) {
   cuspec::rows::PartsLoop<SampleF16>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 8 == 0, layout, SampleF16{columns}, {logits},
-      {temperature}, {top_k}, {top_p}, {seeds}, {out});
+      {n, columns}, /*are_entire_packs=*/columns % SampleF16::lanes == 0, layout,
+      SampleF16{columns}, {logits}, {temperature}, {top_k}, {top_p}, {seeds}, {out});
 }
 
 // As sample_f16, but it takes strides, and gives each row a cluster of blocks.

@@ -38,7 +38,8 @@ struct CumsumF32 : cuspec::rows::EntireRows<float, /*lanes=*/4, /*slots=*/4> {
 extern "C" __global__ void __launch_bounds__(256) cumsum_f32(
     size_t n, size_t columns, const float* x, float* out, cuspec::RowLayout<2> layout) {
   cuspec::rows::PartsLoop<CumsumF32>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 4 == 0, layout, CumsumF32{columns}, {x}, {out});
+      {n, columns}, /*are_entire_packs=*/columns % CumsumF32::lanes == 0, layout,
+      CumsumF32{columns}, {x}, {out});
 }
 
 // Draws a token from the softmax of logits / temperature, after top-k and then top-p. A
@@ -125,8 +126,8 @@ extern "C" __global__ void __launch_bounds__(256) sample_f32(
     size_t n, size_t columns, const float* logits, const float* temperature, const int* top_k,
     const float* top_p, const long long* seeds, int* out, cuspec::RowLayout<6> layout) {
   cuspec::rows::PartsLoop<SampleF32>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % 4 == 0, layout, SampleF32{columns}, {logits},
-      {temperature}, {top_k}, {top_p}, {seeds}, {out});
+      {n, columns}, /*are_entire_packs=*/columns % SampleF32::lanes == 0, layout,
+      SampleF32{columns}, {logits}, {temperature}, {top_k}, {top_p}, {seeds}, {out});
 }
 
 // As sample_f32, but it takes strides, and gives each row a cluster of blocks.

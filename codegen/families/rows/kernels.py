@@ -140,7 +140,9 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
     if parts := schedule.parts:
         widths = [names.width(x) for x in parts.widths if x not in parts.thin] or ["0"]
         widest = f"cuspec::rows::widest({', '.join(widths)})" if widths[1:] else widths[0]
-        tests = (f"{names.symbols[x]} % {y} == 0" for x, y in (parts.pack_multiples or {}).items())
+        named = {schedule.lanes: f"{struct}::lanes", 2 * schedule.lanes: f"(2 * {struct}::lanes)"}
+        multiples = (parts.pack_multiples or {}).items()
+        tests = (f"{names.symbols[x]} % {named.get(y, y)} == 0" for x, y in multiples)
         are_entire = "false" if parts.pack_multiples is None else " && ".join(tests) or "true"
         sizes = [f"{{n, {widest}}}", f"/*are_entire_packs=*/{are_entire}"]
         if column_sums(names):

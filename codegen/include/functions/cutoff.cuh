@@ -1,9 +1,9 @@
 // The rank down to which a row's entries reach a count, or a share of their sum.
 //
 // The search keeps a range of ranks that holds the answer. Each pass splits the range into equal
-// bins, adds up the entries from each bin upwards, and keeps the bin in which they reach the target.
-// The range is first one of values, and then one of the positions that tie. Every sum has a fixed
-// order, and nothing is sorted or stored.
+// bins, adds up the entries from each bin upwards, and keeps the bin in which they reach the
+// target. The range is first one of values, and then one of the positions that tie. Every sum has a
+// fixed order, and nothing is sorted or stored.
 #pragma once
 
 #include "ranks.cuh"

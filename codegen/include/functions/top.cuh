@@ -1,5 +1,5 @@
-// The K largest entries of a row, in one pass. Each thread keeps its own K largest in order, and the
-// team then takes the largest of those K times.
+// The K largest entries of a row, in one pass. Each thread keeps its own K largest in order, and
+// the team then takes the largest of those K times.
 #pragma once
 
 #include "ranks.cuh"
