@@ -207,6 +207,7 @@ class PythonCall(model.CallState):
     def _give(self, name: str, array: Any, slot: int) -> int:
         op, library = self.op, self.library
         wide = library.indices(op, array) if name == self.interface.form.indices else array
+        tensor = library.describe(wide)  # first, since it refuses another library's array
         if wide is not array or library.needs_copy(array):
             self._require_copying(name)
         if isinstance(array, np.ndarray):
@@ -214,7 +215,6 @@ class PythonCall(model.CallState):
         if wide is not array:
             place, array = slot, wide
             slot = self.add_step(lambda x: library.indices(op, x[place]))
-        tensor = library.describe(array)
         if not library.holds_as_given(array):
             source, slot = slot, self.add_step(lambda x: library.view(x[source]))
         self._given[slot] = tensor

@@ -79,6 +79,7 @@ __global__ void my_twice(const __nv_fp8x4_e4m3* x, __nv_fp8x4_e4m3* out, size_t 
 """
 
 
+@pytest.mark.slow
 def test_living_with_a_folder_of_the_first_release(project, installed):
     def run(*arguments, expect=0):
         return shell("cuspec", *arguments, env=installed, expect=expect)

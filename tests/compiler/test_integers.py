@@ -99,19 +99,10 @@ def listed(results):
     return [x.tolist() for x in results]
 
 
+@pytest.mark.slow
 def test_all_of_them_verify(folder, backend):
-    assert (
-        ", 0 failed"
-        in cuspec(
-            "verify",
-            folder,
-            "--backend",
-            backend,
-            "-j1",
-            "--kernels",
-            "!*_strided,!*_wide,!*_broadcast",
-        ).out
-    )
+    options = ("--backend", backend, "-j1", "--kernels", "!*_strided,!*_wide,!*_broadcast")
+    assert ", 0 failed" in cuspec("verify", folder, *options).out
 
 
 def test_a_further_output_leaves_division_in_integers(own):

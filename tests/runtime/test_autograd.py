@@ -67,5 +67,5 @@ def test_a_scalar_on_the_device_is_not_taken_for_a_constant(torch, backend, proj
     )
     k.scaled(x, by=by).sum().backward()
     assert x.grad.tolist() == [3, 3]
-    with pytest.raises(RuntimeError, match="no gradient for its scalar by"):
+    with pytest.raises(RuntimeError, match="no gradient for by; see its spec's gradient="):
         k.scaled(x, by=by.requires_grad_()).sum().backward()
