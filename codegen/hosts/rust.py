@@ -61,7 +61,7 @@ def render_rust(calls: Sequence[WholeCall], config: Config) -> dict[str, str]:
     text = render(
         "ops.rs",
         interface=render("interface.rs"),
-        support=render("planning.rs"),
+        support="\n".join(map(render, ("plan_values.rs", "plan_call.rs"))),
         dtypes=[(camel_case(x.name), x.name, x.size) for x in dtypes.ALL],
         functions=list(map(_function, calls)),
         most_strided=most_strided(calls),
