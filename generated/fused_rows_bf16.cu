@@ -393,7 +393,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_bf16_broadcast(
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 // Shapes: logits (n, columns); labels, out (n). n counts the elements of out.
 // Accuracy: faithful.
-struct CrossEntropyBf16 : cuspec::rows::Formula<float, /*lanes=*/8> {
+struct CrossEntropyBf16 : cuspec::rows::StreamingFormula<float, /*lanes=*/8> {
   long long ignore_index;
   __device__ explicit CrossEntropyBf16(long long ignore_index) : ignore_index(ignore_index) {}
   template <class Row>
@@ -418,7 +418,7 @@ struct CrossEntropyBf16 : cuspec::rows::Formula<float, /*lanes=*/8> {
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16(
     size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, float* out) {
-  cuspec::rows::Loop<CrossEntropyBf16, cuspec::rows::Mapping::streaming>::for_each_row(
+  cuspec::rows::Loop<CrossEntropyBf16, cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, CrossEntropyBf16{ignore_index}, {logits, columns}, {labels}, {out});
 }
 
@@ -426,7 +426,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_strided(
     size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, float* out, size_t logits_stride) {
-  cuspec::rows::Loop<CrossEntropyBf16, cuspec::rows::Mapping::streaming>::for_each_row(
+  cuspec::rows::Loop<CrossEntropyBf16, cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, CrossEntropyBf16{ignore_index}, {logits, logits_stride}, {labels}, {out});
 }
 
@@ -443,7 +443,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_bf16_broadcast(
     size_t n, size_t columns, const __nv_bfloat16* logits, const long long* labels,
     long long ignore_index, float* out, cuspec::RowLayout<3> layout) {
   cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyBf16, /*Count=*/3>,
-      cuspec::rows::Mapping::streaming>::for_each_row(
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {CrossEntropyBf16{ignore_index}, layout}, {logits}, {labels}, {out});
 }
 

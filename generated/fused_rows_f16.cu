@@ -385,7 +385,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f16_broadcast(
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 // Shapes: logits (n, columns); labels, out (n). n counts the elements of out.
 // Accuracy: faithful.
-struct CrossEntropyF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
+struct CrossEntropyF16 : cuspec::rows::StreamingFormula<float, /*lanes=*/8> {
   long long ignore_index;
   __device__ explicit CrossEntropyF16(long long ignore_index) : ignore_index(ignore_index) {}
   template <class Row>
@@ -409,7 +409,7 @@ struct CrossEntropyF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16(
     size_t n, size_t columns, const __half* logits, const long long* labels, long long ignore_index,
     float* out) {
-  cuspec::rows::Loop<CrossEntropyF16, cuspec::rows::Mapping::streaming>::for_each_row(
+  cuspec::rows::Loop<CrossEntropyF16, cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, CrossEntropyF16{ignore_index}, {logits, columns}, {labels}, {out});
 }
 
@@ -417,7 +417,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16_strided(
     size_t n, size_t columns, const __half* logits, const long long* labels, long long ignore_index,
     float* out, size_t logits_stride) {
-  cuspec::rows::Loop<CrossEntropyF16, cuspec::rows::Mapping::streaming>::for_each_row(
+  cuspec::rows::Loop<CrossEntropyF16, cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, CrossEntropyF16{ignore_index}, {logits, logits_stride}, {labels}, {out});
 }
 
@@ -434,7 +434,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f16_broadcast(
     size_t n, size_t columns, const __half* logits, const long long* labels, long long ignore_index,
     float* out, cuspec::RowLayout<3> layout) {
   cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF16, /*Count=*/3>,
-      cuspec::rows::Mapping::streaming>::for_each_row(
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {CrossEntropyF16{ignore_index}, layout}, {logits}, {labels}, {out});
 }
 

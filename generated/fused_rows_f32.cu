@@ -384,7 +384,7 @@ extern "C" __global__ void __launch_bounds__(256) silu_mul_fp8_f32_broadcast(
 // Each row's loss: 0 if its label is ignore_index, and else NaN if that is out of range.
 // Shapes: logits (n, columns); labels, out (n). n counts the elements of out.
 // Accuracy: faithful.
-struct CrossEntropyF32 : cuspec::rows::Formula<float, /*lanes=*/4> {
+struct CrossEntropyF32 : cuspec::rows::StreamingFormula<float, /*lanes=*/4> {
   long long ignore_index;
   __device__ explicit CrossEntropyF32(long long ignore_index) : ignore_index(ignore_index) {}
   template <class Row>
@@ -408,7 +408,7 @@ struct CrossEntropyF32 : cuspec::rows::Formula<float, /*lanes=*/4> {
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32(
     size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
     float* out) {
-  cuspec::rows::Loop<CrossEntropyF32, cuspec::rows::Mapping::streaming>::for_each_row(
+  cuspec::rows::Loop<CrossEntropyF32, cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, CrossEntropyF32{ignore_index}, {logits, columns}, {labels}, {out});
 }
 
@@ -416,7 +416,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32(
 extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_strided(
     size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
     float* out, size_t logits_stride) {
-  cuspec::rows::Loop<CrossEntropyF32, cuspec::rows::Mapping::streaming>::for_each_row(
+  cuspec::rows::Loop<CrossEntropyF32, cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, CrossEntropyF32{ignore_index}, {logits, logits_stride}, {labels}, {out});
 }
 
@@ -433,7 +433,7 @@ extern "C" __global__ void __launch_bounds__(256) cross_entropy_f32_broadcast(
     size_t n, size_t columns, const float* logits, const long long* labels, long long ignore_index,
     float* out, cuspec::RowLayout<3> layout) {
   cuspec::rows::Loop<cuspec::rows::Broadcast<CrossEntropyF32, /*Count=*/3>,
-      cuspec::rows::Mapping::streaming>::for_each_row(
+      cuspec::rows::Mapping::team_per_row>::for_each_row(
       n, columns, {CrossEntropyF32{ignore_index}, layout}, {logits}, {labels}, {out});
 }
 

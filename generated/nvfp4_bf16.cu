@@ -12,6 +12,7 @@
 #include "cuspec/row_fp4.cuh"
 #include "cuspec/row_groups.cuh"
 #include "cuspec/row_overall.cuh"
+#include "cuspec/row_parts.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/swizzle.cuh"
 #include "cuspec/ties.cuh"
@@ -28,7 +29,7 @@ struct Nvfp4TensorScaleBf16 : cuspec::rows::SplitRows<float, /*lanes=*/8, /*slot
   __device__ explicit Nvfp4TensorScaleBf16(size_t columns) : columns(columns) {}
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> x,
-      cuspec::rows::PartialResults<cuspec::reducers::Max<float>> overall_max) const {
+      cuspec::rows::PartialResults<cuspec::reducers::Max<float>>& overall_max) const {
     const auto part = row.part(columns);
     const auto x_part = part.read(x);
     part.for_each([&](Place at) {
@@ -52,10 +53,9 @@ struct Nvfp4TensorScaleBf16 : cuspec::rows::SplitRows<float, /*lanes=*/8, /*slot
 extern "C" __global__ void __launch_bounds__(256) nvfp4_tensor_scale_bf16(
     size_t n, size_t columns, const __nv_bfloat16* x, float* out, long long* partials,
     cuspec::RowLayout<1> layout) {
-  cuspec::rows::SummingPartsLoop<Nvfp4TensorScaleBf16>::for_each_row(
-      {n, columns}, /*are_entire_packs=*/columns % Nvfp4TensorScaleBf16::lanes == 0,
-      /*most_workers=*/~size_t{0}, layout, Nvfp4TensorScaleBf16{columns}, {x},
-      {partials, /*total=*/0});
+  cuspec::rows::WorkersLoop<Nvfp4TensorScaleBf16>::for_each_row(
+      {n, columns}, /*are_entire_packs=*/columns % Nvfp4TensorScaleBf16::lanes == 0, layout,
+      Nvfp4TensorScaleBf16{columns}, {x}, {partials, /*total=*/0});
 }
 
 // Takes the largest magnitude of the finite blocks to the largest code times the largest scale. It

@@ -8,9 +8,11 @@
 #include "cuspec/integer_casts.cuh"
 #include "cuspec/math.cuh"
 #include "cuspec/moments.cuh"
+#include "cuspec/projection.cuh"
 #include "cuspec/reducers.cuh"
 #include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entry_inputs.cuh"
+#include "cuspec/row_parts.cuh"
 #include "cuspec/row_totals.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/variance.cuh"
@@ -157,47 +159,47 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f16_broad
 
 // The gradient of rms_norm for x and weight, from dy.
 // Shapes: dy, x, dx (n, columns); weight (columns) or null; dweight (columns); workspace
-// (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows of dx.
+// (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows of dx.
 // Accuracy: faithful.
-struct RmsNormBackwardF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
+struct RmsNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/4> {
   float eps;
-  __device__ explicit RmsNormBackwardF16(float eps) : eps(eps) {}
-  template <class Row>
+  size_t columns;
+  __device__ explicit RmsNormBackwardF16(float eps, size_t columns) : eps(eps), columns(columns) {}
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> dy, Input<__half> x, PerColumn<__half> weight,
-      Output<__half> dx, cuspec::rows::PartialSums<float, /*Lanes=*/8> dweight_sums) const {
-    cuspec::reducers::ApproxMeanSquare<float> x_squares{eps};
-    row.reduce([&](Place at) {
-      const auto x_lanes = x.load(at);
-      x_squares.add(x_lanes, at);
-    }, x_squares);
-    const float inverse_rms = x_squares.inverse();
-    cuspec::reducers::Sum<float> sum_of_grad_times_normalized;
-    row.reduce([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto x_lanes = x.load(at);
-      const auto weight_lanes = weight.load(at);
-      Lanes<float> grad_times_normalized_lanes;
+      Output<__half> dx,
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dweight_sums) const {
+    const auto part = row.part(columns);
+    const auto dy_part = part.read(dy);
+    const auto x_part = part.read(x);
+    const auto weight_part = part.read_later(weight);
+    cuspec::reducers::Projection<cuspec::reducers::ApproxMeanSquare<float>> x_squares(eps, columns);
+    row.reduce([&] {
+      part.for_each([&](Place at) {
+        const auto dy_lanes = dy_part.load(at);
+        const auto weight_lanes = weight_part.load(at);
+        const auto x_lanes = x_part.load(at);
+        Lanes<float> grad_normalized_lanes;
 #pragma unroll
-      for (int i = 0; i < lanes; ++i) {
-        const float normalized = x_squares.normalized(x_lanes[i]);
-        const float grad_normalized = dy_lanes[i] * weight_lanes[i];
-        grad_times_normalized_lanes[i] = grad_normalized * normalized;
-      }
-      sum_of_grad_times_normalized.add(grad_times_normalized_lanes, at);
-    }, sum_of_grad_times_normalized);
-    const float grad_along_normalized = sum_of_grad_times_normalized.state /
-        static_cast<float>(row.columns);
-    row.for_each([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto x_lanes = x.load(at);
-      const auto weight_lanes = weight.load(at);
+        for (int i = 0; i < lanes; ++i) {
+          grad_normalized_lanes[i] = dy_lanes[i] * weight_lanes[i];
+        }
+        x_squares.add(x_lanes, grad_normalized_lanes, at);
+      });
+    }, x_squares);
+    x_squares.finish(columns);
+    const float grad_along_normalized = x_squares.sum / static_cast<float>(columns);
+    const float inverse_rms = x_squares.inverse();
+    part.for_each([&](Place at) {
+      const auto dy_lanes = dy_part.load(at);
+      const auto weight_lanes = weight_part.load(at);
+      const auto x_lanes = x_part.load(at);
       Lanes<float> grad_weight_lanes;
       Lanes<float> dx_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float normalized = x_squares.normalized(x_lanes[i]);
         const float grad_normalized = dy_lanes[i] * weight_lanes[i];
+        const float normalized = x_squares.normalized(x_lanes[i]);
         const float grad_across_normalized = fmaf(-normalized, grad_along_normalized,
             grad_normalized);
         grad_weight_lanes[i] = dy_lanes[i] * normalized;
@@ -211,8 +213,10 @@ struct RmsNormBackwardF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
 extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
     __half* dx, __half* dweight, float* workspace) {
-  cuspec::rows::SummingLoop<RmsNormBackwardF16>::for_each_row(
-      n, columns, RmsNormBackwardF16{eps}, {dy, columns}, {x, columns}, {weight, /*if_null=*/1.0f},
+  cuspec::rows::WorkersLoop<RmsNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % RmsNormBackwardF16::lanes == 0, cuspec::rows::OwnStrides{},
+      RmsNormBackwardF16{eps, columns}, {dy, columns}, {x, columns}, {weight, /*if_null=*/1.0f},
       {dx, columns}, {workspace, /*total=*/0, n, columns});
 }
 
@@ -221,8 +225,21 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_strid
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
     __half* dx, __half* dweight, float* workspace, size_t dy_stride, size_t x_stride,
     size_t dx_stride) {
-  cuspec::rows::SummingLoop<RmsNormBackwardF16>::for_each_row(
-      n, columns, RmsNormBackwardF16{eps}, {dy, dy_stride}, {x, x_stride},
+  cuspec::rows::WorkersLoop<RmsNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % RmsNormBackwardF16::lanes == 0, cuspec::rows::OwnStrides{},
+      RmsNormBackwardF16{eps, columns}, {dy, dy_stride}, {x, x_stride}, {weight, /*if_null=*/1.0f},
+      {dx, dx_stride}, {workspace, /*total=*/0, n, columns});
+}
+
+// As rms_norm_backward_f16, but it takes strides, and gives each row a cluster of blocks.
+extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_wide(
+    size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
+    __half* dx, __half* dweight, float* workspace, size_t dy_stride, size_t x_stride,
+    size_t dx_stride) {
+  cuspec::rows::WorkersLoop<RmsNormBackwardF16>::for_each_row(
+      {n, columns}, /*are_entire_packs=*/columns % RmsNormBackwardF16::lanes == 0,
+      cuspec::rows::OwnStrides{}, RmsNormBackwardF16{eps, columns}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns});
 }
 
@@ -230,14 +247,16 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_strid
 extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_broadcast(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight, float eps,
     __half* dx, __half* dweight, float* workspace, cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<RmsNormBackwardF16, /*Count=*/4>>::for_each_row(
-      n, columns, {RmsNormBackwardF16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+  cuspec::rows::WorkersLoop<RmsNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % RmsNormBackwardF16::lanes == 0, layout,
+      RmsNormBackwardF16{eps, columns}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns});
 }
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
 // Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct RmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
@@ -252,65 +271,56 @@ struct RmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
 };
 extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f16_totals(
     size_t n, size_t rows, __half* dweight, float* workspace) {
-  cuspec::rows::SummingLoop<RmsNormBackwardTotalsF16>::for_each_total(
+  cuspec::rows::TotalsLoop<RmsNormBackwardTotalsF16>::for_each_total(
       n, RmsNormBackwardTotalsF16{}, {dweight, n}, {workspace, /*total=*/0, rows, n});
 }
 
 // The gradient of layer_norm for x and weight and bias, from dy.
 // Shapes: dy, x, dx (n, columns); weight, bias (columns) or null; dweight, dbias (columns);
-// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows
+// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows
 // of dx.
 // Accuracy: faithful.
-struct LayerNormBackwardF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
+struct LayerNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/4> {
   float eps;
-  __device__ explicit LayerNormBackwardF16(float eps) : eps(eps) {}
-  template <class Row>
+  size_t columns;
+  __device__ explicit LayerNormBackwardF16(float eps, size_t columns) : eps(eps),
+      columns(columns) {}
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> dy, Input<__half> x, PerColumn<__half> weight,
-      Output<__half> dx, cuspec::rows::PartialSums<float, /*Lanes=*/8> dweight_sums,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8> dbias_sums) const {
-    cuspec::reducers::ApproxVariance<float> x_moments{eps};
-    cuspec::reducers::Sum<float> sum_of_grad_normalized;
-    row.reduce([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto x_lanes = x.load(at);
-      const auto weight_lanes = weight.load(at);
-      Lanes<float> grad_normalized_lanes;
+      Output<__half> dx, cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dweight_sums,
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dbias_sums) const {
+    const auto part = row.part(columns);
+    const auto dy_part = part.read(dy);
+    const auto x_part = part.read(x);
+    const auto weight_part = part.read_later(weight);
+    cuspec::reducers::Projection<cuspec::reducers::ApproxVariance<float>> x_moments(eps, columns);
+    row.reduce([&] {
+      part.for_each([&](Place at) {
+        const auto dy_lanes = dy_part.load(at);
+        const auto weight_lanes = weight_part.load(at);
+        const auto x_lanes = x_part.load(at);
+        Lanes<float> grad_normalized_lanes;
 #pragma unroll
-      for (int i = 0; i < lanes; ++i) {
-        grad_normalized_lanes[i] = dy_lanes[i] * weight_lanes[i];
-      }
-      x_moments.add(x_lanes, at);
-      sum_of_grad_normalized.add(grad_normalized_lanes, at);
-    }, x_moments, sum_of_grad_normalized);
-    const float mean_grad = sum_of_grad_normalized.state / static_cast<float>(row.columns);
+        for (int i = 0; i < lanes; ++i) {
+          grad_normalized_lanes[i] = dy_lanes[i] * weight_lanes[i];
+        }
+        x_moments.add(x_lanes, grad_normalized_lanes, at);
+      });
+    }, x_moments);
+    x_moments.finish(columns);
+    const float mean_grad = x_moments.sum_of_factors() / static_cast<float>(columns);
+    const float grad_along_normalized = x_moments.sum / static_cast<float>(columns);
     const float inverse_std = x_moments.inverse();
-    cuspec::reducers::Sum<float> sum_of_grad_times_normalized;
-    row.reduce([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto x_lanes = x.load(at);
-      const auto weight_lanes = weight.load(at);
-      Lanes<float> grad_times_normalized_lanes;
-#pragma unroll
-      for (int i = 0; i < lanes; ++i) {
-        const float normalized = x_moments.normalized(x_lanes[i]);
-        const float grad_normalized = dy_lanes[i] * weight_lanes[i];
-        grad_times_normalized_lanes[i] = grad_normalized * normalized;
-      }
-      sum_of_grad_times_normalized.add(grad_times_normalized_lanes, at);
-    }, sum_of_grad_times_normalized);
-    const float grad_along_normalized = sum_of_grad_times_normalized.state /
-        static_cast<float>(row.columns);
-    row.for_each([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto x_lanes = x.load(at);
-      const auto weight_lanes = weight.load(at);
+    part.for_each([&](Place at) {
+      const auto dy_lanes = dy_part.load(at);
+      const auto weight_lanes = weight_part.load(at);
+      const auto x_lanes = x_part.load(at);
       Lanes<float> grad_weight_lanes;
       Lanes<float> dx_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
-        const float normalized = x_moments.normalized(x_lanes[i]);
         const float grad_normalized = dy_lanes[i] * weight_lanes[i];
+        const float normalized = x_moments.normalized(x_lanes[i]);
         const float grad_across_normalized = fmaf(-normalized, grad_along_normalized,
             grad_normalized - mean_grad);
         grad_weight_lanes[i] = dy_lanes[i] * normalized;
@@ -325,10 +335,11 @@ struct LayerNormBackwardF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
 extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16(
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace) {
-  cuspec::rows::SummingLoop<LayerNormBackwardF16>::for_each_row(
-      n, columns, LayerNormBackwardF16{eps}, {dy, columns}, {x, columns},
-      {weight, /*if_null=*/1.0f}, {dx, columns}, {workspace, /*total=*/0, n, columns},
-      {workspace, /*total=*/1, n, columns});
+  cuspec::rows::WorkersLoop<LayerNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % LayerNormBackwardF16::lanes == 0, cuspec::rows::OwnStrides{},
+      LayerNormBackwardF16{eps, columns}, {dy, columns}, {x, columns}, {weight, /*if_null=*/1.0f},
+      {dx, columns}, {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
 
 // As layer_norm_backward_f16, but it takes the stride between each array's rows.
@@ -336,10 +347,24 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_str
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace,
     size_t dy_stride, size_t x_stride, size_t dx_stride) {
-  cuspec::rows::SummingLoop<LayerNormBackwardF16>::for_each_row(
-      n, columns, LayerNormBackwardF16{eps}, {dy, dy_stride}, {x, x_stride},
+  cuspec::rows::WorkersLoop<LayerNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % LayerNormBackwardF16::lanes == 0, cuspec::rows::OwnStrides{},
+      LayerNormBackwardF16{eps, columns}, {dy, dy_stride}, {x, x_stride},
       {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {workspace, /*total=*/0, n, columns},
       {workspace, /*total=*/1, n, columns});
+}
+
+// As layer_norm_backward_f16, but it takes strides, and gives each row a cluster of blocks.
+extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_wide(
+    size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
+    const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace,
+    size_t dy_stride, size_t x_stride, size_t dx_stride) {
+  cuspec::rows::WorkersLoop<LayerNormBackwardF16>::for_each_row(
+      {n, columns}, /*are_entire_packs=*/columns % LayerNormBackwardF16::lanes == 0,
+      cuspec::rows::OwnStrides{}, LayerNormBackwardF16{eps, columns}, {dy, dy_stride},
+      {x, x_stride}, {weight, /*if_null=*/1.0f}, {dx, dx_stride},
+      {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
 
 // As layer_norm_backward_f16, but it takes any strides. The layout is of dy, x, weight, dx.
@@ -347,16 +372,17 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_bro
     size_t n, size_t columns, const __half* dy, const __half* x, const __half* weight,
     const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias, float* workspace,
     cuspec::RowLayout<4> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<LayerNormBackwardF16,
-      /*Count=*/4>>::for_each_row(
-      n, columns, {LayerNormBackwardF16{eps}, layout}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
+  cuspec::rows::WorkersLoop<LayerNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % LayerNormBackwardF16::lanes == 0, layout,
+      LayerNormBackwardF16{eps, columns}, {dy}, {x}, {weight, /*if_null=*/1.0f}, {dx},
       {workspace, /*total=*/0, n, columns}, {workspace, /*total=*/1, n, columns});
 }
 
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
 // rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight, dbias (columns); workspace (2 * min(min(rows, max(4194304 / max(columns, 1),
-// 1)), 512) * columns). n = columns.
+// 1)), 256) * columns). n = columns.
 // Accuracy: faithful.
 struct LayerNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
   template <class Row>
@@ -373,67 +399,65 @@ struct LayerNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
 };
 extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f16_totals(
     size_t n, size_t rows, __half* dweight, __half* dbias, float* workspace) {
-  cuspec::rows::SummingLoop<LayerNormBackwardTotalsF16>::for_each_total(
+  cuspec::rows::TotalsLoop<LayerNormBackwardTotalsF16>::for_each_total(
       n, LayerNormBackwardTotalsF16{}, {dweight, n}, {dbias, n}, {workspace, /*total=*/0, rows, n},
       {workspace, /*total=*/1, rows, n});
 }
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal.
 // Shapes: dy, dtotal, x, residual, dx, dresidual (n, columns); weight (columns) or null; dweight
-// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts
+// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts
 // the rows of dx.
 // Accuracy: faithful.
-struct AddRmsNormBackwardF16 : cuspec::rows::Formula<float, /*lanes=*/8> {
+struct AddRmsNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/3> {
   float eps;
-  __device__ explicit AddRmsNormBackwardF16(float eps) : eps(eps) {}
-  template <class Row>
+  size_t columns;
+  __device__ explicit AddRmsNormBackwardF16(float eps, size_t columns) : eps(eps),
+      columns(columns) {}
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> dy, Input<__half> dtotal, Input<__half> x,
       Input<__half> residual, PerColumn<__half> weight, Output<__half> dx, Output<__half> dresidual,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8> dweight_sums) const {
-    cuspec::reducers::ApproxMeanSquare<float> total_squares{eps};
-    row.reduce([&](Place at) {
-      const auto x_lanes = x.load(at);
-      const auto residual_lanes = residual.load(at);
-      Lanes<float> total_lanes;
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dweight_sums) const {
+    const auto part = row.part(columns);
+    const auto dy_part = part.read(dy);
+    const auto dtotal_part = part.read(dtotal);
+    const auto x_part = part.read(x);
+    const auto residual_part = part.read(residual);
+    const auto weight_part = part.read_later(weight);
+    cuspec::reducers::Projection<cuspec::reducers::ApproxMeanSquare<float>> total_squares(
+        eps, columns);
+    row.reduce([&] {
+      part.for_each([&](Place at) {
+        const auto dy_lanes = dy_part.load(at);
+        const auto weight_lanes = weight_part.load(at);
+        const auto x_lanes = x_part.load(at);
+        const auto residual_lanes = residual_part.load(at);
+        Lanes<float> total_lanes;
+        Lanes<float> grad_normalized_lanes;
 #pragma unroll
-      for (int i = 0; i < lanes; ++i) {
-        total_lanes[i] = cuspec::round_to<__half>(x_lanes[i] + residual_lanes[i]);
-      }
-      total_squares.add(total_lanes, at);
+        for (int i = 0; i < lanes; ++i) {
+          total_lanes[i] = cuspec::round_to<__half>(x_lanes[i] + residual_lanes[i]);
+          grad_normalized_lanes[i] = dy_lanes[i] * weight_lanes[i];
+        }
+        total_squares.add(total_lanes, grad_normalized_lanes, at);
+      });
     }, total_squares);
+    total_squares.finish(columns);
+    const float grad_along_normalized = total_squares.sum / static_cast<float>(columns);
     const float inverse_rms = total_squares.inverse();
-    cuspec::reducers::Sum<float> sum_of_grad_times_normalized;
-    row.reduce([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto x_lanes = x.load(at);
-      const auto residual_lanes = residual.load(at);
-      const auto weight_lanes = weight.load(at);
-      Lanes<float> grad_times_normalized_lanes;
-#pragma unroll
-      for (int i = 0; i < lanes; ++i) {
-        const float total = cuspec::round_to<__half>(x_lanes[i] + residual_lanes[i]);
-        const float normalized = total_squares.normalized(total);
-        const float grad_normalized = dy_lanes[i] * weight_lanes[i];
-        grad_times_normalized_lanes[i] = grad_normalized * normalized;
-      }
-      sum_of_grad_times_normalized.add(grad_times_normalized_lanes, at);
-    }, sum_of_grad_times_normalized);
-    const float grad_along_normalized = sum_of_grad_times_normalized.state /
-        static_cast<float>(row.columns);
-    row.for_each([&](Place at) {
-      const auto dy_lanes = dy.load(at);
-      const auto dtotal_lanes = dtotal.load(at);
-      const auto x_lanes = x.load(at);
-      const auto residual_lanes = residual.load(at);
-      const auto weight_lanes = weight.load(at);
+    part.for_each([&](Place at) {
+      const auto dtotal_lanes = dtotal_part.load(at);
+      const auto dy_lanes = dy_part.load(at);
+      const auto weight_lanes = weight_part.load(at);
+      const auto x_lanes = x_part.load(at);
+      const auto residual_lanes = residual_part.load(at);
       Lanes<float> grad_weight_lanes;
       Lanes<float> grad_total_lanes;
 #pragma unroll
       for (int i = 0; i < lanes; ++i) {
+        const float grad_normalized = dy_lanes[i] * weight_lanes[i];
         const float total = cuspec::round_to<__half>(x_lanes[i] + residual_lanes[i]);
         const float normalized = total_squares.normalized(total);
-        const float grad_normalized = dy_lanes[i] * weight_lanes[i];
         const float grad_across_normalized = fmaf(-normalized, grad_along_normalized,
             grad_normalized);
         grad_weight_lanes[i] = dy_lanes[i] * normalized;
@@ -449,8 +473,10 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16(
     size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
     const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
     __half* dweight, float* workspace) {
-  cuspec::rows::SummingLoop<AddRmsNormBackwardF16>::for_each_row(
-      n, columns, AddRmsNormBackwardF16{eps}, {dy, columns}, {dtotal, columns}, {x, columns},
+  cuspec::rows::WorkersLoop<AddRmsNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % AddRmsNormBackwardF16::lanes == 0, cuspec::rows::OwnStrides{},
+      AddRmsNormBackwardF16{eps, columns}, {dy, columns}, {dtotal, columns}, {x, columns},
       {residual, columns}, {weight, /*if_null=*/1.0f}, {dx, columns}, {dresidual, columns},
       {workspace, /*total=*/0, n, columns});
 }
@@ -461,10 +487,26 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_s
     const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
     __half* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride, size_t x_stride,
     size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
-  cuspec::rows::SummingLoop<AddRmsNormBackwardF16>::for_each_row(
-      n, columns, AddRmsNormBackwardF16{eps}, {dy, dy_stride}, {dtotal, dtotal_stride},
-      {x, x_stride}, {residual, residual_stride}, {weight, /*if_null=*/1.0f}, {dx, dx_stride},
+  cuspec::rows::WorkersLoop<AddRmsNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % AddRmsNormBackwardF16::lanes == 0, cuspec::rows::OwnStrides{},
+      AddRmsNormBackwardF16{eps, columns}, {dy, dy_stride}, {dtotal, dtotal_stride}, {x, x_stride},
+      {residual, residual_stride}, {weight, /*if_null=*/1.0f}, {dx, dx_stride},
       {dresidual, dresidual_stride}, {workspace, /*total=*/0, n, columns});
+}
+
+// As add_rms_norm_backward_f16, but it takes strides, and gives each row a cluster of blocks.
+extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_wide(
+    size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
+    const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
+    __half* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride, size_t x_stride,
+    size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
+  cuspec::rows::WorkersLoop<AddRmsNormBackwardF16>::for_each_row(
+      {n, columns}, /*are_entire_packs=*/columns % AddRmsNormBackwardF16::lanes == 0,
+      cuspec::rows::OwnStrides{}, AddRmsNormBackwardF16{eps, columns}, {dy, dy_stride},
+      {dtotal, dtotal_stride}, {x, x_stride}, {residual, residual_stride},
+      {weight, /*if_null=*/1.0f}, {dx, dx_stride}, {dresidual, dresidual_stride},
+      {workspace, /*total=*/0, n, columns});
 }
 
 // As add_rms_norm_backward_f16, but it takes any strides. The layout is of dy, dtotal, x,
@@ -473,15 +515,16 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_b
     size_t n, size_t columns, const __half* dy, const __half* dtotal, const __half* x,
     const __half* residual, const __half* weight, float eps, __half* dx, __half* dresidual,
     __half* dweight, float* workspace, cuspec::RowLayout<7> layout) {
-  cuspec::rows::SummingLoop<cuspec::rows::Broadcast<AddRmsNormBackwardF16,
-      /*Count=*/7>>::for_each_row(
-      n, columns, {AddRmsNormBackwardF16{eps}, layout}, {dy}, {dtotal}, {x}, {residual},
+  cuspec::rows::WorkersLoop<AddRmsNormBackwardF16>::for_each_row(
+      {n, columns, cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}},
+      /*are_entire_packs=*/columns % AddRmsNormBackwardF16::lanes == 0, layout,
+      AddRmsNormBackwardF16{eps, columns}, {dy}, {dtotal}, {x}, {residual},
       {weight, /*if_null=*/1.0f}, {dx}, {dresidual}, {workspace, /*total=*/0, n, columns});
 }
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct AddRmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
@@ -496,7 +539,7 @@ struct AddRmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
 };
 extern "C" __global__ void __launch_bounds__(256) add_rms_norm_backward_f16_totals(
     size_t n, size_t rows, __half* dweight, float* workspace) {
-  cuspec::rows::SummingLoop<AddRmsNormBackwardTotalsF16>::for_each_total(
+  cuspec::rows::TotalsLoop<AddRmsNormBackwardTotalsF16>::for_each_total(
       n, AddRmsNormBackwardTotalsF16{}, {dweight, n}, {workspace, /*total=*/0, rows, n});
 }
 

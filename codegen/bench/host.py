@@ -55,7 +55,8 @@ def time_calls(folder: Folder, package: str | None) -> list[HostTime]:
             calls: dict[str, Callable[[], object]] = {"eager": partial(eager, *theirs)}
             for name, host in hosts.items():
                 calls[name] = partial(getattr(host, op), *ours)
-            found.append(HostTime(label, _medians(torch, calls)))
+            with torch.no_grad():
+                found.append(HostTime(label, _medians(torch, calls)))
     if not found:
         ops = ", ".join(dict.fromkeys(op for _, op, *_ in offered))
         raise InputError(f"--host times {ops} in bf16; the folder has none")

@@ -43,7 +43,7 @@ def _written_out(kernel: Kernel) -> dict[str, object]:
     launch = {key: record.pop(key) for key in vars(kernel.launch) if key in record}
     if kernel.launch.rule in ("split_rows", "tiles", "teams_for_pieces"):
         launch["splits_rows"] = True
-    if kernel.launch.in_clusters:
+    if kernel.launch.cluster:
         launch["in_clusters"] = True
     if kernel.tile:
         record["tile"] = {"rows": kernel.tile.rows, "columns": kernel.tile.columns}

@@ -53,6 +53,8 @@ class Instance:
     saturate: bool = False  # the overflow rule wherever the formula names none
     may_settle: bool = False  # whether it takes extra steps to round a function correctly
     columns: int | None = None  # the width of its first array, if it is built for just one
+    batch_invariant: bool = False  # whether a row's bits depend on its values and width alone
+    dependent_launch: bool = False
 
     @property
     def operation(self) -> str:

@@ -32,7 +32,7 @@ from codegen.graph.widths import COLUMNS, NEEDS_COLUMNS, ZERO, Limits, View, Wid
 
 Piece = tuple[View, tuple[Node, ...]]  # with a step of 2, the values of both columns of each pair
 _NESTED_STEPS = "steps of 2, from slices or from interleave, cannot come to a step of 4"
-_NORMALIZED = Primitive("normalized", "{0}.normalized({1})", max, max)  # of a state and an element
+NORMALIZED = Primitive("normalized", "{0}.normalized({1})", max, max)  # of a state and an element
 
 
 class _StraddleError(Exception):
@@ -198,7 +198,7 @@ class _Lowering:
         if not node.reducer.keeps_elements:
             return self._add(node, sources, pieces=views)
         state = self._add(node, sources, pieces=views, axes=ROW)
-        step = Map(location=node.location, axes=node.axes, type=node.type, primitive=_NORMALIZED)
+        step = Map(location=node.location, axes=node.axes, type=node.type, primitive=NORMALIZED)
         return self._add(step, [state, self.value(terms, view)])
 
     def stores(self, store: Store) -> Iterator[Node]:

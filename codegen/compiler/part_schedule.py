@@ -15,6 +15,11 @@ _BLOCK, _WARP = 256, 32
 _FEWEST_THREADS = 4  # whose accesses still coalesce
 # Of a thread's packs. More would leave too few threads resident to hide the loads' latency.
 _LIGHT_BYTES, _USUAL_BYTES, _MOST_BYTES = 64, 192, 512
+import os
+
+_SUMMING_BYTES = int(
+    os.environ.get("X_BYTES", 384)
+)  # of its packs and its sums over rows, which leaves a third of 128 registers
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,7 @@ class PartSchedule:
     splits_rows: bool  # whether several teams may share a long row
     needs_barrier: bool  # between the loads and the stores
     apart: frozenset[str]  # the inputs that no output may overwrite
+    has_clusters: bool = False  # whether the blocks of a cluster can share a row
 
 
 def _power_of_two(count: int) -> int:
@@ -54,7 +60,12 @@ def _pack_multiples(cuts: Sequence[Width], lanes: int) -> dict[str, int] | None:
 
 
 def _team(
-    views: Sequence[tuple[Width, int]], widths: Sequence[Width], lanes: int, group: int, fewest: int
+    views: Sequence[tuple[Width, int]],
+    widths: Sequence[Width],
+    lanes: int,
+    group: int,
+    fewest: int,
+    most_bytes: int,
 ) -> tuple[int, int]:
     """Its threads and their slots, from each view's width and the bytes of its packs."""
     if any(x.terms for x in widths):
@@ -75,7 +86,7 @@ def _team(
         if size <= _USUAL_BYTES and most <= 4:
             return threads, most
         if threads == _BLOCK:
-            return (threads, most) if size <= _MOST_BYTES and most <= 8 else (0, 0)
+            return (threads, most) if size <= most_bytes and most <= 8 else (0, 0)
         threads *= 2
 
 
@@ -127,8 +138,9 @@ def of(
     lanes: int,
     group: int,
     is_separable: bool,
+    summed: Sequence[Reduce],
 ) -> PartSchedule:
-    """A separable formula needs no entire row."""
+    """A separable formula needs no entire row. `summed` are its sums over all rows."""
     sweeps = [y for x in passes for y in x.all_sweeps]
     loads = [
         [y for x in work.all_sweeps for y in (*x.per_pack, *x.steps) if isinstance(y, Load)]
@@ -148,7 +160,10 @@ def of(
         lanes = min(lanes, max(_power_of_two(longest) // _WARP, 2))
     lanes = lanes if group else _fitting_lanes(graph, cuts, lanes)
     conflicts = list(dict.fromkeys(_conflicts(graph, limits)))
-    kept = frozenset(x for x in (*loads[0], *conflicts) if x.view and x.axes.step == 1)
+    early = loads[0]
+    if summed:  # a weight stays in the L1 cache from turn to turn
+        early = [y for x in loads for y in x if y.axes.rows]
+    kept = frozenset(x for x in (*early, *conflicts) if x.view and x.axes.step == 1)
     views = {
         (x.operand, x.table_row, x.view.span): (
             x.view.width,
@@ -157,9 +172,9 @@ def of(
         for x in kept
         if x.view
     }
-    threads, slots = _team(
-        [*views.values()], widths, lanes, group, fewest=_WARP if has_lists else 1
-    )
+    sums = [(y.width, x.dtype.size * lanes) for x in summed for y in x.pieces]
+    held, most_bytes = [*views.values(), *sums], _SUMMING_BYTES if summed else _MOST_BYTES
+    threads, slots = _team(held, widths, lanes, group, _WARP if has_lists else 1, most_bytes)
     splits_rows = is_separable and not threads and not any(x.table_row for x in conflicts)
     # A barrier helps where the load comes before it: in registers, or in an earlier pass.
     # Past the slots, a kept value is computed again.
@@ -180,8 +195,13 @@ def of(
         )
     apart = conflicts if splits_rows else late
     if not threads:
-        slot_bytes = sum(size for _, size in views.values())
-        slots = next((x for x in (4, 2) if x * slot_bytes <= _USUAL_BYTES // 2), 1)
+        slot_bytes = sum(size for _, size in held)
+        counts, room = ((4, 3, 2), _SUMMING_BYTES) if summed else ((4, 2), _USUAL_BYTES // 2)
+        loaded = sum(size for _, size in views.values())
+        slots = next(
+            (x for x in counts if x * slot_bytes <= room and x * loaded <= _USUAL_BYTES), 1
+        )
+        slots = int(os.environ.get("X_SLOTS", slots))
     return PartSchedule(
         lanes,
         threads,

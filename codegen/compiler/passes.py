@@ -1,16 +1,19 @@
 """Sorts the nodes of one launch into passes over the row.
 
-There is a pass for each level of reductions, and a last one that stores. A reducer that selects has
-one of its own. A pass sweeps the row once or, if the formula has parts, once for each width among
-its pieces. From one to the next go only the inputs, the values for the whole row, and those `kept`.
+There is a pass for each level of reductions, which share its barriers, and a last one that stores.
+A reducer that selects has one of its own. A pass sweeps the row once or, if the formula has parts,
+once for each width among its pieces.
+
+From one to the next go only the inputs, the values for the whole row, and those `kept`.
 """
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from codegen.compiler.lowering import NORMALIZED
 from codegen.graph import primitives
-from codegen.graph.axes import COLUMN, ELEMENT, ROW
+from codegen.graph.axes import ELEMENT, ROW
 from codegen.graph.nodes import (
     Graph,
     Load,
@@ -23,7 +26,7 @@ from codegen.graph.nodes import (
 )
 from codegen.graph.primitive import ROUNDED
 from codegen.graph.randomness import UNIFORM
-from codegen.graph.reducers import State
+from codegen.graph.reducers import STANDARDIZED, SUM, State
 from codegen.graph.widths import View, Width
 
 
@@ -34,6 +37,8 @@ class Accumulator:
     state: State
     sources: tuple[Node, ...]
     pieces: tuple[View, ...] = ()
+    # Of a norm's state that also sums normalized values times these, for each piece.
+    factors: tuple[Node, ...] = ()
 
     @property
     def settings(self) -> tuple[Node, ...]:
@@ -55,7 +60,7 @@ class Delivery:
     """Values for each lane or group, and the accumulator, total or store that takes them."""
 
     target: Accumulator | Reduce | Store
-    values: tuple[Node, ...]  # two, for the columns of each pair, if its view has a step
+    values: tuple[Node, ...]  # two: the columns of each pair, or a norm's terms and factors
     view: View | None = None
 
 
@@ -123,7 +128,50 @@ def accumulators_of(graph: Graph) -> dict[Node, Accumulator]:
         alike = (x for x in found.values() if x.sources == node.sources)
         return next((x for x in alike if node.name in x.state.also_gives), found[node])
 
-    return {node: shared(node) for node in found}
+    accumulators = {node: shared(node) for node in found}
+    for total in (x for x in graph.of(Reduce) if x in found and x.reducer.state is SUM.state):
+        if (merged := _projection(graph, total, accumulators)) is not None:
+            replaced = [replace(merged, factors=())]
+            if merged.state is STANDARDIZED.state:  # which sums the factors as well
+                replaced.append(replace(found[total], sources=merged.factors))
+            accumulators = {x: merged if y in replaced else y for x, y in accumulators.items()}
+            accumulators[total] = merged
+    return accumulators
+
+
+def _projection(
+    graph: Graph, total: Reduce, accumulators: Mapping[Node, Accumulator]
+) -> Accumulator | None:
+    """A sum of a * normalized(x) can share the norm's pass, if `a` is known by then."""
+    norms, factors, terms = set[Accumulator](), [], []
+    for term in total.sources:
+        pairs = (term.sources, term.sources[::-1]) if is_step(term, primitives.MUL) else ()
+        factor, normalized = next((x for x in pairs if is_step(x[1], NORMALIZED)), (term, term))
+        if factor is term or not is_per_lane(factor) or term.dtype is not normalized.dtype:
+            return None
+        norms.add(accumulators[normalized.sources[0]])
+        factors.append(factor)
+        terms.append(normalized.sources[1])
+    norm, level = norms.pop(), _levels(graph, accumulators)
+    is_alike = norm.pieces == total.pieces and [*norm.sources[: len(terms)]] == terms
+    is_early = max(level[x] for x in factors) == max(level[x] for x in norm.sources)
+    is_free = not (norms or norm.factors)
+    return replace(norm, factors=tuple(factors)) if is_alike and is_early and is_free else None
+
+
+def is_projection(node: Node, accumulators: Mapping[Node, Accumulator]) -> bool:
+    factors = accumulators[node].factors if node in accumulators else ()
+    is_sum = isinstance(node, Reduce) and node.reducer.state is SUM.state
+    return is_sum and factors not in ((), node.sources)
+
+
+def _levels(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node, int]:
+    """How many passes must have ended before each step can be made."""
+    level: dict[Node, int] = {}
+    for node in graph.nodes:
+        needs_pass = node in accumulators and not is_projection(node, accumulators)
+        level[node] = max((level[x] for x in reads(node)), default=0) + needs_pass
+    return level
 
 
 def reads(node: Node) -> tuple[Node, ...]:
@@ -175,7 +223,7 @@ def takes_places(target: Accumulator | Reduce | Store) -> bool:
     """Whether it must know its values' columns in the entire row."""
     if isinstance(target, Accumulator):
         return target.state.needs_positions
-    return isinstance(target, Store) or target.axes == COLUMN
+    return isinstance(target, Store)
 
 
 def _terms(target: Accumulator | Reduce) -> Iterator[Delivery]:
@@ -185,7 +233,9 @@ def _terms(target: Accumulator | Reduce) -> Iterator[Delivery]:
     place = 0
     while place < len(target.pieces):
         count = target.pieces[place].step if takes_places(target) else 1
-        yield Delivery(target, target.sources[place : place + count], target.pieces[place])
+        factors = target.factors[place : place + 1] if isinstance(target, Accumulator) else ()
+        terms = (*target.sources[place : place + count], *factors)
+        yield Delivery(target, terms, target.pieces[place])
         place += count
 
 
@@ -206,10 +256,9 @@ def _passes(
     partial_sums: Sequence[Reduce],
     held: Mapping[Node, Width | None],
 ) -> Iterator[Pass]:
-    level: dict[Node, int] = {}  # how many passes must have ended before each step can be made
+    level = _levels(graph, accumulators)
     lookups: dict[Node, int] = {}  # how many rows of tables it waits for, one after another
     for node in graph.nodes:
-        level[node] = max((level[x] for x in reads(node)), default=0) + (node in accumulators)
         lookups[node] = max((lookups[x] for x in reads(node)), default=0) + isinstance(
             node, TableRow
         )

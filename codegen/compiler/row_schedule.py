@@ -40,15 +40,14 @@ _MOST_PASSES_ON_EVERY_PATH = 5
 
 
 class RowLoop(StrEnum):
-    """The first three are the `Mapping` of rows.cuh."""
+    """rows.cuh serves the first three."""
 
-    TEAMS = "team_per_row"
+    TEAMS = "teams"
     STREAMING = "streaming"  # it reads each element once, so it need not keep any
-    PIECES = "split_rows"  # it needs nothing of the whole row
-    WORKERS = "workers"  # it adds to sums over all rows
-    TOTALS = "totals"  # it finishes those
-    PARTS = "parts"  # it has tables, parts, a fixed width, or totals over the whole tensor
-    OVERALL = "overall"  # it finishes those
+    PIECES = "pieces"  # it needs nothing of the whole row
+    PARTS = "parts"  # it keeps rows in registers
+    TOTALS = "totals"  # it finishes sums over all rows
+    OVERALL = "overall"  # it finishes totals over the whole tensor
 
 
 @dataclass(frozen=True)
@@ -70,8 +69,25 @@ class RowSchedule:
 
     @property
     def is_long(self) -> bool:
-        """Whether it is a `LongFormula` of rows.cuh. Workers need the aligned path's registers."""
+        """Whether it is a `LongFormula` of rows.cuh."""
         return self.loop is RowLoop.TEAMS and len(self.passes) > _MOST_PASSES_ON_EVERY_PATH
+
+    @property
+    def has_one_form(self) -> bool:
+        """Whether one kernel with a layout takes the place of those for dense or strided rows."""
+        return bool(self.parts and (self.parts.threads or _needs_layout(self.instance)))
+
+    @property
+    def has_fixed_order(self) -> bool:
+        """Whether its loop must be told to keep to one order. Workers always do."""
+        has_order = bool(self.accumulators or self.instance.selects) and not self.partial_sums
+        return self.instance.batch_invariant and has_order
+
+    @property
+    def waits_in_loop(self) -> bool:
+        """Whether a dependent launch waits only at its first row, as it touches nothing before."""
+        is_early = any(x.on_device for x in self.scalars) or totals_of(self.whole)
+        return self.instance.dependent_launch and not is_early
 
     @property
     def searches(self) -> bool:
@@ -110,7 +126,19 @@ class RowSchedule:
         return all(any(x.axes.group for x in side) for side in (self.inputs, self.graph.stores))
 
 
-def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node, str]:
+def _needs_layout(instance: Instance) -> bool:
+    has_overall = any(x.axes == SCALAR for x in totals_of(instance.graph))
+    return instance.is_addressed or instance.selects or has_overall
+
+
+def _unfused(node: Node) -> str:
+    """A sum, difference or product that no compiler may make part of a fused multiply-add."""
+    return f"__{'d' if node.dtype is F64 else 'f'}{node.name}_rn({{0}}, {{1}})"
+
+
+def _forms(
+    graph: Graph, accumulators: Mapping[Node, Accumulator], is_invariant: bool
+) -> dict[Node, str]:
     forms = {}
     for node in (y for x in graph.stores for y in x.values if is_step(y, primitives.DIV)):
         users = (x for x in graph.nodes if node in x.sources)
@@ -120,12 +148,16 @@ def _forms(graph: Graph, accumulators: Mapping[Node, Accumulator]) -> dict[Node,
     for node in (y for x in accumulators.values() if x.state.subtracts_peak for y in x.sources):
         # Fused into x - max, a product would lie beside its own maximum, by any amount.
         if is_step(node, primitives.MUL):
-            forms[node] = f"__{'d' if node.dtype is F64 else 'f'}mul_rn({{0}}, {{1}})"
+            forms[node] = _unfused(node)
     # Every pass must rank the same bits, so no compiler may fuse a product into one of these sums.
     ranked = graph.feeding(*(x.sources[1] for x in graph.nodes if is_step(x, IS_CHOSEN)))
     for node in (x for x in ranked.of(Map) if is_step(x, primitives.ADD, primitives.SUB)):
         if node.dtype.is_float and node.axes.step and node.fused is None:
-            forms[node] = f"__{'d' if node.dtype is F64 else 'f'}{node.name}_rn({{0}}, {{1}})"
+            forms[node] = _unfused(node)
+    # Nor may it fuse on one of the loop's paths and not on another, if all must give the same bits.
+    for node in (x for x in graph.of(Map) if is_invariant and x.dtype in (F32, F64)):
+        if is_step(node, primitives.ADD, primitives.SUB) and node.fused is None:
+            forms[node] = _unfused(node)
     return forms
 
 
@@ -156,7 +188,7 @@ def _lanes(graph: Graph, groups: Sequence[int], access_bytes: int) -> int:
 def _loop(graph: Graph, passes: Sequence[Pass], partial_sums: Sequence[Reduce]) -> RowLoop:
     stored = {x.axes for x in graph.stores}
     if partial_sums:
-        return RowLoop.WORKERS
+        return RowLoop.PARTS
     if COLUMN in stored or SCALAR in stored:
         return RowLoop.TOTALS if COLUMN in stored else RowLoop.OVERALL
     if not (passes[1:] or ROW in stored or any(x.column for x in graph.of(Load))):
@@ -193,7 +225,7 @@ def _launch(
         partial_sums,
         lanes,
         groups,
-        _forms(graph, accumulators),
+        _forms(graph, accumulators, instance.batch_invariant),
         is_short,
     )
 
@@ -210,7 +242,11 @@ def _in_parts(schedule: RowSchedule) -> RowSchedule:
         and not any(x.scans for x in passes[0].sweeps)
         and all(x.axes.step for x in graph.stores)
         and all(x.axes == SCALAR and x.pieces for x in schedule.partial_sums),
+        summed=[x for x in schedule.partial_sums if x.axes == COLUMN],
     )
+    if schedule.partial_sums and not (_needs_layout(schedule.instance) or parts.threads):
+        is_packed = any(x.operand.is_packed for x in graph.of(Access))  # which cannot be peeled
+        parts = replace(parts, has_clusters=not is_packed)
     return replace(schedule, loop=RowLoop.PARTS, parts=parts, lanes=parts.lanes)
 
 
@@ -225,12 +261,11 @@ def _launches(instance: Instance, whole: Graph, access_bytes: int) -> list[RowSc
 
 def row_schedules(instance: Instance, access_bytes: int) -> list[RowSchedule]:
     """One launch, and further ones if there are totals to finish."""
-    totals = totals_of(instance.graph)
-    needs_parts = instance.is_addressed or instance.selects or any(x.axes == SCALAR for x in totals)
-    if needs_parts or (instance.columns and not totals):
+    needs_parts = _needs_layout(instance) or bool(totals_of(instance.graph))
+    if needs_parts or instance.columns:
         first, *later = _launches(instance, lowered(instance.graph, instance.limits), access_bytes)
         first = _in_parts(first)
-        if needs_parts or (first.parts and first.parts.threads):
+        if needs_parts or first.has_one_form:
             return [first, *later]
     return _launches(instance, instance.graph, access_bytes)
 
@@ -238,16 +273,9 @@ def row_schedules(instance: Instance, access_bytes: int) -> list[RowSchedule]:
 def cluster_schedule(
     instance: Instance, first: RowSchedule, access_bytes: int
 ) -> RowSchedule | None:
-    """For the long rows of a formula that selects, since the loop over parts has no clusters."""
-    is_plain = not (
-        instance.is_addressed or first.partial_sums or any(map(gives_lanes, first.graph.nodes))
-    )
-    if (
-        first.parts
-        and not first.parts.threads
-        and instance.selects
-        and is_plain
-        and first.accumulators
-    ):
+    """For the long rows of a formula that selects, whose many passes are faster on staged rows."""
+    is_long = instance.selects and first.parts and not first.parts.threads
+    is_local = instance.is_addressed or any(map(gives_lanes, first.graph.nodes))
+    if is_long and first.accumulators and not (is_local or first.partial_sums):
         return _launches(instance, instance.graph, access_bytes)[0]
     return None

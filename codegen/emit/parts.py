@@ -14,6 +14,7 @@ from codegen.emit.rows import RowWriter
 from codegen.emit.terms import LOGIC, Term
 from codegen.emit.text import wrapped
 from codegen.families.rows import spelling
+from codegen.graph.axes import COLUMN
 from codegen.graph.nodes import Access, Load, Map, Node, Operand, Position, Reduce, Store, TableRow
 from codegen.graph.widths import ZERO, View, Width
 
@@ -111,8 +112,10 @@ class PartsWriter(RowWriter):
         target, view, lanes = delivery.target, delivery.view, self._lanes(delivery)
         assert view
         method, start = self._method(target), view.start if takes_places(target) else ZERO
-        if len(lanes) == 1:
-            self._say(f"{method}({lanes[0]}, {self._moved(start, 'at')});")
+        if isinstance(target, Reduce) and target.axes == COLUMN:
+            method = f"{self.names.pieces[target, view]}.add"
+        if len(lanes) == 1 or not takes_places(target):
+            self._say(f"{method}({', '.join(lanes)}, {self._moved(start, 'at')});")
             return
         values, place = self.scope.claim("values"), self.scope.claim("place")
         taking = f"[&](Lanes<{delivery.values[0].dtype.cuda}> {values}, Place {place}) {{"
@@ -128,8 +131,7 @@ class PartsWriter(RowWriter):
         with self._inside("row.reduce([&] {", f"}}, {self._declare_states(work)});"):
             self._sweeps(work)
         for accumulator in (x for x in work.accumulators if x.state.needs_count):
-            count = sum((x.width for x in accumulator.pieces), ZERO)
-            self._say(f"{self.states[accumulator]}.finish({self.names.width(count)});")
+            self._say(f"{self.states[accumulator]}.finish({self._count(accumulator)});")
 
     def _read(self, row: Node | None) -> None:
         """Declares the views of this row of a table or, with None, of the other inputs."""

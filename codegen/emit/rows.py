@@ -1,6 +1,6 @@
 """Prints a row schedule as the C++ struct that makes its passes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from codegen.compiler.passes import (
@@ -11,6 +11,7 @@ from codegen.compiler.passes import (
     Sweep,
     gives_lanes,
     is_per_lane,
+    is_projection,
 )
 from codegen.compiler.row_schedule import RowSchedule
 from codegen.emit.terms import LOGIC, Formula, Method, Term, TermWriter, converted
@@ -18,7 +19,7 @@ from codegen.emit.text import folded, statement, wrapped
 from codegen.families.rows import spelling
 from codegen.graph.axes import SCALAR
 from codegen.graph.nodes import Constant, Load, Map, Node, Position, Reduce, Store
-from codegen.graph.reducers import State
+from codegen.graph.widths import ZERO
 
 
 class RowWriter(TermWriter):
@@ -84,7 +85,9 @@ class RowWriter(TermWriter):
         if accumulator := self.schedule.accumulators.get(node):
             form = accumulator.state.also_gives.get(node.name, form)
             state = self.states[accumulator]
-            fields = {"state": state, "value": f"{state}.state"}
+            member = "sum_of_factors()" if accumulator.factors else "state"
+            member = "sum" if is_projection(node, self.schedule.accumulators) else member
+            fields = {"state": state, "value": f"{state}.{member}"}
             fields["x"] = self.terms.get(node.sources[0], Term("")).text
         elif gives_lanes(node):
             fields = {"state": self.scanners.get(node, ""), "terms": self.arrays[node.sources[0]]}
@@ -92,7 +95,8 @@ class RowWriter(TermWriter):
             fields = {"terms": self.arrays[node.sources[0]] if node.sources else ""}
             size = f"cuspec::rows::group_size</*Size=*/{group}>({size}, at)"
             if of_group := node.reducer.state:
-                fold = f"cuspec::reducers::{of_group.cuda}<{node.dtype.cuda}>"
+                own = self.schedule.instance.batch_invariant and of_group.invariant_cuda
+                fold = f"cuspec::reducers::{own or of_group.cuda}<{node.dtype.cuda}>"
                 terms = fields["terms"]
                 reduce = f"cuspec::rows::reduce_group<{fold}, /*Size=*/{group}>"
                 fields = {"value": f"{reduce}({terms}, at)"}
@@ -239,7 +243,9 @@ class RowWriter(TermWriter):
         for sweep in work.sweeps:
             for scan in sweep.scans:
                 assert scan.reducer.state
-                self.scanners[scan] = self._declare(scan.reducer.state, scan.sources[0], ())
+                self.scanners[scan] = self._declare(
+                    Accumulator(scan.reducer.state, scan.sources[:1])
+                )
             sweeper = self._sweeper(sweep) + ".in_step()" * bool(sweep.scans)
             with self._inside(f"{sweeper}.for_each([&](Place at) {{", "});"):
                 for search in (
@@ -248,16 +254,26 @@ class RowWriter(TermWriter):
                     self._say(f"if ({self.states[search]}.is_decided(at)) return;")
                 self._sweep(sweep)
 
-    def _declare(self, state: State, terms: Node, settings: Sequence[Node]) -> str:
+    def _count(self, accumulator: Accumulator) -> str:
+        return self.names.width(sum((x.width for x in accumulator.pieces), ZERO))
+
+    def _declare(self, accumulator: Accumulator) -> str:
+        state, terms = accumulator.state, accumulator.sources[0]
         name = self.scope.claim(state.name.format(self.titles[terms]))
         kind = (self.schedule.has_short_states and state.short_cuda) or state.cuda
+        kind = (self.schedule.instance.batch_invariant and state.invariant_cuda) or kind
         arguments = state.arguments.format(number=sum(x.state is state for x in self.states))
-        head = f"cuspec::{state.namespace}::{kind}<{terms.dtype.cuda}{arguments}> {name}"
-        given = [self.terms[x].text for x in settings]
+        kind = f"cuspec::{state.namespace}::{kind}<{terms.dtype.cuda}{arguments}>"
+        head, given = f"{kind} {name}", [self.terms[x].text for x in accumulator.settings]
+        if accumulator.factors:
+            head = f"cuspec::reducers::Projection<{kind}> {name}"
+            given.append(self._count(accumulator))
         if state.settings:
             pairs = zip(state.settings, given, strict=True)
             given = [f"/*{x}=*/{y}" if y.isdigit() else y for x, y in pairs]
-        if given and state.needs_positions:  # braces would refuse to narrow a position or a count
+        if given and (
+            state.needs_positions or accumulator.factors
+        ):  # braces would refuse to narrow a position or a count
             self._say(wrapped(head, given, ";", self.indent))
         else:
             self._say(head + "".join(f"{{{x}}}" for x in given) + ";")
@@ -265,7 +281,7 @@ class RowWriter(TermWriter):
 
     def _declare_states(self, work: Pass) -> str:
         for x in work.accumulators:
-            self.states[x] = self._declare(x.state, x.sources[0], x.settings)
+            self.states[x] = self._declare(x)
         return ", ".join(self.states[x] for x in work.accumulators)
 
     def _reduce(self, work: Pass) -> None:

@@ -45,6 +45,11 @@ def _folder_of(operation: str) -> str:
     )
 
 
+def can_be_invariant(instance: AnyInstance) -> bool:
+    """Whether `batch_invariant` covers it: a row spec, or `linear` on packed weights."""
+    return instance.operation == "linear" or getattr(instance.spec, "sees_rows", False)
+
+
 def define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
     """Its kernels, for a spec file with this stem."""
     found = by_folder()[_folder_of(instance.operation)].define(instance, stem, prefix)
@@ -52,12 +57,19 @@ def define(instance: AnyInstance, stem: str, prefix: str) -> list[Definition]:
     facts: dict[str, Any] = {
         "promise": str(instance.promise),
         "gradient_of": forward and forward.op,
+        "batch_invariant": instance.batch_invariant,
     }
     if forward and isinstance(instance, Instance):
         names = instance.spec.gradient_for
         is_usual = [*names] == [x.name for x in with_gradients(forward.inputs)]
         facts["gradient_for"] = "" if is_usual else " ".join(names)
-    return [replace(x, kernel=replace(x.kernel, **facts), instance=instance) for x in found]
+
+    def completed(kernel: Kernel) -> Kernel:
+        return replace(
+            kernel, launch=replace(kernel.launch, is_dependent=instance.dependent_launch), **facts
+        )
+
+    return [replace(x, kernel=completed(x.kernel), instance=instance) for x in found]
 
 
 def skeletons(op: str, dtype: DType, target: DType | None) -> list[Skeleton]:

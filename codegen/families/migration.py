@@ -127,6 +127,7 @@ def _with_shapes(kernel: Record) -> Record:
     """From format 2's record of one kernel to format 3's entry."""
     kernel.pop("settled", None)  # its promise says the same
     kernel |= {"rule": _launch_rule(kernel), "dtypes": kernel["dtype"]}
+    kernel |= {"cluster": "cluster_size"} if kernel["rule"] == "clusters" else {}
     if kernel["pattern"] not in _OF_SPECS:
         return kernel | _hand_written(kernel)
     operation, rewrites = _OF_SPECS[kernel["pattern"]]

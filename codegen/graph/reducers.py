@@ -35,6 +35,7 @@ class State:
     cuda: str  # in its namespace
     header: str
     short_cuda: str | None = None  # with approximate instructions, for results of 16 bits or fewer
+    invariant_cuda: str | None = None  # for `batch_invariant`, if the usual one will not do
     also_gives: Mapping[str, str] = field(default_factory=dict)  # by reducer, as its `result`
     subtracts_peak: bool = False  # so its terms must be the very numbers whose maximum it took
     needs_count: bool = False  # whether its `finish` must be given the number of terms
@@ -184,7 +185,7 @@ SUM = Reducer(
     "sum",
     _sum,
     bounds.of_sum,
-    State("sum_of_{}", "Sum", "reducers.cuh"),
+    State("sum_of_{}", "Sum", "reducers.cuh", invariant_cuda="UnfusedSum"),
     derivative=(primitives.unchanged,),
     torch=lambda x, axes: x.sum(axes, True),
     keeps_integers=True,
@@ -214,7 +215,12 @@ EXP_SUM = Reducer(
     _exp_sum,
     bounds.of_exp_sum,
     State(
-        "{}_exp_sum", "ExpSum", "exp_sum.cuh", None, {"max": "{state}.peak()"}, subtracts_peak=True
+        "{}_exp_sum",
+        "ExpSum",
+        "exp_sum.cuh",
+        invariant_cuda="PackwiseExpSum",
+        also_gives={"max": "{state}.peak()"},
+        subtracts_peak=True,
     ),
     "{state}.sum()",
     (_of_exp_sum,),

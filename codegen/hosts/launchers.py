@@ -42,13 +42,14 @@ def _shapes(kernel: Kernel) -> str:
 def _launcher(definition: Definition, own: str, shapes: str) -> dict[str, object]:
     kernel = definition.kernel
     pairs = zip(kernel.parameters, definition.names, strict=True)
-    rule, sizes = kernel.grid_rule
-    arguments = ", ".join(map(str, sizes)).replace("larger(", f"{own}::grid::larger(")
-    grid = [f"{own}::grid::{rule.__name__}({arguments})"]
-    starter = "start"
-    if kernel.launch.in_clusters:
-        starter = "start_clusters"
-        grid.append(f"{own}::grid::cluster_size({', '.join(map(str, kernel.cluster_sizes))})")
+    grid = [
+        f"{own}::grid::{rule.__name__}({', '.join(map(str, sizes))})".replace(
+            "larger(", f"{own}::grid::larger("
+        )
+        for rule, sizes in filter(None, (kernel.grid_rule, kernel.cluster_rule))
+    ]
+    starter = "start_clusters" if kernel.cluster_rule else "start"
+    starter += "</*is_dependent=*/true>" * kernel.launch.is_dependent
     return {
         "starter": starter,
         "name": kernel.name,

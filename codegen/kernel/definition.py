@@ -25,6 +25,7 @@ class Definition:
     form: str = ""  # how it differs from the op's plain kernel, as words that follow "it"
     usage: str = ""  # what a caller of its launcher must know beyond its parameters
     instance: AnyInstance | None = None
+    waits_in_loop: bool = False  # in a dependent launch, or else ahead of it
     converts: bool = True  # or only moves its elements, or computes on them as __half2
 
     @property
@@ -41,7 +42,8 @@ class Definition:
         used = (*self.kernel.dtypes(*Role), self.kernel.dtype, self.kernel.target)
         declaring = (x.header for x in used if x and x.header)
         converting = (y for x in self._converted() if self.converts for y in x.conversion_headers)
-        return {*self.own_headers, *declaring, *converting}
+        waiting = ["dependent_launch.cuh"] * self.kernel.launch.is_dependent
+        return {*self.own_headers, *waiting, *declaring, *converting}
 
     def _converted(self) -> set[DType]:
         """A float that is only stored needs no more than its own header."""

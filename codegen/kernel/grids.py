@@ -44,6 +44,11 @@ def workers(n: Any, length: Any, lanes: Any, elements_per_block: Any, most_worke
     return teams(smaller(n, most_workers), length, lanes, elements_per_block)
 
 
+def persistent(n: Any, most_workers: Any) -> Any:
+    """For n rows that a bounded number of blocks, or of clusters, take in turn."""
+    return smaller(n, most_workers)
+
+
 def teams_for_pieces(n: Any, length: Any, lanes: Any, elements_per_block: Any) -> Any:
     """The same where a long row goes in pieces. Few rows go in smaller ones."""
     block = constants.block_threads
@@ -63,6 +68,11 @@ def cluster_size(n: Any, length: Any, elements_per_block: Any) -> Any:
     spread = smaller(divide_up(length, elements_per_block // 8), divide_up(512, n))
     wanted = larger(larger(divide_up(length, elements_per_block), spread), 1)
     return smaller(wanted, constants.largest_cluster)
+
+
+def cluster_for_width(length: Any, elements_per_block: Any) -> Any:
+    """As many blocks as can keep a row in registers, however many rows there are."""
+    return smaller(larger(divide_up(length, elements_per_block), 1), constants.largest_cluster)
 
 
 RULES = [x for x in vars().values() if inspect.isfunction(x) and x.__module__ == __name__]

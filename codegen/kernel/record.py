@@ -114,10 +114,8 @@ class Launch:
     most_blocks: int = grids.MOST_BLOCKS
     fewest_per_block: int = 0  # if not 0, a short array is spread this thinly, to fill the GPU
     lanes: int = 0  # the elements that each thread of a row's team takes at a time
-
-    @property
-    def in_clusters(self) -> bool:
-        return self.rule == "clusters"
+    cluster: str = ""  # the rule for the blocks in a cluster, if `rule` counts clusters
+    is_dependent: bool = False  # whether it may start while the kernel before it still runs
 
 
 @dataclass(frozen=True)
@@ -138,6 +136,7 @@ class Kernel:
     operation: str = ""  # the key to its family's tables: a hand-written op, or a kind of spec
     columns: int = 0  # the width of its spec's first array, if it is built for just one
     gradient_for: str = ""  # of a backward, the arguments of that op, if not all its float arrays
+    batch_invariant: bool = False  # whether a row's bits depend on its values and width alone
 
     def with_role(self, *roles: Role) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.role in roles]
@@ -187,9 +186,8 @@ class Kernel:
         return self._applied(self.launch.rule)
 
     @property
-    def cluster_sizes(self) -> tuple[Size | int, ...]:
-        """The arguments of `grids.cluster_size`."""
-        return self._applied("cluster_size")[1]
+    def cluster_rule(self) -> tuple[Callable[..., int], tuple[Size | int, ...]] | None:
+        return self._applied(self.launch.cluster) if self.launch.cluster else None
 
     def grid(self, counts: Known) -> int:
         """In blocks, for a launch without clusters."""

@@ -125,6 +125,7 @@ def to_record(kernel: Kernel) -> Record:
         "gradient_of": kernel.gradient_of,
         "gradient_for": kernel.gradient_for,
         "columns": kernel.columns,
+        "batch_invariant": kernel.batch_invariant,
         "promise": kernel.promise,
         "parameters": list(map(parameter_text, kernel.parameters)),
         **(tile_fields(kernel.tile) if kernel.tile else {}),
@@ -147,11 +148,15 @@ def _require_launchable(kernel: Kernel) -> None:
     positive(launch.fewest_per_block or 1), positive(launch.lanes or 1)
     if launch.row_length and not axes_in(parsed_size(launch.row_length)) <= {*counts}:
         raise ValueError(f"no parameter gives the row length {launch.row_length!r:.40}")
-    if launch.in_clusters and (not launch.row_length or launch.elements_per_block < 8):
+    if launch.cluster and (not launch.row_length or launch.elements_per_block < 8):
         raise ValueError("a launch in clusters has no row length")
     if not any(x.role is Role.OUTPUT or x.usage is Usage.UPDATED for x in kernel.parameters):
         raise ValueError(f"{kernel.name} has no output")
-    _ = kernel.grid_rule  # raises KeyError if the rule is unknown or lacks an argument
+    typed(launch.is_dependent, bool)
+    _ = (
+        kernel.grid_rule,
+        kernel.cluster_rule,
+    )  # raises KeyError if a rule is unknown or lacks an argument
 
 
 def _require_known_axes(kernel: Kernel) -> None:
@@ -183,6 +188,7 @@ def from_record(record: Record, location: Location) -> Kernel:
         gradient_of=typed(fields.pop("gradient_of", ""), str) or None,
         gradient_for=typed(fields.pop("gradient_for", ""), str),
         columns=typed(fields.pop("columns", 0), int),
+        batch_invariant=typed(fields.pop("batch_invariant", False), bool),
         promise=typed(fields.pop("promise", ""), str),
         parameters=tuple(map(parsed_parameter, typed(fields.pop("parameters"), list))),
         tile=_take_tile(fields) if "tile" in fields else None,

@@ -41,6 +41,8 @@ class TensorInstance:
     saturate: bool = False
     target: DType | None = None
     may_be_tiled: bool = True
+    batch_invariant: bool = False  # whether a row's bits depend on its values and width alone
+    dependent_launch: bool = False
 
     @property
     def operation(self) -> str:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, fields
 from typing import Any, TypeVar
 
-from codegen.kernel import grids
 from codegen.kernel.record import Kernel, Parameter, Role
 from codegen.kernel.sizes import (
     Axes,
@@ -79,7 +78,7 @@ def entry_of(kernel: Kernel) -> Entry:
         )
 
     (rule, sizes), tile = kernel.grid_rule, kernel.tile
-    cluster = grids.cluster_size(*kernel.cluster_sizes) if kernel.launch.in_clusters else 1
+    cluster = found[0](*found[1]) if (found := kernel.cluster_rule) else 1
     return _flat(
         Entry,
         kernel,
@@ -92,4 +91,5 @@ def entry_of(kernel: Kernel) -> Entry:
         resident_blocks=tile.resident_blocks if tile else 0,
         blocks=SizeFunction(in_axes(rule(*sizes))),
         cluster=SizeFunction(in_axes(cluster)),
+        is_dependent=kernel.launch.is_dependent,
     )

@@ -92,6 +92,8 @@ class Entry:
     resident_blocks: int
     blocks: Callable[["CallState"], int]
     cluster: Callable[["CallState"], int]
+    is_dependent: bool
+    batch_invariant: bool
 
 
 def product(shape: Shape) -> int:

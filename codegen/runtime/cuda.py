@@ -12,12 +12,14 @@ from codegen.errors import LaunchError, MachineError
 from codegen.formats.dtypes import Array
 from codegen.kernel.record import Kernel
 from codegen.runtime.device import Device, DeviceOptions, Shape3, Start
-from codegen.runtime.driver import cluster_launcher
+from codegen.runtime.driver import launcher_with_attributes
 from codegen.toolchain import toolkits
 from codegen.toolchain.capabilities import FEATURES, Arch, Version, own_arch
 from codegen.toolchain.compiler import FAST_MATH, Build, compile_source, is_cached
 from codegen.toolchain.prebuilt import Prebuilt
 from codegen.toolchain.sources import Source, Sources
+
+_HOPPER = FEATURES["clusters"].since[0].sm  # the first whose launches take attributes
 
 
 def _version(number: int) -> Version:
@@ -144,11 +146,9 @@ class CudaDevice(Device):
             with _reporting(kernel.name):
                 self._functions[key] = module.get_function(kernel.name)
         function = self._functions[key].ptr
-        if (
-            cluster > 1
-            and int(cuda.Device().compute_capability) >= FEATURES["clusters"].since[0].sm
-        ):
-            return cluster_launcher(function, grid[0], cluster, block[0])
+        is_dependent = kernel.launch.is_dependent
+        if (cluster > 1 or is_dependent) and int(cuda.Device().compute_capability) >= _HOPPER:
+            return launcher_with_attributes(function, grid[0], cluster, block[0], is_dependent)
         return functools.partial(cuda.driver.launchKernel, function, *grid, *block, shared_bytes)
 
     def zero(self, address: int, size: int, stream: int) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 
 from codegen.errors import LaunchError, MachineError
 from codegen.runtime.device import Start
+from codegen.toolchain.capabilities import FEATURES
 
 
 @functools.cache
@@ -48,20 +49,29 @@ def enter_gpu(index: int) -> None:
     _call("cuCtxSetCurrent", _primary_context(index))
 
 
-def cluster_launcher(address: int, clusters: int, wanted_size: int, threads: int) -> Start:
+def launcher_with_attributes(
+    address: int, clusters: int, wanted_size: int, threads: int, is_dependent: bool
+) -> Start:
     """For a function of the current GPU, in clusters that are no larger than that GPU allows."""
     driver = _driver()
     function, config = driver.CUfunction(address), driver.CUlaunchConfig()
     config.gridDimX = config.gridDimY = config.gridDimZ = config.blockDimY = config.blockDimZ = 1
-    config.blockDimX = threads
-    allowance = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
-    _call("cuFuncSetAttribute", function, allowance, 1)
-    size = min(wanted_size, _call("cuOccupancyMaxPotentialClusterSize", function, config))
-    attribute = driver.CUlaunchAttribute()
-    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-    shape = attribute.value.clusterDim
-    shape.x, shape.y, shape.z = size, 1, 1
-    config.gridDimX, config.attrs, config.numAttrs = clusters * size, [attribute], 1
+    config.blockDimX, size, attributes = threads, 1, []
+    facts, kinds = driver.CUfunction_attribute, driver.CUlaunchAttributeID
+    if wanted_size > 1:
+        allowance = facts.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+        _call("cuFuncSetAttribute", function, allowance, 1)
+        size = min(wanted_size, _call("cuOccupancyMaxPotentialClusterSize", function, config))
+        attributes.append(cluster := driver.CUlaunchAttribute())
+        cluster.id, shape = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, cluster.value.clusterDim
+        shape.x, shape.y, shape.z = size, 1, 1
+    # Code for an older architecture has no wait, whatever GPU it runs on.
+    built_for = _call("cuFuncGetAttribute", facts.CU_FUNC_ATTRIBUTE_PTX_VERSION, function)
+    if is_dependent and built_for >= FEATURES["dependent_launch"].since[0].sm:
+        attributes.append(early_start := driver.CUlaunchAttribute())
+        early_start.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        early_start.value.programmaticStreamSerializationAllowed = 1
+    config.gridDimX, config.attrs, config.numAttrs = clusters * size, attributes, len(attributes)
 
     def start(stream: int, arguments: int, extra: int) -> None:
         config.hStream = stream

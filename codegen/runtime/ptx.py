@@ -73,6 +73,21 @@ STAND_INS = (
     StandIn(r"bar\.sync", "[ri] [ri]", "cuspec_cpu::sync_named({0}, {1})"),
     StandIn(r"barrier\.cluster\.arrive(\.relaxed)?", "", "cuspec_cpu::arrive_in_cluster()"),
     StandIn(r"barrier\.cluster\.wait", "", "cuspec_cpu::await_cluster(__bss_start, _end)"),
+    StandIn(r"griddepcontrol\.(wait|launch_dependents)", "", ""),  # launches take turns here
+    # Here the cluster's barrier takes the place of an mbarrier, on which all its threads wait.
+    StandIn(r"mbarrier\.(init|arrive\.expect_tx)\.b64", "(_ )?a [ri]", ""),
+    StandIn(r"fence\.mbarrier_init\.release\.cluster", "", ""),
+    StandIn(
+        r"st\.async\.mbarrier::complete_tx::bytes\.b32",
+        "a r a",
+        "ptx::store<ptx::u32>({0}, {{&{1}}})",
+    ),
+    StandIn(
+        r"mbarrier\.try_wait\.parity\.b64",
+        "r a [ri]",
+        "cuspec_cpu::arrive_in_cluster(), cuspec_cpu::await_cluster(__bss_start, _end), {0} = 1",
+    ),
+    StandIn(r"selp\.[bsuf](16|32|64)", "r [ri] [ri] r", "{0} = {3} ? {1} : {2}"),
     StandIn(r"mapa\.u64", "r r [ri]", "{0} = cuspec_cpu::address_in_block({1}, {2})"),
     StandIn(r"ldmatrix\.sync\.aligned\.m8n8\.x4\.shared\.b16", "v4 a", "ptx::ldmatrix({0}, {1})"),
     StandIn(
@@ -118,6 +133,8 @@ def _operand(text: str, registers: dict[str, str]) -> tuple[str, str]:
     text = text.strip()
     if text in registers:
         return "r", registers[text]
+    if text == "_":  # a result that is thrown away
+        return text, text
     if text in _SPECIAL_REGISTERS:
         return "i", _SPECIAL_REGISTERS[text]
     if re.fullmatch(r"-?(\d+|0[xX][\da-fA-F]+)|0[fF][\da-fA-F]{8}|0[dD][\da-fA-F]{16}", text):

@@ -192,8 +192,14 @@ FEATURES = {
         Feature(
             "clusters",
             "blocks that can write to one another's shared memory",
+            (Since(90, (12, 1)),),
+            "mapa.u64 p, p, r; st.async.mbarrier::complete_tx::bytes.b32 [p], r, [p];",
+        ),
+        Feature(
+            "dependent_launch",
+            "kernels that start before the one ahead of them has ended",
             (Since(90, (12, 0)),),
-            "barrier.cluster.arrive.relaxed; barrier.cluster.wait; mapa.u64 p, p, r;",
+            "griddepcontrol.wait; griddepcontrol.launch_dependents;",
         ),
     )
 }

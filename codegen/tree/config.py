@@ -38,6 +38,8 @@ class Config:
     banner: str = ""
     emulate: bool = True
     export: bool = False
+    batch_invariant: bool = False
+    dependent_launch: bool = False
     extras: tuple[str, ...] | None = None  # None: those that suit the selection
     requires: str = ""
     locations: Mapping[str, Location] = field(default_factory=dict)  # of the keys from a file
@@ -145,6 +147,8 @@ _PARSERS: dict[str, Callable[[object, Path], object]] = {
     "banner": lambda value, _: _text(value),
     "emulate": lambda value, _: _switch(value),
     "export": lambda value, _: _switch(value),
+    "batch_invariant": lambda value, _: _switch(value),
+    "dependent_launch": lambda value, _: _switch(value),
     "extras": lambda value, _: tuple(_one_of("extra", x, EXTRAS) for x in split_names(value)),
 }
 

@@ -137,7 +137,7 @@ def _kept(forms: Sequence[Chosen], names: Collection[str], config: Config) -> li
 
 def select_kernels(config: Config) -> list[Chosen]:
     if not config.kernels:
-        return _defined(select_instances(config), config.prefix)
+        return _defined(select_instances(config), config)
     specs = select_specs(config)
     listed = {x.op for file in _listed_files(config) for x in file.specs} | {*(config.ops or ())}
     patterns = {x.op: _patterns_for(x.op, config.kernels, x.op in listed) for _, x in specs}
@@ -150,7 +150,7 @@ def select_kernels(config: Config) -> list[Chosen]:
     unwanted = [x for x in config.kernels if x.startswith("!")]
     groups: dict[object, list[Chosen]] = {}
     known, wanted = list[str](), set()
-    for chosen in _defined(candidates, config.prefix):
+    for chosen in _defined(candidates, config):
         kernel = chosen[2].kernel
         groups.setdefault((kernel.spec, kernel.dtype, kernel.target, kernel.columns), []).append(
             chosen
@@ -174,8 +174,17 @@ def select_kernels(config: Config) -> list[Chosen]:
     return [x for group in forms for x in _kept(group, wanted, config)]
 
 
-def _defined(chosen: Iterable[tuple[SpecFile, AnyInstance]], prefix: str) -> list[Chosen]:
-    return [(file, x, y) for file, x in chosen for y in families.define(x, file.stem, prefix)]
+def _defined(chosen: Iterable[tuple[SpecFile, AnyInstance]], config: Config) -> list[Chosen]:
+    found: list[Chosen] = []
+    for file, plain in chosen:
+        is_invariant = config.batch_invariant and families.can_be_invariant(plain)
+        instance = (
+            replace(plain, batch_invariant=is_invariant, dependent_launch=config.dependent_launch)
+            if is_invariant or config.dependent_launch
+            else plain
+        )
+        found += ((file, instance, x) for x in families.define(instance, file.stem, config.prefix))
+    return found
 
 
 def notes_on_left_out(config: Config, kernels: Iterable[Kernel]) -> tuple[str, ...]:

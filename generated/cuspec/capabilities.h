@@ -28,6 +28,7 @@ enum class Feature {
   async_copy,  // copies into shared memory that run in the background
   warpgroup_mma,  // tensor cores that run in the background; large static shared memory
   clusters,  // blocks that can write to one another's shared memory
+  dependent_launch,  // kernels that start before the one ahead of them has ended
 };
 
 enum class DType {
@@ -83,6 +84,8 @@ constexpr bool is_native(Feature feature, Target target) {
     case Feature::warpgroup_mma:
       return target.sm == 90 && target.toolkit >= 1300 && target.arch_specific;
     case Feature::clusters:
+      return target.sm >= 90 && target.toolkit >= 1201;
+    case Feature::dependent_launch:
       return target.sm >= 90 && target.toolkit >= 1200;
   }
   return false;

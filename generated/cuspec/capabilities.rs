@@ -49,6 +49,8 @@ pub enum Feature {
     WarpgroupMma,
     /// blocks that can write to one another's shared memory
     Clusters,
+    /// kernels that start before the one ahead of them has ended
+    DependentLaunch,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,6 +108,8 @@ impl Feature {
             Self::WarpgroupMma =>
                 target.sm == 90 && target.toolkit >= 1300 && target.arch_specific,
             Self::Clusters =>
+                target.sm >= 90 && target.toolkit >= 1201,
+            Self::DependentLaunch =>
                 target.sm >= 90 && target.toolkit >= 1200,
         }
     }

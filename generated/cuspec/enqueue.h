@@ -16,10 +16,13 @@ namespace detail {
 
 // Launches `count` clusters of `size` blocks, or of as many as the GPU can hold, which in a small
 // GPU or a MIG slice are fewer than 8. On a GPU without clusters, each is one block.
+// A dependent kernel may start early, if the code that the GPU has loaded waits by itself.
 inline cudaError_t enqueue(
-    const void* kernel, size_t count, size_t size, unsigned int threads, cudaStream_t stream,
-    void** arguments) {
-  int device = 0, has_clusters = 0;
+    const void* kernel, size_t count, size_t size, unsigned int threads, bool is_dependent,
+    cudaStream_t stream, void** arguments) {
+  cudaLaunchAttribute attributes[2]{};
+  cudaLaunchConfig_t config{dim3(1), dim3(threads), 0, stream, attributes, 0};
+  int device = 0, has_clusters = 0, blocks = 1;
   if (size > 1) {
     if (const cudaError_t error = cudaGetDevice(&device)) return error;
     cudaDeviceGetAttribute(&has_clusters, cudaDevAttrClusterLaunch, device);
@@ -29,20 +32,25 @@ inline cudaError_t enqueue(
       const auto allowance = cudaFuncAttributeNonPortableClusterSizeAllowed;
       if (const cudaError_t error = cudaFuncSetAttribute(kernel, allowance, 1)) return error;
     }
-    const cudaLaunchConfig_t one_block{dim3(1), dim3(threads), 0, stream, nullptr, 0};
-    int largest = 1;
-    const cudaError_t error = cudaOccupancyMaxPotentialClusterSize(&largest, kernel, &one_block);
+    const cudaError_t error = cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config);
     if (error) return error;
-    if (size > static_cast<size_t>(largest)) size = static_cast<size_t>(largest);
-    cudaLaunchAttribute cluster{};
+    if (size < static_cast<size_t>(blocks)) blocks = static_cast<int>(size);
+    cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
     cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim = {static_cast<unsigned int>(size), 1, 1};
-    const dim3 blocks(static_cast<unsigned int>(count * size));
-    const cudaLaunchConfig_t config{blocks, dim3(threads), 0, stream, &cluster, 1};
-    return cudaLaunchKernelExC(&config, kernel, arguments);
+    cluster.val.clusterDim = {static_cast<unsigned int>(blocks), 1, 1};
   }
-  const dim3 blocks(static_cast<unsigned int>(count));
-  return cudaLaunchKernel(kernel, blocks, dim3(threads), arguments, 0, stream);
+  cudaFuncAttributes code{};
+  if (is_dependent) {
+    if (const cudaError_t error = cudaFuncGetAttributes(&code, kernel)) return error;
+  }
+  if (code.ptxVersion >= 90) {
+    cudaLaunchAttribute& early_start = attributes[config.numAttrs++];
+    early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    early_start.val.programmaticStreamSerializationAllowed = 1;
+  }
+  config.gridDim.x = static_cast<unsigned int>(count * static_cast<size_t>(blocks));
+  if (config.numAttrs != 0) return cudaLaunchKernelExC(&config, kernel, arguments);
+  return cudaLaunchKernel(kernel, config.gridDim, config.blockDim, arguments, 0, stream);
 }
 
 }  // namespace detail

@@ -68,6 +68,11 @@ inline size_t workers(
       smaller(n, most_workers)), 8))), 256), 256);
 }
 
+// For n rows that a bounded number of blocks, or of clusters, take in turn.
+inline size_t persistent(size_t n, size_t most_workers) {
+  return smaller(n, most_workers);
+}
+
 // The same where a long row goes in pieces. Few rows go in smaller ones.
 inline size_t teams_for_pieces(size_t n, size_t length, size_t lanes, size_t elements_per_block) {
   return larger(divide_up(n * larger(divide_up(length / lanes * lanes, elements_per_block), 1) *
@@ -86,6 +91,11 @@ inline size_t clusters(size_t n) {
 inline size_t cluster_size(size_t n, size_t length, size_t elements_per_block) {
   return smaller(larger(larger(divide_up(length, elements_per_block), smaller(divide_up(length,
       elements_per_block / 8), divide_up(512, n))), 1), 16);
+}
+
+// As many blocks as can keep a row in registers, however many rows there are.
+inline size_t cluster_for_width(size_t length, size_t elements_per_block) {
+  return smaller(larger(divide_up(length, elements_per_block), 1), 16);
 }
 
 }  // namespace grid
@@ -135,7 +145,7 @@ bool is_valid(const Layout<Operands>& layout) { return layout.rank >= 0; }
 template <int Arrays>
 bool is_valid(const RowLayout<Arrays>& layout) { return is_valid(layout.rows); }
 
-template <class Kernel, class... Argument>
+template <bool is_dependent = false, class Kernel, class... Argument>
 cudaError_t start_clusters(
     Kernel* kernel, size_t clusters, size_t size, unsigned int threads, cudaStream_t stream,
     size_t n, Argument... arguments) {
@@ -143,12 +153,13 @@ cudaError_t start_clusters(
   if (!(is_valid(arguments) && ...)) return cudaErrorInvalidValue;
   const size_t count = grid::smaller(grid::larger(clusters, 1), 0x7fffffff / size);
   void* addresses[] = {&n, &arguments...};
-  return enqueue(reinterpret_cast<const void*>(kernel), count, size, threads, stream, addresses);
+  return enqueue(
+      reinterpret_cast<const void*>(kernel), count, size, threads, is_dependent, stream, addresses);
 }
 
-template <class Kernel, class... Argument>
+template <bool is_dependent = false, class Kernel, class... Argument>
 cudaError_t start(Kernel* kernel, size_t blocks, unsigned int threads, Argument... arguments) {
-  return start_clusters(kernel, blocks, 1, threads, arguments...);
+  return start_clusters<is_dependent>(kernel, blocks, 1, threads, arguments...);
 }
 
 }  // namespace detail

@@ -100,7 +100,7 @@ __device__ __forceinline__ auto load_or_zeros(const T* address, bool exists) {
   Pack<T, lanes_for<T>()> pack{};
 #if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("{ .reg .pred exists; setp.ne.u32 exists, %5, 0;\n"
-      "  @exists ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+      "  @exists ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
       : "+r"(pack.words[0]), "+r"(pack.words[1]), "+r"(pack.words[2]), "+r"(pack.words[3])
       : "l"(address), "r"(static_cast<unsigned int>(exists)));
 #else
@@ -115,7 +115,7 @@ __device__ __forceinline__ unsigned int load_word_or_zero(const T* address, bool
   unsigned int word = 0;
 #if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   asm("{ .reg .pred exists; setp.ne.u32 exists, %2, 0;\n"
-      "  @exists ld.global.nc.L1::evict_last.L2::256B.u32 %0, [%1]; }"
+      "  @exists ld.global.L1::evict_last.L2::256B.u32 %0, [%1]; }"
       : "+r"(word)
       : "l"(address), "r"(static_cast<unsigned int>(exists)));
 #else

@@ -49,7 +49,6 @@ struct Array {
   static constexpr int alignment_priority = 0;
   static constexpr bool has_entries = false;  // for each row or group
   static constexpr int alignment = 1;         // in elements, that of a row whose packs are vectors
-  struct Carry {};  // state that a worker carries from one row to the next
 
   bool exists = true;
   // Only a kernel with a RowLayout changes these.
@@ -59,6 +58,7 @@ struct Array {
 
   __device__ __forceinline__ bool has_aligned_rows(size_t) const { return true; }
   __device__ __forceinline__ unsigned int misalignment(size_t) const { return 0; }
+  __device__ __forceinline__ void move_to(size_t) {}
   template <class Row>
   __device__ __forceinline__ void finish_opening(const Row&) {}
 };
@@ -79,6 +79,8 @@ struct Strided : Array {
   __device__ __forceinline__ unsigned int misalignment(size_t row) const {
     return cuspec::misalignment<Lanes>(address + row * stride);
   }
+
+  __device__ __forceinline__ void move_to(size_t row) { address += row * stride; }
 };
 
 // Loads one pack of the row that starts at `row`. Lanes outside the row are zero.
@@ -86,9 +88,11 @@ template <int Lanes, class T>
 __device__ __forceinline__ Pack<T, Lanes> fetch(
     const T* row, Place<Lanes> at, long long stride = 1) {
   const T* source = row + at.column * stride;
-  if (at.path != Path::general && stride == 1) return load<Lanes>(source);
+  if (at.path != Path::general && stride == 1)
+    return at.has(0) ? load<Lanes>(source) : Pack<T, Lanes>{};
   if (at.is_full() && stride == 1) {
-    return is_aligned<Lanes>(source) ? load<Lanes>(source) : load_shifted<Lanes>(source);
+    if (is_aligned<Lanes>(source)) return load<Lanes>(source);
+    if (at.may_shift) return load_shifted<Lanes>(source);
   }
   Pack<T, Lanes> pack{};
 #pragma unroll
@@ -137,15 +141,13 @@ struct Input : Strided<const T, Lanes> {
     staged = reinterpret_cast<Pack<T, Lanes>*>(row.stage) + threadIdx.x;
     row.stage += row.slots * block_threads * staged_bytes;
     if (!exists) return;
-    address += row.index * this->stride;
-    if constexpr (decltype(row.team)::is_persistent) {
-      if (row.team.has_staged_row) return;
-    }
+    this->move_to(row.index);
+    if (row.path == Path::streamed) return;
     row.for_each([&](Place<Lanes> at) {
       if (row.path == Path::small_batch || at.is_peeled) {
         if (at.is_cached) registers[at.slot] = fetch(address, at);
       } else if (at.is_cached && is_body_aligned(row)) {
-        start_staging(staged + at.slot * block_threads, address + at.column);
+        if (at.has(0)) start_staging(staged + at.slot * block_threads, address + at.column);
       } else if (at.has(0) && at.slot < row.slots) {
         prefetch(address + at.column);
       }
@@ -262,7 +264,7 @@ struct Output : Strided<T, Lanes> {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
-    this->address += row.index * this->stride;
+    this->move_to(row.index);
   }
 
   __device__ __forceinline__ void put(Pack<T, Lanes> pack, Place<Lanes> at) const {

@@ -32,10 +32,10 @@ struct Broadcast : Formula {
       ++operand;
     };
     (look_at(arrays, Arrays::staged_bytes), ...);
-    if (mapping == Mapping::team_per_row) usual_slots = slots_in(stage_bytes, staged_bytes);
+    if (mapping == Mapping::team_per_row && !Formula::is_invariant && !Formula::is_streaming)
+      usual_slots = slots_in(stage_bytes, staged_bytes);
     slots = usual_slots;
-    // On the aligned path a worker stages its next row, whose place it does not know here.
-    all_aligned = all_aligned && mapping != Mapping::persistent && is_compact(layout, n, arrays...);
+    all_aligned = all_aligned && is_compact(layout, n, arrays...);
   }
 
   template <class Row, class... Arrays>

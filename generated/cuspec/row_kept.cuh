@@ -18,9 +18,9 @@ struct Kept {
   }
 };
 
-template <class Real, int Lanes, int Group, int Slots, bool HasRest, class Compute>
+template <class Real, int Lanes, int Group, int Slots, bool HasRest, class Team, class Compute>
 __device__ __forceinline__ Kept<Lanes, Slots, Compute> keep(
-    const Part<Real, Lanes, Group, Slots, HasRest>& part, Compute compute) {
+    const Part<Real, Lanes, Group, Slots, HasRest, Team>& part, Compute compute) {
   Kept<Lanes, Slots, Compute> kept{compute, part.slots};
   part.for_each_slot([&](Place<Lanes> at) { kept.values[at.slot] = compute(at); });
   return kept;

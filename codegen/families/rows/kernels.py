@@ -2,13 +2,14 @@
 
 `_strided` and `_wide` also take the distance between the rows of each array that has an entry for
 each element, and `_broadcast` takes a RowLayout. `_wide` shares a row among a cluster of blocks.
-A formula for the loop over parts has one kernel, with a RowLayout. `_totals` ends sums over all
-rows, and `_overall` ends totals over the whole tensor.
+A formula that addresses, selects or has a fixed width has one kernel, with a RowLayout. `_totals`
+ends sums over all rows, and `_overall` ends totals over the whole tensor.
 """
 
 import functools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from codegen.compiler.instance import Instance
 from codegen.compiler.part_schedule import PartSchedule
@@ -39,29 +40,25 @@ _FORMS = {
 
 def _launch_of_parts(schedule: RowSchedule, parts: PartSchedule, names: Names) -> Launch:
     block, lanes = constants.block_threads, parts.lanes
-    most = constants.partial_results if names.sums else Launch.most_blocks
-    if parts.threads:
-        rows = block // parts.threads
-        if not names.sums:  # a small batch has a thread for each pack
-            return Launch(
-                block, rows, fewest_per_block=max(rows >> (parts.slots - 1).bit_length(), 1)
-            )
-        most = -(-constants.most_workers // rows) if column_sums(names) else most
-        return Launch(block, rows, "split_rows", "1", most)
     widths = [parsed_size(names.width(x)) for x in parts.widths if x not in parts.thin]
     widths += [32 * lanes * parts.slots] * parts.has_lists  # which gives each row a warp
-    each, length = block * lanes * parts.slots, str(functools.reduce(larger, widths))
+    each, length = block * lanes * parts.slots, str(functools.reduce(larger, widths or [1]))
     if column_sums(names):
-        return Launch(block, each, "workers", length, constants.most_workers, lanes=lanes)
+        return Launch(block, each, "persistent", length, constants.most_workers)
+    if parts.threads:
+        rows = block // parts.threads
+        if names.sums:
+            return Launch(block, rows, "split_rows", "1", constants.partial_results)
+        fewest = max(rows >> (parts.slots - 1).bit_length(), 1)  # with a thread for each pack
+        return Launch(block, rows, fewest_per_block=fewest)
     if names.sums:
-        return Launch(block, each, "split_rows", length, most)
-    return Launch(
-        block, each, "teams_for_pieces" if parts.splits_rows else "teams", length, lanes=lanes
-    )
+        return Launch(block, each, "split_rows", length, constants.partial_results)
+    rule = "teams_for_pieces" if parts.splits_rows else "teams"
+    return Launch(block, each, rule, length, lanes=lanes)
 
 
 def _launch(schedule: RowSchedule, names: Names, pattern: str) -> Launch:
-    """As `Staging` in rows.cuh has it. Where workers have more slots, some blocks stay idle."""
+    """As `Staging` in rows.cuh has it."""
     lanes, block, columns = schedule.lanes, constants.block_threads, names.width(COLUMNS)
     if pattern in shapes.HELPERS:
         return Launch(
@@ -69,23 +66,24 @@ def _launch(schedule: RowSchedule, names: Names, pattern: str) -> Launch:
             constants.total_columns if pattern == shapes.TOTALS else constants.partial_results,
         )
     if schedule.parts:
-        return _launch_of_parts(schedule, schedule.parts, names)
+        launch = _launch_of_parts(schedule, schedule.parts, names)
+        return replace(launch, cluster="cluster_for_width" * (pattern == shapes.WIDE))
     staged = sum(x.dtype.size for x in schedule.inputs if x.axes == ELEMENT and not x.is_packed)
     slots = min(constants.most_slots, constants.stage_bytes // block // max(staged * lanes, 1))
     each = block * lanes * max(1, slots)
     # In a search, each pass costs a cluster's threads a merge, which fewer of them share better.
     if schedule.loop is RowLoop.STREAMING or schedule.searches:
         each *= constants.streamed_share
-    if pattern in shapes.WITH_LAYOUT and schedule.loop is RowLoop.TEAMS:
+    has_spare_slots = schedule.loop is RowLoop.TEAMS and not schedule.has_fixed_order
+    if pattern in shapes.WITH_LAYOUT and has_spare_slots:
         each = block * lanes * constants.most_slots  # an input that is broadcast takes no slots
     if pattern == shapes.FLAT:
         return Launch(
             block, each, fewest_per_block=min(each, block * lanes * constants.small_batch_slots)
         )
     if pattern == shapes.WIDE:
-        return Launch(block, each, "clusters", columns)
-    if schedule.loop is RowLoop.WORKERS:
-        return Launch(block, each, "workers", columns, constants.most_workers, lanes=lanes)
+        sizing = "cluster_for_width" if schedule.has_fixed_order else "cluster_size"
+        return Launch(block, each, "clusters", columns, cluster=sizing)
     rule = "teams_for_pieces" if schedule.loop is RowLoop.PIECES else "teams"
     return Launch(block, each, rule, columns, lanes=lanes)
 
@@ -115,6 +113,9 @@ def _argument(schedule: RowSchedule, names: Names, pattern: str, handle: Handle)
     source, given = handle.source, [handle.name]
     if isinstance(source, Node):
         given = _of_total(schedule, names, pattern, source)
+        if (view := handle.piece) and handle.name != names.sums[source]:
+            given += [f"/*start=*/{names.width(view.start)}", names.width(view.width)]
+            given += ["/*step=*/2"] * (view.step > 1)
     elif source.index_axes:
         given += ["error", *(f"{{{size}, {stride}}}" for size, stride in names.index_axes[source])]
     elif pattern in shapes.WITH_LAYOUT:
@@ -136,7 +137,7 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
     if pattern == shapes.OVERALL:
         return f"OverallLoop<{struct}>::finish", [formula]
     if pattern == shapes.TOTALS:
-        return f"SummingLoop<{struct}>::for_each_total", ["n", formula]
+        return f"TotalsLoop<{struct}>::for_each_total", ["n", formula]
     if parts := schedule.parts:
         widths = [names.width(x) for x in parts.widths if x not in parts.thin] or ["0"]
         widest = f"cuspec::rows::widest({', '.join(widths)})" if widths[1:] else widths[0]
@@ -144,16 +145,12 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
         multiples = (parts.pack_multiples or {}).items()
         tests = (f"{names.symbols[x]} % {named.get(y, y)} == 0" for x, y in multiples)
         are_entire = "false" if parts.pack_multiples is None else " && ".join(tests) or "true"
-        sizes = [f"{{n, {widest}}}", f"/*are_entire_packs=*/{are_entire}"]
-        if column_sums(names):
-            sizes.append(f"cuspec::rows::workers_for(n, {names.width(width_of_sums(names))})")
-        elif names.sums:
-            sizes.append("/*most_workers=*/~size_t{0}")
-        return f"{'Summing' * bool(names.sums)}PartsLoop<{struct}>::for_each_row", [
-            *sizes,
-            "layout",
-            formula,
-        ]
+        is_alone = parts.has_clusters and pattern != shapes.WIDE
+        team = ", cuspec::ClusterTeam{cuspec::block_threads, /*count=*/1}" * is_alone
+        layout = "layout" if pattern in shapes.WITH_LAYOUT else "cuspec::rows::OwnStrides{}"
+        loop = f"{'Workers' if names.sums else 'Parts'}Loop<{struct}>::for_each_row"
+        sizes = [f"{{n, {widest}{team}}}", f"/*are_entire_packs=*/{are_entire}"]
+        return loop, [*sizes, layout, formula]
     sizes = ["/*rows=*/1", "n"] if pattern == shapes.FLAT else ["n", names.width(COLUMNS)]
     if pattern in shapes.WITH_LAYOUT:
         count = len(schedule.inputs) + len(schedule.outputs)
@@ -161,9 +158,8 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
             f"cuspec::rows::Broadcast<{struct}, /*Count=*/{count}>",
             f"{{{formula}, layout}}",
         )
-    if schedule.loop is RowLoop.WORKERS:
-        return f"SummingLoop<{struct}>::for_each_row", [*sizes, formula]
-    mapping = "cluster_per_row" if pattern == shapes.WIDE else schedule.loop
+    mapping = "split_rows" if schedule.loop is RowLoop.PIECES else "team_per_row"
+    mapping = "cluster_per_row" if pattern == shapes.WIDE else mapping
     return f"Loop<{struct}, cuspec::rows::Mapping::{mapping}>::for_each_row", [*sizes, formula]
 
 
@@ -171,13 +167,17 @@ def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> Iter
     graph = schedule.graph
     yield from (x.header for x in handles)
     if schedule.parts:
-        yield "row_overall.cuh" if schedule.partial_sums else "row_parts.cuh"
+        yield "row_parts.cuh"
     else:
         yield "row_broadcast.cuh" if pattern in shapes.WITH_LAYOUT else "rows.cuh"
     yield from (spelling.input_type(schedule, x.operand)[1] for x in graph.of(Load) if x.table_row)
     yield from (spelling.output_type(schedule, x.operand)[1] for x in graph.stores if x.table_row)
-    yield from ["cluster.cuh"] * (pattern == shapes.WIDE)
+    yield from ["row_invariant.cuh"] * schedule.has_fixed_order
+    yield from ["cluster.cuh"] * bool(
+        pattern == shapes.WIDE or (schedule.parts and schedule.parts.has_clusters)
+    )
     yield from (x.state.header for x in schedule.accumulators.values())
+    yield from ("projection.cuh" for x in schedule.accumulators.values() if x.factors)
     in_sweeps = (x.reducer for x in graph.of(Reduce) if x.axes.group or x.reducer.is_in_sweep)
     yield from (x.state.header for x in in_sweeps if x.state)
     yield from ["math.cuh"] * (
@@ -187,7 +187,11 @@ def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> Iter
 
 def _resident_blocks(schedule: RowSchedule) -> int:
     """On a multiprocessor, which sets the budget of registers. 0 leaves that to the compiler."""
-    if schedule.loop is RowLoop.WORKERS:
+    import os
+
+    if os.environ.get("X_RES") and schedule.parts:
+        return int(os.environ["X_RES"])
+    if any(x.axes == COLUMN for x in schedule.partial_sums):
         return 2
     instance, parts = schedule.instance, schedule.parts
     if instance.compute is F64 or instance.spec.forward or schedule.partial_sums:
@@ -202,7 +206,7 @@ def _definition(
 ) -> Definition:
     instance, spec, names = schedule.instance, schedule.instance.spec, Names(schedule)
     has_own_formula, width = schedule is not first, f"_{instance.columns}" * bool(instance.columns)
-    suffix, form = ("", "") if schedule.parts else _FORMS.get(pattern, ("", ""))
+    suffix, form = ("", "") if schedule.has_one_form else _FORMS.get(pattern, ("", ""))
     kernel = Kernel(
         name=f"{prefix}{spec.op}_{instance.dtype.name}{width}{suffix}",
         file=f"{stem}_{instance.dtype.name}.cu",
@@ -234,6 +238,7 @@ def _definition(
         own_headers=frozenset(_headers(schedule, handles, pattern)),
         formula=(struct, schedule) if has_own_formula or not suffix else None,
         attributes=f"__launch_bounds__({constants.block_threads}{resident}) ",
+        waits_in_loop=schedule.waits_in_loop,
         usage=shapes.USAGE.get(pattern, ""),
     )
 
@@ -241,8 +246,11 @@ def _definition(
 def _define(instance: Instance, stem: str, prefix: str) -> list[Definition]:
     first, *later = row_schedules(instance, constants.access_bytes)
     sees_rows = instance.spec.sees_rows
-    patterns = [] if first.parts else [shapes.DENSE if sees_rows else shapes.FLAT, shapes.STRIDED]
-    patterns += [shapes.WIDE] if patterns and first.accumulators and not later else []
+    patterns = (
+        [] if first.has_one_form else [shapes.DENSE if sees_rows else shapes.FLAT, shapes.STRIDED]
+    )
+    has_clusters = first.parts.has_clusters if first.parts else bool(first.accumulators)
+    patterns += [shapes.WIDE] if patterns and has_clusters else []
     patterns += [shapes.LAID_OUT if sees_rows else shapes.FLAT_LAID_OUT]
     launches = [*((first, x) for x in patterns), *((x, x.loop.value) for x in later)]
     if wide := cluster_schedule(instance, first, constants.access_bytes):

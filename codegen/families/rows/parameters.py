@@ -45,7 +45,7 @@ class Parameters:
 
     def _size(self, width: Width) -> Size | int:
         size = parsed_size(self.names.width(width))
-        is_even = self.has_pairs and size == Axis("columns") and not self.first.parts
+        is_even = self.has_pairs and size == Axis("columns") and not self.first.has_one_form
         return Axis("columns", multiple_of=2) if is_even else size
 
     def _shape(self, x: Operand) -> SymbolicShape:
@@ -100,7 +100,9 @@ class Parameters:
             limits = self.schedule.instance.limits
             for symbol, name in self.names.symbols.items():
                 own = (
-                    (limits.multiples[symbol], limits.least[symbol]) if self.first.parts else (1, 0)
+                    (limits.multiples[symbol], limits.least[symbol])
+                    if self.first.has_one_form
+                    else (1, 0)
                 )
                 yield Parameter(name, Role.COUNT, multiple_of=own[0], at_least=own[1])
 

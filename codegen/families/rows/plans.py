@@ -157,11 +157,25 @@ def has_row_stride(call: CallState, kernel: Entry, operand: Operand) -> bool:
     return found and row_stride(call.tensor(operand.name)) >= 0
 
 
+def needs_clusters(call: CallState, kernel: Entry) -> bool:
+    """Under `batch_invariant` the width alone decides that, since it changes the order of sums."""
+    wide = form_of(call, kernel, WIDE)
+    if wide < 0 or not kernel.batch_invariant:
+        return False
+    return width_of(call, kernel) > call.kernels[wide].elements_per_block
+
+
+def width_of(call: CallState, kernel: Entry) -> int:
+    return kernel.columns if kernel.columns != 0 else call.size("columns")
+
+
 def is_reachable(call: CallState, kernel: Entry, operand: Operand) -> bool:
     """Whether some kernel of the op is to use the array without a copy."""
     tensor = call.tensor(operand.name)
     if is_dense(tensor) or has_row_stride(call, kernel, operand):
         return True
+    if needs_clusters(call, kernel):
+        return False
     has_rows = index_axes(operand) >= 0
     if form_with_layout(call, kernel) < 0 or not (has_rows or is_laid_out(operand)):
         return False
@@ -272,7 +286,9 @@ def form_for_arrays(call: CallState, kernel: Entry) -> int:
         form = form_with_layout(call, kernel)
     if form < 0 or wide < 0:
         return max(form, wide)
-    columns = kernel.columns if kernel.columns != 0 else call.size("columns")
+    if kernel.batch_invariant:
+        return wide if needs_clusters(call, kernel) else form
+    columns = width_of(call, kernel)
     is_among_few = call.size("row_axes") <= FEW_ROWS and columns >= SHARED_FROM
     return wide if columns > call.kernels[form].elements_per_block or is_among_few else form
 

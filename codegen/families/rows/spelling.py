@@ -7,10 +7,11 @@ from codegen.compiler.passes import totals_of
 from codegen.compiler.row_schedule import RowLoop, RowSchedule
 from codegen.graph.axes import COLUMN, ELEMENT
 from codegen.graph.nodes import Node, Operand, Reduce
-from codegen.graph.widths import Width
+from codegen.graph.widths import View, Width
 from codegen.kernel.names import Scope, parameter_names
 
 _LOOP_WORDS = "row at i lanes group group_threads has_groups has_fast_paths has_layout packs_in"
+_LOOP_WORDS += " slots peels is_invariant is_streaming await_inputs in_small_batch"
 _LOOP_TYPES = "Row Place Lanes Input Output PerColumn Table Items"
 _KERNEL_WORDS = "columns rows row_axes workspace max min"
 _SATURATE = ", cuspec::Overflow::saturate"
@@ -46,6 +47,13 @@ class Names:
             else claim(f"overall_{x.name}")
             for x in totals_of(schedule.whole)
         }
+        # A sum over the rows of a formula with parts has a handle for each.
+        self.pieces = {
+            (x, view): claim(f"{name}{place}") if x.pieces[1:] else name
+            for x, name in self.sums.items()
+            if isinstance(x, Reduce) and x.axes == COLUMN
+            for place, view in enumerate(x.pieces, 1)
+        }
         self.partials = claim("partials") if any(x.axes != COLUMN for x in self.sums) else ""
         self._fixed = instance.limits.fixed
         self.symbols = {x: x if x == "columns" else claim(x) for x in instance.limits.symbols}
@@ -70,18 +78,26 @@ class Handle:
     type: str
     header: str
     source: Operand | Node
+    piece: View | None = None  # of a sum over all rows
 
 
 def base(schedule: RowSchedule) -> str:
+    text = _plain_base(schedule)
+    text = f"cuspec::rows::Invariant<{text}>" if schedule.has_fixed_order else text
+    return f"cuspec::Dependent<{text}>" if schedule.waits_in_loop else text
+
+
+def _plain_base(schedule: RowSchedule) -> str:
     real, parts = schedule.instance.compute.cuda, schedule.parts
     groups = "".join(f", /*group=*/{x}" for x in schedule.groups[-1:])
     if parts:
-        kind = "FixedRows" if parts.threads else "SplitRows" if parts.splits_rows else "EntireRows"
-        share = f"/*threads=*/{parts.threads}" if parts.threads else f"/*slots=*/{parts.slots}"
-        if parts.has_lists:
-            kind, share = "RankedRows", f"/*threads=*/{parts.threads}, /*slots=*/{parts.slots}"
-        return f"cuspec::rows::{kind}<{real}, /*lanes=*/{parts.lanes}, {share}{groups}>"
-    kind = "LongFormula" if schedule.is_long else "Formula"
+        kind = "ClusterRows" if parts.has_clusters else "EntireRows"
+        kind = "FixedRows" if parts.threads else "SplitRows" if parts.splits_rows else kind
+        threads = f", /*threads=*/{parts.threads}" * bool(parts.threads or parts.has_lists)
+        share = f"/*lanes=*/{parts.lanes}{threads}, /*slots=*/{parts.slots}{groups}"
+        return f"cuspec::rows::{'RankedRows' if parts.has_lists else kind}<{real}, {share}>"
+    kind = "StreamingFormula" if schedule.loop is RowLoop.STREAMING else "Formula"
+    kind = "LongFormula" if schedule.is_long else kind
     return f"cuspec::rows::{kind}<{real}, /*lanes=*/{schedule.lanes}{groups}>"
 
 
@@ -129,12 +145,16 @@ def _table_type(schedule: RowSchedule, table: Operand) -> tuple[str, str]:
 
 def _total_type(schedule: RowSchedule, total: Reduce) -> tuple[str, str]:
     real = total.dtype.cuda
+    if schedule.loop is RowLoop.TOTALS:
+        return f"Total<{real}>", "row_totals.cuh"
     if total.axes == COLUMN:
-        kind = f"PartialSums<{real}, /*Lanes=*/{schedule.lanes}>"
-        return f"Total<{real}>" if schedule.loop is RowLoop.TOTALS else kind, "row_totals.cuh"
+        assert schedule.parts
+        sizes = f"/*Lanes=*/{schedule.lanes}, /*Slots=*/{schedule.parts.slots}"
+        return f"PartialSums<{real}, {sizes}>&", "row_totals.cuh"
     assert total.reducer.state
-    kind = "OverallTotal" if schedule.loop is RowLoop.OVERALL else "PartialResults"
-    return f"{kind}<cuspec::reducers::{total.reducer.state.cuda}<{real}>>", "row_overall.cuh"
+    reducer = f"cuspec::reducers::{total.reducer.state.cuda}<{real}>"
+    kind = f"PartialResults<{reducer}>&" if schedule.parts else f"OverallTotal<{reducer}>"
+    return kind, "row_overall.cuh"
 
 
 def arrays(schedule: RowSchedule) -> Iterator[Handle]:
@@ -144,7 +164,9 @@ def arrays(schedule: RowSchedule) -> Iterator[Handle]:
     yield from (Handle(names.of[x], *output_type(schedule, x), x) for x in schedule.outputs)
     for total in schedule.partial_sums or totals_of(schedule.graph):
         kind, header = _total_type(schedule, total)
-        yield Handle(names.sums[total], f"cuspec::rows::{kind}", header, total)
+        for view in total.pieces if schedule.parts and total.axes == COLUMN else [None]:
+            name = names.pieces[total, view] if view else names.sums[total]
+            yield Handle(name, f"cuspec::rows::{kind}", header, total, view)
 
 
 def members(schedule: RowSchedule, names: Names) -> list[str]:

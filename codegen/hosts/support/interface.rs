@@ -53,6 +53,10 @@ pub struct Launch {
     /// The blocks in a cluster. Take fewer only if the GPU cannot hold so many, as
     /// `cuOccupancyMaxPotentialClusterSize` tells: that is right too, but changes the last bits.
     pub cluster: u32,
+    /// Whether the kernel waits for the one before it by itself. If so, and the loaded function's
+    /// `CU_FUNC_ATTRIBUTE_PTX_VERSION` is at least 90, the launch may have the attribute
+    /// `CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION`. It is right without it too.
+    pub is_dependent: bool,
 }
 
 /// Runs the steps of a plan, in order, on one stream.

@@ -67,6 +67,7 @@ struct Entry {
   Span<Text> dtypes;  // of the operands
   Int columns, threads, elements_per_block, tile_rows, tile_columns, resident_blocks;
   SizeFunction blocks, cluster;
+  bool is_dependent, batch_invariant;
   void (*entry_point)();
 };
 
@@ -196,7 +197,8 @@ class CallState {
     check(
         cuspec::detail::enqueue(
             reinterpret_cast<const void*>(kernel.entry_point), static_cast<size_t>(blocks),
-            static_cast<size_t>(cluster), static_cast<unsigned int>(kernel.threads), stream_,
+            static_cast<size_t>(cluster), static_cast<unsigned int>(kernel.threads),
+            kernel.is_dependent, stream_,
             addresses));
   }
 

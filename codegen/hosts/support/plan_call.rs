@@ -77,6 +77,8 @@ table_row!(Entry {
     resident_blocks: Int,
     blocks: SizeFunction,
     cluster: SizeFunction,
+    is_dependent: bool,
+    batch_invariant: bool,
 });
 
 // An op's name, its kernels, and its dtypes as text for messages.
@@ -256,6 +258,7 @@ impl CallState {
             blocks: blocks as u32,
             threads: kernel.threads as u32,
             cluster: cluster as u32,
+            is_dependent: kernel.is_dependent,
         };
         self.plan.borrow_mut().launches.push((launch, arguments));
         Ok(())

@@ -16,9 +16,10 @@ namespace cuspec::rows {
 enum class Path {
   small_batch,  // a few short rows, whose packs stay in registers
   aligned,      // rows of full packs, aligned in every array, that fit in shared memory
+  streamed,     // the same of any length, for a formula that reads each element once
   general,      // any rows
 };
-constexpr int small_batch_slots = 2;
+constexpr int small_batch_slots = 2, streamed_packs = 4;
 constexpr int most_slots = 8;  // the packs of one input that a thread can cache
 
 // Where one pack lies in its row, and where the thread has cached it.
@@ -32,6 +33,7 @@ struct Place {
   bool is_peeled = false;  // whether this is a single element of the row's head or tail
   // The distance in columns to the thread's pack after next, or 0 if it has no such pack.
   unsigned int prefetch_distance = 0;
+  bool may_shift = true;  // whether a misaligned pack is worth the code of load_shifted
 
   __device__ __forceinline__ bool is_full() const { return count == Lanes; }
   __device__ __forceinline__ bool has(int lane) const { return lane < count; }
@@ -46,18 +48,15 @@ __host__ __device__ constexpr unsigned int threads_for_group(int group, int lane
 }
 
 // Runs a pass that adds to the reducers, each of which ends with the state of the entire team. The
-// pass runs once more if a reducer finds that the row needs another scale.
+// pass runs again while a reducer finds that the row needs another scale.
 template <class Team, class Pass, class... Reducer>
 __device__ __forceinline__ void reduce_over(const Team& team, Pass pass, Reducer&... reducers) {
 #pragma unroll 1
-  for (bool is_retry = false;; is_retry = true) {
+  for (bool is_due = true; is_due;) {
     ((reducers.state = Reducer::start()), ...);
     pass();
-    ((reducers.state = team.template merge<Reducer>(reducers.state)), ...);
-    if constexpr ((Reducer::may_rescale || ...)) {
-      if (!is_retry && team.any((0 + ... + reducers.rescale()) != 0)) continue;
-    }
-    break;
+    merge_all(team, reducers...);
+    is_due = (Reducer::may_rescale || ...) && team.any((0 + ... + reducers.rescale()) != 0);
   }
 }
 
@@ -70,6 +69,8 @@ template <int Lanes, int Group, Path OwnPath, class Team = RowTeam>
 struct Row {
   static constexpr unsigned int group_threads = threads_for_group(Group, Lanes);
   static constexpr bool has_idle_lanes = group_threads * Lanes != Group;
+  static constexpr bool has_empty_packs =
+      (OwnPath == Path::aligned || OwnPath == Path::streamed) && Group > Lanes;
 
   Team team;
   size_t index, columns;
@@ -94,10 +95,13 @@ struct Row {
       offset = size_t{pack / group_threads} * Group + in_group;
       count = lesser(Group - in_group, Lanes);
     }
-    const bool is_cached = path != Path::general || (slot < slots && !has_idle_lanes);
+    if (has_empty_packs && pack * Lanes >= static_cast<unsigned int>(columns - start)) count = 0;
+    const bool is_cached =
+        path == Path::general ? slot < slots && !has_idle_lanes : path != Path::streamed;
     Place<Lanes> at{static_cast<long long>(start + offset), count, slot, is_cached, path};
     const unsigned int steps = 2 * team.threads();
-    if (!has_idle_lanes && pack + steps < packs) at.prefetch_distance = steps * Lanes;
+    if (path == Path::general && !has_idle_lanes && pack + steps < packs)
+      at.prefetch_distance = steps * Lanes;
     return at;
   }
 
@@ -109,13 +113,17 @@ struct Row {
         const unsigned int pack = threadIdx.x + slot * block_threads;
         if (pack < packs) visit(place_of(pack, slot));
       }
-    } else if constexpr (Team::is_persistent && OwnPath == Path::aligned) {
-      // Unrolled, so that a value for each slot can stay in registers from row to row.
+    } else if constexpr (OwnPath == Path::streamed) {
+      unsigned int pack = team.member();
+      const unsigned int step = team.threads();
+      // With no branch between them, the loads of several packs start together.
+#pragma unroll 1
+      for (; pack + (streamed_packs - 1) * step < packs; pack += streamed_packs * step) {
 #pragma unroll
-      for (unsigned int slot = 0; slot < most_slots; ++slot) {
-        const unsigned int pack = team.member() + slot * team.threads();
-        if (slot < slots && pack < packs) visit(place_of(pack, slot));
+        for (int slot = 0; slot < streamed_packs; ++slot) visit(place_of(pack + slot * step, slot));
       }
+#pragma unroll 1
+      for (; pack < packs; pack += step) visit(place_of(pack, /*slot=*/0));
     } else {
       unsigned int slot = 0;
 #pragma unroll 1

@@ -28,7 +28,7 @@ struct NibbleInput : Strided<const unsigned char, Lanes / 2> {
 
   template <class Row>
   __device__ __forceinline__ void open(Row& row) {
-    this->address += row.index * this->stride;
+    this->move_to(row.index);
   }
 
   __device__ __forceinline__ auto element(long long column) const {

@@ -35,8 +35,8 @@ struct Table : Array {
   template <class Picked, class Row>
   __device__ __forceinline__ Picked
   pick(const Row& row, long long outer, long long inner = 0) const {
-    const bool is_there = exists && (outer | inner) >= 0 && in_range(outer, axes[0].size, error) &&
-        (Axes == 1 || in_range(inner, axes[1].size, error));
+    const bool is_there = !row.is_padding && (outer | inner) >= 0 &&
+        in_range(outer, axes[0].size, error) && (Axes == 1 || in_range(inner, axes[1].size, error));
     const auto offset = static_cast<long long>(outer * axes[0].stride + inner * axes[1].stride);
     Picked picked(address + (is_there ? offset : 0));
     picked.exists = is_there;

@@ -1,6 +1,5 @@
-// Sums over all rows, such as a weight's gradient. The rows are striped over a fixed number of
-// workers, and each worker sums its rows into one row of the workspace. A second kernel adds up the
-// workspace, so the order of additions does not depend on the grid.
+// Sums over all rows, such as a weight's gradient. Each worker of row_workers.cuh sums its rows into
+// one row of the workspace, and a second kernel adds up those.
 #pragma once
 
 #include "reducers.cuh"
@@ -10,7 +9,7 @@ namespace cuspec::rows {
 
 using reducers::Addition;
 
-constexpr size_t most_workers = 512;
+constexpr size_t most_workers = 256;           // about as many blocks as a large GPU runs at once
 constexpr size_t most_partial_sums = 4194304;  // for each total, unless one row is wider
 
 __device__ __forceinline__ size_t workers_for(size_t n, size_t columns) {
@@ -26,50 +25,103 @@ __device__ __forceinline__ Sum* workspace_as(Element* workspace) {
       workspace + reinterpret_cast<size_t>(workspace) % 8 / sizeof(Element));
 }
 
+// Gives the threads of the block's first team the sums over all its teams, in a fixed order.
 template <class Real, int Lanes>
+__device__ __forceinline__ void add_teams(Values<Real, Lanes>& own, unsigned int team_size) {
+  if (team_size == block_threads) return;
+  __shared__ Real shares[Lanes][block_threads];
+#pragma unroll
+  for (int lane = 0; lane < Lanes; ++lane) shares[lane][threadIdx.x] = own[lane];
+  __syncthreads();
+#pragma unroll 1
+  for (unsigned int i = threadIdx.x; i < team_size * Lanes; i += block_threads) {
+    Real* const first = &shares[i % Lanes][i / Lanes];
+    Real sum = 0;
+#pragma unroll 2
+    for (unsigned int other = 0; other < block_threads; other += team_size) {
+      sum = Addition::apply(sum, first[other]);
+    }
+    *first = sum;
+  }
+  __syncthreads();
+#pragma unroll
+  for (int lane = 0; lane < Lanes; ++lane) own[lane] = shares[lane][threadIdx.x];
+}
+
+// One worker's sums for one part of the row. Those of a thread's first Slots packs stay in its
+// registers. A longer row has just one team, which adds the rest to the workspace at each turn.
+template <class Real, int Lanes, int Slots>
 struct PartialSums : Output<Lanes, Real, Overflow::standard> {
-  static constexpr int alignment_priority = -1;
-  bool is_first = true, is_last = true;
-  unsigned int slots = 0;
-  // The sums for a thread's cached packs stay in registers until the worker's last row.
-  struct Carry {
-    Values<Real, Lanes> sums[most_slots];
-  };
-  Values<Real, Lanes>* carry = nullptr;
+  using Sums = Values<Real, Lanes>;
+  Real* first_worker;
+  size_t workers, width;
+  bool is_first_turn = true;
+  Sums held[Slots] = {};
+  Values<Real, 1> peeled = {};
 
   // `total` says which of the formula's sums over all rows this is.
   __device__ __forceinline__ PartialSums(Real* workspace, int total, size_t n, size_t columns)
-      : Output<Lanes, Real, Overflow::standard>(
-            workspace + total * workers_for(n, columns) * columns, columns) {}
+      : PartialSums(workspace, total, n, columns, /*start=*/0, columns) {}
 
-  template <class Row>
-  __device__ __forceinline__ void open(Row& row) {
-    this->address += row.team.index * this->stride;
-    is_first = row.index == row.team.index;
-    is_last = row.team.rows_to_next == 0;
-    slots = row.slots;
+  __device__ __forceinline__ PartialSums(
+      Real* workspace, int total, size_t n, size_t columns, size_t start, size_t part_width,
+      int step = 1)
+      : Output<Lanes, Real, Overflow::standard>(
+            workspace + total * workers_for(n, columns) * columns + start, columns),
+        first_worker(this->address),
+        workers(workers_for(n, columns)),
+        width(part_width) {
+    this->column_stride = step;
   }
 
-  __device__ __forceinline__ void add(Values<Real, Lanes> terms, Place<Lanes> at) const {
-    if (at.is_cached) {
+  static constexpr int alignment = 1;  // so that the loop leaves its address alone
+  __device__ __forceinline__ void move_to(size_t) {}
+
+  static __device__ __forceinline__ Sums merge(Sums a, Sums b) {
 #pragma unroll
-      for (unsigned int slot = 0; slot < most_slots; ++slot) {
-        if (slot >= slots || slot != at.slot) continue;
-#pragma unroll
-        for (int lane = 0; lane < Lanes; ++lane) {
-          carry[slot][lane] = Addition::apply(carry[slot][lane], terms[lane]);
-        }
-        if (is_last) this->store(carry[slot], at), carry[slot] = {};
-      }
-      return;
+    for (int lane = 0; lane < Lanes; ++lane) a[lane] = Addition::apply(a[lane], b[lane]);
+    return a;
+  }
+
+  __device__ __forceinline__ void add(Sums terms, Place<Lanes> at) {
+    if (!at.has(0)) return;
+    if (at.slot < Slots) {
+      held[at.slot] = merge(held[at.slot], terms);
+    } else if (at.is_peeled) {
+      peeled[0] = Addition::apply(peeled[0], terms[0]);
+    } else if (is_first_turn) {
+      this->store(terms, at);
+    } else {
+      const auto sums = fetch<Lanes, Real>(this->address, at, this->column_stride);
+      this->store(merge(widen_lanes<Real>(sums), terms), at);
     }
-    if (!is_first && this->exists) {
-      const auto sums = fetch<Lanes, Real>(this->address, at);
+  }
+
+  friend __device__ __forceinline__ void count_workers(const PartialSums& sums, size_t& count) {
+    count = sums.workers;
+  }
+
+  friend __device__ __forceinline__ void begin_turn(
+      PartialSums& sums, size_t worker, bool is_first) {
+    sums.address = sums.first_worker + worker * sums.stride;
+    sums.is_first_turn = is_first;
+  }
+
+  // The block's teams add up their sums, and the first team stores them.
+  template <class Row>
+  friend __device__ __forceinline__ void end_work(
+      PartialSums& sums, const Row& row, size_t worker, size_t) {
 #pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane)
-        terms[lane] = Addition::apply(terms[lane], sums[lane]);
-    }
-    this->store(terms, at);
+    for (Sums& own : sums.held) add_teams(own, row.team.size);
+    if (row.is_peeled) add_teams(sums.peeled, row.team.size);
+    begin_turn(sums, worker, /*is_first=*/true);
+    row.template start_of_part<Slots>(sums.width).for_each([&](Place<Lanes> at) {
+      if (threadIdx.x >= row.team.size) return;
+      sums.store(at.is_peeled ? Sums{{sums.peeled[0]}} : sums.held[at.slot % Slots], at);
+    });
+#pragma unroll
+    for (Sums& own : sums.held) own = {};
+    sums.peeled = {};
   }
 };
 
@@ -117,31 +169,11 @@ struct Total : Array {
   __device__ __forceinline__ Values<Real, 1> load(Place<1>) const { return {{sum}}; }
 };
 
-template <class Other>
-__device__ __forceinline__ Other with_carry(Other array, Array::Carry&&) {
-  return array;
-}
-
-template <class Real, int Lanes>
-__device__ __forceinline__ auto with_carry(
-    PartialSums<Real, Lanes> array, typename PartialSums<Real, Lanes>::Carry&& carry) {
-  array.carry = carry.sums;
-  return array;
-}
-
-// As Loop, for the two kernels of a formula with sums over all rows.
 template <class Formula, class CallOperator = CallOperatorOf<Formula>>
-struct SummingLoop;
+struct TotalsLoop;
 
 template <class Formula, class Base, class Row, class... Arrays>
-struct SummingLoop<Formula, void (Base::*)(const Row&, Arrays...) const> {
-  static __device__ __forceinline__ void for_each_row(
-      size_t n, size_t columns, Formula formula, Arrays... arrays) {
-    run_rows<Mapping::persistent>(
-        n, columns, workers_for(n, columns), formula,
-        with_carry(arrays, typename Arrays::Carry{})...);
-  }
-
+struct TotalsLoop<Formula, void (Base::*)(const Row&, Arrays...) const> {
   static __device__ __forceinline__ void for_each_total(
       size_t n, Formula formula, Arrays... arrays) {
 #pragma unroll 1

@@ -1,89 +1,89 @@
-// The teams of a persistent kernel, the workers, each of which takes many rows in turn.
+// The loop for formulas with totals over all rows. A fixed number of workers take the rows in turn,
+// so the order of additions does not depend on the grid. A worker is a block, or a cluster. With 2
+// workers of 2 teams each:
+//   row     0 1 2 3 4 5 6 7
+//   worker  0 0 1 1 0 0 1 1
+//   turn    0 0 0 0 1 1 1 1
+// A formula takes its totals by reference, since their threads keep them from turn to turn.
 #pragma once
 
-#include "pinning.cuh"
-#include "rows.cuh"
+#include "row_parts.cuh"
 
 namespace cuspec::rows {
 
-// Persistent kernels use so many registers that only two blocks fit on an SM, so each can have more
-// shared memory.
-#if CUSPEC_HAS(warpgroup_mma)
-constexpr int worker_stage_bytes = 2 * stage_bytes;
-#else
-constexpr int worker_stage_bytes = stage_bytes;
-#endif
-constexpr int worker_share = 32;  // the elements of a row that a worker's thread should stage
+constexpr size_t partial_results = 2048;  // the most workers, if no total has columns
 
-// BufferBytes is the size of each of two buffers in shared memory, or 0 if there is only one.
-template <int BufferBytes>
-struct Worker : RowTeam {
-  static constexpr bool is_persistent = true;
-  size_t index = 0;         // which partial sums over all rows its rows add to
-  size_t rows_to_next = 0;  // the distance to its next row, or 0 after its last
-  // Where this row's buffer starts, and the distance in bytes to the other, if it uses both.
-  int stage_offset = 0, to_next_stage = 0;
-  bool has_staged_row = false;  // whether it staged this row during the previous one
+template <class T>
+struct Unreferenced {
+  using type = T;
+};
+template <class T>
+struct Unreferenced<T&> {
+  using type = T;
+};
 
-  __device__ __forceinline__ explicit Worker(unsigned int threads) : RowTeam{threads} {}
+// What the loop does with each array: at its start, before each turn, and after a worker's last.
+// Totals overload these.
+__device__ __forceinline__ void count_workers(const Array&, size_t&) {}
+__device__ __forceinline__ void begin_turn(Array&, size_t, bool) {}
+template <class Row>
+__device__ __forceinline__ void end_work(Array&, const Row&, size_t, size_t) {}
 
-  template <Path path, class Run>
-  __device__ __forceinline__ void take_rows(
-      size_t worker, size_t workers, size_t n, bool is_idle, Run run) {
-    index = worker;
-    unsigned int turn = 0;
-#pragma unroll 1
-    for (size_t done = 0; done < n; done += workers, ++turn) {
-      const size_t row = lesser(done + worker, n - 1);
-      rows_to_next = row + workers < n ? workers : 0;
-      if constexpr (BufferBytes != 0 && path != Path::general) {
-        stage_offset = turn % 2 * BufferBytes;
-        to_next_stage = turn % 2 ? -BufferBytes : BufferBytes;
-        has_staged_row = row != worker;
-      }
-      run(row, 0, is_idle || done + worker >= n);
+__device__ __forceinline__ void prefetch_column(const Array&, size_t) {}
+template <class Real, int Lanes, class T>
+__device__ __forceinline__ void prefetch_column(const Input<Real, Lanes, T>& input, size_t column) {
+  if (input.exists && input.column_stride == 1) prefetch(input.address + column);
+}
+
+template <class Formula, class CallOperator = decltype(&Formula::operator())>
+struct WorkersLoop;
+
+template <class Formula, class Row, class... Arrays>
+struct WorkersLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
+  using Items = typename Formula::Items;
+
+  template <class Layout>
+  static __device__ __forceinline__ void for_each_row(
+      Items items, bool are_entire_packs, const Layout& layout, Formula formula,
+      typename Unreferenced<Arrays>::type... arrays) {
+    const size_t teams = block_threads >> items.team_bits;
+    size_t workers = lesser(divide_up(items.count(), teams), partial_results);
+    (count_workers(arrays, workers), ...);
+    items.cluster.prepare();
+    if (are_entire_packs && is_compact(layout, items.n, arrays...)) {
+      run<Path::aligned>(items, workers, layout, formula, arrays...);
+    } else {
+      run<Path::general>(items, workers, layout, formula, arrays...);
     }
   }
 
-  template <class Row, class... Arrays>
-  __device__ __forceinline__ void prefetch_next(const Row& row, const Arrays&... arrays) const {
-    if (rows_to_next) (prefetch_array(row, &arrays), ...);
-  }
-
- private:
-  template <class Row>
-  __device__ __forceinline__ void prefetch_array(const Row&, const Array*) const {}
-
-  template <class Row, class Real, int Lanes, class T>
-  __device__ __forceinline__ void prefetch_array(
-      const Row& row, const Input<Real, Lanes, T>* input) const {
-    if (!input->exists || input->is_located) return;
-    const T* next = input->address + rows_to_next * input->stride;
-    pin_address(next);
-    Pack<T, Lanes>* target = input->staged + to_next_stage / input->staged_bytes;
-    row.for_each_in_body([&](Place<Lanes> at) {
-      if (to_next_stage) {
-        start_staging(target + at.slot * block_threads, next + at.column);
-      } else if (at.is_cached) {
-        prefetch(next + at.column);
+  template <Path path, class Layout>
+  static __device__ __forceinline__ void run(
+      Items items, size_t workers, const Layout& layout, Formula formula, Arrays... arrays) {
+    const size_t teams = block_threads >> items.team_bits, step = workers * teams;
+    const unsigned int blocks = items.cluster.blocks, team = threadIdx.x >> items.team_bits;
+#pragma unroll 1
+    for (size_t worker = blockIdx.x / blocks; worker < workers; worker += gridDim.x / blocks) {
+#pragma unroll 1
+      for (size_t first = worker * teams; first < items.count(); first += step) {
+        (begin_turn(arrays, worker, /*is_first=*/first < step), ...);
+        prefetch_row(items.row(first + step + team, path, threadIdx.x), layout, arrays...);
+        const Row row = items.row(first + team, path, threadIdx.x);
+        PartsLoop<Formula>::run_row(row, layout, formula, arrays...);
       }
-    });
+      (end_work(arrays, items.row(/*item=*/0, path, threadIdx.x), worker, workers), ...);
+    }
   }
-};
 
-// The extra shared memory goes on more slots if there are too few, and otherwise on a second buffer
-// for the next row.
-template <class Formula, int StagedBytes>
-struct Staging<Mapping::persistent, Formula, StagedBytes> {
-  static constexpr bool has_enough_slots =
-      slots_in(stage_bytes, StagedBytes) * Formula::lanes >= worker_share;
-  static constexpr unsigned int slots =
-      slots_in(has_enough_slots ? stage_bytes : worker_stage_bytes, StagedBytes);
-  static constexpr int row_bytes = slots * block_threads * StagedBytes;
-  static constexpr bool is_double_buffered =
-      worker_stage_bytes > stage_bytes && 2 * row_bytes <= worker_stage_bytes;
-  static constexpr int bytes = (1 + is_double_buffered) * row_bytes;
-  using Team = Worker<is_double_buffered ? row_bytes : 0>;
+  // Few threads are resident, so the next row must be on its way while they work on this one.
+  template <class Layout>
+  static __device__ __forceinline__ void prefetch_row(
+      const Row& row, const Layout& layout, typename Unreferenced<Arrays>::type... arrays) {
+    const unsigned int column = row.member * Formula::slots * Formula::lanes;
+    if (row.is_padding || column >= row.columns) return;
+    move_to_row(layout, row, arrays...);
+    (prefetch_column(arrays, column), ...);
+  }
 };
 
 }  // namespace cuspec::rows

@@ -28,7 +28,9 @@ struct Formula {
   static constexpr bool has_groups = Group != 0;
   static constexpr int group = has_groups ? Group : Count;
   static constexpr bool has_fast_paths = !Row<Count, group, Path::general>::has_idle_lanes;
-  static constexpr bool has_layout = false;  // see Broadcast, in row_broadcast.cuh
+  static constexpr bool is_streaming = false;
+  static constexpr bool has_layout = false;    // see Broadcast, in row_broadcast.cuh
+  static constexpr bool is_invariant = false;  // see Invariant, in row_invariant.cuh
   using Place = rows::Place<Count>;
   template <class T = Real>
   using Lanes = Values<T, Count>;
@@ -38,6 +40,9 @@ struct Formula {
   using PerColumn = rows::PerColumn<Real, Count, T>;
   template <class T, Overflow rule = Overflow::standard>
   using Output = rows::Output<Count, T, rule>;
+
+  // The loop calls this before it touches a row. See Dependent, in dependent_launch.cuh.
+  static __device__ __forceinline__ void await_inputs() {}
 };
 
 // A formula of many passes is compiled for the general path alone. The other paths would make it
@@ -47,13 +52,17 @@ struct LongFormula : Formula<Real, Count, Group> {
   static constexpr bool has_fast_paths = false;
 };
 
+// A formula that reads each element once, and stores only values for the whole row.
+template <class Real, int Count, int Group = 0>
+struct StreamingFormula : Formula<Real, Count, Group> {
+  static constexpr bool is_streaming = true;
+};
+
 // How rows are mapped to threads.
 enum class Mapping {
   team_per_row,
-  streaming,        // a team for each row, where the formula reads each element once
   cluster_per_row,  // the blocks of a cluster share each row
   split_rows,       // a block for each piece of a row, where no step needs the entire row
-  persistent,       // a fixed number of teams, the workers, each take many rows in turn
 };
 
 __host__ __device__ constexpr unsigned int slots_in(int bytes, int staged_bytes) {
@@ -70,14 +79,24 @@ struct Staging {
   static constexpr int bytes = may_take_more ? stage_bytes : slots * block_threads * StagedBytes;
 };
 
+// Those of a short last group count, but not the single elements that may be peeled off.
+template <class Formula>
+__device__ __forceinline__ size_t packs_of(size_t columns) {
+  return divide_up(columns / Formula::lanes * Formula::lanes, Formula::group) *
+      threads_for_group(Formula::group, Formula::lanes);
+}
+
 // The smallest team in which each thread can stage all its packs, made larger if the grid would not
 // fill the GPU. The launchers' `teams` function computes the same size.
+template <class Formula>
 __device__ __forceinline__ unsigned int team_size(size_t packs, unsigned int slots, size_t count) {
-  const unsigned int share =
-      count < filling_threads ? filling_threads >> (31 - __clz(static_cast<int>(count))) : 1;
+  constexpr unsigned int group_threads = threads_for_group(Formula::group, Formula::lanes);
+  const bool grows = !Formula::is_invariant && count < filling_threads;
+  const unsigned int share = grows ? filling_threads >> (31 - __clz(static_cast<int>(count))) : 1;
   const size_t wanted = lesser(packs, size_t{share > fewest_members ? share : fewest_members});
-  const size_t needed = divide_up(packs, slots ? slots : 1);
-  return power_of_two(needed > wanted ? needed : wanted, block_threads);
+  const size_t needed =
+      divide_up(packs, (slots ? slots : 1) * (Formula::is_streaming ? streamed_share : 1));
+  return max(power_of_two(needed > wanted ? needed : wanted, block_threads), group_threads);
 }
 
 // By how many elements the row starts past a pack boundary, in the array of highest priority.
@@ -94,16 +113,17 @@ __device__ __forceinline__ unsigned int row_misalignment(size_t row, const Array
 template <class Row, class Formula, class... Arrays>
 __device__ __forceinline__ void run_row(Row row, Formula formula, Arrays... arrays) {
   if constexpr (Formula::has_layout) formula.move_to(row, arrays...);
+  formula.await_inputs();
   (arrays.open(row), ...);
   (arrays.finish_opening(row), ...);
-  if (row.path != Path::small_batch) await_staging();
-  if constexpr (decltype(row.team)::is_persistent) row.team.prefetch_next(row, arrays...);
+  if (row.path == Path::aligned || row.path == Path::general) await_staging();
   formula(row, arrays...);
 }
 
 template <class Formula, class... Arrays>
 __device__ __forceinline__ void run_small_batch(
-    unsigned int n, size_t columns, unsigned int pieces, Formula formula, Arrays... arrays) {
+    unsigned int n, size_t columns, unsigned int pieces, [[maybe_unused]] unsigned int usual_team,
+    Formula formula, Arrays... arrays) {
 #pragma unroll 1
   for (unsigned int item = blockIdx.x; item < n * pieces; item += gridDim.x) {
     const unsigned int start = item % pieces * small_batch_packs * Formula::lanes;
@@ -111,40 +131,53 @@ __device__ __forceinline__ void run_small_batch(
         {block_threads}, item / pieces, columns, start};
     row.packs = (static_cast<unsigned int>(columns) - start) / Formula::lanes;
     row.is_latency_bound = true;
-    run_row(row, formula, arrays...);
+    if constexpr (Formula::is_invariant) {
+      run_row(Formula::in_small_batch(row, usual_team), formula, arrays...);
+    } else {
+      run_row(row, formula, arrays...);
+    }
   }
 }
 
 template <Mapping mapping, Path path, class Formula, class... Arrays>
 __device__ __forceinline__ void run_staged(
-    unsigned char* stage, size_t n, size_t columns, size_t workers, Formula formula,
-    Arrays... arrays) {
+    unsigned char* stage, size_t n, size_t columns, Formula formula, Arrays... arrays) {
   constexpr bool is_general = path == Path::general;
   using Memory = Staging<mapping, Formula, (0 + ... + Arrays::staged_bytes)>;
   using Row = rows::Row<Formula::lanes, Formula::group, path, typename Memory::Team>;
   unsigned int slots = Memory::slots;
   if constexpr (Formula::has_layout) slots = formula.slots;
   constexpr unsigned int piece = block_threads * (Memory::slots ? Memory::slots : 1);
-  constexpr bool is_peeled =
-      is_general && !Formula::has_groups && ((Arrays::alignment_priority >= 0) && ...);
+  constexpr bool is_peeled = is_general && !Formula::has_groups && !Formula::is_invariant &&
+      ((Arrays::alignment_priority >= 0) && ...);
 
-  const size_t most_packs = columns / Formula::group * Row::group_threads;
+  // On the aligned path a short last group is part of the body, and some of its packs are empty.
+  const size_t body = columns + (Row::has_empty_packs ? Formula::group - 1 : 0);
+  const size_t most_packs = body / Formula::group * Row::group_threads;
   const size_t pieces =
       mapping == Mapping::split_rows && most_packs ? divide_up(most_packs, piece) : 1;
-  const size_t count = workers * pieces;
+  const size_t count = n * pieces;
   typename Memory::Team team{block_threads};
+  team.prepare();
   if constexpr (mapping != Mapping::cluster_per_row) {
-    team.size = team_size(
-        most_packs, mapping == Mapping::streaming ? streamed_share * slots : slots, count);
-    if (team.size < Row::group_threads) team.size = Row::group_threads;
+    team.size = team_size<Formula>(packs_of<Formula>(columns), slots, count);
   }
 
-  const auto run = [&](size_t index, size_t first_pack, bool is_padding) {
+  const unsigned int size_bits = 31 - __clz(static_cast<int>(team.size));
+  const size_t teams = block_threads >> size_bits, step = gridDim.x / team.blocks * teams;
+#pragma unroll 1
+  for (size_t first_item = blockIdx.x / team.blocks * teams; first_item < count;
+       first_item += step) {
+    const size_t team_item = first_item + (threadIdx.x >> size_bits);
+    const size_t item = lesser(team_item, count - 1);
+    const size_t index = pieces == 1 ? item : n == 1 ? 0 : item / pieces;
+    const size_t first_pack = (item - index * pieces) * piece;
     const size_t to_aligned = is_peeled ? -row_misalignment(index, arrays...) % Formula::lanes : 0;
     const size_t head = lesser(to_aligned, columns);
-    const size_t packs = (columns - head) / Formula::group * Row::group_threads - first_pack;
+    const size_t packs = (body - head) / Formula::group * Row::group_threads - first_pack;
     Row row{team, index, columns, head + first_pack / Row::group_threads * Formula::group};
-    if (!is_padding) {
+    row.is_padding = team_item >= count;
+    if (!row.is_padding) {
       row.packs = static_cast<unsigned int>(
           mapping == Mapping::split_rows ? lesser(packs, size_t{piece}) : packs);
       if (is_general && first_pack == 0) {
@@ -155,27 +188,11 @@ __device__ __forceinline__ void run_staged(
     row.is_peeled = is_peeled;
     row.slots = slots;
     row.stage = stage;
-    if constexpr (mapping == Mapping::persistent) row.stage += team.stage_offset;
-    row.is_padding = is_padding;
     // A formula with more inputs, and so fewer slots, has no registers to spare for reading ahead.
-    row.reads_ahead = mapping == Mapping::cluster_per_row && !is_general && slots == most_slots;
+    row.reads_ahead =
+        mapping == Mapping::cluster_per_row && path == Path::aligned && slots == most_slots;
     row.is_latency_bound = count <= few_rows;
     run_row(row, formula, arrays...);
-  };
-
-  const unsigned int size_bits = 31 - __clz(static_cast<int>(team.size));
-  const size_t teams = block_threads >> size_bits, step = gridDim.x / team.blocks * teams;
-#pragma unroll 1
-  for (size_t first_item = blockIdx.x / team.blocks * teams; first_item < count;
-       first_item += step) {
-    const size_t team_item = first_item + (threadIdx.x >> size_bits);
-    const size_t item = lesser(team_item, count - 1);
-    if constexpr (mapping == Mapping::persistent) {
-      team.template take_rows<path>(item, workers, n, team_item >= count, run);
-    } else {
-      const size_t index = pieces == 1 ? item : n == 1 ? 0 : item / pieces;
-      run(index, (item - index * pieces) * piece, team_item >= count);
-    }
   }
 }
 
@@ -189,34 +206,35 @@ __device__ __forceinline__ unsigned char* stage_memory() {
 
 template <Mapping mapping, class Formula, class... Arrays>
 __device__ __forceinline__ void run_rows(
-    size_t n, size_t columns, size_t workers, Formula formula, Arrays... arrays) {
+    size_t n, size_t columns, Formula formula, Arrays... arrays) {
   using Memory = Staging<mapping, Formula, (0 + ... + Arrays::staged_bytes)>;
   unsigned int slots = Memory::slots;
   unsigned char* const stage = stage_memory<Memory::bytes>();
-  const size_t packs = columns / Formula::lanes;
-  const size_t threads = mapping == Mapping::streaming
-      ? team_size(packs, streamed_share * slots, n)
-      : typename Memory::Team{block_threads}.threads();
-  bool all_aligned = Formula::has_fast_paths && columns % Formula::group == 0 &&
+  const size_t packs = packs_of<Formula>(columns);
+  const size_t threads = typename Memory::Team{block_threads}.threads();
+  bool all_aligned = Formula::has_fast_paths && columns % Formula::lanes == 0 &&
       (arrays.has_aligned_rows(n) && ...);
   if constexpr (Formula::has_layout) {
     formula.template prepare<mapping>(n, all_aligned, slots, arrays...);
-  } else if constexpr (mapping != Mapping::cluster_per_row && mapping != Mapping::persistent) {
+  } else if constexpr (mapping != Mapping::cluster_per_row) {
     // The small-batch path comes first, since a taken branch adds to its latency.
     constexpr bool splits = mapping == Mapping::split_rows;
     const size_t pieces = splits ? divide_up(packs, small_batch_packs) : 1;
-    const bool is_small_batch = all_aligned && packs > block_threads / 2 &&
-        n * pieces <= few_rows && (splits || packs <= small_batch_packs);
+    const bool is_small_batch = all_aligned && columns % Formula::group == 0 &&
+        packs > block_threads / 2 && n * pieces <= few_rows &&
+        (splits || packs <= small_batch_packs);
     if (__builtin_expect(is_small_batch, true)) {
       return run_small_batch(
-          static_cast<unsigned int>(n), columns, static_cast<unsigned int>(pieces), formula,
-          arrays...);
+          static_cast<unsigned int>(n), columns, static_cast<unsigned int>(pieces),
+          team_size<Formula>(packs, slots, n), formula, arrays...);
     }
   }
-  if (all_aligned && slots != 0 && (mapping == Mapping::split_rows || packs <= slots * threads)) {
-    run_staged<mapping, Path::aligned>(stage, n, columns, workers, formula, arrays...);
+  const bool fits = slots != 0 && (mapping == Mapping::split_rows || packs <= slots * threads);
+  if (all_aligned && (Formula::is_streaming || fits)) {
+    run_staged<mapping, Formula::is_streaming ? Path::streamed : Path::aligned>(
+        stage, n, columns, formula, arrays...);
   } else {
-    run_staged<mapping, Path::general>(stage, n, columns, workers, formula, arrays...);
+    run_staged<mapping, Path::general>(stage, n, columns, formula, arrays...);
   }
 }
 
@@ -233,7 +251,7 @@ template <class Formula, Mapping mapping, class Base, class Row, class... Arrays
 struct Loop<Formula, mapping, void (Base::*)(const Row&, Arrays...) const> {
   static __device__ __forceinline__ void for_each_row(
       size_t n, size_t columns, Formula formula, Arrays... arrays) {
-    run_rows<mapping>(n, columns, n, formula, arrays...);
+    run_rows<mapping>(n, columns, formula, arrays...);
   }
 };
 

@@ -17,12 +17,22 @@ from codegen.tree.manifest import Section
 from codegen.tree.plan import Plan, finished, plan_of
 
 _WATCHED = ("compatibility.cuh", "cuda_utils.cuh", "binary_op_macros.cuh")
+_NATIVE_KEYS = [
+    "specs",
+    "ops",
+    "kernels",
+    "prefix",
+    "extras",
+    "export",
+    "batch_invariant",
+    "dependent_launch",
+]
 _MIXTURES = ("moe_wmma.cu", "moe_wmma_gguf.cu")
 
 
 def _require_applicable(config: Config) -> None:
     usual = Config()
-    for key in ("specs", "ops", "kernels", "prefix", "extras", "export"):
+    for key in _NATIVE_KEYS:
         if getattr(config, key) != getattr(usual, key):
             raise InputError(
                 f"{key} does not apply to the candle target, whose kernels and names are candle's",

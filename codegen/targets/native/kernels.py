@@ -21,6 +21,7 @@ def instance_of(kernel: Kernel, specs: Mapping[str, Declaration]) -> AnyInstance
     if spec is None:
         raise LookupError(f"its spec '{kernel.spec}' was not found; name the file with --specs")
     instance = instantiate(spec, kernel.dtype, kernel.target, kernel.saturate, kernel.columns)
+    instance = replace(instance, batch_invariant=kernel.batch_invariant)
     if isinstance(instance, Instance):
         # A kernel is held to correct rounding only if its folder promises that.
         settled = replace(instance, may_settle=True)

@@ -23,6 +23,10 @@ extern "C" __global__ void add_rms_norm_backward_bf16_strided(
     __nv_bfloat16*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_backward_bf16_totals(
     size_t, size_t, __nv_bfloat16*, float*);
+extern "C" __global__ void add_rms_norm_backward_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    const __nv_bfloat16*, const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*,
+    __nv_bfloat16*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_backward_f16(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, const __half*,
     float, __half*, __half*, __half*, float*);
@@ -33,6 +37,9 @@ extern "C" __global__ void add_rms_norm_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, const __half*,
     float, __half*, __half*, __half*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_backward_f16_totals(size_t, size_t, __half*, float*);
+extern "C" __global__ void add_rms_norm_backward_f16_wide(
+    size_t, size_t, const __half*, const __half*, const __half*, const __half*, const __half*,
+    float, __half*, __half*, __half*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_backward_f32(
     size_t, size_t, const float*, const float*, const float*, const float*, const float*, float,
     float*, float*, float*, float*);
@@ -43,6 +50,9 @@ extern "C" __global__ void add_rms_norm_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, const float*, const float*, float,
     float*, float*, float*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void add_rms_norm_backward_f32_totals(size_t, size_t, float*, float*);
+extern "C" __global__ void add_rms_norm_backward_f32_wide(
+    size_t, size_t, const float*, const float*, const float*, const float*, const float*, float,
+    float*, float*, float*, float*, size_t, size_t, size_t, size_t, size_t, size_t);
 extern "C" __global__ void cross_entropy_backward_bf16(
     size_t, size_t, const float*, const __nv_bfloat16*, const long long*, long long,
     __nv_bfloat16*);
@@ -90,6 +100,10 @@ extern "C" __global__ void layer_norm_backward_bf16_strided(
     size_t, size_t);
 extern "C" __global__ void layer_norm_backward_bf16_totals(
     size_t, size_t, __nv_bfloat16*, __nv_bfloat16*, float*);
+extern "C" __global__ void layer_norm_backward_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*,
+    const __nv_bfloat16*, float, __nv_bfloat16*, __nv_bfloat16*, __nv_bfloat16*, float*, size_t,
+    size_t, size_t);
 extern "C" __global__ void layer_norm_backward_f16(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, float, __half*,
     __half*, __half*, float*);
@@ -100,6 +114,9 @@ extern "C" __global__ void layer_norm_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, const __half*, float, __half*,
     __half*, __half*, float*, size_t, size_t, size_t);
 extern "C" __global__ void layer_norm_backward_f16_totals(size_t, size_t, __half*, __half*, float*);
+extern "C" __global__ void layer_norm_backward_f16_wide(
+    size_t, size_t, const __half*, const __half*, const __half*, const __half*, float, __half*,
+    __half*, __half*, float*, size_t, size_t, size_t);
 extern "C" __global__ void layer_norm_backward_f32(
     size_t, size_t, const float*, const float*, const float*, const float*, float, float*, float*,
     float*, float*);
@@ -110,6 +127,9 @@ extern "C" __global__ void layer_norm_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, const float*, float, float*, float*,
     float*, float*, size_t, size_t, size_t);
 extern "C" __global__ void layer_norm_backward_f32_totals(size_t, size_t, float*, float*, float*);
+extern "C" __global__ void layer_norm_backward_f32_wide(
+    size_t, size_t, const float*, const float*, const float*, const float*, float, float*, float*,
+    float*, float*, size_t, size_t, size_t);
 extern "C" __global__ void log_softmax_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void log_softmax_backward_bf16_broadcast(
@@ -147,6 +167,9 @@ extern "C" __global__ void rms_norm_backward_bf16_strided(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
     __nv_bfloat16*, __nv_bfloat16*, float*, size_t, size_t, size_t);
 extern "C" __global__ void rms_norm_backward_bf16_totals(size_t, size_t, __nv_bfloat16*, float*);
+extern "C" __global__ void rms_norm_backward_bf16_wide(
+    size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, const __nv_bfloat16*, float,
+    __nv_bfloat16*, __nv_bfloat16*, float*, size_t, size_t, size_t);
 extern "C" __global__ void rms_norm_backward_f16(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, float*);
 extern "C" __global__ void rms_norm_backward_f16_broadcast(
@@ -156,6 +179,9 @@ extern "C" __global__ void rms_norm_backward_f16_strided(
     size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, float*,
     size_t, size_t, size_t);
 extern "C" __global__ void rms_norm_backward_f16_totals(size_t, size_t, __half*, float*);
+extern "C" __global__ void rms_norm_backward_f16_wide(
+    size_t, size_t, const __half*, const __half*, const __half*, float, __half*, __half*, float*,
+    size_t, size_t, size_t);
 extern "C" __global__ void rms_norm_backward_f32(
     size_t, size_t, const float*, const float*, const float*, float, float*, float*, float*);
 extern "C" __global__ void rms_norm_backward_f32_broadcast(
@@ -165,6 +191,9 @@ extern "C" __global__ void rms_norm_backward_f32_strided(
     size_t, size_t, const float*, const float*, const float*, float, float*, float*, float*, size_t,
     size_t, size_t);
 extern "C" __global__ void rms_norm_backward_f32_totals(size_t, size_t, float*, float*);
+extern "C" __global__ void rms_norm_backward_f32_wide(
+    size_t, size_t, const float*, const float*, const float*, float, float*, float*, float*, size_t,
+    size_t, size_t);
 extern "C" __global__ void softmax_backward_bf16(
     size_t, size_t, const __nv_bfloat16*, const __nv_bfloat16*, __nv_bfloat16*);
 extern "C" __global__ void softmax_backward_bf16_broadcast(
@@ -201,15 +230,15 @@ namespace cuspec::launch {
 // Shapes: dy (row_axes..., columns), dtotal (row_axes..., columns), x (row_axes..., columns),
 // residual (row_axes..., columns), weight (columns) or null, dx (row_axes..., columns), dresidual
 // (row_axes..., columns), dweight (columns), workspace (smaller(smaller(row_axes...,
-// larger(4194304 / larger(columns, 1), 1)), 512) * columns); n = row_axes....
+// larger(4194304 / larger(columns, 1), 1)), 256) * columns); n = row_axes....
 inline cudaError_t add_rms_norm_backward_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
     const __nv_bfloat16* dtotal, const __nv_bfloat16* x, const __nv_bfloat16* residual,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dresidual,
     __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 4096, 512), 256, stream,
-      n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
+      ::add_rms_norm_backward_bf16, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy,
+      dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
 inline cudaError_t add_rms_norm_backward_bf16_broadcast(
@@ -218,9 +247,8 @@ inline cudaError_t add_rms_norm_backward_bf16_broadcast(
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dresidual,
     __nv_bfloat16* dweight, float* workspace, kernels::RowLayout<7> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_bf16_broadcast, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
-      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
-      layout);
+      ::add_rms_norm_backward_bf16_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace, layout);
 }
 
 inline cudaError_t add_rms_norm_backward_bf16_strided(
@@ -230,14 +258,14 @@ inline cudaError_t add_rms_norm_backward_bf16_strided(
     __nv_bfloat16* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_bf16_strided, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
-      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
-      dy_stride, dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
+      ::add_rms_norm_backward_bf16_strided, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride,
+      dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns), workspace (smaller(smaller(row_axes..., larger(4194304 /
-// larger(columns, 1), 1)), 512) * columns); n = columns; rows = row_axes....
+// larger(columns, 1), 1)), 256) * columns); n = columns; rows = row_axes....
 inline cudaError_t add_rms_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
@@ -245,13 +273,27 @@ inline cudaError_t add_rms_norm_backward_bf16_totals(
       dweight, workspace);
 }
 
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t add_rms_norm_backward_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
+    const __nv_bfloat16* dtotal, const __nv_bfloat16* x, const __nv_bfloat16* residual,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dresidual,
+    __nv_bfloat16* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
+    size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
+  return kernels::detail::start_clusters(
+      ::add_rms_norm_backward_bf16_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 6144), 256, stream, n, columns, dy, dtotal, x,
+      residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride, dtotal_stride, x_stride,
+      residual_stride, dx_stride, dresidual_stride);
+}
+
 inline cudaError_t add_rms_norm_backward_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* dtotal,
     const __half* x, const __half* residual, const __half* weight, float eps, __half* dx,
     __half* dresidual, __half* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f16, kernels::grid::workers(n, columns, 8, 4096, 512), 256, stream, n,
-      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
+      ::add_rms_norm_backward_f16, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy,
+      dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
 inline cudaError_t add_rms_norm_backward_f16_broadcast(
@@ -259,9 +301,8 @@ inline cudaError_t add_rms_norm_backward_f16_broadcast(
     const __half* x, const __half* residual, const __half* weight, float eps, __half* dx,
     __half* dresidual, __half* dweight, float* workspace, kernels::RowLayout<7> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f16_broadcast, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
-      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
-      layout);
+      ::add_rms_norm_backward_f16_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace, layout);
 }
 
 inline cudaError_t add_rms_norm_backward_f16_strided(
@@ -270,9 +311,9 @@ inline cudaError_t add_rms_norm_backward_f16_strided(
     __half* dresidual, __half* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f16_strided, kernels::grid::workers(n, columns, 8, 4096, 512), 256,
-      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
-      dy_stride, dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
+      ::add_rms_norm_backward_f16_strided, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride,
+      dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
@@ -283,13 +324,26 @@ inline cudaError_t add_rms_norm_backward_f16_totals(
       dweight, workspace);
 }
 
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t add_rms_norm_backward_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* dtotal,
+    const __half* x, const __half* residual, const __half* weight, float eps, __half* dx,
+    __half* dresidual, __half* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
+    size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
+  return kernels::detail::start_clusters(
+      ::add_rms_norm_backward_f16_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 6144), 256, stream, n, columns, dy, dtotal, x,
+      residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride, dtotal_stride, x_stride,
+      residual_stride, dx_stride, dresidual_stride);
+}
+
 inline cudaError_t add_rms_norm_backward_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* dtotal,
     const float* x, const float* residual, const float* weight, float eps, float* dx,
     float* dresidual, float* dweight, float* workspace) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f32, kernels::grid::workers(n, columns, 4, 2048, 512), 256, stream, n,
-      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
+      ::add_rms_norm_backward_f32, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy,
+      dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace);
 }
 
 inline cudaError_t add_rms_norm_backward_f32_broadcast(
@@ -297,9 +351,8 @@ inline cudaError_t add_rms_norm_backward_f32_broadcast(
     const float* x, const float* residual, const float* weight, float eps, float* dx,
     float* dresidual, float* dweight, float* workspace, kernels::RowLayout<7> layout) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f32_broadcast, kernels::grid::workers(n, columns, 4, 2048, 512), 256,
-      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
-      layout);
+      ::add_rms_norm_backward_f32_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace, layout);
 }
 
 inline cudaError_t add_rms_norm_backward_f32_strided(
@@ -308,9 +361,9 @@ inline cudaError_t add_rms_norm_backward_f32_strided(
     float* dresidual, float* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start(
-      ::add_rms_norm_backward_f32_strided, kernels::grid::workers(n, columns, 4, 2048, 512), 256,
-      stream, n, columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace,
-      dy_stride, dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
+      ::add_rms_norm_backward_f32_strided, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, dtotal, x, residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride,
+      dtotal_stride, x_stride, residual_stride, dx_stride, dresidual_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
@@ -319,6 +372,19 @@ inline cudaError_t add_rms_norm_backward_f32_totals(
   return kernels::detail::start(
       ::add_rms_norm_backward_f32_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t add_rms_norm_backward_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* dtotal,
+    const float* x, const float* residual, const float* weight, float eps, float* dx,
+    float* dresidual, float* dweight, float* workspace, size_t dy_stride, size_t dtotal_stride,
+    size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
+  return kernels::detail::start_clusters(
+      ::add_rms_norm_backward_f32_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 3072), 256, stream, n, columns, dy, dtotal, x,
+      residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride, dtotal_stride, x_stride,
+      residual_stride, dx_stride, dresidual_stride);
 }
 
 // Shapes: dy (row_axes...), logits (row_axes..., columns), labels (row_axes...), out (row_axes...,
@@ -484,15 +550,15 @@ inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_f32_wide(
 
 // Shapes: dy (row_axes..., columns), x (row_axes..., columns), weight (columns) or null, bias
 // (columns) or null, dx (row_axes..., columns), dweight (columns), dbias (columns), workspace (2 *
-// smaller(smaller(row_axes..., larger(4194304 / larger(columns, 1), 1)), 512) * columns); n =
+// smaller(smaller(row_axes..., larger(4194304 / larger(columns, 1), 1)), 256) * columns); n =
 // row_axes....
 inline cudaError_t layer_norm_backward_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
-      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
+      ::layer_norm_backward_bf16, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy, x,
+      weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
 inline cudaError_t layer_norm_backward_bf16_broadcast(
@@ -500,8 +566,8 @@ inline cudaError_t layer_norm_backward_bf16_broadcast(
     const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, kernels::RowLayout<4> layout) {
   return kernels::detail::start(
-      ::layer_norm_backward_bf16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
+      ::layer_norm_backward_bf16_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
 }
 
 inline cudaError_t layer_norm_backward_bf16_strided(
@@ -510,14 +576,14 @@ inline cudaError_t layer_norm_backward_bf16_strided(
     __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, size_t dy_stride,
     size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::layer_norm_backward_bf16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride,
-      x_stride, dx_stride);
+      ::layer_norm_backward_bf16_strided, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride, x_stride,
+      dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns), dbias (columns), workspace (2 * smaller(smaller(row_axes...,
-// larger(4194304 / larger(columns, 1), 1)), 512) * columns); n = columns; rows = row_axes....
+// larger(4194304 / larger(columns, 1), 1)), 256) * columns); n = columns; rows = row_axes....
 inline cudaError_t layer_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, __nv_bfloat16* dbias,
     float* workspace) {
@@ -526,13 +592,25 @@ inline cudaError_t layer_norm_backward_bf16_totals(
       dweight, dbias, workspace);
 }
 
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_backward_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, const __nv_bfloat16* bias, float eps, __nv_bfloat16* dx,
+    __nv_bfloat16* dweight, __nv_bfloat16* dbias, float* workspace, size_t dy_stride,
+    size_t x_stride, size_t dx_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_backward_bf16_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 8192), 256, stream, n, columns, dy, x, weight, bias,
+      eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
+}
+
 inline cudaError_t layer_norm_backward_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
     const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
     float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_f16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
-      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
+      ::layer_norm_backward_f16, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy, x,
+      weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
 inline cudaError_t layer_norm_backward_f16_broadcast(
@@ -540,8 +618,8 @@ inline cudaError_t layer_norm_backward_f16_broadcast(
     const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
     float* workspace, kernels::RowLayout<4> layout) {
   return kernels::detail::start(
-      ::layer_norm_backward_f16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
+      ::layer_norm_backward_f16_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
 }
 
 inline cudaError_t layer_norm_backward_f16_strided(
@@ -549,9 +627,8 @@ inline cudaError_t layer_norm_backward_f16_strided(
     const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::layer_norm_backward_f16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride,
-      x_stride, dx_stride);
+      ::layer_norm_backward_f16_strided, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
@@ -562,13 +639,24 @@ inline cudaError_t layer_norm_backward_f16_totals(
       dweight, dbias, workspace);
 }
 
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_backward_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
+    const __half* weight, const __half* bias, float eps, __half* dx, __half* dweight, __half* dbias,
+    float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_backward_f16_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 8192), 256, stream, n, columns, dy, x, weight, bias,
+      eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
+}
+
 inline cudaError_t layer_norm_backward_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
     const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
     float* workspace) {
   return kernels::detail::start(
-      ::layer_norm_backward_f32, kernels::grid::workers(n, columns, 4, 4096, 512), 256, stream, n,
-      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace);
+      ::layer_norm_backward_f32, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy, x,
+      weight, bias, eps, dx, dweight, dbias, workspace);
 }
 
 inline cudaError_t layer_norm_backward_f32_broadcast(
@@ -576,8 +664,8 @@ inline cudaError_t layer_norm_backward_f32_broadcast(
     const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
     float* workspace, kernels::RowLayout<4> layout) {
   return kernels::detail::start(
-      ::layer_norm_backward_f32_broadcast, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
-      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
+      ::layer_norm_backward_f32_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, layout);
 }
 
 inline cudaError_t layer_norm_backward_f32_strided(
@@ -585,9 +673,8 @@ inline cudaError_t layer_norm_backward_f32_strided(
     const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::layer_norm_backward_f32_strided, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
-      stream, n, columns, dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride,
-      x_stride, dx_stride);
+      ::layer_norm_backward_f32_strided, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, bias, eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
@@ -596,6 +683,17 @@ inline cudaError_t layer_norm_backward_f32_totals(
   return kernels::detail::start(
       ::layer_norm_backward_f32_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, dbias, workspace);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t layer_norm_backward_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
+    const float* weight, const float* bias, float eps, float* dx, float* dweight, float* dbias,
+    float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
+  return kernels::detail::start_clusters(
+      ::layer_norm_backward_f32_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 4096), 256, stream, n, columns, dy, x, weight, bias,
+      eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Shapes: dy (row_axes..., columns), x (row_axes..., columns), out (row_axes..., columns); n =
@@ -702,14 +800,14 @@ inline cudaError_t log_softmax_backward_f32_wide(
 
 // Shapes: dy (row_axes..., columns), x (row_axes..., columns), weight (columns) or null, dx
 // (row_axes..., columns), dweight (columns), workspace (smaller(smaller(row_axes...,
-// larger(4194304 / larger(columns, 1), 1)), 512) * columns); n = row_axes....
+// larger(4194304 / larger(columns, 1), 1)), 256) * columns); n = row_axes....
 inline cudaError_t rms_norm_backward_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_bf16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
-      columns, dy, x, weight, eps, dx, dweight, workspace);
+      ::rms_norm_backward_bf16, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy, x,
+      weight, eps, dx, dweight, workspace);
 }
 
 inline cudaError_t rms_norm_backward_bf16_broadcast(
@@ -717,8 +815,8 @@ inline cudaError_t rms_norm_backward_bf16_broadcast(
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace, kernels::RowLayout<4> layout) {
   return kernels::detail::start(
-      ::rms_norm_backward_bf16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, layout);
+      ::rms_norm_backward_bf16_broadcast, kernels::grid::persistent(n, 256), 256, stream, n,
+      columns, dy, x, weight, eps, dx, dweight, workspace, layout);
 }
 
 inline cudaError_t rms_norm_backward_bf16_strided(
@@ -726,14 +824,13 @@ inline cudaError_t rms_norm_backward_bf16_strided(
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::rms_norm_backward_bf16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride,
-      dx_stride);
+      ::rms_norm_backward_bf16_strided, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns), workspace (smaller(smaller(row_axes..., larger(4194304 /
-// larger(columns, 1), 1)), 512) * columns); n = columns; rows = row_axes....
+// larger(columns, 1), 1)), 256) * columns); n = columns; rows = row_axes....
 inline cudaError_t rms_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
@@ -741,12 +838,23 @@ inline cudaError_t rms_norm_backward_bf16_totals(
       dweight, workspace);
 }
 
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_backward_bf16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
+    const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
+    float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_backward_bf16_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 8192), 256, stream, n, columns, dy, x, weight, eps,
+      dx, dweight, workspace, dy_stride, x_stride, dx_stride);
+}
+
 inline cudaError_t rms_norm_backward_f16(
     cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
     const __half* weight, float eps, __half* dx, __half* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_f16, kernels::grid::workers(n, columns, 8, 8192, 512), 256, stream, n,
-      columns, dy, x, weight, eps, dx, dweight, workspace);
+      ::rms_norm_backward_f16, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy, x,
+      weight, eps, dx, dweight, workspace);
 }
 
 inline cudaError_t rms_norm_backward_f16_broadcast(
@@ -754,8 +862,8 @@ inline cudaError_t rms_norm_backward_f16_broadcast(
     const __half* weight, float eps, __half* dx, __half* dweight, float* workspace,
     kernels::RowLayout<4> layout) {
   return kernels::detail::start(
-      ::rms_norm_backward_f16_broadcast, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, layout);
+      ::rms_norm_backward_f16_broadcast, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, eps, dx, dweight, workspace, layout);
 }
 
 inline cudaError_t rms_norm_backward_f16_strided(
@@ -763,9 +871,8 @@ inline cudaError_t rms_norm_backward_f16_strided(
     const __half* weight, float eps, __half* dx, __half* dweight, float* workspace,
     size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::rms_norm_backward_f16_strided, kernels::grid::workers(n, columns, 8, 8192, 512), 256,
-      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride,
-      dx_stride);
+      ::rms_norm_backward_f16_strided, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
@@ -776,12 +883,23 @@ inline cudaError_t rms_norm_backward_f16_totals(
       dweight, workspace);
 }
 
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_backward_f16_wide(
+    cudaStream_t stream, size_t n, size_t columns, const __half* dy, const __half* x,
+    const __half* weight, float eps, __half* dx, __half* dweight, float* workspace,
+    size_t dy_stride, size_t x_stride, size_t dx_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_backward_f16_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 8192), 256, stream, n, columns, dy, x, weight, eps,
+      dx, dweight, workspace, dy_stride, x_stride, dx_stride);
+}
+
 inline cudaError_t rms_norm_backward_f32(
     cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
     const float* weight, float eps, float* dx, float* dweight, float* workspace) {
   return kernels::detail::start(
-      ::rms_norm_backward_f32, kernels::grid::workers(n, columns, 4, 4096, 512), 256, stream, n,
-      columns, dy, x, weight, eps, dx, dweight, workspace);
+      ::rms_norm_backward_f32, kernels::grid::persistent(n, 256), 256, stream, n, columns, dy, x,
+      weight, eps, dx, dweight, workspace);
 }
 
 inline cudaError_t rms_norm_backward_f32_broadcast(
@@ -789,8 +907,8 @@ inline cudaError_t rms_norm_backward_f32_broadcast(
     const float* weight, float eps, float* dx, float* dweight, float* workspace,
     kernels::RowLayout<4> layout) {
   return kernels::detail::start(
-      ::rms_norm_backward_f32_broadcast, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
-      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, layout);
+      ::rms_norm_backward_f32_broadcast, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, eps, dx, dweight, workspace, layout);
 }
 
 inline cudaError_t rms_norm_backward_f32_strided(
@@ -798,9 +916,8 @@ inline cudaError_t rms_norm_backward_f32_strided(
     const float* weight, float eps, float* dx, float* dweight, float* workspace, size_t dy_stride,
     size_t x_stride, size_t dx_stride) {
   return kernels::detail::start(
-      ::rms_norm_backward_f32_strided, kernels::grid::workers(n, columns, 4, 4096, 512), 256,
-      stream, n, columns, dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride,
-      dx_stride);
+      ::rms_norm_backward_f32_strided, kernels::grid::persistent(n, 256), 256, stream, n, columns,
+      dy, x, weight, eps, dx, dweight, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Follows the op's other kernel, with the same workspace.
@@ -809,6 +926,17 @@ inline cudaError_t rms_norm_backward_f32_totals(
   return kernels::detail::start(
       ::rms_norm_backward_f32_totals, kernels::grid::spread(n, 32, 32), 256, stream, n, rows,
       dweight, workspace);
+}
+
+// For rows that are too wide for one block's shared memory, and for a few wide rows.
+inline cudaError_t rms_norm_backward_f32_wide(
+    cudaStream_t stream, size_t n, size_t columns, const float* dy, const float* x,
+    const float* weight, float eps, float* dx, float* dweight, float* workspace, size_t dy_stride,
+    size_t x_stride, size_t dx_stride) {
+  return kernels::detail::start_clusters(
+      ::rms_norm_backward_f32_wide, kernels::grid::persistent(n, 256),
+      kernels::grid::cluster_for_width(columns, 4096), 256, stream, n, columns, dy, x, weight, eps,
+      dx, dweight, workspace, dy_stride, x_stride, dx_stride);
 }
 
 // Shapes: dy (row_axes..., columns), x (row_axes..., columns), out (row_axes..., columns); n =
