@@ -8,6 +8,8 @@
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
 #include "cuspec/grouped_linear.cuh"
+#include "cuspec/int4.cuh"
+#include "cuspec/integer_casts.cuh"
 
 #include "cuspec/begin_kernels.h"
 
@@ -213,6 +215,100 @@ extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_nvfp4_bf16_f
   cuspec::grouped_linear<cuspec::Tile</*Rows=*/128, /*Columns=*/256, /*Parts=*/1>,
       cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type);
+}
+
+// As grouped_linear_int4_bf16_u8, but it is fastest for up to 16 rows.
+extern "C" __global__ void __launch_bounds__(512, 1) grouped_linear_int4_decode_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t experts, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const long long* offsets, const float* routing,
+    void* out, cuspec::OutputType out_type, size_t spare_strips) {
+  cuspec::grouped_linear<cuspec::Tile</*Rows=*/16, /*Columns=*/128, /*Parts=*/4>,
+      cuspec::Int4<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+
+// As grouped_linear_int4_bf16_u8, but it is fastest for up to 64 rows.
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_int4_medium_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t experts, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const long long* offsets, const float* routing,
+    void* out, cuspec::OutputType out_type, size_t spare_strips) {
+  cuspec::grouped_linear<cuspec::Tile</*Rows=*/64, /*Columns=*/128, /*Parts=*/2>,
+      cuspec::Int4<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+
+// Each expert's rows of x times the transpose of its packed weights, and each row's routing.
+// Shapes: x (n, depth); strips (experts, divide_up(columns, 32), 544 * divide_up(depth, 128));
+// label (0, 1, 7, columns, depth); offsets (experts + 1); routing (n) or null; out (n, columns). n
+// counts the rows of out.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_int4_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t experts, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const long long* offsets, const float* routing,
+    void* out, cuspec::OutputType out_type, size_t spare_strips) {
+  cuspec::grouped_linear<cuspec::Tile</*Rows=*/128, /*Columns=*/256, /*Parts=*/1>,
+      cuspec::Int4<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+
+// Puts x into the order of weights with a g_idx. Each matrix has one more strip.
+// Shapes: unordered (n, source_depth); strips (experts, divide_up(columns, 32), 544 *
+// divide_up(depth, 128)); label (0, 1, 7, columns, depth); starts (experts + 1) or null; reordered
+// (n, depth). n counts the rows of reordered.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256) grouped_linear_int4_reorder_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t source_depth, size_t experts,
+    const __nv_bfloat16* unordered, const int* strips, const unsigned char* label,
+    const long long* starts, __nv_bfloat16* reordered) {
+  cuspec::reorder<cuspec::Int4<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, source_depth, experts, unordered, strips, label, starts, reordered);
+}
+
+// As grouped_linear_int4_g32_bf16_u8, but it is fastest for up to 16 rows.
+extern "C" __global__ void __launch_bounds__(512, 1) grouped_linear_int4_g32_decode_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t experts, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const long long* offsets, const float* routing,
+    void* out, cuspec::OutputType out_type, size_t spare_strips) {
+  cuspec::grouped_linear<cuspec::Tile</*Rows=*/16, /*Columns=*/128, /*Parts=*/4>,
+      cuspec::Int4G32<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+
+// As grouped_linear_int4_g32_bf16_u8, but it is fastest for up to 64 rows.
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_int4_g32_medium_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t experts, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const long long* offsets, const float* routing,
+    void* out, cuspec::OutputType out_type, size_t spare_strips) {
+  cuspec::grouped_linear<cuspec::Tile</*Rows=*/64, /*Columns=*/128, /*Parts=*/2>,
+      cuspec::Int4G32<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+
+// Each expert's rows of x times the transpose of its packed weights, and each row's routing.
+// Shapes: x (n, depth); strips (experts, divide_up(columns, 32), 640 * divide_up(depth, 128));
+// label (0, 1, 8, columns, depth); offsets (experts + 1); routing (n) or null; out (n, columns). n
+// counts the rows of out.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256, 1) grouped_linear_int4_g32_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t experts, const __nv_bfloat16* x,
+    const int* strips, const unsigned char* label, const long long* offsets, const float* routing,
+    void* out, cuspec::OutputType out_type, size_t spare_strips) {
+  cuspec::grouped_linear<cuspec::Tile</*Rows=*/128, /*Columns=*/256, /*Parts=*/1>,
+      cuspec::Int4G32<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+
+// Puts x into the order of weights with a g_idx. Each matrix has one more strip.
+// Shapes: unordered (n, source_depth); strips (experts, divide_up(columns, 32), 640 *
+// divide_up(depth, 128)); label (0, 1, 8, columns, depth); starts (experts + 1) or null; reordered
+// (n, depth). n counts the rows of reordered.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256) grouped_linear_int4_g32_reorder_bf16_u8(
+    size_t n, size_t columns, size_t depth, size_t source_depth, size_t experts,
+    const __nv_bfloat16* unordered, const int* strips, const unsigned char* label,
+    const long long* starts, __nv_bfloat16* reordered) {
+  cuspec::reorder<cuspec::Int4G32<cuspec::Int4Code<__nv_bfloat16>, unsigned int>>(
+      n, columns, depth, source_depth, experts, unordered, strips, label, starts, reordered);
 }
 
 #include "cuspec/end_kernels.h"

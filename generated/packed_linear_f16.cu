@@ -6,6 +6,8 @@
 #include "cuspec/f4e2m1.cuh"
 #include "cuspec/f8e4m3.cuh"
 #include "cuspec/f8e5m2.cuh"
+#include "cuspec/int4.cuh"
+#include "cuspec/integer_casts.cuh"
 #include "cuspec/linear.cuh"
 
 #include "cuspec/begin_kernels.h"
@@ -276,6 +278,120 @@ extern "C" __global__ void __launch_bounds__(256, 1) linear_nvfp4_narrow_f16_f4e
   cuspec::linear<cuspec::Tile</*Rows=*/16, /*Columns=*/32, /*Parts=*/8>,
       cuspec::Nvfp4<cuspec::f4e2m1, __nv_fp8_e4m3>>(
       n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// As linear_int4_f16_u8, but it is fastest for up to 16 rows.
+extern "C" __global__ void __launch_bounds__(512, 1) linear_int4_decode_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/16, /*Columns=*/128, /*Parts=*/4>,
+      cuspec::Int4<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// As linear_int4_f16_u8, but it is fastest for up to 64 rows.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_int4_medium_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/64, /*Columns=*/128, /*Parts=*/2>,
+      cuspec::Int4<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// x times the transpose of packed weights, plus the bias.
+// Shapes: x (n, depth); strips (divide_up(columns, 32), 544 * divide_up(depth, 128)); label (0, 1,
+// 7, columns, depth); bias (columns) or null; out (n, columns); workspace (4096 + 16 * splits * n
+// * divide_up(columns, 4)) or null, with [0, 4096) zeroed. n counts the rows of out.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256, 1) linear_int4_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/128, /*Columns=*/256, /*Parts=*/1>,
+      cuspec::Int4<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// As linear_int4_f16_u8, but it is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_int4_narrow_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/16, /*Columns=*/32, /*Parts=*/8>,
+      cuspec::Int4<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// Puts x into the order of weights with a g_idx. Each matrix has one more strip.
+// Shapes: unordered (n, source_depth); strips (experts, divide_up(columns, 32), 544 *
+// divide_up(depth, 128)); label (0, 1, 7, columns, depth); starts (experts + 1) or null; reordered
+// (n, depth). n counts the rows of reordered.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256) linear_int4_reorder_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t source_depth, size_t experts,
+    const __half* unordered, const int* strips, const unsigned char* label, const long long* starts,
+    __half* reordered) {
+  cuspec::reorder<cuspec::Int4<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, source_depth, experts, unordered, strips, label, starts, reordered);
+}
+
+// As linear_int4_g32_f16_u8, but it is fastest for up to 16 rows.
+extern "C" __global__ void __launch_bounds__(512, 1) linear_int4_g32_decode_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/16, /*Columns=*/128, /*Parts=*/4>,
+      cuspec::Int4G32<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// As linear_int4_g32_f16_u8, but it is fastest for up to 64 rows.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_int4_g32_medium_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/64, /*Columns=*/128, /*Parts=*/2>,
+      cuspec::Int4G32<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// x times the transpose of packed weights, plus the bias.
+// Shapes: x (n, depth); strips (divide_up(columns, 32), 640 * divide_up(depth, 128)); label (0, 1,
+// 8, columns, depth); bias (columns) or null; out (n, columns); workspace (4096 + 16 * splits * n
+// * divide_up(columns, 4)) or null, with [0, 4096) zeroed. n counts the rows of out.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256, 1) linear_int4_g32_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/128, /*Columns=*/256, /*Parts=*/1>,
+      cuspec::Int4G32<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// As linear_int4_g32_f16_u8, but it is fastest for up to 16 rows and 4,096 columns.
+extern "C" __global__ void __launch_bounds__(256, 1) linear_int4_g32_narrow_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t splits, const __half* x, const int* strips,
+    const unsigned char* label, const __half* bias, void* out, cuspec::OutputType out_type,
+    void* workspace) {
+  cuspec::linear<cuspec::Tile</*Rows=*/16, /*Columns=*/32, /*Parts=*/8>,
+      cuspec::Int4G32<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// Puts x into the order of weights with a g_idx. Each matrix has one more strip.
+// Shapes: unordered (n, source_depth); strips (experts, divide_up(columns, 32), 640 *
+// divide_up(depth, 128)); label (0, 1, 8, columns, depth); starts (experts + 1) or null; reordered
+// (n, depth). n counts the rows of reordered.
+// Accuracy: 1 ulp + (32 + 1.3 k) e sum|products| (k: the terms in a sum; e: 2^-24).
+extern "C" __global__ void __launch_bounds__(256) linear_int4_g32_reorder_f16_u8(
+    size_t n, size_t columns, size_t depth, size_t source_depth, size_t experts,
+    const __half* unordered, const int* strips, const unsigned char* label, const long long* starts,
+    __half* reordered) {
+  cuspec::reorder<cuspec::Int4G32<cuspec::Int4Code<__half>, unsigned int>>(
+      n, columns, depth, source_depth, experts, unordered, strips, label, starts, reordered);
 }
 
 #include "cuspec/end_kernels.h"

@@ -4,18 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from codegen.formats.block_formats import ELEMENTS
+from codegen.formats.block_formats import FLOAT_ELEMENTS
 from codegen.formats.packed_layout import Checkpoint
 from codegen.language.tensor import tensor_op
 
 
-@tensor_op(dtypes=ELEMENTS)
+@tensor_op(dtypes=FLOAT_ELEMENTS)
 def pack_weights(stored: Checkpoint) -> Any:
     """A checkpoint's codes and scales, moved into the order in which tensor cores take them."""
     return stored.packed()
 
 
-@tensor_op(dtypes=ELEMENTS)
+@tensor_op(dtypes=FLOAT_ELEMENTS)
 def unpack_weights(stored: Checkpoint) -> Any:
     """The codes, scales and tensor scale that were packed, bit for bit."""
     given = np.float32(1) if stored.tensor_scale is None else stored.tensor_scale

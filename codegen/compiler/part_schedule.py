@@ -15,11 +15,7 @@ _BLOCK, _WARP = 256, 32
 _FEWEST_THREADS = 4  # whose accesses still coalesce
 # Of a thread's packs. More would leave too few threads resident to hide the loads' latency.
 _LIGHT_BYTES, _USUAL_BYTES, _MOST_BYTES = 64, 192, 512
-import os
-
-_SUMMING_BYTES = int(
-    os.environ.get("X_BYTES", 384)
-)  # of its packs and its sums over rows, which leaves a third of 128 registers
+_SUMMING_BYTES = 384  # of a worker's packs and sums, which leaves a quarter of its 128 registers
 
 
 @dataclass(frozen=True)
@@ -201,7 +197,6 @@ def of(
         slots = next(
             (x for x in counts if x * slot_bytes <= room and x * loaded <= _USUAL_BYTES), 1
         )
-        slots = int(os.environ.get("X_SLOTS", slots))
     return PartSchedule(
         lanes,
         threads,

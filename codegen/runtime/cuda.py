@@ -1,7 +1,7 @@
 """The cuda back end: cuspec compiles, and CuPy loads and launches."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -113,18 +113,18 @@ class CudaDevice(Device):
             module.load(binary.read_bytes() + b"\0")  # PTX must end in one
         return module
 
-    def _module(self, file: str, kernel: str | None = None) -> Any:
-        """The entire file, or just the named kernel if the rest would have to be compiled."""
+    def _module(self, file: str, kernels: Collection[str] = ()) -> Any:
+        """The entire file, or just the named kernels if the rest would have to be compiled."""
         gpu = self._cupy.cuda.runtime.getDevice()
-        if module := self._modules.get((gpu, file, None)):
-            return module
+        for name in (None, *kernels):
+            if module := self._modules.get((gpu, file, name)):
+                return module
         source = self._sources.of(file)
-        if kernel and not self._prebuilt and not is_cached(source, self.build()):
-            source = source.with_only({kernel})
-        else:
-            kernel = None
+        is_part = kernels and not self._prebuilt and not is_cached(source, self.build())
+        module = self._load(source.with_only(set(kernels)) if is_part else source)
         # Another thread may have loaded it meanwhile, and to replace its module would unload that.
-        return self._modules.setdefault((gpu, file, kernel), self._load(source))
+        names: Collection[str | None] = kernels if is_part else [None]
+        return [self._modules.setdefault((gpu, file, x), module) for x in names][0]
 
     def is_usable(self) -> bool:
         try:
@@ -133,8 +133,8 @@ class CudaDevice(Device):
             return False
         return True
 
-    def prepare(self, file: str) -> None:
-        self._module(file)
+    def prepare(self, file: str, kernels: Collection[str] = ()) -> None:
+        self._module(file, kernels)
 
     def launcher(
         self, kernel: Kernel, grid: Shape3, block: Shape3, shared_bytes: int, cluster: int
@@ -142,7 +142,7 @@ class CudaDevice(Device):
         cuda = self._cupy.cuda
         key = (cuda.runtime.getDevice(), kernel.name)
         if key not in self._functions:
-            module = self._module(kernel.file, kernel.name)
+            module = self._module(kernel.file, [kernel.name])
             with _reporting(kernel.name):
                 self._functions[key] = module.get_function(kernel.name)
         function = self._functions[key].ptr

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from codegen import targets
+from codegen.checkpoints.packing import pack_checkpoint, unpack_checkpoint
 from codegen.errors import InputError, MachineError, unknown
 from codegen.kernel.record import Kernel
 from codegen.runtime.backends import open_device
@@ -94,6 +95,9 @@ def _function(op: Op, folder_key: str) -> Callable[..., Any]:
 
 class Kernels:
     """Has one method for each op in the folder."""
+
+    pack_checkpoint = staticmethod(pack_checkpoint)
+    unpack_checkpoint = staticmethod(unpack_checkpoint)
 
     def __init__(self, folder: str | Path, backend: str, copy: bool = True) -> None:
         if not isinstance(copy, bool):

@@ -87,6 +87,7 @@ STAND_INS = (
         "r a [ri]",
         "cuspec_cpu::arrive_in_cluster(), cuspec_cpu::await_cluster(__bss_start, _end), {0} = 1",
     ),
+    StandIn(r"lop3\.b32", "r [ri] [ri] [ri] i", "{0} = ptx::by_truth_table({1}, {2}, {3}, {4})"),
     StandIn(r"selp\.[bsuf](16|32|64)", "r [ri] [ri] r", "{0} = {3} ? {1} : {2}"),
     StandIn(r"mapa\.u64", "r r [ri]", "{0} = cuspec_cpu::address_in_block({1}, {2})"),
     StandIn(r"ldmatrix\.sync\.aligned\.m8n8\.x4\.shared\.b16", "v4 a", "ptx::ldmatrix({0}, {1})"),

@@ -1,5 +1,6 @@
 """Verifies a kernel through the function that users call."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,7 +16,7 @@ from codegen.kernel.record import Kernel, Role
 from codegen.runtime.call import Op
 from codegen.runtime.planning import IndexRangeError, MissingKernelError
 from codegen.verify import definition
-from codegen.verify.cases import Case, Data, Outcome
+from codegen.verify.cases import Batch, Case, Data, Outcome, shifted
 from codegen.verify.comparison import show
 from codegen.verify.guarded import Conditions, GuardedOp
 from codegen.verify.inputs import generator
@@ -150,17 +151,42 @@ def _judge(
         report.problems.append(f"with {case}: {_RUNS[1]} gave other bits than {_RUNS[0]}")
 
 
+def _check_invariance(op: Op, kernel: Kernel, batch: Batch, report: KernelReport) -> None:
+    """The op picks its kernels as it does for users: for all rows, for some, and for one."""
+    case, counter = batch.case, KernelReport(kernel.name)
+    count = len(case.arrays[batch.by_row[0]])
+    together = _run(op, kernel, case, _RUNS[0], counter) or []
+    for rows, place in (
+        (slice(count - 1, count), np.copy),
+        (slice(2, 3), shifted),
+        (slice(count // 2, count // 2 + 20), np.copy),
+        (slice(0, 3), shifted),
+    ):
+        arrays = (place(x[rows]) if i in batch.by_row else x for i, x in enumerate(case.arrays))
+        alone = _run(op, kernel, replace(case, arrays=tuple(arrays)), _RUNS[0], counter) or []
+        if any(alone[i].tobytes() != together[i][rows].tobytes() for i in batch.gives_rows):
+            report.problems.append(
+                f"with {case}: despite batch_invariant, the rows from {rows.start} to {rows.stop} "
+                "give other bits by themselves" + " at another alignment" * (place is shifted)
+            )
+
+
 def through_calls(
     cases: Callable[[Data], Iterable[Case]],
     expect: Callable[[Any, Case], list[Expectation]] = definition.expect,
     narrowed: Callable[[Op, Kernel], Op] = lambda op, kernel: op,
+    batches: Callable[[Data], Iterable[Batch]] = lambda data: (),
 ) -> Check:
     def check(op: Op, kernel: Kernel, instance: Any, report: KernelReport) -> None:
-        op, report.promise = narrowed(op, kernel), str(instance.promise)
-        refusals = {}
-        for case in cases(Data(kernel, kernel.dtype, generator(), op.device.backend != "cpu")):
+        own, report.promise = narrowed(op, kernel), str(instance.promise)
+        data, refusals = Data(kernel, kernel.dtype, generator(), op.device.backend != "cpu"), {}
+        promised = batches(data) if kernel.batch_invariant else ()
+        for case in itertools.chain[Case | Batch](cases(data), promised):
             try:
-                _check(op, kernel, partial(expect, instance), case, report)
+                if isinstance(case, Batch):
+                    _check_invariance(op, kernel, case, report)
+                else:
+                    _check(own, kernel, partial(expect, instance), case, report)
             except MissingKernelError as error:
                 refusals[str(error)] = f"some calls were not tried: {error}"
         if refusals and not report.launches:

@@ -39,6 +39,15 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Batch:
+    """A call whose rows must each give the same bits in any other company."""
+
+    case: Case
+    by_row: tuple[int, ...]  # the places of the arrays that have an entry for each row
+    gives_rows: tuple[int, ...] = (0,)  # likewise among the results
+
+
+@dataclass(frozen=True)
 class Outcome:
     """What one call gave."""
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import replace
+from typing import cast
 
 from codegen.errors import CompileError, LaunchError
 from codegen.kernel.record import Kernel
@@ -15,6 +16,7 @@ from codegen.runtime.backends import open_device
 from codegen.runtime.call import Op
 from codegen.runtime.cpu import CpuDevice
 from codegen.runtime.cpu_cover import cover_of
+from codegen.runtime.cuda import CudaDevice
 from codegen.runtime.device import Device, DeviceOptions
 from codegen.toolchain.scratch import clean_up_on_sigterm
 from codegen.tree.folder import Folder
@@ -44,10 +46,13 @@ def verify_kernel(folder: Folder, device: Device, kernel: Kernel) -> KernelRepor
     return report
 
 
-def _on_gpu(folder: Folder, device: Device, kernels: Sequence[Kernel]) -> Iterator[KernelReport]:
+def _on_gpu(
+    folder: Folder, device: CudaDevice, kernels: Sequence[Kernel]
+) -> Iterator[KernelReport]:
+    is_part = not kernels[0].is_elementwise and len({x.op for x in kernels}) == 1
     for kernel in kernels:
         if device.is_usable():
-            device.prepare(kernel.file)
+            device.prepare(kernel.file, [x.name for x in kernels] if is_part else ())
             yield verify_kernel(folder, device, kernel)
         else:
             yield KernelReport(kernel.name, notes=["not run: an earlier kernel faulted the GPU"])
@@ -69,7 +74,7 @@ def _verify_file(
     reports = (
         _on_cpu(folder, device, kernels)
         if isinstance(device, CpuDevice)
-        else _on_gpu(folder, device, kernels)
+        else _on_gpu(folder, cast(CudaDevice, device), kernels)
     )
     done = 0
     try:
@@ -98,7 +103,9 @@ def _in_worker(folder: Folder, options: DeviceOptions, names: Sequence[str]) -> 
 
 def _effort(kernels: Sequence[Kernel]) -> int:
     """Roughly how long they take, so that the longest tasks can start first."""
-    return sum(x.dtype.size if x.is_elementwise else 20 for x in kernels)
+    return sum(
+        x.dtype.size if x.is_elementwise else 200 if x.operation == "rows" else 20 for x in kernels
+    )
 
 
 def verify_kernels(
@@ -113,8 +120,8 @@ def verify_kernels(
     device = open_device(folder.path, folder.manifest, options)
     by_file: dict[tuple[str, str], list[Kernel]] = defaultdict(list)
     for kernel in kernels:
-        # The CPU builds only the kernels of a task, so a slow op can be a task of its own.
-        is_apart = jobs > 1 and options.backend == "cpu" and not kernel.is_elementwise
+        # Only the kernels of a task are built, so a slow op can be a task of its own.
+        is_apart = jobs > 1 and not kernel.is_elementwise
         by_file[kernel.file, kernel.op * is_apart].append(kernel)
     reports: dict[str, KernelReport] = {}
 

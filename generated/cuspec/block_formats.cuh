@@ -22,4 +22,10 @@ using Fp8Block = BlockFormat<Code, Scale, 128, 128, TensorScale::none>;
 template <class Code, class Scale = unsigned char>
 using Fp8Row = BlockFormat<Code, Scale, 0, 1, TensorScale::none>;
 
+template <class Code, class Scale = unsigned char>
+using Int4 = BlockFormat<Code, Scale, 128, 1, TensorScale::none>;
+
+template <class Code, class Scale = unsigned char>
+using Int4G32 = BlockFormat<Code, Scale, 32, 1, TensorScale::none>;
+
 }  // namespace cuspec

@@ -25,10 +25,11 @@ struct BlockCodes {
   }
 };
 
-template <class F, class To>
+// For codes that are floats. int4.cuh has the decoder for integers.
+template <class F, class To, class Code = typename F::Code>
 struct Decoder {
-  using Code = typename F::Code;
   using Scale = typename F::Scale;
+  static constexpr bool is_integer = false;
   static constexpr bool is_mx = IsSame<Scale, unsigned char>::value;
   // With 8-bit float scales, a code times its scale always fits in a half.
   static constexpr bool has_small_scales = !is_mx && sizeof(Scale) == 1;
@@ -36,13 +37,17 @@ struct Decoder {
   static constexpr bool to_float = IsSame<To, float>::value, to_half = IsSame<To, __half>::value;
 
   // Scales that cannot go into the weights multiply each block's dot product instead. For example,
-  // an e5m2 code leaves a half too little exponent range for its scale.
-  static constexpr bool is_scaled_afterwards =
-      to_float ? is_mx || has_float_scales : is_mx && to_half && Format<Code>::exponent_bits > 4;
+  // an e5m2 code leaves a half too little exponent range for its scale. And with RunningScaling,
+  // an overflow in one row would change the bits of the others.
+  static constexpr bool is_scaled_afterwards = has_float_scales
+      ? to_float || F::is_invariant
+      : is_mx && (to_float || (to_half && Format<Code>::exponent_bits > 4));
 
   // values() is too small by a factor of 2^shortfall. An MX scale with enough headroom can absorb
   // that factor.
   static constexpr unsigned int shortfall = F::code_bits == 8 || to_float ? 0 : to_half ? 14 : 126;
+
+  static constexpr bool has_short_way = is_mx && shortfall != 0;
 
   static constexpr int exponent_shift = to_half ? 10 : 7;
 
@@ -104,13 +109,13 @@ struct Decoder {
   // For tensor cores, MX scales arrive as exponent fields of To. Float scales are not applied here,
   // since RunningScaling applies them to the sums.
   static __device__ __forceinline__ Runs<To> runs(
-      const BlockCodes<F>& codes, const Scales& scales, bool absorbs_shortfall = false) {
+      const BlockCodes<F>& codes, const Scales& scales, bool are_scales_usual = false) {
     Runs<To> runs{};
 #pragma unroll
     for (int column = 0; column < 4; ++column) runs.of[column] = values(codes, column);
     if constexpr (shortfall != 0) {
       constexpr unsigned int enlargement = (2 * shortfall + 1) * 0x10001u << exponent_shift;
-      if (!absorbs_shortfall) {
+      if (!are_scales_usual) {
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
           unsigned int& pair = runs.of[i / 4].words[i % 4];

@@ -34,9 +34,23 @@ struct TensorCores {
   // Both lanes of a, times lane `which` of b.
   static __device__ __forceinline__ unsigned int product(
       unsigned int a, unsigned int b, int which) {
-    TwoOfT twice = from_bits<TwoOfT>(b);
-    twice.x = twice.y = which ? twice.y : twice.x;
-    return to_bits(__hmul2(from_bits<TwoOfT>(a), twice));
+    return to_bits(__hmul2(from_bits<TwoOfT>(a), twice(b, which)));
+  }
+
+  // The same with c added, and one rounding.
+  static __device__ __forceinline__ unsigned int fused(
+      unsigned int a, unsigned int b, int which, unsigned int c) {
+    return to_bits(__hfma2(from_bits<TwoOfT>(a), twice(b, which), from_bits<TwoOfT>(c)));
+  }
+
+  static __device__ __forceinline__ unsigned int sum(unsigned int a, unsigned int b, int which) {
+    return to_bits(__hadd2(from_bits<TwoOfT>(a), twice(b, which)));
+  }
+
+  static __device__ __forceinline__ TwoOfT twice(unsigned int pair, int which) {
+    TwoOfT both = from_bits<TwoOfT>(pair);
+    both.x = both.y = which ? both.y : both.x;
+    return both;
   }
 
   // Each lane passes the address of eight elements in shared memory. Word j of the result is word t
@@ -99,7 +113,8 @@ template <class T>
 __device__ __forceinline__ auto load_or_zeros(const T* address, bool exists) {
   Pack<T, lanes_for<T>()> pack{};
 #if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm("{ .reg .pred exists; setp.ne.u32 exists, %5, 0;\n"
+  asm volatile(
+      "{ .reg .pred exists; setp.ne.u32 exists, %5, 0;\n"
       "  @exists ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4]; }"
       : "+r"(pack.words[0]), "+r"(pack.words[1]), "+r"(pack.words[2]), "+r"(pack.words[3])
       : "l"(address), "r"(static_cast<unsigned int>(exists)));
@@ -114,7 +129,8 @@ template <class T>
 __device__ __forceinline__ unsigned int load_word_or_zero(const T* address, bool exists) {
   unsigned int word = 0;
 #if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm("{ .reg .pred exists; setp.ne.u32 exists, %2, 0;\n"
+  asm volatile(
+      "{ .reg .pred exists; setp.ne.u32 exists, %2, 0;\n"
       "  @exists ld.global.L1::evict_last.L2::256B.u32 %0, [%1]; }"
       : "+r"(word)
       : "l"(address), "r"(static_cast<unsigned int>(exists)));

@@ -32,7 +32,8 @@ __device__ __forceinline__ void stage_floats(
     const size_t k = k0 + i % (fma_depth<Tile> / 4) * 4;
     Values<float, 4> four{};
     if (row < x.count && k < length) {
-      four = widen_lanes<float>(load_some<4>(x.row(row) + k, x.aligned, length - k));
+      const auto* source = x.row(row) + k;
+      four = widen_lanes<float>(load_some<4>(source, is_aligned<4>(source), length - k));
     }
     staged[i] = reinterpret<Pack<float, 4>>(four);
   }

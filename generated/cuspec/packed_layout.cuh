@@ -32,6 +32,8 @@ struct BlockFormat {
   // A factor multiplies a column's finished sum.
   static constexpr bool has_factors = has_tensor_scale || Group == 0;
 
+  static constexpr bool is_invariant = false;  // see InvariantFormat
+
   static constexpr int code_bits = 1 + Format<Code>::exponent_bits + Format<Code>::mantissa_bits;
   static constexpr int code_packs = code_bits / 4;
   // A quad's scales are ordered by group, and within a group by column.
@@ -46,6 +48,12 @@ struct BlockFormat {
   static __device__ __forceinline__ size_t strip_packs(size_t depth) {
     return first_factor_pack(depth) + (has_factors ? 8 : 0);
   }
+};
+
+// For a product in which a row's bits depend on neither the other rows nor its alignment.
+template <class F>
+struct InvariantFormat : F {
+  static constexpr bool is_invariant = true;
 };
 
 }  // namespace cuspec

@@ -110,6 +110,24 @@ __device__ __forceinline__ Pack<T, Lanes> repeated(T value) {
   return pack;
 }
 
+// Stores eight 16-bit elements at any alignment, in four accesses. With eight, the L2 cache would
+// take twice as long. No byte outside the pack is written.
+template <class T, int Lanes>
+__device__ __forceinline__ void store_shifted(T* address, Pack<T, Lanes> pack) {
+  const unsigned int offset = misalignment<2>(address), shift = 16 * offset;
+  unsigned int* const words = reinterpret_cast<unsigned int*>(address - offset) + 1;
+  unsigned int inner[3];
+#pragma unroll
+  for (int i = 0; i < 3; ++i) inner[i] = __funnelshift_l(pack.words[i], pack.words[i + 1], shift);
+  const bool starts_pair = is_aligned<2>(words);
+  store(
+      words + !starts_pair,
+      starts_pair ? pair_of(inner[0], inner[1]) : pair_of(inner[1], inner[2]));
+  words[starts_pair ? 2 : 0] = starts_pair ? inner[2] : inner[0];
+  address[0] = pack[0];
+  address[offset ? Lanes - 1 : 1] = offset ? pack[Lanes - 1] : pack[1];
+}
+
 // An input with an entry for each element. Each thread stages its first packs in shared memory that
 // no other thread reads, so no barrier is needed. Packs beyond those are loaded again in each pass.
 template <class Real, int Lanes, class T>
@@ -119,8 +137,9 @@ struct Input : Strided<const T, Lanes> {
   static constexpr int staged_bytes = sizeof(Pack<T, Lanes>), alignment_priority = 1;
 
   Pack<T, Lanes>* staged = nullptr;
-  // The packs of the small-batch path, or else the thread's first peeled element.
-  Pack<T, Lanes> registers[small_batch_slots] = {};
+  // The packs of a small batch or of a worker's turn, or else the thread's first peeled element.
+  Pack<T, Lanes> registers[most_slots] = {};
+  unsigned int received_slots = 0;  // those of a worker's turn
   T fallback{};
 
   using Base::Base;
@@ -180,6 +199,7 @@ struct Input : Strided<const T, Lanes> {
 
   __device__ __forceinline__ Pack<T, Lanes> pack(Place<Lanes> at) const {
     if (!exists) return repeated<Lanes>(fallback);
+    if (at.slot < received_slots) return registers[at.slot];
     if (at.is_cached && is_staged) {
       return at.path == Path::small_batch || at.is_peeled ? registers[at.slot]
                                                           : staged[at.slot * block_threads];
@@ -272,6 +292,10 @@ struct Output : Strided<T, Lanes> {
     T* target = this->address + at.column * this->column_stride;
     const bool is_vector = at.path != Path::general || (at.is_full() && is_aligned<Lanes>(target));
     if (is_vector && this->column_stride == 1) return cuspec::store(target, pack);
+    if constexpr (sizeof(T) == 2 && sizeof pack == access_bytes) {
+      if (at.is_full() && at.may_shift && this->column_stride == 1)
+        return store_shifted(target, pack);
+    }
 #pragma unroll
     for (int lane = 0; lane < Lanes; ++lane) {
       if (at.has(lane)) target[lane * this->column_stride] = pack[lane];

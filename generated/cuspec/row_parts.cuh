@@ -81,7 +81,9 @@ struct PartsFormula : Formula<Real, Count, Group> {
   struct Items {
     static constexpr bool is_fixed = Threads != 0;
     static constexpr int fixed_bits = log2_of(Threads), block_bits = log2_of(block_threads);
-    static constexpr int fewest_bits = log2_of(widest(group_threads, fewest_members, Fewest));
+    static constexpr int fewest_bits =
+        log2_of(widest(group_threads, peels ? fewest_members / 2 : fewest_members, Fewest));
+    static constexpr int lane_bits = log2_of(Count);
     size_t n, columns, pieces = 1;  // of each row
     Team cluster;                   // the threads of this block, or of all in its cluster
     int team_bits = fixed_bits;     // the log2 of a team's threads in one block
@@ -99,6 +101,7 @@ struct PartsFormula : Formula<Real, Count, Group> {
       if constexpr (Threads == 0) {
         if (SplitsRows) pieces = divide_up(packs_in(columns | !columns), block_threads * Slots);
         team_bits = max(bits_for(Slots), min(bits_for(1), fewest_bits));
+        if (peels && columns % Count != 0) team_bits = max(team_bits, lane_bits);
       }
       if (cluster.blocks > 1) team_bits = block_bits;
     }
@@ -150,8 +153,7 @@ using SplitRows = PartsFormula<Real, Lanes, Group, /*Threads=*/0, Slots, /*Split
 // Likewise where the blocks of a cluster, if it is launched in such, share each row.
 template <class Real, int Lanes, int Slots, int Group = 0>
 using ClusterRows = PartsFormula<
-    Real, Lanes, Group, /*Threads=*/0, Slots, /*SplitsRows=*/false, /*Fewest=*/fewest_members,
-    ClusterTeam>;
+    Real, Lanes, Group, /*Threads=*/0, Slots, /*SplitsRows=*/false, /*Fewest=*/1, ClusterTeam>;
 
 // For a formula with topk, whose teams have a thread for each of the k entries. Threads may be 0.
 template <class Real, int Lanes, unsigned int Threads, int Slots, int Group = 0>

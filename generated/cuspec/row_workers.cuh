@@ -31,10 +31,27 @@ __device__ __forceinline__ void begin_turn(Array&, size_t, bool) {}
 template <class Row>
 __device__ __forceinline__ void end_work(Array&, const Row&, size_t, size_t) {}
 
-__device__ __forceinline__ void prefetch_column(const Array&, size_t) {}
+// Few threads are resident, so each input's next row is copied to shared memory during a turn, and
+// moves to registers at the start of the next. A misaligned row only goes as far as the L2 cache.
+template <class Place>
+__device__ __forceinline__ void send_for(const Array&, Place) {}
 template <class Real, int Lanes, class T>
-__device__ __forceinline__ void prefetch_column(const Input<Real, Lanes, T>& input, size_t column) {
-  if (input.exists && input.column_stride == 1) prefetch(input.address + column);
+__device__ __forceinline__ void send_for(const Input<Real, Lanes, T>& input, Place<Lanes> at) {
+  if (!input.exists || !at.has(0) || input.column_stride != 1) return;
+  if (at.path == Path::general) return prefetch(input.address + at.column);
+  start_staging(input.staged + at.slot * block_threads, input.address + at.column);
+}
+
+template <int Slots>
+__device__ __forceinline__ void receive(Array&, unsigned char*&) {}
+template <int Slots, class Real, int Lanes, class T>
+__device__ __forceinline__ void receive(Input<Real, Lanes, T>& input, unsigned char*& stage) {
+  input.staged = reinterpret_cast<Pack<T, Lanes>*>(stage) + threadIdx.x;
+  stage += Slots * block_threads * input.staged_bytes;
+  input.received_slots = Slots;
+#pragma unroll
+  for (int slot = 0; slot < Slots; ++slot)
+    input.registers[slot] = input.staged[slot * block_threads];
 }
 
 template <class Formula, class CallOperator = decltype(&Formula::operator())>
@@ -43,6 +60,8 @@ struct WorkersLoop;
 template <class Formula, class Row, class... Arrays>
 struct WorkersLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
   using Items = typename Formula::Items;
+  static constexpr int row_bytes =
+      Formula::slots * block_threads * (0 + ... + Unreferenced<Arrays>::type::staged_bytes);
 
   template <class Layout>
   static __device__ __forceinline__ void for_each_row(
@@ -64,27 +83,37 @@ struct WorkersLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
       Items items, size_t workers, const Layout& layout, Formula formula, Arrays... arrays) {
     const size_t teams = block_threads >> items.team_bits, step = workers * teams;
     const unsigned int blocks = items.cluster.blocks, team = threadIdx.x >> items.team_bits;
+    // With parts, a thread's packs of an input are not those of the row.
+    constexpr bool looks_ahead = IsSame<decltype(items.cluster), ClusterTeam>::value &&
+        (path == Path::general || row_bytes <= stage_bytes);
+    const auto row_at = [&](size_t first) { return items.row(first + team, path, threadIdx.x); };
+    const auto turn_to = [&](size_t next) {
+      if constexpr (looks_ahead && path == Path::aligned) {
+        unsigned char* stage = stage_memory<row_bytes>();
+        await_staging();
+        (receive<Formula::slots>(arrays, stage), ...);
+      }
+      if constexpr (looks_ahead) send_for_row(row_at(next), layout, arrays...);
+    };
 #pragma unroll 1
     for (size_t worker = blockIdx.x / blocks; worker < workers; worker += gridDim.x / blocks) {
+      turn_to(worker * teams);
 #pragma unroll 1
       for (size_t first = worker * teams; first < items.count(); first += step) {
         (begin_turn(arrays, worker, /*is_first=*/first < step), ...);
-        prefetch_row(items.row(first + step + team, path, threadIdx.x), layout, arrays...);
-        const Row row = items.row(first + team, path, threadIdx.x);
-        PartsLoop<Formula>::run_row(row, layout, formula, arrays...);
+        turn_to(first + step);
+        PartsLoop<Formula>::run_row(row_at(first), layout, formula, arrays...);
       }
       (end_work(arrays, items.row(/*item=*/0, path, threadIdx.x), worker, workers), ...);
     }
   }
 
-  // Few threads are resident, so the next row must be on its way while they work on this one.
   template <class Layout>
-  static __device__ __forceinline__ void prefetch_row(
+  static __device__ __forceinline__ void send_for_row(
       const Row& row, const Layout& layout, typename Unreferenced<Arrays>::type... arrays) {
-    const unsigned int column = row.member * Formula::slots * Formula::lanes;
-    if (row.is_padding || column >= row.columns) return;
     move_to_row(layout, row, arrays...);
-    (prefetch_column(arrays, column), ...);
+    row.template start_of_part<Formula::slots>(row.columns)
+        .for_each_slot([&](typename Formula::Place at) { (send_for(arrays, at), ...); });
   }
 };
 

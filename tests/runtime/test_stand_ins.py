@@ -179,6 +179,26 @@ CASES["clusters"] = Case(
     BITS,
     cluster=BLOCKS,
 )
+CASES["st.async"] = Case(
+    """
+    __shared__ unsigned words[128];
+    __shared__ unsigned long long mbarrier;
+    if (threadIdx.x == 0) asm volatile("mbarrier.init.b64 [%0], 128; fence.mbarrier_init.release.cluster;" :: "l"(&mbarrier) : "memory");
+    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+    asm volatile("mbarrier.arrive.expect_tx.b64 _, [%0], %1;" :: "l"(&mbarrier), "r"(4) : "memory");
+    asm volatile(
+        "{ .reg .b64 to, notice; mapa.u64 to, %0, %2; mapa.u64 notice, %1, %2; st.async.mbarrier::complete_tx::bytes.b32 [to], %3, [notice]; }"
+        :: "l"(words + threadIdx.x), "l"(&mbarrier), "r"((blockIdx.x + threadIdx.x) % 4), "r"(a[0]) : "memory");
+    do asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.b64 p, [%1], 0; selp.u32 %0, 7, 0, p; }" : "=r"(r[0]) : "l"(&mbarrier) : "memory");
+    while (!r[0]);
+    r[1] = words[threadIdx.x];""",
+    BITS,
+    cluster=BLOCKS,
+)
+CASES["lop3"] = on_words(
+    "griddepcontrol.wait; griddepcontrol.launch_dependents; lop3.b32 %0, %1, %2, 0xff00f0, 0xea;",
+    BITS,
+)
 
 SOURCE = "__device__ inline unsigned offset(void* x) { return __cvta_generic_to_shared(x); }\n"
 SOURCE += "".join(

@@ -1,27 +1,29 @@
 """The calls on which the linear layers are tried. Their references never see a packed weight."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from codegen.families.packing.cases import allowed_depth
-from codegen.families.packing.kernels import format_of
+from codegen.families.packing.kernels import REORDER, format_of
 from codegen.families.products.cases import (
     MODEL_SHAPES,
-    by_tile,
     edges,
     lopsided,
     result_dtypes,
     spoiled,
 )
-from codegen.formats.block_formats import E5M2, E8M0, FP4, BlockFormat, paired
-from codegen.formats.dtypes import F16, F32, Array
+from codegen.formats.block_formats import E5M2, E8M0, FP4, BlockFormat, group_words, paired
+from codegen.formats.dtypes import BF16, F16, F32, Array, parse
 from codegen.formats.packed_layout import Checkpoint
-from codegen.kernel.record import Tile
-from codegen.verify.cases import Case, Data, shifted
+from codegen.formats.rounding import round_to
+from codegen.kernel.record import Kernel, Tile
+from codegen.runtime.call import Op
+from codegen.verify.calls import Check, through_calls
+from codegen.verify.cases import Batch, Case, Data, shifted
 
 # One e8m0 scale can change the code path of its tile, so each range is also tried alone.
 _SCALE_BYTES = ((0, 256), (32, 224), (64, 128), (31, 32), (224, 225))
@@ -37,6 +39,8 @@ class _Weights:
 
     def of(self, codes: Any, scales: Any, tensor_scale: Any = 1) -> Checkpoint:
         data, format = self.data, self.format
+        if format.is_integer:
+            return self._of_integers(np.asarray(codes, float), np.asarray(scales, float))
         elements = data.in_dtype(format.element).of(codes)
         return Checkpoint(
             format,
@@ -44,6 +48,16 @@ class _Weights:
             data.in_dtype(format.scale).of(scales),
             np.asarray(tensor_scale, np.float32) if format.has_tensor_scale else None,
         )
+
+    def _of_integers(self, levels: Array, scales: Array) -> Checkpoint:
+        """Each strip's scales are f16 or bf16, since the decoder chooses its way by the warp."""
+        data, format = self.data, self.format
+        zero_points = data.rng.integers(4, 12, scales.shape)
+        spread = zero_points.repeat(format.group, -1)[..., : levels.shape[-1]]
+        codes = np.clip(np.rint(levels) + spread, 0, 15).astype(np.uint8)
+        is_f16 = np.arange(scales.shape[-2])[:, None] // 32 % 2 == data.rng.integers(2)
+        stored = np.where(is_f16, *(data.in_dtype(x).of(scales).astype("f4") for x in (F16, BF16)))
+        return Checkpoint(format, paired(codes), group_words(stored, zero_points))
 
     def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
         *leading, columns, depth = (*shape[:-1], allowed_depth(self.format, shape[-1]))
@@ -63,8 +77,10 @@ class _Weights:
 
 
 def _least_weights(x: Array, stored: Checkpoint) -> Array | float:
-    """Only MX weights reach the tensor cores as subnormals, and only beside an x of f16."""
+    """Only int4 weights reach the tensor cores as subnormals, and MX ones beside an x of f16."""
     format = stored.format
+    if format.is_integer:
+        return parse(x.dtype).layout.smallest_normal
     if x.dtype != F16.numpy or format.scale is not E8M0:
         return 0
     least_code = F16.layout.smallest_normal if format.element is E5M2 else 1
@@ -74,7 +90,10 @@ def _least_weights(x: Array, stored: Checkpoint) -> Array | float:
 def _case(
     x: Array, stored: Checkpoint, *others: Array, is_exact: bool = False, **settings: Any
 ) -> Case:
-    arrays, unpacked = (x, stored.packed(), *others), (x, stored.weights, *others)
+    weights = (
+        round_to(stored.weights, parse(x.dtype)) if stored.format.is_integer else stored.weights
+    )
+    arrays, unpacked = (x, stored.packed(), *others), (x, weights, *others)
     case = Case(arrays, {"out_dtype": F32, **settings}, is_exact=is_exact, unpacked=unpacked)
     return case if is_exact else replace(case, least_weights=_least_weights(x, stored))
 
@@ -89,6 +108,13 @@ def _lopsided(data: Data, weights: _Weights, *experts: int) -> Iterator[tuple[Ar
 def _every_code(data: Data, weights: _Weights) -> Case:
     """Each column has one of the codes, at a depth of its own, and zeros elsewhere."""
     format, columns = weights.format, np.arange(256)
+    if format.is_integer:  # beside every zero point
+        zero_points = np.broadcast_to(columns[:, None] // 16, (256, 128)).astype(np.uint8)
+        codes = zero_points.copy()
+        codes[columns, columns * 37 % 128] = columns % 16
+        words = group_words(np.ones((), "f4"), zero_points[:, :: format.group])
+        stored = Checkpoint(format, paired(codes), words)
+        return _case(data.of(np.arange(1, 129)[None]), stored, is_exact=True)
     every = (columns % 2**format.element.bits).astype(np.uint8).view(format.element.numpy)
     codes = np.zeros((256, 128), every.dtype)
     codes[columns, columns * 37 % 128] = every
@@ -115,6 +141,15 @@ def _every_scale(data: Data, weights: _Weights) -> Iterator[Case]:
             yield _case(x, stored)
 
 
+def _roundings(data: Data, weights: _Weights) -> Iterator[Case]:
+    """int4 weights alone, from scales of any size. Half of them are beyond what f16 holds."""
+    format = weights.format
+    for lowest, highest in ((-16, 10), (-24, -14), (-40, 11)):
+        scales = 2 ** data.rng.uniform(lowest, highest, format.shape_of_scales(64, 128))
+        stored = weights.of(data.rng.integers(-11, 12, (64, 128)), scales)
+        yield _case(data.of(np.eye(128)[::11]), stored, is_exact=True)
+
+
 def _scales_apart(data: Data, weights: _Weights) -> Iterator[Case]:
     """Tensor cores may take a scale relative to an earlier one, up to some distance."""
     format, code = weights.format, weights.format.element.layout
@@ -137,9 +172,11 @@ def _scales_apart(data: Data, weights: _Weights) -> Iterator[Case]:
 def _non_finite(data: Data, stored: Checkpoint) -> Iterator[Checkpoint]:
     format = stored.format
     scales = stored.scales.copy()
-    scales.flat[[0, -1]] = data.in_dtype(format.scale).of(np.nan)
+    scales.flat[[0, -1]] = (
+        data.in_dtype(F32 if format.is_integer else format.scale).of(np.nan).view(scales.dtype)
+    )
     yield replace(stored, scales=scales)
-    if format.element is not FP4:
+    if format.codes_per_byte == 1:
         yield replace(stored, codes=spoiled(data.in_dtype(format.element), stored.codes))
     if format.scale is E8M0:
         extreme = data.rng.choice(np.array([0, 9, 31, 32, 127], np.uint8), scales.shape)
@@ -166,7 +203,9 @@ def _linears(data: Data, tile: Tile) -> Iterator[Case]:
     yield _every_code(data, weights)
     if weights.format.scale.size == 1:
         yield from _every_scale(data, weights)
-    if weights.format.group >= 32:
+    if weights.format.is_integer:
+        yield from _roundings(data, weights)
+    elif weights.format.group >= 32:
         yield from _scales_apart(data, weights)
 
     x, stored, bias = data.normal(20, 288), weights.normal(136, 288), data.normal(136)
@@ -203,4 +242,40 @@ def _grouped_linears(data: Data, tile: Tile) -> Iterator[Case]:
     yield from (_case(x, other, offsets) for other in _non_finite(data, stored))
 
 
-CHECKS = {"linear": by_tile(_linears), "grouped_linear": by_tile(_grouped_linears)}
+def _reorderings(data: Data) -> Iterator[Case]:
+    """Of 150 places in x, and with unused positions among them."""
+    for counts in ((5,), (2, 0, 17)):
+        experts = (len(counts),) if data.kernel.op == "grouped_linear" else ()
+        places = np.broadcast_to(np.arange(-42, 150).clip(-1), (*experts, 192))
+        stored = _Weights(data).exact(*experts, 37, 192)
+        stored = replace(stored, order=data.rng.permuted(places, axis=-1))
+        offsets = [np.cumsum([0, *counts])] if experts else []
+        yield _case(data.integers(sum(counts), 150), stored, *offsets, is_exact=True)
+
+
+def _with_a_product(op: Op, kernel: Kernel) -> Op:
+    """A kernel that reorders x is tried with one product after it."""
+    alike = (x for x in op.kernels if x.pattern == kernel.pattern.removesuffix(REORDER))
+    products = [] if kernel.tile else [x for x in alike if x.dtype is kernel.dtype]
+    return replace(op, kernels=[*products[-1:], kernel])
+
+
+def _batches(data: Data) -> Iterator[Batch]:
+    stored = _Weights(data).normal(40, 1152)
+    x = data.normal(150, 1152)
+    x[1] = data.of(np.inf)
+    yield Batch(_case(x, stored), by_row=(0,))
+
+
+def _check(cases: Callable[[Data, Tile], Iterator[Case]]) -> Check:
+    def all_cases(data: Data) -> Iterator[Case]:
+        if not data.kernel.tile:
+            return _reorderings(data)
+        found = cases(data, data.kernel.tile)
+        is_split = not data.kernel.batch_invariant
+        return (x for x in found if is_split or (x.settings.get("splits") or 1) == 1)
+
+    return through_calls(all_cases, narrowed=_with_a_product, batches=_batches)
+
+
+CHECKS = {"linear": _check(_linears), "grouped_linear": _check(_grouped_linears)}

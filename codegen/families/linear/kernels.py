@@ -1,10 +1,18 @@
 """Each block format has kernels for a few rows, for a medium number, and for many."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from codegen.families.packing.kernels import COLUMNS, depth_of, for_format, formats_of, packed
+from codegen.families.packing.kernels import (
+    COLUMNS,
+    REORDER,
+    depth_of,
+    for_format,
+    formats_of,
+    packed,
+)
 from codegen.families.products.kernels import (
     SPLITS,
     N,
@@ -17,8 +25,12 @@ from codegen.families.products.kernels import (
 from codegen.families.skeleton import Skeleton, hand_written
 from codegen.formats.block_formats import BlockFormat
 from codegen.formats.dtypes import F32, I64, DType
-from codegen.kernel.parameters import count, counts, read
+from codegen.kernel import constants
+from codegen.kernel.definition import Definition
+from codegen.kernel.parameters import count, counts, read, written
+from codegen.kernel.record import Launch
 from codegen.kernel.sizes import Axes, Axis
+from codegen.language.tensor import TensorInstance
 
 _ROWS, _EXPERTS = Axes("rows"), Axis("experts")
 _MEDIUM, _NARROW = Tiling(64, 128, parts=2), Tiling(16, 32, parts=8)
@@ -54,6 +66,7 @@ def _grouped_linear(dtype: DType, format: BlockFormat, tiling: Tiling) -> Skelet
         read("offsets", I64, (_EXPERTS + 1,)),
         read("routing", F32, (N,), is_optional=True),
         *result(N),
+        *counts(Axis("spare_strips")) if format.is_integer else (),
         groups=_EXPERTS,
     )
 
@@ -71,12 +84,43 @@ def _grouped_linears(dtype: DType, format: BlockFormat) -> Iterator[Skeleton]:
     return in_three_tiles(partial(_grouped_linear, dtype, format), _decode_tiling(format), _MEDIUM)
 
 
-def _for_each_format(
-    forms: Callable[[DType, BlockFormat], Iterator[Skeleton]], dtype: DType, element: DType
-) -> Iterator[Skeleton]:
+def _reorder(dtype: DType, format: BlockFormat) -> Skeleton:
+    source_depth, block = Axis("source_depth"), constants.block_threads
+    parameters = (
+        count("n", _ROWS),
+        *counts(COLUMNS, depth_of(format), source_depth, _EXPERTS),
+        read("unordered", dtype, (_ROWS, source_depth)),
+        *packed(format, (_EXPERTS,)),
+        read("starts", I64, (_EXPERTS + 1,), is_optional=True),
+        written("reordered", dtype, (_ROWS, depth_of(format))),
+    )
+    return Skeleton(
+        "int4.cuh",
+        "reorder",
+        parameters,
+        Launch(block, block, "split_rows", "depth"),
+        pattern=REORDER,
+        name="{op}_reorder_{dtypes}",
+        summary="Puts x into the order of weights with a g_idx. Each matrix has one more strip.",
+    )
+
+
+def _for_each_format(op: str, dtype: DType, element: DType) -> Iterator[Skeleton]:
     for format in formats_of(element):
-        yield from (for_format(x, x.body, format) for x in forms(dtype, format))
+        helpers = [_reorder(dtype, format)] if format.is_integer else []
+        yield from (
+            for_format(x, op, format, dtype) for x in (*_FORMS[op](dtype, format), *helpers)
+        )
+
+
+def _define(instance: TensorInstance, stem: str, prefix: str) -> list[Definition]:
+    found = _PLAIN.define(instance, stem, prefix)
+    if not instance.batch_invariant:
+        return found
+    wrap = partial(re.sub, r"(?<=>, )(cuspec::.*)>$", r"cuspec::InvariantFormat<\1>>")
+    return [replace(x, loop=wrap(x.loop)) if x.kernel.tile else x for x in found]
 
 
 _FORMS = {"linear": _linears, "grouped_linear": _grouped_linears}
-FAMILY = hand_written({op: partial(_for_each_format, forms) for op, forms in _FORMS.items()})
+_PLAIN = hand_written({op: partial(_for_each_format, op) for op in _FORMS})
+FAMILY = replace(_PLAIN, define=_define)

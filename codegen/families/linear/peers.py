@@ -10,12 +10,15 @@ _SCHEMES = {  # its names for an element and a scale
     ("mxfp8", "f8e4m3"): ("float8e4m3", "float8e8m0"),
     ("mxfp4", "f4e2m1"): ("float4e2m1", "float8e8m0"),
     ("nvfp4", "f4e2m1"): ("float4e2m1", "float8e4m3"),
+    ("int4", "u8"): ("uint4", None),
 }
 
 
 def _layer(format: BlockFormat, columns: int, depth: int, x: Any) -> Any:
     element, scale = _SCHEMES[format.name, format.element.name]
-    config = {"dtype": element, "scale_dtype": scale, "group_size": format.group}
+    config = {"dtype": element, "group_size": format.group} | (
+        {"scale_dtype": scale} if scale else {}
+    )
     if format.has_tensor_scale:
         config["scale_2_type"] = "tensor"
     layer = importlib.import_module("humming.layer").HummingLayer(

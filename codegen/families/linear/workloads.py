@@ -21,7 +21,6 @@ from codegen.families.products.workloads import (
 )
 from codegen.formats.block_formats import BlockFormat
 from codegen.formats.dtypes import BF16, Array
-from codegen.formats.packed_layout import label_shape
 from codegen.kernel.record import Kernel
 from codegen.language.tensor import TensorInstance
 from codegen.runtime.cuda import require_cupy
@@ -35,7 +34,8 @@ def _packed(
 ) -> tuple[list[tuple[Tensor, Tensor]], Array]:
     """Copies of packed weights, and the values of their last columns."""
     band = usual_weights(format, _BAND, depth)
-    strips, label = uploaded(band.packed()[0]), np.empty(label_shape(format, columns, depth), "u1")
+    words, shape = band.packed()[0], band.packed()[1].shape
+    strips, label = uploaded(words), np.empty((*shape[:3], columns, *shape[4:]), "u1")
     repeats = (*experts, columns // _BAND, 1)
     tiled = (require_cupy().tile(strips.array, repeats) for _ in range(copies))
     return [(wrap(x, strips.dtype), uploaded(label)) for x in tiled], band.weights[SAMPLE]
@@ -47,7 +47,8 @@ def _as_dense(*shape: int) -> Tensor:
 
 
 def _linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
-    assert kernel.tile
+    if not kernel.tile:
+        return
     format = format_of(kernel)
     for columns, depth in ((4096, 4096), (14336, 4096), (16384, 16384)):
         is_for_narrow = kernel.tile.rows == 16 and columns == 4096
@@ -69,7 +70,8 @@ def _linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[W
 
 def _grouped_linears(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
     """The size of gpt-oss-20b's up projection."""
-    assert kernel.tile
+    if not kernel.tile:
+        return
     experts, columns, depth = 32, 5760, 2880
     offsets = np.arange(experts + 1) * (kernel.tile.rows // 2)
     x = random_tensor(kernel.dtype, (int(offsets[-1]), depth))

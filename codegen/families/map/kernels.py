@@ -8,7 +8,7 @@ from codegen.families.skeleton import Family
 from codegen.formats.dtypes import DType
 from codegen.graph.nodes import Graph, Load, Map, is_step
 from codegen.graph.primitive import ROUNDED
-from codegen.graph.primitives import DIV, MUL, SILU
+from codegen.graph.primitives import DIV, MUL
 from codegen.kernel import constants
 from codegen.kernel.definition import Definition
 from codegen.kernel.names import Scope, camel_case, parameter_names
@@ -71,7 +71,7 @@ def _passes(schedule: ElementSchedule, strided: bool) -> int:
         # A gate's inputs are two halves of an array. Other ops often have a broadcast input, which
         # leaves fewer bytes for the same arithmetic.
         if _is_gated(instance.graph):
-            return 1 if SILU in used else 2
+            return 2
         if not is_heavy and output.size >= max(sizes):
             return 2
     if strided:

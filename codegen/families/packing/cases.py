@@ -18,7 +18,7 @@ from codegen.verify.verdict import Expectation
 
 
 def allowed_depth(format: BlockFormat, preferred: int) -> int:
-    return preferred + -preferred % format.depth_multiple
+    return preferred + -preferred % max(format.depth_multiple, format.codes_per_byte)
 
 
 def _checkpoints(data: Data) -> Iterator[Checkpoint]:

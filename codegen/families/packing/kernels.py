@@ -16,6 +16,7 @@ from codegen.kernel.sizes import Axes, Axis, SymbolicShape, divide_up, product
 _BYTE, _WORD = BY_NAME["u8"], BY_NAME["i32"]
 COLUMNS = Axis("columns")
 _EXPERTS, _TENSOR_SCALES = Axes("experts"), Axes("tensor_scale_axes")
+REORDER = "_reorder"  # ends the pattern of a kernel that puts x into the order of the weights
 _WIDENED = "_widened"  # ends the pattern of a kernel that converts the scales to f32
 
 
@@ -29,7 +30,7 @@ def formats_of(element: DType) -> list[BlockFormat]:
 
 def format_of(kernel: Kernel) -> BlockFormat:
     found = formats_of(kernel.target or kernel.dtype)
-    pattern = kernel.pattern.removesuffix(_WIDENED)
+    pattern = kernel.pattern.removesuffix(_WIDENED).removesuffix(REORDER)
     return next(x for x in found if pattern == f"{kernel.op}_{x.name}")
 
 
@@ -73,16 +74,23 @@ def _as_outputs(arrays: list[Parameter]) -> list[Parameter]:
     return [replace(x, role=Role.OUTPUT) for x in arrays]
 
 
-def for_format(skeleton: Skeleton, op: str, format: BlockFormat) -> Skeleton:
+def for_format(
+    skeleton: Skeleton, op: str, format: BlockFormat, x: DType | None = None
+) -> Skeleton:
     """With the format in its name and pattern, and as its last template argument."""
-    types = [x for x in (format.element, format.scale) if x is not E8M0]
-    named = f"cuspec::{camel_case(format.name)}<{', '.join(x.cuda for x in types)}>"
+    types = [own for own in (format.element, format.scale) if own is not E8M0]
+    names, headers = (
+        [own.cuda for own in types],
+        [y for own in types for y in own.conversion_headers],
+    )
+    if format.is_integer and x:
+        names[0], headers = f"cuspec::Int4Code<{x.cuda}>", ["int4.cuh"]
     return replace(
         skeleton,
-        choices=(*skeleton.choices, named),
-        pattern=f"{op}_{format.name}",
+        choices=(*skeleton.choices, f"cuspec::{camel_case(format.name)}<{', '.join(names)}>"),
+        pattern=f"{op}_{format.name}{skeleton.pattern or ''}",
         name=skeleton.name.replace("{op}", f"{{op}}_{format.name}"),
-        further_headers=("block_formats.cuh", *(y for x in types for y in x.conversion_headers)),
+        further_headers=("block_formats.cuh", *headers),
     )
 
 

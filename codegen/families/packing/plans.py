@@ -2,7 +2,7 @@
 
 from codegen.families.mx.plans import format_of_codes, read_signed_codes_as_bytes
 from codegen.formats.block_formats import FORMATS
-from codegen.formats.packed_layout import LAYOUT_VERSION
+from codegen.formats.packed_layout import LAYOUT_VERSION, NEWEST_LAYOUT
 from codegen.kernel import constants
 from codegen.plans.arrays import divide_up, row_major
 from codegen.plans.binding import (
@@ -21,7 +21,9 @@ from codegen.plans.signatures import Planner
 # The axes of a label. Its first has length 0.
 VERSION_AXIS = 1
 FORMAT_AXIS = 2
+COLUMNS_AXIS = 3
 DEPTH_AXIS = 4
+SOURCE_AXIS = 5  # from version 2 on
 FP8_BLOCK = 128  # the rows, and the part of the depth, that share a scale in fp8 by block
 SCALE_NAMES = ["f32", "bf16", "f16", "f8e8m0"]  # that go with f8e4m3 codes
 # By a format's number, less one.
@@ -33,15 +35,20 @@ def label_axis(kernel: Entry, axis: int) -> Dimension:
     return operand_of(kernel, "label").shape[axis]
 
 
+def format_number(call: CallState, kernel: Entry) -> int:
+    return label_axis(kernel, FORMAT_AXIS).size(call)
+
+
 def checked_label(call: CallState) -> Shape:
     label = required(call, "label").shape
     if len(label) <= VERSION_AXIS or label[0] != 0:
         raise RefusalError("argument", "the weights are not as pack_weights gives them")
-    if label[VERSION_AXIS] != LAYOUT_VERSION or len(label) != DEPTH_AXIS + 1:
+    is_newest = label[VERSION_AXIS] == NEWEST_LAYOUT and len(label) == SOURCE_AXIS + 2
+    if not is_newest and (label[VERSION_AXIS] != LAYOUT_VERSION or len(label) != DEPTH_AXIS + 1):
         raise RefusalError(
             "argument",
             f"the weights were packed in layout version {label[VERSION_AXIS]}, and this release "
-            f"knows version {LAYOUT_VERSION}; pack them again from their checkpoint",
+            f"knows versions up to {NEWEST_LAYOUT}; pack them again from their checkpoint",
         )
     return label
 
@@ -53,7 +60,7 @@ def kernel_for_label(call: CallState, dtype: str) -> Entry:
     for kernel in call.kernels:
         if dtype == "" or kernel.dtype == dtype:
             has_dtype = True
-            if label_axis(kernel, FORMAT_AXIS).size(call) == label[FORMAT_AXIS]:
+            if format_number(call, kernel) == label[FORMAT_AXIS]:
                 return kernel
     if not has_dtype:
         raise RefusalError("dtype", f"it does not support {dtype}; it has {call.dtypes}")
@@ -174,6 +181,10 @@ def pack_weights(call: CallState) -> None:
 
 
 def unpack_weights(call: CallState) -> None:
+    if checked_label(call)[VERSION_AXIS] != LAYOUT_VERSION:
+        raise RefusalError(
+            "argument", "int4, and fused layers with scales of their own, need unpack_checkpoint"
+        )
     kernel = kernel_for_label(call, "")
     bind_dense(call, kernel)
     finish(call, kernel)

@@ -9,7 +9,7 @@ import numpy as np
 from codegen.bench.workload import Workload, part_of, wrap
 from codegen.families.packing.kernels import format_of, widened_dtype
 from codegen.formats import dtypes
-from codegen.formats.block_formats import E8M0, FP4, BlockFormat, paired
+from codegen.formats.block_formats import E8M0, FP4, BlockFormat, group_words, paired
 from codegen.formats.dtypes import Array
 from codegen.formats.packed_layout import Checkpoint
 from codegen.formats.rounding import round_to
@@ -23,6 +23,10 @@ _DEPTH = 4096
 
 def usual_weights(format: BlockFormat, columns: int, depth: int) -> Checkpoint:
     rng = np.random.default_rng(1)
+    if format.is_integer:  # powers of two, so that no weight is rounded
+        sizes = 2.0 ** rng.integers(-6, -2, format.shape_of_scales(columns, depth))
+        codes = rng.integers(0, 256, (columns, depth // 2), np.uint8)
+        return Checkpoint(format, codes, group_words(sizes, rng.integers(6, 10, sizes.shape)))
     codes = round_to(rng.standard_normal((columns, depth), np.float32), format.element)
     sizes = 2.0 ** rng.uniform(-6, -2, format.shape_of_scales(columns, depth))
     scales = round_to(

@@ -17,10 +17,11 @@ from codegen.graph.axes import COLUMN, SCALAR
 from codegen.graph.nodes import Operand, Reduce
 from codegen.kernel import constants
 from codegen.kernel.record import Kernel
+from codegen.language.signature import Seed
 from codegen.runtime.call import Op
 from codegen.verify import inputs
 from codegen.verify.calls import Check, through_calls
-from codegen.verify.cases import Case, Data, extreme_rows, scattered, shifted
+from codegen.verify.cases import Batch, Case, Data, extreme_rows, scattered, shifted
 from codegen.verify.oracle import expect
 from codegen.verify.report import KernelReport
 
@@ -78,6 +79,7 @@ def _layouts(maker: Maker, kernel: Kernel, schedule: RowSchedule) -> Iterator[Ca
     """Widths on both sides of each point at which the loop takes another path."""
     lanes, kept = schedule.lanes, _kept(schedule, kernel)
     has_column_sums = any(x.axes == COLUMN for x in schedule.partial_sums)
+    is_first_form = maker.data.kernel.pattern == shapes.DENSE or schedule.has_one_form
     sizes: list[Shape]
     if kernel.pattern == shapes.WIDE:
         sizes = [
@@ -100,23 +102,26 @@ def _layouts(maker: Maker, kernel: Kernel, schedule: RowSchedule) -> Iterator[Ca
         ]
         sizes += [(9000, 3), (2, 3, 256)]
         sizes += [(2, 4 * kept + 8 * lanes), (300, 2 * lanes)] * bool(schedule.parts)
-        if has_column_sums:  # some workers take one more row than others
-            sizes += [(constants.most_workers + 3, 131 * lanes - 1)]
-            sizes += [(2 * constants.most_workers + 3, (385 if maker.data.is_roomy else 2) * lanes)]
+        if has_column_sums and is_first_form:  # some workers take a second turn at aligned rows
+            sizes += [(constants.most_workers * constants.block_threads + 3, lanes)]
     if maker.data.is_roomy:  # rows so many that each gets its smallest team
-        sizes += [(140, kept + 1)] if kernel.pattern == shapes.WIDE else [(4100, 136), (530, 1025)]
+        sizes += (
+            [(260, kept + lanes) if has_column_sums else (140, kept + 1)]
+            if kernel.pattern == shapes.WIDE
+            else [(4100, 136), (530, 1025)]
+        )
         if any(x.axes == SCALAR for x in schedule.partial_sums):  # some blocks take a second turn
             sizes += [(constants.partial_results + 3, kept)]
-        if has_column_sums and kernel.pattern == shapes.DENSE:
+        if has_column_sums and is_first_form:
+            sizes += [(2 * constants.most_workers + 3, kept // 2 - lanes)]
             too_wide = 2 * kept + 5  # for a worker to keep its sums in registers
             sizes += [(constants.most_partial_sums // too_wide + 3, too_wide)]
     yield from (
         maker.case(shape)
         for shape in {maker.fitted(x): x for x in (*sizes, (0, 4), (3, 0))}.values()
     )
-    if (
-        schedule.parts
-    ):  # rows so many that they are no small batch, whose threads take one pack each
+    # Rows so many that they are no small batch, whose threads take one pack each.
+    if schedule.parts and not has_column_sums:
         widths = maker.widths(66 * lanes)
         longest = max((x.value(widths) for x in schedule.parts.widths), default=1)
         team = min(1 << (-(-longest // lanes) - 1).bit_length(), constants.block_threads)
@@ -186,10 +191,14 @@ def _seams(maker: Maker, kernel: Kernel, schedule: RowSchedule) -> Iterator[Case
 
 
 def _cases(instance: Instance, kernel: Kernel, data: Data) -> Iterator[Case]:
+    is_for_totals = data.kernel.pattern == shapes.TOTALS
     maker, schedule = Maker(instance, data), row_schedules(instance, constants.access_bytes)[0]
     if kernel.pattern == shapes.WIDE:
         schedule = cluster_schedule(instance, schedule, constants.access_bytes) or schedule
-    if schedule.parts or kernel.pattern in (shapes.DENSE, shapes.FLAT):
+    if is_for_totals:  # the first kernel has its own turn at the other cases
+        yield from _layouts(maker, kernel, schedule)
+        return
+    if schedule.has_one_form or kernel.pattern in (shapes.DENSE, shapes.FLAT):
         yield from _values(maker)
     elif maker.lead.dtype.is_float:
         extremes = extreme_rows(data.in_dtype(maker.lead.dtype))
@@ -205,6 +214,28 @@ def _cases(instance: Instance, kernel: Kernel, data: Data) -> Iterator[Case]:
         yield from choices.cases(maker, _kept(schedule, kernel))
 
 
+def _batches(instance: Instance, data: Data) -> Iterator[Batch]:
+    """Random numbers that a scalar seeds count by the row's place, and so cannot be invariant."""
+    by_row = tuple(i for i, x in enumerate(instance.inputs) if x.axes.rows and not x.index_axes)
+    gives_rows = tuple(i for i, x in enumerate(instance.returned) if x.axes.rows)
+    is_seeded = any(x.annotation is Seed for x in instance.scalars)
+    if is_seeded or instance.updated or not by_row or data.kernel.pattern in shapes.HELPERS:
+        return
+    maker, schedule = Maker(instance, data), row_schedules(instance, constants.access_bytes)[0]
+    one_pass, many = constants.block_threads * schedule.lanes, constants.block_threads + 9
+    sizes = [(9000, 5 * schedule.lanes), (many, 197), (many, one_pass + 128), (many, 2 * one_pass)]
+    if data.kernel.pattern == shapes.WIDE:
+        sizes = [
+            (35, 12_288),
+            (35 if data.is_roomy else 5, data.kernel.launch.elements_per_block + 128),
+        ]
+    for rows, width in sizes[
+        : None if data.is_roomy or data.kernel.pattern != shapes.STRIDED else 1
+    ]:
+        case = maker.case((rows, maker.widths(width)["columns"]), has_all_rows=True)
+        yield from [] if case.is_out_of_range else [Batch(case, by_row, gives_rows)]
+
+
 def _narrowed(op: Op, kernel: Kernel) -> Op:
     own = [x for x in op.interface.kernels_for(kernel.dtype) if x.columns == kernel.columns]
     first = own[0] if kernel.pattern in shapes.HELPERS else kernel
@@ -213,8 +244,9 @@ def _narrowed(op: Op, kernel: Kernel) -> Op:
 
 def _check(op: Op, kernel: Kernel, instance: Instance, report: KernelReport) -> None:
     alone = _narrowed(op, kernel)
-    check = through_calls(partial(_cases, instance, alone.kernels[0]), expect)
-    check.verify(alone, kernel, instance, report)
+    cases = partial(_cases, instance, alone.kernels[0])
+    check = through_calls(cases, expect, _narrowed, partial(_batches, instance))
+    check.verify(op, kernel, instance, report)
     if not report.problems and not report.wrong:
         report.problems += choices.uneven_draws(alone, instance)
 

@@ -187,10 +187,6 @@ def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> Iter
 
 def _resident_blocks(schedule: RowSchedule) -> int:
     """On a multiprocessor, which sets the budget of registers. 0 leaves that to the compiler."""
-    import os
-
-    if os.environ.get("X_RES") and schedule.parts:
-        return int(os.environ["X_RES"])
     if any(x.axes == COLUMN for x in schedule.partial_sums):
         return 2
     instance, parts = schedule.instance, schedule.parts

@@ -57,6 +57,14 @@ struct Projection : Moments {
 
   __device__ __forceinline__ Real sum_of_factors() const { return state[factors]; }
 
+  __device__ __forceinline__ Real centered_products() const {
+    if constexpr (is_centered) {
+      return fma(-state[offset], state[factors], state[products]);
+    } else {
+      return state[products];
+    }
+  }
+
   // It may be called again after the same pass, since neighbouring teams repeat theirs together.
   __device__ __forceinline__ bool rescale() {
     if (is_normalized) return false;
@@ -76,16 +84,15 @@ struct Projection : Moments {
       center = 0, moves = 0;
       return true;
     }
-    const Real size = fabs(state[products]);
+    const Real size = fabs(centered_products());
     if (scale == 1 && size > 1 / large && size < large) return false;
     Moments::finish(columns);
     return is_normalized = true;
   }
 
   __device__ __forceinline__ void finish(size_t) {
-    sum = state[products];
+    sum = is_normalized ? state[products] : centered_products();
     if (is_normalized) return;
-    if constexpr (is_centered) sum = fma(-state[offset], state[factors], sum);
     // As Moments::finish, for a scale of 1.
     this->variance = Moments::state.squares * share;
     factor = Moments::inverse_root(this->variance + this->eps);

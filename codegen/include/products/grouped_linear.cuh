@@ -7,14 +7,15 @@
 namespace cuspec {
 
 // Rows offsets[e] to offsets[e + 1] of x are multiplied by expert e. `routing` may be null, or has
-// a factor for each row.
+// a factor for each row. Each expert's strips are followed by `spare_strips` others.
 template <class Tile, class F, class T>
 __device__ __forceinline__ void grouped_linear(
     size_t n, size_t columns, size_t depth, size_t experts, const T* x, const int* strips,
     const unsigned char* /* label */, const long long* offsets, const float* routing, void* out,
-    OutputType out_type) {
+    OutputType out_type, size_t spare_strips = 0) {
   const Results<T, Overflow::standard> results{out, out_type, columns};
-  const size_t words = divide_up(columns, strip_columns) * 4 * F::strip_packs(depth);
+  const size_t words =
+      (divide_up(columns, strip_columns) + spare_strips) * 4 * F::strip_packs(depth);
   const auto start = [&](size_t expert) { return static_cast<size_t>(offsets[expert]); };
   for_each_expert_tile<Tile>(n, columns, depth, experts, start, [&](const Task& task) {
     const PackedProjection<Tile, F, T> expert{x, strips + task.matrix * words, columns, depth};

@@ -27,9 +27,11 @@ struct PackedProjection {
   template <class Deliver>
   __device__ __forceinline__ void tile(const Task& task, Deliver deliver) const {
     const size_t column = task.first_column + Tile::column_of_quad();
+    IfElse<F::is_invariant, ShiftedRows<T>, DenseRows<T>> rows{
+        dense_rows(x, depth, task.first_row, task.rows, task.begin)};
+    if (F::is_invariant) rows.aligned = depth % 8 == 0;
     multiply_tile<Tile>(
-        dense_rows(x, depth, task.first_row, task.rows, task.begin),
-        FedPackedWeights<F>{PackedWeights<F>::at(strips, columns, depth, column, task.begin)},
+        rows, FedPackedWeights<F>{PackedWeights<F>::at(strips, columns, depth, column, task.begin)},
         task.length, deliver);
   }
 

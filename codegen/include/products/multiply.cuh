@@ -30,6 +30,10 @@ __device__ __forceinline__ DenseRows<T> dense_rows(
   return {matrix + first * depth + begin, depth, count, depth % 8 == 0 && is_aligned<8>(matrix)};
 }
 
+// Rows that take the tensor-core loop wherever they start, if their length allows that at all.
+template <class T>
+struct ShiftedRows : DenseRows<T> {};
+
 // The tensor cores' operand type for T. fp8 widens to half exactly. float would lose bits, so it
 // stays float and takes the FMA loop.
 template <class T>

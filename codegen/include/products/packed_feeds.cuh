@@ -42,13 +42,13 @@ struct PanelFeed : ScalingFor<F, To, Shortfall> {
   }
 
   __device__ __forceinline__ Runs<To> decoded(
-      const BlockCodes<F>& codes, int block, bool absorbs_shortfall) const {
+      const BlockCodes<F>& codes, int block, bool are_scales_usual) const {
     typename Decode::Scales own{};
 #pragma unroll
     for (int i = 0; i < (F::scale_packs ? Decode::scale_words : 0); ++i) {
       own[i] = scales[Decode::first_scale_word(block) + i];
     }
-    return Decode::runs(codes, own, absorbs_shortfall);
+    return Decode::runs(codes, own, are_scales_usual);
   }
 };
 
@@ -86,7 +86,8 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
   }
 
   __device__ __forceinline__ Runs<To> take(const Staged&, int block, unsigned int k0) {
-    const Runs<To> runs = this->decoded(codes[block], block, /*absorbs_shortfall=*/false);
+    const bool is_usual = Decoder<F, To>::is_integer && this->are_scales_usual;
+    const Runs<To> runs = this->decoded(codes[block], block, is_usual);
     fetch(block, k0 + Tile::parts * panel_depth < this->length);
     return runs;
   }
@@ -96,7 +97,7 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
 template <class Tile, class F, class To>
 struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
   using Base = PanelFeed<Tile, F, To, Decoder<F, To>::shortfall>;
-  static constexpr bool has_branches = Decoder<F, To>::is_mx && Decoder<F, To>::shortfall != 0;
+  static constexpr bool has_branches = Decoder<F, To>::has_short_way;
 
   struct Staged {
     Pack<int, 4> codes[4][F::code_packs][Tile::columns];
@@ -143,13 +144,13 @@ struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
     BlockCodes<F> codes = next;
     if (block < 3) next = staged.own_codes(block + 1);
     if constexpr (has_branches) {
-      if (this->absorbs_shortfall) return this->decoded(codes, block, /*absorbs_shortfall=*/true);
+      if (this->are_scales_usual) return this->decoded(codes, block, /*are_scales_usual=*/true);
       // Pinning the codes stops the compiler from hoisting work out of the two branches, so each
       // branch can overlap its multiplications with its other work.
 #pragma unroll
       for (unsigned int& word : codes.packs[0].words) WarpgroupMma<To, Tile::rows>::pin(word);
     }
-    return this->decoded(codes, block, /*absorbs_shortfall=*/false);
+    return this->decoded(codes, block, /*are_scales_usual=*/false);
   }
 };
 

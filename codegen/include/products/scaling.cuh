@@ -1,9 +1,9 @@
-// How the scales of packed weights are applied on tensor cores, without rounding any weight.
+// How the scales of packed weights are applied on tensor cores. Only int4 rounds a weight.
 //
 // `prepare_scales(words, not_zero)` rewrites a quad's scales for one panel into the form that the
 // decoder needs, and returns whether that is exact. not_zero(block) is BlockCodes::not_zero; codes
-// that are all zero can take any scale. `absorbs_shortfall` says whether the scales now include the
-// decoder's factor 2^shortfall, which saves a multiplication.
+// that are all zero can take any scale. `are_scales_usual` says whether the decoder can take its
+// short way: MX scales then include its factor 2^shortfall, which saves a multiplication.
 #pragma once
 
 #include "decode.cuh"
@@ -12,7 +12,7 @@ namespace cuspec {
 
 struct Scaling : PlainFeed {
   static constexpr unsigned int ones = 0x01010101u, top_bits = 0x80808080u;
-  bool absorbs_shortfall = false;
+  bool are_scales_usual = false;
 };
 
 // For scales that always fit into the weights, or that are applied afterwards.
@@ -34,8 +34,8 @@ struct OrdinaryScaling : Scaling {
     for (int block = 0; block < 4; ++block) {
       usual &= Shortfall ? ~words[block] & words[block] << 1 : words[block] ^ words[block] << 1;
     }
-    absorbs_shortfall = !in_any_lane(usual != top_bits);
-    if (absorbs_shortfall) {
+    are_scales_usual = !in_any_lane(usual != top_bits);
+    if (are_scales_usual) {
 #pragma unroll
       for (int block = 0; block < 4; ++block) words[block] += Shortfall * ones;
       return true;
@@ -83,8 +83,8 @@ struct RelativeScaling : Scaling {
     for (int block = 0; block < 4; ++block) {
       unusual |= differ(words[block], centres - (centre_field - usual_field) * ones, usual_reach);
     }
-    absorbs_shortfall = !in_any_lane(unusual);
-    if (!absorbs_shortfall) {
+    are_scales_usual = !in_any_lane(unusual);
+    if (!are_scales_usual) {
       unsigned int nonzero[4];
 #pragma unroll
       for (int block = 0; block < 4; ++block) {
@@ -105,7 +105,7 @@ struct RelativeScaling : Scaling {
       }
     }
     const unsigned int to_field =
-        (centre_field + (absorbs_shortfall ? Shortfall : 0)) * ones - centres;
+        (centre_field + (are_scales_usual ? Shortfall : 0)) * ones - centres;
 #pragma unroll
     for (int block = 0; block < 4; ++block) words[block] += to_field;
     return !inexact;
@@ -145,12 +145,20 @@ struct RunningScaling : Scaling {
   __device__ __forceinline__ FourSums units() const { return {{unit, unit, unit, unit}}; }
 };
 
+template <class To, int Words>
+struct Int4Scaling;  // of int4.cuh
+
 template <class F, class To, unsigned int Shortfall, class D = Decoder<F, To>>
-using ScalingFor = IfElse<
-    D::has_float_scales, RunningScaling,
+using FloatScalingFor = IfElse<
+    D::has_float_scales && !D::is_scaled_afterwards, RunningScaling,
     IfElse<
         !D::is_mx || D::is_scaled_afterwards, PlainScaling,
         IfElse<
             D::to_half, RelativeScaling<typename F::Code, Shortfall>, OrdinaryScaling<Shortfall>>>>;
+
+template <class F, class To, unsigned int Shortfall>
+using ScalingFor = IfElse<
+    Decoder<F, To>::is_integer, Int4Scaling<To, 4 * F::scale_packs>,
+    FloatScalingFor<F, To, Shortfall>>;
 
 }  // namespace cuspec

@@ -162,6 +162,11 @@ inline __half __hfma(__half a, __half b, __half c) {
   return __double2half(fma(double{__half2float(a)}, __half2float(b), __half2float(c)));
 }
 
+inline __nv_bfloat162 __hfma2(__nv_bfloat162 a, __nv_bfloat162 b, __nv_bfloat162 c) {
+  const auto one = [](double x, double y, double z) { return __double2bfloat16(fma(x, y, z)); };
+  return {one(float{a.x}, float{b.x}, float{c.x}), one(float{a.y}, float{b.y}, float{c.y})};
+}
+
 inline __half2 __hfma2(__half2 a, __half2 b, __half2 c) {
   return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)};
 }

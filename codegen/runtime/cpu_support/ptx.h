@@ -124,6 +124,14 @@ template <class T, size_t Count>
   Access<T, Count>::at(address) = stored;
 }
 
+inline Word by_truth_table(Word a, Word b, Word c, Word table) {
+  Word bits = 0;
+  for (int row = 0; row < 8; ++row) {
+    if (table >> row & 1) bits |= (row & 4 ? a : ~a) & (row & 2 ? b : ~b) & (row & 1 ? c : ~c);
+  }
+  return static_cast<u32>(bits);
+}
+
 [[gnu::always_inline]] inline Word increment(Word address, u32 limit, bool is_ordered) {
   if (is_ordered) __threadfence();
   const u32 found = atomicInc(reinterpret_cast<u32*>(address), limit);

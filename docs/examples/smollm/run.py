@@ -1,14 +1,18 @@
 """Generates text with SmolLM2 on generated kernels, for two prompts at once, with a paged cache.
 
 pip install torch transformers && cuspec generate && python run.py [--backend cuda] [--fp4]
+
+With --checkpoint, the weights come from a folder that compressed-tensors wrote; see quantize.py.
 """
 
 import argparse
 import itertools
+import json
 from pathlib import Path
 
 import torch
 import transformers
+from safetensors.torch import load_file
 from torch.nn.functional import scaled_dot_product_attention
 
 import codegen
@@ -27,6 +31,18 @@ ARCHITECTURE = {
 }
 PROMPTS = ["The capital of France is", "Once upon a time, in a village by the sea, there lived"]
 PAGE_SIZE = 16
+
+
+class Stored:
+    """A quantized checkpoint, as it lies on disk."""
+
+    def __init__(self, folder, device):
+        self.config = json.loads((folder / "config.json").read_bytes())["quantization_config"]
+        self.tensors = load_file(folder / "model.safetensors", device)
+
+    def layer(self, name):
+        parts = ((*key.rpartition("."), tensor) for key, tensor in self.tensors.items())
+        return {last: tensor for start, _, last, tensor in parts if start == name}
 
 
 class Layer:
@@ -49,6 +65,8 @@ class Engine:
     def __init__(self, k, model, options, sequences, longest):
         self.k, self.config, self.is_packed = k, model.config, options.fp4
         self.device, self.dtype = options.backend, options.dtype
+        self.names = {module: name for name, module in model.named_modules()}
+        self.stored = options.checkpoint and Stored(options.checkpoint, self.device)
         config, pages_each = model.config, -(-longest // PAGE_SIZE)
         self.width = config.hidden_size // config.num_attention_heads
         pages = sequences * pages_each
@@ -65,6 +83,10 @@ class Engine:
 
     def product(self, *linears):
         """With these layers' weights side by side."""
+        if self.stored:
+            layers = [self.stored.layer(self.names[x]) for x in linears]
+            fused = self.k.pack_checkpoint(layers, self.stored.config)
+            return lambda x: self.k.linear(x, fused)
         weight = self.place(torch.cat([x.weight for x in linears]))
         if not self.is_packed:
             return lambda x: x @ weight.T
@@ -150,14 +172,25 @@ def main():
     parser.add_argument("--top-p", type=float, default=0.9)
     parser.add_argument("--random-weights", action="store_true", help="download nothing")
     parser.add_argument("--fp4", action="store_true", help="NVFP4 weights, and bf16 for f32")
+    parser.add_argument("--checkpoint", type=Path, help="quantized weights, likewise")
     options = parser.parse_args()
-    options.dtype = torch.bfloat16 if options.fp4 else torch.float32
+    if options.checkpoint and (options.fp4 or options.random_weights):
+        parser.error("--checkpoint brings its own weights")
+    options.dtype = torch.bfloat16 if options.fp4 or options.checkpoint else torch.float32
     torch.manual_seed(0)
     if options.random_weights:
         model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**ARCHITECTURE))
         encode, decode = str.encode, str
     else:
-        model = transformers.AutoModelForCausalLM.from_pretrained(MODEL).float()
+        # For the comparison at the end, compressed-tensors decodes a checkpoint in its own way.
+        decoded = (
+            {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)}
+            if options.checkpoint
+            else {}
+        )
+        model = transformers.AutoModelForCausalLM.from_pretrained(
+            options.checkpoint or MODEL, **decoded
+        ).float()
         tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
         encode, decode = tokenizer.encode, tokenizer.decode
     prompts = [encode(x) for x in options.prompt or PROMPTS]
@@ -175,7 +208,7 @@ def main():
         theirs = model(torch.tensor([text[:-1]])).logits[0, len(prompt) - 1 :].argmax(-1)
         same += int((theirs == torch.tensor(text[len(prompt) :])).sum())
     print(f"{same} of {total} tokens are the greedy choice of transformers in f32")
-    if same < total and not (options.fp4 or options.temperature):
+    if same < total and options.dtype == torch.float32 and not options.temperature:
         raise SystemExit("in f32 they should all be")
 
 

@@ -264,7 +264,7 @@ inline cudaError_t silu_mul_bf16_strided(
     cudaStream_t stream, size_t n, const __nv_bfloat16* gate, const __nv_bfloat16* up,
     __nv_bfloat16* out, kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_mul_bf16_strided, kernels::grid::spread(n, 2048, 2048), 256, stream, n, gate, up, out,
+      ::silu_mul_bf16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, gate, up, out,
       layout);
 }
 
@@ -278,7 +278,7 @@ inline cudaError_t silu_mul_f16_strided(
     cudaStream_t stream, size_t n, const __half* gate, const __half* up, __half* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_mul_f16_strided, kernels::grid::spread(n, 2048, 2048), 256, stream, n, gate, up, out,
+      ::silu_mul_f16_strided, kernels::grid::spread(n, 4096, 2048), 256, stream, n, gate, up, out,
       layout);
 }
 
@@ -292,7 +292,7 @@ inline cudaError_t silu_mul_f32_strided(
     cudaStream_t stream, size_t n, const float* gate, const float* up, float* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_mul_f32_strided, kernels::grid::spread(n, 1024, 1024), 256, stream, n, gate, up, out,
+      ::silu_mul_f32_strided, kernels::grid::spread(n, 2048, 1024), 256, stream, n, gate, up, out,
       layout);
 }
 
@@ -321,7 +321,7 @@ inline cudaError_t silu_mul_f64_strided(
     cudaStream_t stream, size_t n, const double* gate, const double* up, double* out,
     kernels::Layout<3> layout) {
   return kernels::detail::start(
-      ::silu_mul_f64_strided, kernels::grid::spread(n, 512, 512), 256, stream, n, gate, up, out,
+      ::silu_mul_f64_strided, kernels::grid::spread(n, 1024, 512), 256, stream, n, gate, up, out,
       layout);
 }
 

@@ -45,6 +45,54 @@ extern "C" __global__ void grouped_linear_fp8_row_medium_bf16_f8e4m3(
 extern "C" __global__ void grouped_linear_fp8_row_medium_f16_f8e4m3(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
     const long long*, const float*, void*, cuspec::kernels::OutputType);
+extern "C" __global__ void grouped_linear_int4_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_decode_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_decode_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_decode_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_decode_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_medium_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_medium_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_g32_reorder_bf16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, __nv_bfloat16*);
+extern "C" __global__ void grouped_linear_int4_g32_reorder_f16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, __half*);
+extern "C" __global__ void grouped_linear_int4_medium_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_medium_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, const float*, void*, cuspec::kernels::OutputType, size_t);
+extern "C" __global__ void grouped_linear_int4_reorder_bf16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, __nv_bfloat16*);
+extern "C" __global__ void grouped_linear_int4_reorder_f16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, __half*);
 extern "C" __global__ void grouped_linear_mxfp4_bf16_f4e2m1(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const long long*, const float*, void*, cuspec::kernels::OutputType);
@@ -293,6 +341,246 @@ inline cudaError_t grouped_linear_fp8_row_medium_f16_f8e4m3(
 }  // namespace exact
 inline constexpr kernels::detail::AnyInt64 grouped_linear_fp8_row_medium_f16_f8e4m3(
     exact::grouped_linear_fp8_row_medium_f16_f8e4m3);
+
+// Shapes: x (n, depth), strips (experts, divide_up(columns, 32), 544 * divide_up(depth, 128)),
+// label (0, 1, 7, columns, depth), offsets (experts + 1), routing (n) or null, out (n, columns).
+namespace exact {
+inline cudaError_t grouped_linear_int4_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type,
+    size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_bf16_u8, kernels::grid::tiles(n, columns, 128, 256, 1, experts), 256,
+      stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_bf16_u8(
+    exact::grouped_linear_int4_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_decode_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type,
+    size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_decode_bf16_u8, kernels::grid::tiles(n, columns, 16, 128, 1, experts),
+      512, stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_decode_bf16_u8(
+    exact::grouped_linear_int4_decode_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_decode_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const std::int64_t* offsets,
+    const float* routing, void* out, kernels::OutputType out_type, size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_decode_f16_u8, kernels::grid::tiles(n, columns, 16, 128, 1, experts),
+      512, stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_decode_f16_u8(
+    exact::grouped_linear_int4_decode_f16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const std::int64_t* offsets,
+    const float* routing, void* out, kernels::OutputType out_type, size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_f16_u8, kernels::grid::tiles(n, columns, 128, 256, 1, experts), 256,
+      stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_f16_u8(
+    exact::grouped_linear_int4_f16_u8);
+
+// Shapes: x (n, depth), strips (experts, divide_up(columns, 32), 640 * divide_up(depth, 128)),
+// label (0, 1, 8, columns, depth), offsets (experts + 1), routing (n) or null, out (n, columns).
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type,
+    size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_bf16_u8, kernels::grid::tiles(n, columns, 128, 256, 1, experts),
+      256, stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_bf16_u8(
+    exact::grouped_linear_int4_g32_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_decode_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type,
+    size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_decode_bf16_u8,
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 512, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_decode_bf16_u8(
+    exact::grouped_linear_int4_g32_decode_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_decode_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const std::int64_t* offsets,
+    const float* routing, void* out, kernels::OutputType out_type, size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_decode_f16_u8,
+      kernels::grid::tiles(n, columns, 16, 128, 1, experts), 512, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_decode_f16_u8(
+    exact::grouped_linear_int4_g32_decode_f16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const std::int64_t* offsets,
+    const float* routing, void* out, kernels::OutputType out_type, size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_f16_u8, kernels::grid::tiles(n, columns, 128, 256, 1, experts), 256,
+      stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_f16_u8(
+    exact::grouped_linear_int4_g32_f16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_medium_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type,
+    size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_medium_bf16_u8,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_medium_bf16_u8(
+    exact::grouped_linear_int4_g32_medium_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_medium_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const std::int64_t* offsets,
+    const float* routing, void* out, kernels::OutputType out_type, size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_medium_f16_u8,
+      kernels::grid::tiles(n, columns, 64, 128, 1, experts), 256, stream, n, columns, depth,
+      experts, x, strips, label, offsets, routing, out, out_type, spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_medium_f16_u8(
+    exact::grouped_linear_int4_g32_medium_f16_u8);
+
+// Shapes: unordered (rows..., source_depth), strips (experts, divide_up(columns, 32), 640 *
+// divide_up(depth, 128)), label (0, 1, 8, columns, depth), starts (experts + 1) or null, reordered
+// (rows..., depth); n = rows....
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_reorder_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __nv_bfloat16* unordered, const std::int32_t* strips,
+    const std::uint8_t* label, const std::int64_t* starts, __nv_bfloat16* reordered) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_reorder_bf16_u8,
+      kernels::grid::split_rows(n, depth, 256, 2147483647), 256, stream, n, columns, depth,
+      source_depth, experts, unordered, strips, label, starts, reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_reorder_bf16_u8(
+    exact::grouped_linear_int4_g32_reorder_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_g32_reorder_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __half* unordered, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* starts, __half* reordered) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_g32_reorder_f16_u8,
+      kernels::grid::split_rows(n, depth, 256, 2147483647), 256, stream, n, columns, depth,
+      source_depth, experts, unordered, strips, label, starts, reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_g32_reorder_f16_u8(
+    exact::grouped_linear_int4_g32_reorder_f16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_medium_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* offsets, const float* routing, void* out, kernels::OutputType out_type,
+    size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_medium_bf16_u8, kernels::grid::tiles(n, columns, 64, 128, 1, experts),
+      256, stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_medium_bf16_u8(
+    exact::grouped_linear_int4_medium_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_medium_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t experts, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const std::int64_t* offsets,
+    const float* routing, void* out, kernels::OutputType out_type, size_t spare_strips) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_medium_f16_u8, kernels::grid::tiles(n, columns, 64, 128, 1, experts),
+      256, stream, n, columns, depth, experts, x, strips, label, offsets, routing, out, out_type,
+      spare_strips);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_medium_f16_u8(
+    exact::grouped_linear_int4_medium_f16_u8);
+
+// Shapes: unordered (rows..., source_depth), strips (experts, divide_up(columns, 32), 544 *
+// divide_up(depth, 128)), label (0, 1, 7, columns, depth), starts (experts + 1) or null, reordered
+// (rows..., depth); n = rows....
+namespace exact {
+inline cudaError_t grouped_linear_int4_reorder_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __nv_bfloat16* unordered, const std::int32_t* strips,
+    const std::uint8_t* label, const std::int64_t* starts, __nv_bfloat16* reordered) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_reorder_bf16_u8, kernels::grid::split_rows(n, depth, 256, 2147483647),
+      256, stream, n, columns, depth, source_depth, experts, unordered, strips, label, starts,
+      reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_reorder_bf16_u8(
+    exact::grouped_linear_int4_reorder_bf16_u8);
+
+namespace exact {
+inline cudaError_t grouped_linear_int4_reorder_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __half* unordered, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* starts, __half* reordered) {
+  return kernels::detail::start(
+      ::grouped_linear_int4_reorder_f16_u8, kernels::grid::split_rows(n, depth, 256, 2147483647),
+      256, stream, n, columns, depth, source_depth, experts, unordered, strips, label, starts,
+      reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 grouped_linear_int4_reorder_f16_u8(
+    exact::grouped_linear_int4_reorder_f16_u8);
 
 // Shapes: x (n, depth), strips (experts, divide_up(columns, 32), 544 * divide_up(depth, 128)),
 // label (0, 1, 3, columns, depth), offsets (experts + 1), routing (n) or null, out (n, columns).

@@ -57,6 +57,66 @@ extern "C" __global__ void linear_fp8_row_narrow_bf16_f8e4m3(
 extern "C" __global__ void linear_fp8_row_narrow_f16_f8e4m3(
     size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
     void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_decode_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_decode_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_decode_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_decode_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_medium_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_medium_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_narrow_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_narrow_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_g32_reorder_bf16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, __nv_bfloat16*);
+extern "C" __global__ void linear_int4_g32_reorder_f16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, __half*);
+extern "C" __global__ void linear_int4_medium_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_medium_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_narrow_bf16_u8(
+    size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_narrow_f16_u8(
+    size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*, const __half*,
+    void*, cuspec::kernels::OutputType, void*);
+extern "C" __global__ void linear_int4_reorder_bf16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
+    const long long*, __nv_bfloat16*);
+extern "C" __global__ void linear_int4_reorder_f16_u8(
+    size_t, size_t, size_t, size_t, size_t, const __half*, const int*, const unsigned char*,
+    const long long*, __half*);
 extern "C" __global__ void linear_mxfp4_bf16_f4e2m1(
     size_t, size_t, size_t, size_t, const __nv_bfloat16*, const int*, const unsigned char*,
     const __nv_bfloat16*, void*, cuspec::kernels::OutputType, void*);
@@ -309,6 +369,218 @@ inline cudaError_t linear_fp8_row_narrow_f16_f8e4m3(
       ::linear_fp8_row_narrow_f16_f8e4m3, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
       stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
 }
+
+// Shapes: x (rows..., depth), strips (divide_up(columns, 32), 544 * divide_up(depth, 128)), label
+// (0, 1, 7, columns, depth), bias (columns) or null, out (rows..., columns), workspace (4096 + 16
+// * splits * n * divide_up(columns, 4)) or null; n = rows....
+inline cudaError_t linear_int4_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_bf16_u8, kernels::grid::tiles(n, columns, 128, 256, splits, 0), 256, stream, n,
+      columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_decode_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_decode_bf16_u8, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_decode_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_decode_f16_u8, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_f16_u8, kernels::grid::tiles(n, columns, 128, 256, splits, 0), 256, stream, n,
+      columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// Shapes: x (rows..., depth), strips (divide_up(columns, 32), 640 * divide_up(depth, 128)), label
+// (0, 1, 8, columns, depth), bias (columns) or null, out (rows..., columns), workspace (4096 + 16
+// * splits * n * divide_up(columns, 4)) or null; n = rows....
+inline cudaError_t linear_int4_g32_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_bf16_u8, kernels::grid::tiles(n, columns, 128, 256, splits, 0), 256, stream,
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_decode_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_decode_bf16_u8, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_decode_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_decode_f16_u8, kernels::grid::tiles(n, columns, 16, 128, splits, 0), 512,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_f16_u8, kernels::grid::tiles(n, columns, 128, 256, splits, 0), 256, stream,
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_medium_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_medium_bf16_u8, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_medium_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_medium_f16_u8, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_narrow_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_narrow_bf16_u8, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_g32_narrow_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_g32_narrow_f16_u8, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// Shapes: unordered (rows..., source_depth), strips (experts, divide_up(columns, 32), 640 *
+// divide_up(depth, 128)), label (0, 1, 8, columns, depth), starts (experts + 1) or null, reordered
+// (rows..., depth); n = rows....
+namespace exact {
+inline cudaError_t linear_int4_g32_reorder_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __nv_bfloat16* unordered, const std::int32_t* strips,
+    const std::uint8_t* label, const std::int64_t* starts, __nv_bfloat16* reordered) {
+  return kernels::detail::start(
+      ::linear_int4_g32_reorder_bf16_u8, kernels::grid::split_rows(n, depth, 256, 2147483647), 256,
+      stream, n, columns, depth, source_depth, experts, unordered, strips, label, starts,
+      reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 linear_int4_g32_reorder_bf16_u8(
+    exact::linear_int4_g32_reorder_bf16_u8);
+
+namespace exact {
+inline cudaError_t linear_int4_g32_reorder_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __half* unordered, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* starts, __half* reordered) {
+  return kernels::detail::start(
+      ::linear_int4_g32_reorder_f16_u8, kernels::grid::split_rows(n, depth, 256, 2147483647), 256,
+      stream, n, columns, depth, source_depth, experts, unordered, strips, label, starts,
+      reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 linear_int4_g32_reorder_f16_u8(
+    exact::linear_int4_g32_reorder_f16_u8);
+
+inline cudaError_t linear_int4_medium_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_medium_bf16_u8, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_medium_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_medium_f16_u8, kernels::grid::tiles(n, columns, 64, 128, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_narrow_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits,
+    const __nv_bfloat16* x, const std::int32_t* strips, const std::uint8_t* label,
+    const __nv_bfloat16* bias, void* out, kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_narrow_bf16_u8, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256,
+      stream, n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+inline cudaError_t linear_int4_narrow_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t splits, const __half* x,
+    const std::int32_t* strips, const std::uint8_t* label, const __half* bias, void* out,
+    kernels::OutputType out_type, void* workspace) {
+  return kernels::detail::start(
+      ::linear_int4_narrow_f16_u8, kernels::grid::tiles(n, columns, 16, 32, splits, 0), 256, stream,
+      n, columns, depth, splits, x, strips, label, bias, out, out_type, workspace);
+}
+
+// Shapes: unordered (rows..., source_depth), strips (experts, divide_up(columns, 32), 544 *
+// divide_up(depth, 128)), label (0, 1, 7, columns, depth), starts (experts + 1) or null, reordered
+// (rows..., depth); n = rows....
+namespace exact {
+inline cudaError_t linear_int4_reorder_bf16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __nv_bfloat16* unordered, const std::int32_t* strips,
+    const std::uint8_t* label, const std::int64_t* starts, __nv_bfloat16* reordered) {
+  return kernels::detail::start(
+      ::linear_int4_reorder_bf16_u8, kernels::grid::split_rows(n, depth, 256, 2147483647), 256,
+      stream, n, columns, depth, source_depth, experts, unordered, strips, label, starts,
+      reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 linear_int4_reorder_bf16_u8(
+    exact::linear_int4_reorder_bf16_u8);
+
+namespace exact {
+inline cudaError_t linear_int4_reorder_f16_u8(
+    cudaStream_t stream, size_t n, size_t columns, size_t depth, size_t source_depth,
+    size_t experts, const __half* unordered, const std::int32_t* strips, const std::uint8_t* label,
+    const std::int64_t* starts, __half* reordered) {
+  return kernels::detail::start(
+      ::linear_int4_reorder_f16_u8, kernels::grid::split_rows(n, depth, 256, 2147483647), 256,
+      stream, n, columns, depth, source_depth, experts, unordered, strips, label, starts,
+      reordered);
+}
+}  // namespace exact
+inline constexpr kernels::detail::AnyInt64 linear_int4_reorder_f16_u8(
+    exact::linear_int4_reorder_f16_u8);
 
 // Shapes: x (rows..., depth), strips (divide_up(columns, 32), 544 * divide_up(depth, 128)), label
 // (0, 1, 3, columns, depth), bias (columns) or null, out (rows..., columns), workspace (4096 + 16

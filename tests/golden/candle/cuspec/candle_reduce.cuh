@@ -81,13 +81,25 @@ template <class Formula, class T>
 __device__ __forceinline__ void fold_few(
     size_t n, size_t count, size_t rank, const size_t* info, const T* x, T* out) {
   using Reducer = Fold<Formula>;
+  using Value = typename Reducer::Value;
+  constexpr int lanes = lesser(lanes_for<T>(), 8);
+  Strides<1> strides{rank, info};
+  strides.inspect<1>();
+  const bool in_packs = !strides.info && count % lanes == 0 && is_aligned<lanes>(x);
   for_each_element(n, [&](size_t row) {
-    Reduced<T> elements{x, {rank, info}, row * count, count};
-    elements.inspect();
     typename Reducer::State total = Reducer::start();
+    if (in_packs) {
+#pragma unroll 2
+      for (size_t i = 0; i < count; i += lanes) {
+        const auto values = widen_lanes<Value>(load<lanes>(x + row * count + i));
+#pragma unroll
+        for (int lane = 0; lane < lanes; ++lane) total = Reducer::append(total, values[lane], i + lane);
+      }
+    } else {
+      Reduced<T> elements{x, {rank, info}, row * count, count};
+      elements.inspect();
 #pragma unroll 1
-    for (size_t i = 0; i < count; ++i) {
-      total = Reducer::append(total, cast<typename Reducer::Value>(*elements.at(i)), i);
+      for (size_t i = 0; i < count; ++i) total = Reducer::append(total, cast<Value>(*elements.at(i)), i);
     }
     out[row] = cast<T, rule_for<T>>(Reducer::finish(total, count));
   });

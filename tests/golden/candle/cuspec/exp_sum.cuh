@@ -36,13 +36,18 @@ struct ExpSum : SinglePass {
 
   template <int Lanes, class Place>
   __device__ __forceinline__ void add(Values<Real, Lanes> x, const Place& at) {
+    gather</*IsFirst=*/false>(x, at);
+  }
+
+  template <bool IsFirst, int Lanes, class Place>
+  __device__ __forceinline__ void gather(Values<Real, Lanes> x, const Place& at) {
     Real peak = state.peak;
 #pragma unroll
     for (int lane = 0; lane < Lanes; ++lane) {
       if (at.has(lane)) peak = math::maximum(peak, x[lane]);
     }
     const Real shift = shift_for(peak);
-    state = {peak, state.sum * exp_term(state.peak - shift)};
+    state = {peak, IsFirst ? 0 : state.sum * exp_term(state.peak - shift)};
 #pragma unroll
     for (int lane = 0; lane < Lanes; ++lane) {
       if (at.has(lane)) state.sum += exp_term(x[lane] - shift);
@@ -66,6 +71,17 @@ struct ExpSum : SinglePass {
   __device__ __forceinline__ Real peak() const { return state.peak; }
   // peak - peak makes the sum NaN for a row of only -inf, as exp(x - max) would.
   __device__ __forceinline__ Real sum() const { return state.sum + (state.peak - state.peak); }
+};
+
+// Adding a pack gives the bits that merging its own state would, whichever thread has it.
+template <class Real>
+struct PackwiseExpSum : ExpSum<Real> {
+  template <int Lanes, class Place>
+  __device__ __forceinline__ void add(Values<Real, Lanes> x, const Place& at) {
+    ExpSum<Real> own;
+    own.template gather</*IsFirst=*/true>(x, at);
+    this->state = ExpSum<Real>::merge(this->state, own.state);
+  }
 };
 
 }  // namespace cuspec::reducers

@@ -9,6 +9,9 @@
 
 namespace cuspec {
 
+template <class T>
+struct ShiftedRows;  // of multiply.cuh
+
 // Copies a thread's share of x into the stages. fp8 is widened on the way, so it is loaded into
 // registers one stage earlier.
 template <class Tile, class T, class Feed, class Rows, int Lines>
@@ -20,6 +23,8 @@ struct RowCopier {
   const Element* sources[copies];
   Pack<Element, 8> loaded[Lines][copies];
   unsigned int count, length;
+  const Element* first_row;  // this and the next only serve ShiftedRows
+  size_t row_stride;
 
   static __device__ __forceinline__ unsigned int row(int i) {
     return Tile::member() / 8 + i * spacing;
@@ -28,6 +33,7 @@ struct RowCopier {
 
   __device__ __forceinline__ RowCopier(const Rows& x, unsigned int depth)
       : count(x.count), length(depth) {
+    if constexpr (IsSame<Rows, ShiftedRows<T>>::value) first_row = x.start, row_stride = x.stride;
 #pragma unroll
     for (int i = 0; i < copies; ++i) {
       sources[i] = x.row(lesser(row(i), count - 1)) + 8 * run();
@@ -49,9 +55,23 @@ struct RowCopier {
     }
   }
 
+  __device__ __forceinline__ void fill_shifted(Pack<T, 8>* line, unsigned int k) const {
+#pragma unroll 1
+    for (int i = 0; i < copies; ++i) {
+      const T* source = first_row + row(i) * row_stride + 8 * run() + k;
+      line[staged_run<Feed>(row(i), run())] = exists(i, k) ? load_shifted<8>(source) : Pack<T, 8>{};
+    }
+    TensorCoresFor<Tile, T, Feed>::fence_async_proxy();
+  }
+
   __device__ __forceinline__ void start_filling(
       Pack<T, 8> (&lines)[Lines][8 * Tile::rows], int line,
       [[maybe_unused]] unsigned int k0) const {
+    if constexpr (IsSame<Rows, ShiftedRows<T>>::value) {
+      if (__builtin_expect(!is_aligned<8>(first_row), false)) {
+        return fill_shifted(lines[line], k0 + line * line_depth);
+      }
+    }
 #pragma unroll
     for (int i = 0; i < copies; ++i) {
       // Rows that lie a multiple of eight apart have the same swizzle.

@@ -41,8 +41,9 @@ struct Squares {
   }
 };
 
-template <class Real, template <class, bool> class Sums, bool Approximate>
+template <class Number, template <class, bool> class Sums, bool Approximate>
 struct Moments {
+  using Real = Number;
   using State = Sums<Real, Approximate>;
   static constexpr bool is_centered = State::is_centered;
   static constexpr bool may_rescale = true, is_commutative = !is_centered, merges_lanes = false;
@@ -65,6 +66,7 @@ struct Moments {
 
   // If the squares overflowed or underflowed, sets a scale that avoids it and returns true.
   __device__ __forceinline__ bool rescale() {
+    if (scale != 1) return false;
     // A mean among the subnormals has lost bits, which a small eps would magnify.
     const bool is_tiny = state.squares == 0 && fabs(mean()) < 1 / large;
     if (!(state.squares < math::infinity<Real>())) {
@@ -79,13 +81,17 @@ struct Moments {
     return true;
   }
 
+  static __device__ __forceinline__ Real inverse_root(Real x) {
+    return Approximate ? rsqrt(x) : 1 / sqrt(x);
+  }
+
   __device__ __forceinline__ void finish(size_t columns) {
     const Real scaled_variance = divide<Approximate>(state.squares, static_cast<Real>(columns));
     variance = scaled_variance / scale / scale;
     // A scaled-down eps may underflow, but a row of equal values still needs it.
     const Real total =
-        scaled_variance == 0 && scale < 1 ? eps : scaled_variance + eps * scale * scale;
-    factor = Approximate ? rsqrt(total) : 1 / sqrt(total);
+        scaled_variance == 0 && scale < 1 ? eps : fma(eps * scale, scale, scaled_variance);
+    factor = inverse_root(total);
     center = mean();
     // A scale this small would flush x's small elements to zero, so the factor takes most of it.
     if (scale < 1) {

@@ -7,9 +7,11 @@ namespace cuspec {
 
 // Makes the compiler compute an address here, rather than hoist it or compute it again later.
 template <class T>
-__device__ __forceinline__ void pin_address([[maybe_unused]] const T*& address) {
+__device__ __forceinline__ void pin_address([[maybe_unused]] T*& address) {
 #if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile("" : "+l"(address));
+  auto bits = reinterpret_cast<size_t>(address);  // NVRTC cannot pass a pointer to fp8 here
+  asm volatile("" : "+l"(bits));
+  address = reinterpret_cast<T*>(bits);
 #endif
 }
 

@@ -37,12 +37,13 @@ __device__ __forceinline__ State merge_lanes(State state, unsigned int count) {
 
 // All threads of a block must call these functions together.
 struct RowTeam {
-  static constexpr bool is_persistent = false;  // whether it takes many rows in turn
-  static constexpr unsigned int blocks = 1;
-  unsigned int size;  // a power of two
+  static constexpr unsigned int blocks = 1, rank = 0;  // see ClusterTeam
+  unsigned int size;                                   // a power of two
 
   __device__ __forceinline__ unsigned int threads() const { return size; }
   __device__ __forceinline__ unsigned int member() const { return threadIdx.x & (size - 1); }
+
+  __device__ __forceinline__ void prepare() const {}
 
   // Whether a condition, which is uniform within each team, holds in any team that shares a warp or
   // a barrier with this one. Such teams must all take the same branch.
@@ -76,5 +77,37 @@ struct RowTeam {
     return state;
   }
 };
+
+// Two reducers as one, so that their merges share barriers.
+template <class First, class Second>
+struct Both {
+  static constexpr bool merges_lanes = true;
+  struct State {
+    decltype(First::start()) first;
+    decltype(Second::start()) second;
+  } state;
+
+  static __device__ __forceinline__ State start() { return {First::start(), Second::start()}; }
+  static __device__ __forceinline__ State merge_lanes(State own, unsigned int count) {
+    return {
+        cuspec::merge_lanes<First>(own.first, count),
+        cuspec::merge_lanes<Second>(own.second, count)};
+  }
+};
+
+// Gives each reducer the state of the entire team, in one merge.
+template <class Team, class Reducer>
+__device__ __forceinline__ void merge_all(const Team& team, Reducer& reducer) {
+  reducer.state = team.template merge<Reducer>(reducer.state);
+}
+
+template <class Team, class First, class Second, class... Others>
+__device__ __forceinline__ void merge_all(
+    const Team& team, First& first, Second& second, Others&... others) {
+  Both<First, Second> both{{first.state, second.state}};
+  merge_all(team, both, others...);
+  first.state = both.state.first;
+  second.state = both.state.second;
+}
 
 }  // namespace cuspec

@@ -17,9 +17,9 @@ struct Deviations {
   static __device__ __forceinline__ Deviations merge(Deviations a, Deviations b) {
     const Real count = a.count + b.count;
     const Real delta = b.mean - a.mean;
-    const Real mean_step = delta * divide<Approximate>(b.count, fmax(count, Real{1}));
-    const Real mean = a.count == 0 ? b.mean : a.mean + mean_step;
-    return {a.squares + b.squares + mean_step * a.count * delta, count, mean};
+    const Real weight = divide<Approximate>(b.count, fmax(count, Real{1}));
+    const Real mean = a.count == 0 ? b.mean : fma(delta, weight, a.mean);
+    return {fma(delta * weight * a.count, delta, a.squares + b.squares), count, mean};
   }
 
   // A pack is summed as deviations from its first value. So few terms cannot cancel much, and equal
