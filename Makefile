@@ -4,7 +4,7 @@ CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 
-.PHONY: generate golden candle check test pytorch-test slow-test verify matrix cover resources bench record record-rows charts lint
+.PHONY: generate golden candle check test pytorch-test writers-test slow-test verify matrix cover resources bench record record-rows charts lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
@@ -16,7 +16,7 @@ check: .venv/base
 	$(CUSPEC) check $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest -n auto -m "not toolkits and not rust and not slow" $(ARGS)
+	$(BIN)/pytest -n auto -m "not toolkits and not rust and not slow and not writers" $(ARGS)
 
 # Without kept bytecode, every process would compile PyTorch's sources again.
 pytorch-test: export PYTHONDONTWRITEBYTECODE :=
@@ -25,6 +25,11 @@ pytorch-test: .venv/dev .venv/pytorch
 	$(BIN)/python -c 'import torch, torchao.prototype.mx_formats.nvfp4_tensor'  # or they would skip
 	$(BIN)/pytest -n auto --dist loadfile -m pytorch $(ARGS) \
 		$(shell grep -rlw torch tests --include='test_*.py')
+
+# Downloads a small language model.
+writers-test: export PYTHONPATH := $(CURDIR)/.venv/pytorch-site:$(CURDIR)/.venv/writers-site
+writers-test: .venv/dev .venv/pytorch .venv/writers
+	$(BIN)/pytest -m writers tests/checkpoints $(ARGS)
 
 slow-test: .venv/dev
 	$(BIN)/pytest -n auto -m slow $(ARGS)
@@ -92,6 +97,11 @@ lint: .venv/dev
 .venv/pytorch: tests/pytorch-requirements.txt .venv/base
 	rm -rf .venv/pytorch-site
 	$(BIN)/pip install --quiet --no-deps --no-compile --no-cache-dir --target .venv/pytorch-site -r $<
+	touch $@
+
+.venv/writers: tests/writers-requirements.txt .venv/base
+	rm -rf .venv/writers-site
+	$(BIN)/pip install --quiet --no-deps --only-binary :all: --target .venv/writers-site -r $<
 	touch $@
 
 .venv/dev .venv/cuda .venv/charts: .venv/%: .venv/base

@@ -15,6 +15,7 @@
 #include "cuspec/row_broadcast.cuh"
 #include "cuspec/row_entries.cuh"
 #include "cuspec/row_entry_inputs.cuh"
+#include "cuspec/row_formulas.cuh"
 #include "cuspec/row_groups.cuh"
 #include "cuspec/rows.cuh"
 #include "cuspec/ties.cuh"

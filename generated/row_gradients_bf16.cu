@@ -7,6 +7,7 @@
 #include "cuspec/exp_sum.cuh"
 #include "cuspec/integer_casts.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/merge_several.cuh"
 #include "cuspec/moments.cuh"
 #include "cuspec/projection.cuh"
 #include "cuspec/reducers.cuh"
@@ -161,7 +162,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_bf16_broa
 
 // The gradient of rms_norm for x and weight, from dy.
 // Shapes: dy, x, dx (n, columns); weight (columns) or null; dweight (columns); workspace
-// (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows of dx.
+// (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows of dx.
 // Accuracy: faithful.
 struct RmsNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/4> {
   float eps;
@@ -260,7 +261,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_bf16_broa
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
 // Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct RmsNormBackwardTotalsBf16 : cuspec::rows::Formula<float, /*lanes=*/1> {
@@ -282,10 +283,10 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_bf16_totals(
 
 // The gradient of layer_norm for x and weight and bias, from dy.
 // Shapes: dy, x, dx (n, columns); weight, bias (columns) or null; dweight, dbias (columns);
-// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows
+// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows
 // of dx.
 // Accuracy: faithful.
-struct LayerNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/4> {
+struct LayerNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/3> {
   float eps;
   size_t columns;
   __device__ explicit LayerNormBackwardBf16(float eps, size_t columns) : eps(eps),
@@ -293,8 +294,8 @@ struct LayerNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*s
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__nv_bfloat16> dy, Input<__nv_bfloat16> x,
       PerColumn<__nv_bfloat16> weight, Output<__nv_bfloat16> dx,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dweight_sums,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dbias_sums) const {
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dweight_sums,
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dbias_sums) const {
     const auto part = row.part(columns);
     const auto dy_part = part.read(dy);
     const auto x_part = part.read(x);
@@ -391,7 +392,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_bf16_br
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
 // rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight, dbias (columns); workspace (2 * min(min(rows, max(4194304 / max(columns, 1),
-// 1)), 256) * columns). n = columns.
+// 1)), 512) * columns). n = columns.
 // Accuracy: faithful.
 struct LayerNormBackwardTotalsBf16 : cuspec::rows::Formula<float, /*lanes=*/1> {
   template <class Row>
@@ -415,10 +416,10 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_bf16_total
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal.
 // Shapes: dy, dtotal, x, residual, dx, dresidual (n, columns); weight (columns) or null; dweight
-// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts
+// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts
 // the rows of dx.
 // Accuracy: faithful.
-struct AddRmsNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/3> {
+struct AddRmsNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/2> {
   float eps;
   size_t columns;
   __device__ explicit AddRmsNormBackwardBf16(float eps, size_t columns) : eps(eps),
@@ -427,7 +428,7 @@ struct AddRmsNormBackwardBf16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*
       const Row& row, Input<__nv_bfloat16> dy, Input<__nv_bfloat16> dtotal, Input<__nv_bfloat16> x,
       Input<__nv_bfloat16> residual, PerColumn<__nv_bfloat16> weight, Output<__nv_bfloat16> dx,
       Output<__nv_bfloat16> dresidual,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dweight_sums) const {
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/2>& dweight_sums) const {
     const auto part = row.part(columns);
     const auto dy_part = part.read(dy);
     const auto dtotal_part = part.read(dtotal);
@@ -537,7 +538,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_bf16_
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct AddRmsNormBackwardTotalsBf16 : cuspec::rows::Formula<float, /*lanes=*/1> {

@@ -7,6 +7,7 @@
 #include "cuspec/f16.cuh"
 #include "cuspec/integer_casts.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/merge_several.cuh"
 #include "cuspec/moments.cuh"
 #include "cuspec/projection.cuh"
 #include "cuspec/reducers.cuh"
@@ -159,7 +160,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f16_broad
 
 // The gradient of rms_norm for x and weight, from dy.
 // Shapes: dy, x, dx (n, columns); weight (columns) or null; dweight (columns); workspace
-// (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows of dx.
+// (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows of dx.
 // Accuracy: faithful.
 struct RmsNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/4> {
   float eps;
@@ -256,7 +257,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f16_broad
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
 // Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct RmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
@@ -277,18 +278,18 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f16_totals(
 
 // The gradient of layer_norm for x and weight and bias, from dy.
 // Shapes: dy, x, dx (n, columns); weight, bias (columns) or null; dweight, dbias (columns);
-// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows
+// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows
 // of dx.
 // Accuracy: faithful.
-struct LayerNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/4> {
+struct LayerNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/3> {
   float eps;
   size_t columns;
   __device__ explicit LayerNormBackwardF16(float eps, size_t columns) : eps(eps),
       columns(columns) {}
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> dy, Input<__half> x, PerColumn<__half> weight,
-      Output<__half> dx, cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dweight_sums,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/4>& dbias_sums) const {
+      Output<__half> dx, cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dweight_sums,
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dbias_sums) const {
     const auto part = row.part(columns);
     const auto dy_part = part.read(dy);
     const auto x_part = part.read(x);
@@ -382,7 +383,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f16_bro
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
 // rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight, dbias (columns); workspace (2 * min(min(rows, max(4194304 / max(columns, 1),
-// 1)), 256) * columns). n = columns.
+// 1)), 512) * columns). n = columns.
 // Accuracy: faithful.
 struct LayerNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {
   template <class Row>
@@ -406,10 +407,10 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f16_totals
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal.
 // Shapes: dy, dtotal, x, residual, dx, dresidual (n, columns); weight (columns) or null; dweight
-// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts
+// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts
 // the rows of dx.
 // Accuracy: faithful.
-struct AddRmsNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/3> {
+struct AddRmsNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*slots=*/2> {
   float eps;
   size_t columns;
   __device__ explicit AddRmsNormBackwardF16(float eps, size_t columns) : eps(eps),
@@ -417,7 +418,7 @@ struct AddRmsNormBackwardF16 : cuspec::rows::ClusterRows<float, /*lanes=*/8, /*s
   __device__ __forceinline__ void operator()(
       const Row& row, Input<__half> dy, Input<__half> dtotal, Input<__half> x,
       Input<__half> residual, PerColumn<__half> weight, Output<__half> dx, Output<__half> dresidual,
-      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/3>& dweight_sums) const {
+      cuspec::rows::PartialSums<float, /*Lanes=*/8, /*Slots=*/2>& dweight_sums) const {
     const auto part = row.part(columns);
     const auto dy_part = part.read(dy);
     const auto dtotal_part = part.read(dtotal);
@@ -524,7 +525,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f16_b
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct AddRmsNormBackwardTotalsF16 : cuspec::rows::Formula<float, /*lanes=*/1> {

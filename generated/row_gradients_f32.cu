@@ -5,6 +5,7 @@
 #include "cuspec/exp_sum.cuh"
 #include "cuspec/integer_casts.cuh"
 #include "cuspec/math.cuh"
+#include "cuspec/merge_several.cuh"
 #include "cuspec/moments.cuh"
 #include "cuspec/precise.cuh"
 #include "cuspec/projection.cuh"
@@ -158,7 +159,7 @@ extern "C" __global__ void __launch_bounds__(256) log_softmax_backward_f32_broad
 
 // The gradient of rms_norm for x and weight, from dy.
 // Shapes: dy, x, dx (n, columns); weight (columns) or null; dweight (columns); workspace
-// (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows of dx.
+// (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows of dx.
 // Accuracy: faithful.
 struct RmsNormBackwardF32 : cuspec::rows::ClusterRows<float, /*lanes=*/4, /*slots=*/4> {
   float eps;
@@ -254,7 +255,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) rms_norm_backward_f32_broad
 
 // The gradient of rms_norm for x and weight, from dy. This form ends the sums over all rows.
 // Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct RmsNormBackwardTotalsF32 : cuspec::rows::Formula<float, /*lanes=*/1> {
@@ -275,7 +276,7 @@ extern "C" __global__ void __launch_bounds__(256) rms_norm_backward_f32_totals(
 
 // The gradient of layer_norm for x and weight and bias, from dy.
 // Shapes: dy, x, dx (n, columns); weight, bias (columns) or null; dweight, dbias (columns);
-// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts the rows
+// workspace (2 * min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts the rows
 // of dx.
 // Accuracy: faithful.
 struct LayerNormBackwardF32 : cuspec::rows::ClusterRows<float, /*lanes=*/4, /*slots=*/4> {
@@ -380,7 +381,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) layer_norm_backward_f32_bro
 // The gradient of layer_norm for x and weight and bias, from dy. This form ends the sums over all
 // rows. Follows the op's other kernel, with the same workspace.
 // Shapes: dweight, dbias (columns); workspace (2 * min(min(rows, max(4194304 / max(columns, 1),
-// 1)), 256) * columns). n = columns.
+// 1)), 512) * columns). n = columns.
 // Accuracy: faithful.
 struct LayerNormBackwardTotalsF32 : cuspec::rows::Formula<float, /*lanes=*/1> {
   template <class Row>
@@ -404,10 +405,10 @@ extern "C" __global__ void __launch_bounds__(256) layer_norm_backward_f32_totals
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal.
 // Shapes: dy, dtotal, x, residual, dx, dresidual (n, columns); weight (columns) or null; dweight
-// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 256) * columns). n counts
+// (columns); workspace (min(min(n, max(4194304 / max(columns, 1), 1)), 512) * columns). n counts
 // the rows of dx.
 // Accuracy: faithful.
-struct AddRmsNormBackwardF32 : cuspec::rows::ClusterRows<float, /*lanes=*/4, /*slots=*/3> {
+struct AddRmsNormBackwardF32 : cuspec::rows::ClusterRows<float, /*lanes=*/4, /*slots=*/2> {
   float eps;
   size_t columns;
   __device__ explicit AddRmsNormBackwardF32(float eps, size_t columns) : eps(eps),
@@ -415,7 +416,7 @@ struct AddRmsNormBackwardF32 : cuspec::rows::ClusterRows<float, /*lanes=*/4, /*s
   __device__ __forceinline__ void operator()(
       const Row& row, Input<float> dy, Input<float> dtotal, Input<float> x, Input<float> residual,
       PerColumn<float> weight, Output<float> dx, Output<float> dresidual,
-      cuspec::rows::PartialSums<float, /*Lanes=*/4, /*Slots=*/3>& dweight_sums) const {
+      cuspec::rows::PartialSums<float, /*Lanes=*/4, /*Slots=*/2>& dweight_sums) const {
     const auto part = row.part(columns);
     const auto dy_part = part.read(dy);
     const auto dtotal_part = part.read(dtotal);
@@ -521,7 +522,7 @@ extern "C" __global__ void __launch_bounds__(256, 2) add_rms_norm_backward_f32_b
 
 // The gradient of add_rms_norm for x and residual and weight, from dy and dtotal. This form ends
 // the sums over all rows. Follows the op's other kernel, with the same workspace.
-// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 256) *
+// Shapes: dweight (columns); workspace (min(min(rows, max(4194304 / max(columns, 1), 1)), 512) *
 // columns). n = columns.
 // Accuracy: faithful.
 struct AddRmsNormBackwardTotalsF32 : cuspec::rows::Formula<float, /*lanes=*/1> {

@@ -9,8 +9,8 @@
 #include "cuspec/bounds_sine.cuh"
 #include "cuspec/bounds_tanh.cuh"
 #include "cuspec/formula.cuh"
-#include "cuspec/math.cuh"
 #include "cuspec/settle.cuh"
+#include "cuspec/sign.cuh"
 #include "cuspec/strided.cuh"
 
 #include "cuspec/begin_kernels.h"

@@ -10,8 +10,8 @@
 #include "cuspec/elementwise.cuh"
 #include "cuspec/f16.cuh"
 #include "cuspec/formula.cuh"
-#include "cuspec/math.cuh"
 #include "cuspec/settle.cuh"
+#include "cuspec/sign.cuh"
 #include "cuspec/strided.cuh"
 
 #include "cuspec/begin_kernels.h"

@@ -3,8 +3,8 @@
 
 #include "cuspec/f16.cuh"
 #include "cuspec/f4e2m1.cuh"
-#include "cuspec/math.cuh"
 #include "cuspec/precise.cuh"
+#include "cuspec/sign.cuh"
 #include "cuspec/sign_bit.cuh"
 #include "cuspec/strided.cuh"
 #include "cuspec/table.cuh"

@@ -2,7 +2,7 @@
 // Do not edit; run `cuspec generate` to update it.
 
 #include "cuspec/formula.cuh"
-#include "cuspec/math.cuh"
+#include "cuspec/sign.cuh"
 #include "cuspec/strided.cuh"
 
 #include "cuspec/begin_kernels.h"

@@ -15,7 +15,8 @@ _BLOCK, _WARP = 256, 32
 _FEWEST_THREADS = 4  # whose accesses still coalesce
 # Of a thread's packs. More would leave too few threads resident to hide the loads' latency.
 _LIGHT_BYTES, _USUAL_BYTES, _MOST_BYTES = 64, 192, 512
-_SUMMING_BYTES = 384  # of a worker's packs and sums, which leaves a quarter of its 128 registers
+# A worker's thread has 128 registers for its packs, its sums over rows and its arithmetic.
+_SUMMING_BYTES, _STAGED_BYTES = 320, 128
 
 
 @dataclass(frozen=True)
@@ -195,7 +196,7 @@ def of(
         counts, room = ((4, 3, 2), _SUMMING_BYTES) if summed else ((4, 2), _USUAL_BYTES // 2)
         loaded = sum(size for _, size in views.values())
         slots = next(
-            (x for x in counts if x * slot_bytes <= room and x * loaded <= _USUAL_BYTES), 1
+            (x for x in counts if x * slot_bytes <= room and x * loaded <= _STAGED_BYTES), 1
         )
     return PartSchedule(
         lanes,

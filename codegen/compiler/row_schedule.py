@@ -69,7 +69,7 @@ class RowSchedule:
 
     @property
     def is_long(self) -> bool:
-        """Whether it is a `LongFormula` of rows.cuh."""
+        """Whether it is a `LongFormula` of row_formulas.cuh."""
         return self.loop is RowLoop.TEAMS and len(self.passes) > _MOST_PASSES_ON_EVERY_PATH
 
     @property

@@ -72,7 +72,7 @@ def _overload(instance: Instance, own: str, is_told_apart: bool) -> dict[str, ob
             *formula.headers,
             "lanes.cuh",  # for any `cuspec::cast`
             "math.cuh",
-            "settle.cuh" if is_settled else "formula.cuh",
+            "settle_one.cuh" if is_settled else "formula.cuh",
             *(y for x in (*instance.input_dtypes, instance.output) for y in x.conversion_headers),
         },
     }

@@ -36,6 +36,7 @@ class State:
     header: str
     short_cuda: str | None = None  # with approximate instructions, for results of 16 bits or fewer
     invariant_cuda: str | None = None  # for `batch_invariant`, if the usual one will not do
+    invariant_header: str | None = None  # if that is in another
     also_gives: Mapping[str, str] = field(default_factory=dict)  # by reducer, as its `result`
     subtracts_peak: bool = False  # so its terms must be the very numbers whose maximum it took
     needs_count: bool = False  # whether its `finish` must be given the number of terms
@@ -185,7 +186,13 @@ SUM = Reducer(
     "sum",
     _sum,
     bounds.of_sum,
-    State("sum_of_{}", "Sum", "reducers.cuh", invariant_cuda="UnfusedSum"),
+    State(
+        "sum_of_{}",
+        "Sum",
+        "reducers.cuh",
+        invariant_cuda="UnfusedSum",
+        invariant_header="unfused_sum.cuh",
+    ),
     derivative=(primitives.unchanged,),
     torch=lambda x, axes: x.sum(axes, True),
     keeps_integers=True,

@@ -124,7 +124,8 @@ class CudaDevice(Device):
         module = self._load(source.with_only(set(kernels)) if is_part else source)
         # Another thread may have loaded it meanwhile, and to replace its module would unload that.
         names: Collection[str | None] = kernels if is_part else [None]
-        return [self._modules.setdefault((gpu, file, x), module) for x in names][0]
+        kept = [self._modules.setdefault((gpu, file, x), module) for x in names]
+        return kept[0]
 
     def is_usable(self) -> bool:
         try:

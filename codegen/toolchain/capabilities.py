@@ -198,7 +198,7 @@ FEATURES = {
         Feature(
             "dependent_launch",
             "kernels that start before the one ahead of them has ended",
-            (Since(90, (12, 0)),),
+            (Since(90, (11, 8)),),
             "griddepcontrol.wait; griddepcontrol.launch_dependents;",
         ),
     )

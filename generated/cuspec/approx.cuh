@@ -8,14 +8,9 @@ namespace cuspec::approx {
 
 constexpr float log2_e = 1.44269502f;
 
-// The next three are one instruction each, and may flush subnormal inputs and results to zero.
+// The next two are one instruction each, and may flush subnormal inputs and results to zero.
 __device__ __forceinline__ float exp2_normal(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
-
-__device__ __forceinline__ float log2_normal(float x) {
-  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
 

@@ -7,6 +7,12 @@
 
 namespace cuspec::approx {
 
+// One instruction, which may flush a subnormal input to zero.
+__device__ __forceinline__ float log2_normal(float x) {
+  asm("lg2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
 // Near zero the direct forms of expm1 and log1p cancel, so a Taylor series is used there.
 __device__ __forceinline__ float expm1(float x) {
   const float series = polynomial(x, 1.0f, 1.0f / 2, 1.0f / 6, 1.0f / 24, 1.0f / 120);

@@ -86,7 +86,7 @@ constexpr bool is_native(Feature feature, Target target) {
     case Feature::clusters:
       return target.sm >= 90 && target.toolkit >= 1201;
     case Feature::dependent_launch:
-      return target.sm >= 90 && target.toolkit >= 1200;
+      return target.sm >= 90;
   }
   return false;
 }

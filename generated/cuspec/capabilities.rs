@@ -110,7 +110,7 @@ impl Feature {
             Self::Clusters =>
                 target.sm >= 90 && target.toolkit >= 1201,
             Self::DependentLaunch =>
-                target.sm >= 90 && target.toolkit >= 1200,
+                target.sm >= 90,
         }
     }
 }

@@ -13,6 +13,7 @@
 #include "packed_power.cuh"
 #include "packed_quotient.cuh"
 #include "precise.cuh"
+#include "sign.cuh"
 
 namespace cuspec {
 

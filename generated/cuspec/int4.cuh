@@ -2,7 +2,7 @@
 
 // Weights of 4-bit integers. A weight is (code - zero point) * scale, rounded once to x's type.
 //
-// A group has one word: its f16 or bf16 scale as an f32, whose lowest four bits hold the zero point.
+// A group has one word: its f16 or bf16 scale as an f32, with the zero point in the lowest 4 bits.
 #pragma once
 
 #include "scaling.cuh"

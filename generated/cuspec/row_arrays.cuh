@@ -15,18 +15,15 @@ template <class T, int Lanes>
 __device__ __forceinline__ void start_staging(Pack<T, Lanes>* target, const T* source) {
 #if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
   constexpr int bytes = sizeof *target;
-  if constexpr (bytes == 4 || bytes == 8 || bytes == 16 || bytes == 32) {
-    const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
-    if constexpr (bytes == 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(offset), "l"(source)
-                   : "memory");
-    } else {
+  [[maybe_unused]] const auto offset = static_cast<unsigned int>(__cvta_generic_to_shared(target));
+  if constexpr (bytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(offset), "l"(source) : "memory");
+  } else if constexpr (bytes == 4 || bytes == 8 || bytes == 32) {
 #pragma unroll
-      for (int i = 0; i < bytes; i += 16) {
-        asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(offset + i),
-                     "l"(source + i / sizeof(T)), "n"(lesser(bytes, 16))
-                     : "memory");
-      }
+    for (int i = 0; i < bytes; i += 16) {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(offset + i),
+                   "l"(source + i / sizeof(T)), "n"(lesser(bytes, 16))
+                   : "memory");
     }
   } else
 #endif
@@ -44,6 +41,7 @@ __device__ __forceinline__ void await_staging() {
 // The members that the loop uses on every array, with defaults that do nothing.
 struct Array {
   static constexpr int staged_bytes = 0;  // the shared memory that one pack takes
+  static constexpr int column_bytes = 0;  // the same for a per-column input, which a worker stages
   // A row's packs follow the alignment of the first array with the highest priority. An array with
   // a priority of -1 needs the packs to start at column 0.
   static constexpr int alignment_priority = 0;
@@ -108,24 +106,6 @@ __device__ __forceinline__ Pack<T, Lanes> repeated(T value) {
 #pragma unroll
   for (int lane = 0; lane < Lanes; ++lane) pack.set(lane, value);
   return pack;
-}
-
-// Stores eight 16-bit elements at any alignment, in four accesses. With eight, the L2 cache would
-// take twice as long. No byte outside the pack is written.
-template <class T, int Lanes>
-__device__ __forceinline__ void store_shifted(T* address, Pack<T, Lanes> pack) {
-  const unsigned int offset = misalignment<2>(address), shift = 16 * offset;
-  unsigned int* const words = reinterpret_cast<unsigned int*>(address - offset) + 1;
-  unsigned int inner[3];
-#pragma unroll
-  for (int i = 0; i < 3; ++i) inner[i] = __funnelshift_l(pack.words[i], pack.words[i + 1], shift);
-  const bool starts_pair = is_aligned<2>(words);
-  store(
-      words + !starts_pair,
-      starts_pair ? pair_of(inner[0], inner[1]) : pair_of(inner[1], inner[2]));
-  words[starts_pair ? 2 : 0] = starts_pair ? inner[2] : inner[0];
-  address[0] = pack[0];
-  address[offset ? Lanes - 1 : 1] = offset ? pack[Lanes - 1] : pack[1];
 }
 
 // An input with an entry for each element. Each thread stages its first packs in shared memory that
@@ -223,8 +203,10 @@ struct Input : Strided<const T, Lanes> {
 // An input with one entry for each column, such as a norm's weight.
 template <class Real, int Lanes, class T>
 struct PerColumn : Array {
-  static constexpr int alignment = Lanes;
+  static constexpr int alignment = Lanes, column_bytes = sizeof(Pack<T, Lanes>);
   const T* address;
+  const Pack<T, Lanes>* staged = nullptr;
+  unsigned int staged_slots = 0;
   mutable Pack<T, Lanes> registers[small_batch_slots] = {};
   bool reads_ahead = false;
   unsigned int step = 0;  // the columns to the thread's next pack
@@ -258,6 +240,7 @@ struct PerColumn : Array {
   }
 
   __device__ __forceinline__ Pack<T, Lanes> pack(Place<Lanes> at) const {
+    if (at.slot < staged_slots) return staged[at.slot * block_threads];
     if (!exists) return repeated<Lanes>(fallback);
     if (reads_ahead) {
       const Pack<T, Lanes> current = at.slot == 0 ? fetch(address, at) : registers[0];
@@ -292,10 +275,6 @@ struct Output : Strided<T, Lanes> {
     T* target = this->address + at.column * this->column_stride;
     const bool is_vector = at.path != Path::general || (at.is_full() && is_aligned<Lanes>(target));
     if (is_vector && this->column_stride == 1) return cuspec::store(target, pack);
-    if constexpr (sizeof(T) == 2 && sizeof pack == access_bytes) {
-      if (at.is_full() && at.may_shift && this->column_stride == 1)
-        return store_shifted(target, pack);
-    }
 #pragma unroll
     for (int lane = 0; lane < Lanes; ++lane) {
       if (at.has(lane)) target[lane * this->column_stride] = pack[lane];

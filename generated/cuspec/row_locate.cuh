@@ -4,7 +4,6 @@
 #pragma once
 
 #include "locate.cuh"
-#include "pinning.cuh"
 #include "row_arrays.cuh"
 #include "row_layout.h"
 
@@ -68,26 +67,6 @@ __device__ __forceinline__ void move_to_row(
     return array.exists ? offset : 0;
   };
   ((arrays.address += move(arrays, Arrays::has_entries)), ...);
-}
-
-// Stands for the layout in a kernel whose arrays each come with the stride between their rows.
-struct OwnStrides {};
-
-template <class... Arrays>
-__device__ __forceinline__ bool is_compact(OwnStrides, size_t n, const Arrays&... arrays) {
-  return (arrays.has_aligned_rows(n) & ...);
-}
-
-// The compiler would otherwise compute a row's address again for each slot.
-template <class Own>
-__device__ __forceinline__ void pin_row(Own& array) {
-  if constexpr (Own::alignment > 1) pin_address(array.address);
-}
-
-template <class Row, class... Arrays>
-__device__ __forceinline__ void move_to_row(OwnStrides, const Row& row, Arrays&... arrays) {
-  (arrays.move_to(row.index), ...);
-  (pin_row(arrays), ...);
 }
 
 }  // namespace cuspec::rows

@@ -37,6 +37,8 @@ struct PartsFormula : Formula<Real, Count, Group> {
 
   template <class T, int Axes = 1, int Alignment = Count>
   using Table = rows::Table<T, Axes, Alignment>;
+  template <class T, Overflow rule = Overflow::standard>
+  using Output = IfElse<peels, ShiftedOutput<Count, T, rule>, rows::Output<Count, T, rule>>;
 
   static __host__ __device__ constexpr size_t packs_in(size_t columns) {
     return peels ? columns / Count : divide_up(columns, group) * group_threads;
@@ -159,6 +161,26 @@ using ClusterRows = PartsFormula<
 template <class Real, int Lanes, unsigned int Threads, int Slots, int Group = 0>
 using RankedRows =
     PartsFormula<Real, Lanes, Group, Threads, Slots, /*SplitsRows=*/false, /*Fewest=*/32>;
+
+// Stands for the layout in a kernel whose arrays each come with the stride between their rows.
+struct OwnStrides {};
+
+template <class... Arrays>
+__device__ __forceinline__ bool is_compact(OwnStrides, size_t n, const Arrays&... arrays) {
+  return (arrays.has_aligned_rows(n) & ...);
+}
+
+// The compiler would otherwise compute a row's address again for each slot.
+template <class Own>
+__device__ __forceinline__ void pin_row(Own& array) {
+  if constexpr (Own::alignment > 1) pin_address(array.address);
+}
+
+template <class Row, class... Arrays>
+__device__ __forceinline__ void move_to_row(OwnStrides, const Row& row, Arrays&... arrays) {
+  (arrays.move_to(row.index), ...);
+  (pin_row(arrays), ...);
+}
 
 // Only an array with an entry for each row or group has anything to do before the formula starts.
 template <class Row, class Own>

@@ -15,6 +15,14 @@ namespace cuspec::rows {
 
 constexpr size_t partial_results = 2048;  // the most workers, if no total has columns
 
+// The shared memory for a worker's next row and for its weights. Only two blocks fit on an SM.
+#if /* warpgroup_mma */ defined(__CUDA_ARCH__) && \
+    defined(__CUDA_ARCH_FEAT_SM90_ALL) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1300
+constexpr int worker_stage_bytes = 2 * stage_bytes;
+#else
+constexpr int worker_stage_bytes = stage_bytes;
+#endif
+
 template <class T>
 struct Unreferenced {
   using type = T;
@@ -54,6 +62,18 @@ __device__ __forceinline__ void receive(Input<Real, Lanes, T>& input, unsigned c
     input.registers[slot] = input.staged[slot * block_threads];
 }
 
+// A load from the L1 cache would queue behind those copies, so weights lie in shared memory too.
+template <class Part>
+__device__ __forceinline__ void stage_columns(Array&, const Part&, unsigned char*&) {}
+template <class Part, class Real, int Lanes, class T>
+__device__ __forceinline__ void stage_columns(
+    PerColumn<Real, Lanes, T>& input, const Part& part, unsigned char*& stage) {
+  Pack<T, Lanes>* const staged = reinterpret_cast<Pack<T, Lanes>*>(stage) + threadIdx.x;
+  stage += part.slots * block_threads * input.column_bytes;
+  part.for_each_slot([&](Place<Lanes> at) { staged[at.slot * block_threads] = input.pack(at); });
+  input.staged = staged, input.staged_slots = part.slots;
+}
+
 template <class Formula, class CallOperator = decltype(&Formula::operator())>
 struct WorkersLoop;
 
@@ -62,6 +82,8 @@ struct WorkersLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
   using Items = typename Formula::Items;
   static constexpr int row_bytes =
       Formula::slots * block_threads * (0 + ... + Unreferenced<Arrays>::type::staged_bytes);
+  static constexpr int all_bytes = row_bytes +
+      Formula::slots * block_threads * (0 + ... + Unreferenced<Arrays>::type::column_bytes);
 
   template <class Layout>
   static __device__ __forceinline__ void for_each_row(
@@ -85,11 +107,16 @@ struct WorkersLoop<Formula, void (Formula::*)(const Row&, Arrays...) const> {
     const unsigned int blocks = items.cluster.blocks, team = threadIdx.x >> items.team_bits;
     // With parts, a thread's packs of an input are not those of the row.
     constexpr bool looks_ahead = IsSame<decltype(items.cluster), ClusterTeam>::value &&
-        (path == Path::general || row_bytes <= stage_bytes);
+        (path == Path::general || all_bytes <= worker_stage_bytes);
     const auto row_at = [&](size_t first) { return items.row(first + team, path, threadIdx.x); };
+    if constexpr (looks_ahead && path == Path::aligned) {
+      unsigned char* stage = stage_memory<all_bytes>() + row_bytes;
+      const Row any = items.row(/*item=*/0, path, threadIdx.x);
+      (stage_columns(arrays, any.template start_of_part<Formula::slots>(any.columns), stage), ...);
+    }
     const auto turn_to = [&](size_t next) {
       if constexpr (looks_ahead && path == Path::aligned) {
-        unsigned char* stage = stage_memory<row_bytes>();
+        unsigned char* stage = stage_memory<all_bytes>();
         await_staging();
         (receive<Formula::slots>(arrays, stage), ...);
       }

@@ -53,11 +53,6 @@ struct Settled {
   }
 };
 
-template <class Formula, class T>
-__device__ __forceinline__ T settle_one(T x) {
-  return Settled<Formula>{}.apply(pair_of(x, x))[0];
-}
-
 template <class T, class Formula>
 __device__ __forceinline__ void map_settled(size_t n, T* out, Formula, const T* in) {
   for_each_pack(n, out, Settled<Formula>{}, in);

@@ -1,5 +1,7 @@
 """Calls on seeded random shapes. Each gives an op, its arguments in Python, and those in C."""
 
+from dataclasses import replace
+
 import numpy as np
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e8m0fnu
 
@@ -141,7 +143,9 @@ def quantizers(draw):
 def packed_layers(draw):
     format, columns, depth = draw.one_of(*FORMATS), draw.size(40), draw.one_of(32, 96, 2048)
     stored = usual_weights(format, columns, depth)
-    if draw.one_of(True, False, False):
+    if format.is_integer:
+        stored = replace(stored, order=draw.one_of(None, np.arange(depth)[::-1]))
+    elif draw.one_of(True, False, False):
         named = {"codes": stored.codes, "scales": stored.scales, "tensor_scale": None}
         if format.codes_per_byte == 2:
             named["codes"] = stored.codes.view(draw.one_of(np.uint8, np.int8))

@@ -1,4 +1,4 @@
-"""What only C has: DLPack's codes, and a launch that asks the GPU for its largest cluster."""
+"""What only C has: DLPack's codes, and a launch that asks what the GPU and its code can do."""
 
 import ctypes
 
@@ -16,7 +16,7 @@ FP4, FP4_PAIRS, FP6 = (17, 4, 1), (17, 4, 2), (15, 6, 1)
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     root = tmp_path_factory.mktemp("c")
-    (root / "cuspec.toml").write_text('extras = ["c"]\nexport = true\n')
+    (root / "cuspec.toml").write_text('extras = ["c"]\nexport = true\ndependent_launch = true\n')
     options = ("--ops", OPS, "--dtypes", "f32,u8,f4e2m1,f6e2m3")
     cuspec("generate", "--config", root / "cuspec.toml", *options)
     return root / "generated"
@@ -101,3 +101,13 @@ def test_a_cluster_is_no_larger_than_the_gpu_can_hold(host, largest, sizes):
         x = np.zeros((rows, columns), np.float32)
         assert host("softmax", x=x, out=x).message == b""
         assert [(y[1], y[3]) for y in host.launches] == [(rows, size)]
+
+
+@pytest.mark.parametrize(("version", "starts_early"), [(80, False), (90, True), (100, True)])
+def test_only_code_that_waits_starts_early(host, version, starts_early):
+    count = ctypes.c_int.in_dll(host.library, "early_starts")
+    count.value, ctypes.c_int.in_dll(host.library, "ptx_version").value = 0, version
+    for shape in ((2, 8), (2, 100_000)):
+        x = np.zeros(shape, np.float32)
+        assert host("softmax", x=x, out=x).message == b""
+    assert count.value == 2 * starts_early

@@ -172,14 +172,17 @@ def _headers(schedule: RowSchedule, handles: list[Handle], pattern: str) -> Iter
         yield "row_broadcast.cuh" if pattern in shapes.WITH_LAYOUT else "rows.cuh"
     yield from (spelling.input_type(schedule, x.operand)[1] for x in graph.of(Load) if x.table_row)
     yield from (spelling.output_type(schedule, x.operand)[1] for x in graph.stores if x.table_row)
+    yield from ["row_formulas.cuh"] * (schedule.is_long or schedule.loop is RowLoop.STREAMING)
+    yield from ("merge_several.cuh" for x in schedule.passes if len(x.accumulators) > 1)
     yield from ["row_invariant.cuh"] * schedule.has_fixed_order
     yield from ["cluster.cuh"] * bool(
         pattern == shapes.WIDE or (schedule.parts and schedule.parts.has_clusters)
     )
-    yield from (x.state.header for x in schedule.accumulators.values())
     yield from ("projection.cuh" for x in schedule.accumulators.values() if x.factors)
     in_sweeps = (x.reducer for x in graph.of(Reduce) if x.axes.group or x.reducer.is_in_sweep)
-    yield from (x.state.header for x in in_sweeps if x.state)
+    states = [x.state for x in schedule.accumulators.values()] + [x.state for x in in_sweeps]
+    for state in filter(None, states):
+        yield (schedule.instance.batch_invariant and state.invariant_header) or state.header
     yield from ["math.cuh"] * (
         not all(map(math.isfinite, schedule.instance.spec.defaults.values()))
     )

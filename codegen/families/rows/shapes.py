@@ -15,6 +15,7 @@ USAGE = {
     OVERALL: "Follows the op's first kernel, with the same partials.",
 }
 ROWS = Axes("row_axes")
+_WORKSPACE_ROWS = 512  # more than row_totals.cuh uses, but a released kernel keeps its shapes
 
 
 def has_elements(parameter: Parameter) -> bool:
@@ -34,5 +35,5 @@ def is_table(parameter: Parameter) -> bool:
 def workspace_size(totals: int, columns: Size | int) -> Size:
     """Each worker has a row of partial sums for each sum over all rows."""
     fitting = larger(constants.most_partial_sums // larger(columns, 1), 1)
-    workers: Size = smaller(smaller(ROWS, fitting), constants.most_workers)
+    workers: Size = smaller(smaller(ROWS, fitting), _WORKSPACE_ROWS)
     return totals * workers * columns

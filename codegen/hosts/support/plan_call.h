@@ -198,8 +198,7 @@ class CallState {
         cuspec::detail::enqueue(
             reinterpret_cast<const void*>(kernel.entry_point), static_cast<size_t>(blocks),
             static_cast<size_t>(cluster), static_cast<unsigned int>(kernel.threads),
-            kernel.is_dependent, stream_,
-            addresses));
+            kernel.is_dependent, stream_, addresses));
   }
 
  protected:

@@ -17,9 +17,9 @@ __device__ __forceinline__ unsigned int cluster_blocks() {
   return blocks;
 }
 
-// The blocks of a cluster send their states to one another with st.async, and each waits for its own
-// copies on an mbarrier. The cluster's barrier would take longer, and empty the L1 cache. Merges
-// take turns at two mbarriers and two buffers, so that a fast block cannot overtake a slow one.
+// The blocks of a cluster send their states to one another with st.async, and each waits for its
+// own copies on an mbarrier. The cluster's barrier is slower, and empties the L1 cache. Merges
+// alternate between two mbarriers and buffers, so that a fast block cannot overtake a slow one.
 struct Mailbox {
   unsigned long long mbarriers[2];
   unsigned int merges;  // so far

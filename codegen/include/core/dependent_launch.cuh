@@ -4,13 +4,11 @@
 namespace cuspec {
 
 // Every thread calls this before it touches global memory. It returns once the earlier kernels of
-// the stream have ended. Only a small grid lets the next kernel start before that: the waiting blocks
-// of many large ones would crowd some multiprocessors.
+// the stream have ended, and only then lets the next one start. Sooner, the waiting blocks of many
+// launches would crowd some multiprocessors.
 // No kernel may load through ld.global.nc, since the compiler can move that above the wait.
 __device__ __forceinline__ void await_earlier_kernels() {
 #if CUSPEC_HAS(dependent_launch)
-  constexpr unsigned int small_grid = 8;
-  if (gridDim.x <= small_grid) asm volatile("griddepcontrol.launch_dependents;");
   asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
 #endif
 }

@@ -1,7 +1,7 @@
 // Bounds, as in bounds.cuh, of the logarithms.
 #pragma once
 
-#include "approx.cuh"
+#include "approx_logarithm.cuh"
 #include "bounds.cuh"
 
 namespace cuspec::bounds {

@@ -1,11 +1,11 @@
-// The reducer of a norm's backward: the moments of x, and the sum of a * normalized(x), in one pass.
+// The reducer of a norm's backward: the moments of x and the sum of a * normalized(x), in one pass.
 //
 // It takes plain sums of d = x - center, with the center at 0, and normalizes them afterwards. That
 // is accurate if the mean is small beside the deviation, and all sums are in range. For any other
 // row it moves the center or changes the scale, and asks for the pass again.
 #pragma once
 
-#include "reducers.cuh"
+#include "unfused_sum.cuh"
 #include "variance.cuh"
 
 namespace cuspec::reducers {

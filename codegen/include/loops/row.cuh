@@ -19,7 +19,7 @@ enum class Path {
   streamed,     // the same of any length, for a formula that reads each element once
   general,      // any rows
 };
-constexpr int small_batch_slots = 2, streamed_packs = 4;
+constexpr int small_batch_slots = 2;
 constexpr int most_slots = 8;  // the packs of one input that a thread can cache
 
 // Where one pack lies in its row, and where the thread has cached it.
@@ -114,16 +114,7 @@ struct Row {
         if (pack < packs) visit(place_of(pack, slot));
       }
     } else if constexpr (OwnPath == Path::streamed) {
-      unsigned int pack = team.member();
-      const unsigned int step = team.threads();
-      // With no branch between them, the loads of several packs start together.
-#pragma unroll 1
-      for (; pack + (streamed_packs - 1) * step < packs; pack += streamed_packs * step) {
-#pragma unroll
-        for (int slot = 0; slot < streamed_packs; ++slot) visit(place_of(pack + slot * step, slot));
-      }
-#pragma unroll 1
-      for (; pack < packs; pack += step) visit(place_of(pack, /*slot=*/0));
+      stream_packs(*this, visit);  // of row_formulas.cuh
     } else {
       unsigned int slot = 0;
 #pragma unroll 1

@@ -1,5 +1,5 @@
-// Sums over all rows, such as a weight's gradient. Each worker of row_workers.cuh sums its rows into
-// one row of the workspace, and a second kernel adds up those.
+// Sums over all rows, such as a weight's gradient. Each worker of row_workers.cuh sums its rows
+// into one row of the workspace, and a second kernel adds up those.
 #pragma once
 
 #include "reducers.cuh"

@@ -45,19 +45,6 @@ struct Formula {
   static __device__ __forceinline__ void await_inputs() {}
 };
 
-// A formula of many passes is compiled for the general path alone. The other paths would make it
-// several times as slow to build, and gain only where there are few rows.
-template <class Real, int Count, int Group = 0>
-struct LongFormula : Formula<Real, Count, Group> {
-  static constexpr bool has_fast_paths = false;
-};
-
-// A formula that reads each element once, and stores only values for the whole row.
-template <class Real, int Count, int Group = 0>
-struct StreamingFormula : Formula<Real, Count, Group> {
-  static constexpr bool is_streaming = true;
-};
-
 // How rows are mapped to threads.
 enum class Mapping {
   team_per_row,

@@ -230,7 +230,7 @@ namespace cuspec::launch {
 // Shapes: dy (row_axes..., columns), dtotal (row_axes..., columns), x (row_axes..., columns),
 // residual (row_axes..., columns), weight (columns) or null, dx (row_axes..., columns), dresidual
 // (row_axes..., columns), dweight (columns), workspace (smaller(smaller(row_axes...,
-// larger(4194304 / larger(columns, 1), 1)), 256) * columns); n = row_axes....
+// larger(4194304 / larger(columns, 1), 1)), 512) * columns); n = row_axes....
 inline cudaError_t add_rms_norm_backward_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy,
     const __nv_bfloat16* dtotal, const __nv_bfloat16* x, const __nv_bfloat16* residual,
@@ -265,7 +265,7 @@ inline cudaError_t add_rms_norm_backward_bf16_strided(
 
 // Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns), workspace (smaller(smaller(row_axes..., larger(4194304 /
-// larger(columns, 1), 1)), 256) * columns); n = columns; rows = row_axes....
+// larger(columns, 1), 1)), 512) * columns); n = columns; rows = row_axes....
 inline cudaError_t add_rms_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(
@@ -282,7 +282,7 @@ inline cudaError_t add_rms_norm_backward_bf16_wide(
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_backward_bf16_wide, kernels::grid::persistent(n, 256),
-      kernels::grid::cluster_for_width(columns, 6144), 256, stream, n, columns, dy, dtotal, x,
+      kernels::grid::cluster_for_width(columns, 4096), 256, stream, n, columns, dy, dtotal, x,
       residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride, dtotal_stride, x_stride,
       residual_stride, dx_stride, dresidual_stride);
 }
@@ -332,7 +332,7 @@ inline cudaError_t add_rms_norm_backward_f16_wide(
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_backward_f16_wide, kernels::grid::persistent(n, 256),
-      kernels::grid::cluster_for_width(columns, 6144), 256, stream, n, columns, dy, dtotal, x,
+      kernels::grid::cluster_for_width(columns, 4096), 256, stream, n, columns, dy, dtotal, x,
       residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride, dtotal_stride, x_stride,
       residual_stride, dx_stride, dresidual_stride);
 }
@@ -382,7 +382,7 @@ inline cudaError_t add_rms_norm_backward_f32_wide(
     size_t x_stride, size_t residual_stride, size_t dx_stride, size_t dresidual_stride) {
   return kernels::detail::start_clusters(
       ::add_rms_norm_backward_f32_wide, kernels::grid::persistent(n, 256),
-      kernels::grid::cluster_for_width(columns, 3072), 256, stream, n, columns, dy, dtotal, x,
+      kernels::grid::cluster_for_width(columns, 2048), 256, stream, n, columns, dy, dtotal, x,
       residual, weight, eps, dx, dresidual, dweight, workspace, dy_stride, dtotal_stride, x_stride,
       residual_stride, dx_stride, dresidual_stride);
 }
@@ -550,7 +550,7 @@ inline constexpr kernels::detail::AnyInt64 cross_entropy_backward_f32_wide(
 
 // Shapes: dy (row_axes..., columns), x (row_axes..., columns), weight (columns) or null, bias
 // (columns) or null, dx (row_axes..., columns), dweight (columns), dbias (columns), workspace (2 *
-// smaller(smaller(row_axes..., larger(4194304 / larger(columns, 1), 1)), 256) * columns); n =
+// smaller(smaller(row_axes..., larger(4194304 / larger(columns, 1), 1)), 512) * columns); n =
 // row_axes....
 inline cudaError_t layer_norm_backward_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
@@ -583,7 +583,7 @@ inline cudaError_t layer_norm_backward_bf16_strided(
 
 // Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns), dbias (columns), workspace (2 * smaller(smaller(row_axes...,
-// larger(4194304 / larger(columns, 1), 1)), 256) * columns); n = columns; rows = row_axes....
+// larger(4194304 / larger(columns, 1), 1)), 512) * columns); n = columns; rows = row_axes....
 inline cudaError_t layer_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, __nv_bfloat16* dbias,
     float* workspace) {
@@ -600,7 +600,7 @@ inline cudaError_t layer_norm_backward_bf16_wide(
     size_t x_stride, size_t dx_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_backward_bf16_wide, kernels::grid::persistent(n, 256),
-      kernels::grid::cluster_for_width(columns, 8192), 256, stream, n, columns, dy, x, weight, bias,
+      kernels::grid::cluster_for_width(columns, 6144), 256, stream, n, columns, dy, x, weight, bias,
       eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
 }
 
@@ -646,7 +646,7 @@ inline cudaError_t layer_norm_backward_f16_wide(
     float* workspace, size_t dy_stride, size_t x_stride, size_t dx_stride) {
   return kernels::detail::start_clusters(
       ::layer_norm_backward_f16_wide, kernels::grid::persistent(n, 256),
-      kernels::grid::cluster_for_width(columns, 8192), 256, stream, n, columns, dy, x, weight, bias,
+      kernels::grid::cluster_for_width(columns, 6144), 256, stream, n, columns, dy, x, weight, bias,
       eps, dx, dweight, dbias, workspace, dy_stride, x_stride, dx_stride);
 }
 
@@ -800,7 +800,7 @@ inline cudaError_t log_softmax_backward_f32_wide(
 
 // Shapes: dy (row_axes..., columns), x (row_axes..., columns), weight (columns) or null, dx
 // (row_axes..., columns), dweight (columns), workspace (smaller(smaller(row_axes...,
-// larger(4194304 / larger(columns, 1), 1)), 256) * columns); n = row_axes....
+// larger(4194304 / larger(columns, 1), 1)), 512) * columns); n = row_axes....
 inline cudaError_t rms_norm_backward_bf16(
     cudaStream_t stream, size_t n, size_t columns, const __nv_bfloat16* dy, const __nv_bfloat16* x,
     const __nv_bfloat16* weight, float eps, __nv_bfloat16* dx, __nv_bfloat16* dweight,
@@ -830,7 +830,7 @@ inline cudaError_t rms_norm_backward_bf16_strided(
 
 // Follows the op's other kernel, with the same workspace.
 // Shapes: dweight (columns), workspace (smaller(smaller(row_axes..., larger(4194304 /
-// larger(columns, 1), 1)), 256) * columns); n = columns; rows = row_axes....
+// larger(columns, 1), 1)), 512) * columns); n = columns; rows = row_axes....
 inline cudaError_t rms_norm_backward_bf16_totals(
     cudaStream_t stream, size_t n, size_t rows, __nv_bfloat16* dweight, float* workspace) {
   return kernels::detail::start(

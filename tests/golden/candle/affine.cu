@@ -11,4 +11,4 @@
 #include "cuspec/affine/u32.cuh"
 #include "cuspec/affine/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 38abb162cb99
+// Of all that this includes, so that any change rebuilds it: cd39eacde225

@@ -11,4 +11,4 @@
 #include "cuspec/binary/u32.cuh"
 #include "cuspec/binary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 4ea6e4992bb2
+// Of all that this includes, so that any change rebuilds it: ebf3e43707f0

@@ -11,4 +11,4 @@
 #include "cuspec/conv/u32.cuh"
 #include "cuspec/conv/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: eaa8c883050b
+// Of all that this includes, so that any change rebuilds it: 46038079d049

@@ -11,4 +11,4 @@
 #include "cuspec/indexing/u32.cuh"
 #include "cuspec/indexing/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 7e5babc295f6
+// Of all that this includes, so that any change rebuilds it: e501237ee2fc

@@ -11,4 +11,4 @@
 #include "cuspec/unary/u32.cuh"
 #include "cuspec/unary/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 434437296470
+// Of all that this includes, so that any change rebuilds it: 929194f6a246

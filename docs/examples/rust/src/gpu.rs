@@ -53,7 +53,7 @@ impl ops::Device for Gpu {
     ) -> Outcome<()> {
         let name = CString::new(launch.kernel)?;
         let kernel = result::module::get_function(self.modules[launch.file], name)?;
-        let mut cluster: sys::CUlaunchAttribute = std::mem::zeroed();
+        let mut attributes = Vec::new();
         let mut config = sys::CUlaunchConfig {
             gridDimX: launch.blocks,
             gridDimY: 1,
@@ -73,12 +73,23 @@ impl ops::Device for Gpu {
             let mut largest = 1;
             sys::cuOccupancyMaxPotentialClusterSize(&mut largest, kernel, &config).result()?;
             let size = launch.cluster.min(largest as u32);
+            let mut cluster: sys::CUlaunchAttribute = std::mem::zeroed();
             cluster.id = sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
             cluster.value.clusterDim.x = size;
             (cluster.value.clusterDim.y, cluster.value.clusterDim.z) = (1, 1);
             config.gridDimX *= size;
-            (config.attrs, config.numAttrs) = (&mut cluster, 1);
+            attributes.push(cluster);
         }
+        // Code that was built for a GPU before sm_90 does not wait, so it must not start early.
+        let version = sys::CUfunction_attribute::CU_FUNC_ATTRIBUTE_PTX_VERSION;
+        if launch.is_dependent && result::function::get_function_attribute(kernel, version)? >= 90 {
+            let mut early_start: sys::CUlaunchAttribute = std::mem::zeroed();
+            early_start.id =
+                sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+            early_start.value.programmaticStreamSerializationAllowed = 1;
+            attributes.push(early_start);
+        }
+        (config.attrs, config.numAttrs) = (attributes.as_mut_ptr(), attributes.len() as u32);
         let none = std::ptr::null_mut();
         Ok(sys::cuLaunchKernelEx(&config, kernel, arguments.as_mut_ptr(), none).result()?)
     }

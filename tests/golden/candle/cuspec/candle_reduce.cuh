@@ -93,13 +93,15 @@ __device__ __forceinline__ void fold_few(
       for (size_t i = 0; i < count; i += lanes) {
         const auto values = widen_lanes<Value>(load<lanes>(x + row * count + i));
 #pragma unroll
-        for (int lane = 0; lane < lanes; ++lane) total = Reducer::append(total, values[lane], i + lane);
+        for (int lane = 0; lane < lanes; ++lane)
+          total = Reducer::append(total, values[lane], i + lane);
       }
     } else {
       Reduced<T> elements{x, {rank, info}, row * count, count};
       elements.inspect();
 #pragma unroll 1
-      for (size_t i = 0; i < count; ++i) total = Reducer::append(total, cast<Value>(*elements.at(i)), i);
+      for (size_t i = 0; i < count; ++i)
+        total = Reducer::append(total, cast<Value>(*elements.at(i)), i);
     }
     out[row] = cast<T, rule_for<T>>(Reducer::finish(total, count));
   });

@@ -62,14 +62,22 @@ struct Softmax : reducers::ExpSum<Accumulator<T>> {
 template <class T, template <class, bool> class Sums>
 struct Norm : reducers::Moments<Accumulator<T>, Sums, sizeof(T) <= 2> {
   using Real = Accumulator<T>;
+  // The mean of a row of tiny values would otherwise round as a subnormal, at every merge.
+  static constexpr Real first_scale = 256;
   const T* weight;  // either may be null
   const T* bias;
 
   __device__ __forceinline__ Norm(const T* weights, const T* biases, float epsilon)
       : weight(weights), bias(biases) {
     this->eps = epsilon;
-    // The mean of a row of tiny values would otherwise round as a subnormal, at every merge.
-    this->scale = 256;
+    this->scale = first_scale;
+  }
+
+  __device__ __forceinline__ bool rescale() {
+    this->scale = 1;
+    const bool is_needed = Norm::Moments::rescale();
+    if (!is_needed) this->scale = first_scale;
+    return is_needed;
   }
 
   template <int Lanes>

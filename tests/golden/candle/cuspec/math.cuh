@@ -49,10 +49,4 @@ __device__ __forceinline__ float maximum(float a, float b) {
 }
 #endif
 
-// Zeros and NaN stay as they are.
-template <class T>
-__device__ __forceinline__ T sign(T x) {
-  return x > 0 ? T{1} : x < 0 ? T{-1} : x;
-}
-
 }  // namespace cuspec::math

@@ -55,13 +55,6 @@ struct Addition {
   }
 };
 
-// The compiler may fuse a product into Addition on one of a loop's paths and not on another.
-struct UnfusedAddition : Addition {
-  using Addition::apply;
-  static __device__ __forceinline__ float apply(float a, float b) { return __fadd_rn(a, b); }
-  static __device__ __forceinline__ double apply(double a, double b) { return __dadd_rn(a, b); }
-};
-
 template <bool Largest>
 struct Extremum {
   template <class Real>
@@ -80,8 +73,6 @@ struct Extremum {
 
 template <class Real>
 using Sum = Fold<Real, Addition>;
-template <class Real>
-using UnfusedSum = Fold<Real, UnfusedAddition>;
 template <class Real>
 using Max = Fold<Real, Extremum</*Largest=*/true>>;
 template <class Real>
