@@ -66,8 +66,11 @@ def launcher_with_attributes(
         cluster.id, shape = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, cluster.value.clusterDim
         shape.x, shape.y, shape.z = size, 1, 1
     # Code for an older architecture has no wait, whatever GPU it runs on.
-    built_for = _call("cuFuncGetAttribute", facts.CU_FUNC_ATTRIBUTE_PTX_VERSION, function)
-    if is_dependent and built_for >= FEATURES["dependent_launch"].since[0].sm:
+    oldest, built_for = (
+        FEATURES["dependent_launch"].since[0].sm,
+        facts.CU_FUNC_ATTRIBUTE_PTX_VERSION,
+    )
+    if is_dependent and _call("cuFuncGetAttribute", built_for, function) >= oldest:
         attributes.append(early_start := driver.CUlaunchAttribute())
         early_start.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
         early_start.value.programmaticStreamSerializationAllowed = 1

@@ -126,7 +126,7 @@ def _met_requirement(value: object) -> str:
         is_met = __version__ in SpecifierSet(wanted)
     except InvalidSpecifier:
         raise InputError(
-            f"'{value}' is not a range of versions, such as >=0.2 or ~=0.2.0"
+            f"'{value}' is not a range of versions, such as >=0.3 or ~=0.3.0"
         ) from None
     if not is_met:
         raise InputError(f"this project needs cuspec {wanted}, and this is cuspec {__version__}")

@@ -82,10 +82,10 @@ __device__ __forceinline__ unsigned int team_size(size_t packs, unsigned int slo
   constexpr unsigned int group_threads = threads_for_group(Formula::group, Formula::lanes);
   const bool grows = !Formula::is_invariant && count < filling_threads;
   const unsigned int share = grows ? filling_threads >> (31 - __clz(static_cast<int>(count))) : 1;
-  const size_t wanted = lesser(packs, size_t{share > fewest_members ? share : fewest_members});
-  const size_t needed =
-      divide_up(packs, (slots ? slots : 1) * (Formula::is_streaming ? streamed_share : 1));
-  return max(power_of_two(needed > wanted ? needed : wanted, block_threads), group_threads);
+  const unsigned int each = (slots ? slots : 1) * (Formula::is_streaming ? streamed_share : 1);
+  const auto own = static_cast<unsigned int>(lesser(packs, size_t{each * block_threads}));
+  const unsigned int wanted = lesser(own, max(share, unsigned{fewest_members}));
+  return max(power_of_two(max((own + each - 1) / each, wanted), block_threads), group_threads);
 }
 
 // By how many elements the row starts past a pack boundary, in the array of highest priority.

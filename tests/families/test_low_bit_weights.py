@@ -86,7 +86,7 @@ def test_bad_weights_are_named(k):
     (codes, scales), _ = checkpoint("mxfp4")
     (_, small_scales, _), _ = checkpoint("nvfp4")
     x, packed = whole(2, DEPTH), k.pack_weights(codes, scales)
-    newer = np.empty((0, 2, *packed.label.shape[2:]), np.uint8)
+    newer = np.empty((0, 3, *packed.label.shape[2:]), np.uint8)
     for call, words in (
         (lambda: k.pack_weights(codes[:, :72], scales), "multiple of 32 in this format, not 144"),
         (
@@ -99,8 +99,8 @@ def test_bad_weights_are_named(k):
         (lambda: k.pack_weights(array(codes, "f4e2m1"), scales), "two to a uint8"),
         (lambda: k.pack_weights(codes, scales, 2.0), "only NVFP4 has a tensor_scale"),
         (lambda: k.pack_weights(codes, small_scales, np.ones(2, "f4")), "one for each matrix"),
-        (lambda: k.linear(x, (packed.strips, newer)), "layout version 2, and this .* version 1"),
-        (lambda: k.unpack_weights((packed.strips, newer)), "layout version 2"),
+        (lambda: k.linear(x, (packed.strips, newer)), "layout version 3, and this .* up to 2"),
+        (lambda: k.unpack_weights((packed.strips, newer)), "layout version 3"),
         (lambda: k.linear(x, (codes, scales)), "not as pack_weights gives them"),
         (lambda: k.linear(x, codes), "must be what pack_weights gives"),
         (lambda: k.linear(x, (packed.strips[1:], packed.label)), "strips must have shape"),

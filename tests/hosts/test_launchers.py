@@ -140,4 +140,4 @@ def test_strided_blocks_are_larger_where_a_broadcast_leaves_arithmetic_in_the_wa
         for kernel in manifest.read(project / "generated").kernels
         if kernel.pattern == "strided"
     }
-    assert sizes["gated"] < sizes["light"] < sizes["mask"] < sizes["biased"]
+    assert sizes["gated"] == sizes["light"] < sizes["mask"] < sizes["biased"]

@@ -66,7 +66,8 @@ def test_a_cluster_is_no_larger_than_the_gpu_can_hold(monkeypatch, capability, l
     bindings.cuOccupancyMaxPotentialClusterSize.return_value = (0, largest)
     monkeypatch.setattr(driver, "_driver", lambda: bindings)
     monkeypatch.setattr(device, "_module", MagicMock())
-    device.launcher(SimpleNamespace(name="k", file="k.cu"), (5, 1, 1), (256, 1, 1), 0, 12)(0, 0, 0)
+    kernel = SimpleNamespace(name="k", file="k.cu", launch=SimpleNamespace(is_dependent=False))
+    device.launcher(kernel, (5, 1, 1), (256, 1, 1), 0, 12)(0, 0, 0)
     plain = device._cupy.cuda.driver.launchKernel
     if size == 1:
         assert plain.call_args.args[1:4] == (5, 1, 1) and not bindings.mock_calls

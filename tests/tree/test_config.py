@@ -90,7 +90,7 @@ def test_a_file_in_a_legacy_encoding_is_refused_by_line(project):
 
 
 @pytest.mark.parametrize(
-    "wanted", ["0.2", ">=0.1", "~=0.2.0", ">=0.2, <1", f"=={codegen.__version__}"]
+    "wanted", ["0.3", ">=0.1", "~=0.3.0", ">=0.2, <1", f"=={codegen.__version__}"]
 )
 def test_a_config_may_state_a_version(configured, wanted):
     (configured / "cuspec.toml").write_text(f'{CONFIG}requires = "{wanted}"')

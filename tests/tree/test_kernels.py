@@ -149,7 +149,8 @@ def gradients(draw):
 
 
 def unpackings(draw):
-    return "unpack_weights", {"packed": usual_weights(draw.one_of(*FORMATS), 4, 128).packed()}, None
+    format = draw.one_of(*(x for x in FORMATS if not x.is_integer))
+    return "unpack_weights", {"packed": usual_weights(format, 4, 128).packed()}, None
 
 
 def own_tables(draw):

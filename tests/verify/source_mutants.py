@@ -68,6 +68,7 @@ HEADERS = {
 }  # fmt: skip
 ADDRESSING = {
     "row_parts.cuh": ("rolled", "shuffled", "exchanged", "totalled"),
+    "row_part.cuh": ("rolled", "shuffled", "exchanged", "totalled"),
     "row_tables.cuh": ("exchanged",),
     "row_locate.cuh": ("exchanged", "relative"),
     "row_broadcast.cuh": ("relative",),

@@ -43,13 +43,15 @@ def checked_label(call: CallState) -> Shape:
     label = required(call, "label").shape
     if len(label) <= VERSION_AXIS or label[0] != 0:
         raise RefusalError("argument", "the weights are not as pack_weights gives them")
-    is_newest = label[VERSION_AXIS] == NEWEST_LAYOUT and len(label) == SOURCE_AXIS + 2
-    if not is_newest and (label[VERSION_AXIS] != LAYOUT_VERSION or len(label) != DEPTH_AXIS + 1):
+    ranks = {LAYOUT_VERSION: DEPTH_AXIS + 1, NEWEST_LAYOUT: SOURCE_AXIS + 2}
+    if label[VERSION_AXIS] not in ranks:
         raise RefusalError(
             "argument",
             f"the weights were packed in layout version {label[VERSION_AXIS]}, and this release "
             f"knows versions up to {NEWEST_LAYOUT}; pack them again from their checkpoint",
         )
+    if len(label) != ranks[label[VERSION_AXIS]]:
+        raise RefusalError("argument", "the weights are not as pack_weights gives them")
     return label
 
 
