@@ -59,6 +59,10 @@ class Layer:
     def stated(self, fact: str) -> list[Any]:
         return [y for x in self._schemes() for key, y in x.items() if _FACTS.get(key) == fact]
 
+    def _fits(self, key: str, value: Any) -> bool:
+        shown = self.facts.get(_FACTS.get(key, ""))
+        return shown is None or (list(value) if isinstance(value, tuple) else value) in shown
+
     def require_agreement(self) -> None:
         """One of the config's schemes must fit all that the tensors have shown."""
         complaints = [
@@ -66,7 +70,7 @@ class Layer:
                 f"the config's {key} is {json.dumps(value, default=str)}, but the tensors have "
                 + " or ".join(map(json.dumps, self.facts[_FACTS[key]]))
                 for key, value in scheme.items()
-                if value is not None and value not in self.facts.get(_FACTS.get(key, ""), [value])
+                if value is not None and not self._fits(key, value)
             ]
             for scheme in self._schemes()
         ]

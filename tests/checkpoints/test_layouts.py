@@ -316,3 +316,9 @@ def test_what_is_wrong_is_named(k, tensors, config, message):
 
 def test_one_of_several_schemes_is_enough(k):
     assert_multiplies_as(k, k.pack_checkpoint(CT, in_groups({"num_bits": 8}, {})), LAYER.weights)
+
+
+def test_a_config_straight_from_transformers_holds_tuples(k):
+    tensors = fp8((2, 2))[0]
+    given = k.pack_checkpoint(tensors, {"weight_block_size": (128, 128)})
+    assert np.array_equal(given.strips, k.pack_checkpoint(tensors).strips)

@@ -2,7 +2,6 @@
 
 import copy
 import importlib.util
-import re
 import shutil
 import sys
 from pathlib import Path
@@ -177,4 +176,4 @@ def test_the_language_model_generates_from_a_checkpoint(project, preset):
         "--tokens",
         "4",
     )
-    assert "Paris" in printed and int(re.search(r"(\d+) of 4 tokens", printed)[1]) >= 3
+    assert "4 of 4 tokens are the greedy choice of transformers" in printed
