@@ -105,7 +105,7 @@ TENSOR_FAULTS = {
     "half a group": ("quantize_fp8_groups", "cuspec/row_groups.cuh", "step < threads; step", "2 * step < threads; step"),
     "the next label": ("cross_entropy", "cuspec/row_at.cuh", "x.element(column)", "x.element(column / 2 * 2)"),
     "a scale that is its own reference": ("quantize_fp8_rows", "fused_rows_bf16.cu", "largest_code = 448.0f", "largest_code = 440.0f"),
-    "overflowing squares": ("rms_norm", "cuspec/moments.cuh", "scale = 1 / large;", "scale = 1;"),
+    "overflowing squares": ("rms_norm", "cuspec/moments.cuh", "scale = 1 / large;", "scale = 0.5;"),
     "the sample variance": ("layer_norm", "cuspec/moments.cuh", "static_cast<Real>(columns)", "(columns - Real{0.5})"),
     "an unchecked index": ("gather", "cuspec/indexing.cuh", "  *error = 1;\n", ""),
     "a changed bit": ("scatter", "cuspec/scatter.cuh", "{ return to_bits(x); }\n  static __device__ __forceinline__ T", "{ return to_bits(x) ^ 1; }\n  static __device__ __forceinline__ T"),

@@ -5,6 +5,7 @@ from codegen.families.packing.plans import (
     COLUMNS_AXIS,
     DEPTH_AXIS,
     FORMAT_AXIS,
+    FORMAT_NAMES,
     SOURCE_AXIS,
     format_number,
     kernel_for_label,
@@ -38,9 +39,10 @@ def reorder_form(call: CallState, kernel: Entry) -> Entry:
         is_alike = other.dtype == kernel.dtype and other.tile_rows == 0
         if is_alike and format_number(call, other) == format_number(call, kernel):
             return other
+    name = FORMAT_NAMES[format_number(call, kernel) - 1]
     raise RefusalError(
         "argument",
-        f"weights with a g_idx need {kernel.pattern}_reorder_{kernel.dtype}_u8, {ADD_IT}",
+        f"for a g_idx it needs {kernel.spec}_{name}_reorder_{kernel.dtype}_u8, {ADD_IT}",
     )
 
 

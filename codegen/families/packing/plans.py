@@ -43,14 +43,14 @@ def checked_label(call: CallState) -> Shape:
     label = required(call, "label").shape
     if len(label) <= VERSION_AXIS or label[0] != 0:
         raise RefusalError("argument", "the weights are not as pack_weights gives them")
-    ranks = {LAYOUT_VERSION: DEPTH_AXIS + 1, NEWEST_LAYOUT: SOURCE_AXIS + 2}
-    if label[VERSION_AXIS] not in ranks:
+    if label[VERSION_AXIS] > NEWEST_LAYOUT:
         raise RefusalError(
             "argument",
             f"the weights were packed in layout version {label[VERSION_AXIS]}, and this release "
             f"knows versions up to {NEWEST_LAYOUT}; pack them again from their checkpoint",
         )
-    if len(label) != ranks[label[VERSION_AXIS]]:
+    is_newest = label[VERSION_AXIS] == NEWEST_LAYOUT and len(label) == SOURCE_AXIS + 2
+    if not is_newest and (label[VERSION_AXIS] != LAYOUT_VERSION or len(label) != DEPTH_AXIS + 1):
         raise RefusalError("argument", "the weights are not as pack_weights gives them")
     return label
 
@@ -62,7 +62,8 @@ def kernel_for_label(call: CallState, dtype: str) -> Entry:
     for kernel in call.kernels:
         if dtype == "" or kernel.dtype == dtype:
             has_dtype = True
-            if format_number(call, kernel) == label[FORMAT_AXIS]:
+            is_helper = dtype != "" and kernel.tile_rows == 0
+            if format_number(call, kernel) == label[FORMAT_AXIS] and not is_helper:
                 return kernel
     if not has_dtype:
         raise RefusalError("dtype", f"it does not support {dtype}; it has {call.dtypes}")

@@ -223,7 +223,7 @@ def _batches(instance: Instance, data: Data) -> Iterator[Batch]:
         return
     maker, schedule = Maker(instance, data), row_schedules(instance, constants.access_bytes)[0]
     one_pass, many = constants.block_threads * schedule.lanes, constants.block_threads + 9
-    sizes = [(9000, 5 * schedule.lanes), (many, 197), (many, one_pass + 128), (many, 2 * one_pass)]
+    sizes = [(8200, 9 * schedule.lanes), (many, 197), (many, one_pass + 128), (many, 2 * one_pass)]
     if data.kernel.pattern == shapes.WIDE:
         sizes = [
             (35, 12_288),

@@ -17,12 +17,26 @@ from codegen.language import loading
 
 _EPS = 1e-5
 
+
+def _saved(f: Any, x: Any) -> Any:
+    """A mean or rstd, as PyTorch's forward keeps it. Its values do not change the time."""
+    return x.new_empty(len(x), 1, dtype=f.torch.float32)
+
+
 _NATIVE: dict[str, Peer] = {
     "softmax": lambda f, x: f.softmax(x, -1),
     "log_softmax": lambda f, x: f.log_softmax(x, -1),
     "rms_norm": lambda f, x, weight: f.rms_norm(x, weight.shape, weight, _EPS),
     "layer_norm": lambda f, x, weight, bias: f.layer_norm(x, weight.shape, weight, bias, _EPS),
     "cross_entropy": lambda f, x, labels: f.cross_entropy(x, labels, reduction="none"),
+    "rms_norm_backward": lambda f, dy, x, weight: f.torch.ops.aten._fused_rms_norm_backward(
+        dy, x, weight.shape, _saved(f, x), weight, [True] * 2
+    ),
+    "layer_norm_backward": lambda f, dy, x, weight, bias: (
+        f.torch.ops.aten.native_layer_norm_backward(
+            dy, x, weight.shape, _saved(f, x), _saved(f, x), weight, bias, [True] * 3
+        )
+    ),
 }
 
 
