@@ -11,4 +11,4 @@
 #include "cuspec/reduce/u32.cuh"
 #include "cuspec/reduce/u8.cuh"
 
-// Of all that this includes, so that any change rebuilds it: 245d811f920b
+// Of all that this includes, so that any change rebuilds it: 9c67dac40136

@@ -82,14 +82,14 @@ __device__ __forceinline__ void fold_few(
     size_t n, size_t count, size_t rank, const size_t* info, const T* x, T* out) {
   using Reducer = Fold<Formula>;
   using Value = typename Reducer::Value;
-  constexpr int lanes = lesser(lanes_for<T>(), 8), in_flight = lanes == 2 ? 4 : 2;
+  constexpr int lanes = lesser(lanes_for<T>(), 8);
   Strides<1> strides{rank, info};
   strides.inspect<1>();
   const bool in_packs = !strides.info && count % lanes == 0 && is_aligned<lanes>(x);
   for_each_element(n, [&](size_t row) {
     typename Reducer::State total = Reducer::start();
     if (in_packs) {
-#pragma unroll in_flight
+#pragma unroll 2
       for (size_t i = 0; i < count; i += lanes) {
         const auto values = widen_lanes<Value>(load<lanes>(x + row * count + i));
 #pragma unroll
