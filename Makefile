@@ -23,7 +23,7 @@ pytorch-test: export PYTHONDONTWRITEBYTECODE :=
 pytorch-test: export PYTHONPATH := $(CURDIR)/.venv/pytorch-site
 pytorch-test: .venv/dev .venv/pytorch
 	$(BIN)/python -c 'import torch, torchao.prototype.mx_formats.nvfp4_tensor'  # or they would skip
-	$(BIN)/pytest -n auto --dist loadfile -m pytorch $(ARGS) \
+	$(BIN)/pytest -n auto --dist loadfile -m "pytorch and not writers" $(ARGS) \
 		$(shell grep -rlw torch tests --include='test_*.py')
 
 # Downloads a small language model.

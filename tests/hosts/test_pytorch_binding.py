@@ -20,7 +20,7 @@ PREFIXES = {"cpu": "cpu_", "cuda": ""}  # so that one process can import both
 def folder(torch, backend, tmp_path_factory):
     root = tmp_path_factory.mktemp("binding")
     names = sorted({family(Draw(seed))[0] for family in FAMILIES for seed in range(4)} | {"add", "mul", "sum", "rms_norm", "rms_norm_backward", "scatter"})  # fmt: skip
-    settings = f'ops = {names}\ndtypes = ["bf16", "f8e4m3", "f8e5m2", "f4e2m1"]\n'
+    settings = f'ops = {names}\ndtypes = ["bf16", "f8e4m3", "f8e5m2", "f4e2m1", "u8"]\n'
     settings += 'kernels = ["!mul_*_strided", "!argsort_merge_f8e5m2"]\n'
     (root / "cuspec.toml").write_text(settings + settings_for(backend, PREFIXES[backend]))
     cuspec("generate", "--config", root / "cuspec.toml")

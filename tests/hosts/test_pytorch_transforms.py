@@ -245,6 +245,16 @@ def test_jit_trace(torch, host, ops, model, x, place):
             torch.testing.assert_close(graph(x + 0.5), plain_model(x + 0.5))
 
 
+def test_no_grad_leaves_autograd_as_it_was(torch, ops, x, silu_into):
+    leaf, out = x.clone().requires_grad_(), torch.zeros_like(x)
+    with torch.no_grad():
+        assert not ops.silu(leaf).requires_grad
+        silu_into(leaf, out=out)
+        with pytest.raises((RuntimeError, ValueError), match="support"):
+            ops.silu(x.long())
+    assert out._version > 0 and ops.silu(leaf).requires_grad
+
+
 def test_autocast_leaves_the_dtypes_as_they_are(torch, backend, ops, x):
     with torch.autocast(backend, torch.bfloat16):
         results = ops.silu(x), ops.silu(x.bfloat16())
