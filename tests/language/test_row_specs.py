@@ -41,7 +41,7 @@ def assert_near(actual, exact, relative=2**-8, absolute=1e-6):
     ("forms", "count"),
     [
         ("!*_strided,!*_wide,!*_broadcast", 22),
-        pytest.param("*_strided,*_wide,*_broadcast", 47, marks=pytest.mark.slow),
+        pytest.param("*_strided,*_wide,*_broadcast", 49, marks=pytest.mark.slow),
     ],
 )
 def test_all_of_them_verify(folder, backend, forms, count):
