@@ -57,7 +57,13 @@ FAULTS = {
         "sm_90a",
     ),
     "no wait for a copy": (SOFTMAX, "row_arrays.cuh", "cp.async.wait_all;", "", "sm_90a"),
-    "the wrong block": (WIDE, "cluster.cuh", "in_block(all[rank].of", "in_block(all[0].of", "sm_90a"),
+    "the wrong block": (
+        WIDE,
+        "cluster.cuh",
+        "in_block(all[rank].of",
+        "in_block(all[0].of",
+        "sm_90a",
+    ),
 }
 SLOW = ("Turing's tensor cores", "no wait for a copy", "the wrong block")
 
