@@ -3,6 +3,8 @@ BIN := .venv/bin
 CUSPEC := $(BIN)/cuspec
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
+# Without kept bytecode, each process that a test starts would compile all its Python again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: generate golden candle check test pytorch-test writers-test slow-test verify matrix cover resources bench record record-rows charts lint
 
@@ -18,8 +20,6 @@ check: .venv/base
 test: .venv/dev
 	$(BIN)/pytest -n auto -m "not toolkits and not rust and not slow and not writers" $(ARGS)
 
-# Without kept bytecode, every process would compile PyTorch's sources again.
-pytorch-test: export PYTHONDONTWRITEBYTECODE :=
 pytorch-test: export PYTHONPATH := $(CURDIR)/.venv/pytorch-site
 pytorch-test: .venv/dev .venv/pytorch
 	$(BIN)/python -c 'import torch, torchao.prototype.mx_formats.nvfp4_tensor'  # or they would skip
