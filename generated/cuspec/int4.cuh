@@ -42,26 +42,23 @@ __device__ __forceinline__ unsigned int as_pair(unsigned int word) {
 
 }  // namespace int4_words
 
-// Makes a pair of each word, if To holds all their scales. A half must, or the tile takes the FMA
-// loop.
+// Makes a pair of each word, for scales that To holds. For bf16 those are the usual ones. A half
+// must hold all, or the tile takes the FMA loop.
 template <class To, int Words>
 struct Int4Scaling : Scaling {
   template <class NotZero>
   __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero) {
     constexpr bool to_half = IsSame<To, __half>::value;
+    if (!to_half && !takes_short_way) return true;
     unsigned int lost = 0;
 #pragma unroll
     for (int i = 0; i < Words; ++i) {
       const float scale = int4_words::scale_of(words[i]);
       lost |= to_half ? fabsf(scale - __half2float(__float2half_rn(scale))) > 0
                       : words[i] & int4_words::beyond_bf16;
+      words[i] = int4_words::as_pair<To>(words[i]);
     }
-    are_scales_usual = to_half || !in_any_lane(lost);
-#pragma unroll
-    for (int i = 0; i < Words; ++i) {
-      if (are_scales_usual) words[i] = int4_words::as_pair<To>(words[i]);
-    }
-    return !(to_half && lost);
+    return !lost;
   }
 };
 
@@ -90,7 +87,7 @@ struct Decoder<F, To, Int4Code<Weight>> {
   }
 
   static __device__ __forceinline__ Runs<To> runs(
-      const BlockCodes<F>& codes, const Scales& scales, bool are_scales_usual = false) {
+      const BlockCodes<F>& codes, const Scales& scales, bool is_short = false) {
     Runs<To> runs{};
     const unsigned int* nibbles = codes.packs[0].words;
     if constexpr (IsSame<To, float>::value) {
@@ -102,7 +99,7 @@ struct Decoder<F, To, Int4Code<Weight>> {
             static_cast<float>(code - zero_point) * int4_words::scale_of(scales[column]);
         runs.of[column].set(i % 8, cast<float>(cast<Weight>(exact)));
       }
-    } else if (to_half || are_scales_usual) {
+    } else if (to_half || is_short) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const unsigned int group = scales[i / 4];

@@ -14,7 +14,7 @@ from tests.support import GENERATED, cuspec, edit
 
 
 def generate(op):
-    cuspec("generate", "--ops", op, "--dtypes", "f16,bf16,f8e4m3,f4e2m1")
+    cuspec("generate", "--ops", op, "--dtypes", "f16,bf16,f8e4m3,f4e2m1,u8")
 
 
 def slow(*values):
@@ -37,6 +37,8 @@ def slow(*values):
         slow("linear", "linear_mxfp4_f16_f4e2m1"),
         slow("linear", "linear_mxfp4_narrow_f16_f4e2m1"),
         slow("mx_linear", "mx_linear_medium_bf16_f8e4m3"),
+        slow("linear", "linear_int4_medium_bf16_u8"),
+        slow("linear", "linear_int4_narrow_bf16_u8"),
         ("grouped_linear", "grouped_linear_nvfp4_medium_f16_f4e2m1"),
     ],
 )
@@ -84,6 +86,12 @@ STAGED = ("linear", "linear_mxfp4_medium_bf16_f4e2m1")
 IN_HALVES = ("linear", "linear_mxfp8_decode_f16_f8e4m3")
 FP4_IN_HALVES = ("linear", "linear_mxfp4_decode_f16_f4e2m1")
 BY_BLOCK = ("linear", "linear_fp8_block_decode_bf16_f8e4m3")
+INT4 = ("linear", "linear_int4_medium_bf16_u8")
+LOST_SUMS = (
+    "main_loop.cuh",
+    "(is_short) Cores::await(sums);",
+    "(is_short && k0 < length) sums = {};",
+)
 FAULTS = {
     "wrong order": (MX, "mx_feeds.cuh", ": 2 * t + block;", ": 2 * t + 1 - block;"),
     "extreme scale folded in": (MX, "mx_feeds.cuh", "|| only_zeros_are_extreme(", "|| 1 + ("),
@@ -92,12 +100,11 @@ FAULTS = {
     "packed, extreme scale folded in": (PACKED, "scaling.cuh", "& not_zero(block);", "& 0;"),
     "staged, wrong swizzle": (STAGED, "tensor_cores.cuh", "? row % 8 :", "? 0 :"),
     "a half overflows": (IN_HALVES, "scaling.cuh", "reach = (29 -", "reach = (30 -"),
-    "no room for the shortfall": (
-        PACKED,
-        "scaling.cuh",
-        "usual &= Shortfall ?",
-        "usual &= false ?",
-    ),
+    "no room for the shortfall": (PACKED, "scaling.cuh", "takes_short_way ? ~", "false ? ~"),
+    "a half stays on the short way": (FP4_IN_HALVES, "scaling.cuh", "|= unusual(words)", "|= 0"),
+    "int4 stays on the short way": (INT4, "int4.cuh", "return !lost;", "return true;"),
+    "fp4 loses the short way's sums": (PACKED, *LOST_SUMS),
+    "int4 loses the short way's sums": (INT4, *LOST_SUMS),
     "no room in a half": (FP4_IN_HALVES, "scaling.cuh", "? 30 - Shortfall", "? 31 - Shortfall"),
     "a sum overflows in new units": (BY_BLOCK, "main_loop.cuh", "&= sums.are_finite()", "&= true"),
 }

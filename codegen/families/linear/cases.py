@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from codegen.families.products.cases import (
     spoiled,
 )
 from codegen.formats.block_formats import E5M2, E8M0, FP4, BlockFormat, group_words, paired
-from codegen.formats.dtypes import BF16, F16, F32, Array, parse
+from codegen.formats.dtypes import BF16, F16, F32, Array, DType, parse
 from codegen.formats.packed_layout import Checkpoint
 from codegen.formats.rounding import round_to
 from codegen.kernel.record import Kernel, Tile
@@ -40,7 +41,7 @@ class _Weights:
     def of(self, codes: Any, scales: Any, tensor_scale: Any = 1) -> Checkpoint:
         data, format = self.data, self.format
         if format.is_integer:
-            return self._of_integers(np.asarray(codes, float), np.asarray(scales, float))
+            return self.of_integers(codes, scales, (F16, BF16)[data.rng.integers(2)])
         elements = data.in_dtype(format.element).of(codes)
         return Checkpoint(
             format,
@@ -49,14 +50,12 @@ class _Weights:
             np.asarray(tensor_scale, np.float32) if format.has_tensor_scale else None,
         )
 
-    def _of_integers(self, levels: Array, scales: Array) -> Checkpoint:
-        """Each strip's scales are f16 or bf16, since the decoder chooses its way by the warp."""
+    def of_integers(self, levels: Array, scales: Array, scale_dtype: DType) -> Checkpoint:
         data, format = self.data, self.format
         zero_points = data.rng.integers(4, 12, scales.shape)
         spread = zero_points.repeat(format.group, -1)[..., : levels.shape[-1]]
         codes = np.clip(np.rint(levels) + spread, 0, 15).astype(np.uint8)
-        is_f16 = np.arange(scales.shape[-2])[:, None] // 32 % 2 == data.rng.integers(2)
-        stored = np.where(is_f16, *(data.in_dtype(x).of(scales).astype("f4") for x in (F16, BF16)))
+        stored = data.in_dtype(scale_dtype).of(scales).astype("f4")
         return Checkpoint(format, paired(codes), group_words(stored, zero_points))
 
     def _shapes(self, shape: tuple[int, ...]) -> tuple[tuple[int, ...], ...]:
@@ -144,10 +143,21 @@ def _every_scale(data: Data, weights: _Weights) -> Iterator[Case]:
 def _roundings(data: Data, weights: _Weights) -> Iterator[Case]:
     """int4 weights alone, from scales of any size. Half of them are beyond what f16 holds."""
     format = weights.format
-    for lowest, highest in ((-16, 10), (-24, -14), (-40, 11)):
+    for (lowest, highest), dtype in product(((-16, 10), (-24, -14), (-40, 11)), (F16, BF16)):
         scales = 2 ** data.rng.uniform(lowest, highest, format.shape_of_scales(64, 128))
-        stored = weights.of(data.rng.integers(-11, 12, (64, 128)), scales)
+        stored = weights.of_integers(data.rng.integers(-11, 12, (64, 128)), scales, dtype)
         yield _case(data.of(np.eye(128)[::11]), stored, is_exact=True)
+
+
+def _late_unusual_scale(data: Data, weights: _Weights) -> Case:
+    """The main loop then changes its way of decoding midway, for the sake of one warp."""
+    shape = 64, 1408  # with no padding, whose scales would be unusual from the start
+    codes = data.rng.integers(-4, 5, shape)
+    scales = 2.0 ** data.rng.integers(-2, 1, weights.format.shape_of_scales(*shape))
+    is_integer = weights.format.is_integer
+    scales[-1, scales.shape[1] * 6 // 7] = 1 + 5 / 1024 if is_integer else 32
+    stored = weights.of_integers(codes, scales, F16) if is_integer else weights.of(codes, scales)
+    return _case(data.integers(2, shape[1]), stored, is_exact=True, splits=1)
 
 
 def _scales_apart(data: Data, weights: _Weights) -> Iterator[Case]:
@@ -203,6 +213,8 @@ def _linears(data: Data, tile: Tile) -> Iterator[Case]:
     yield _every_code(data, weights)
     if weights.format.scale.size == 1:
         yield from _every_scale(data, weights)
+    if weights.format.is_integer or weights.format.scale is E8M0:
+        yield _late_unusual_scale(data, weights)
     if weights.format.is_integer:
         yield from _roundings(data, weights)
     elif weights.format.group >= 32:

@@ -48,7 +48,9 @@ struct PlainFeed {
   // If a feed has units, the finished sums are multiplied by units(). If the units change, the sums
   // are also multiplied by to_new_units() at the start of each iteration.
   static constexpr bool has_units = false, changes_units = false;
-  static constexpr bool has_branches = false;  // whether take() branches
+  // A feed may have a short way to decode, which serves only usual scales. While `takes_short_way`
+  // is set, prepare() reads only its own warp's copies, and returns whether the scales are usual.
+  static constexpr bool has_short_way = false;
 
   struct Staged {};  // the feed's data in one stage of shared memory
 

@@ -38,7 +38,7 @@ struct RowCopier {
     for (int i = 0; i < copies; ++i) {
       sources[i] = x.row(lesser(row(i), count - 1)) + 8 * run();
       // Otherwise the compiler would recompute the address in each iteration.
-      if constexpr (Feed::has_branches) pin_address(sources[i]);
+      if constexpr (Feed::has_short_way) pin_address(sources[i]);
     }
   }
 
@@ -143,35 +143,47 @@ struct MainLoop {
     }
     MmaSums<Tile> sums{};
     bool is_exact = true;
-    unsigned int current = 0, spare = ahead;
+    unsigned int k0 = own_start, current = 0, spare = ahead;
+    // A branch between the two ways of decoding would keep it from overlapping the multiplications.
+    // So each way has a loop, and a team leaves the short way's at its first unusual scale.
+#pragma unroll
+    for (int way = 0; way <= Feed::has_short_way; ++way) {
+      const bool is_short = Feed::has_short_way && way == 0;
+      if constexpr (Feed::has_short_way) feed.takes_short_way = is_short;
 #pragma unroll 1
-    for (unsigned int k0 = own_start; k0 < length + own_start; k0 += stride) {
-#pragma unroll
-      for (int block = 0; block < Feed::blocks; ++block) {
-        const int within = block % stage_blocks, later = block / stage_blocks + ahead;
-        if (within == 0) {
+      for (; k0 < length + own_start; k0 += stride) {
+        if (is_short) {
           wait_group<ahead - 1>();
-          Tile::sync_part();
+          __syncwarp();
+          if (Tile::vote_in_part(!feed.prepare(ring[current], 0, k0))) break;
         }
-        if (block % 2 == 0) is_exact &= feed.prepare(ring[current], block, k0);
-        const Runs<T> runs = feed.take(ring[current], block, k0);
-        if constexpr (Feed::changes_units) {
-          if (block == 0) Cores::await(sums), sums.scale_columns(feed.to_new_units());
-        }
-        Cores::add(sums, runs, ring[current].lines[within / 2], block % 2, x.count);
 #pragma unroll
-        for (int line = 0; line < stage_lines; ++line) {
-          // Widening takes long enough to be worth spreading over the blocks.
-          if (within == (copier.widens ? 2 * line : 0)) start_line(ring[spare], line, k0, later);
-        }
-        if (within < 2) feed.start_filling(ring[spare], within, start_of(k0, later));
-        if (within == 1) commit_group();
-        Cores::await_all_but_last();
-        if (within == stage_blocks - 1) {
-          current = current + 1 == stages ? 0 : current + 1;
-          spare = spare + 1 == stages ? 0 : spare + 1;
+        for (int block = 0; block < Feed::blocks; ++block) {
+          const int within = block % stage_blocks, later = block / stage_blocks + ahead;
+          if (block > 0 || !is_short) {
+            if (within == 0) wait_group<ahead - 1>(), Tile::sync_part();
+            if (block % 2 == 0) is_exact &= feed.prepare(ring[current], block, k0);
+          }
+          const Runs<T> runs = feed.take(ring[current], block, k0);
+          if constexpr (Feed::changes_units) {
+            if (block == 0) Cores::await(sums), sums.scale_columns(feed.to_new_units());
+          }
+          Cores::add(sums, runs, ring[current].lines[within / 2], block % 2, x.count);
+#pragma unroll
+          for (int line = 0; line < stage_lines; ++line) {
+            // Widening takes long enough to be worth spreading over the blocks.
+            if (within == (copier.widens ? 2 * line : 0)) start_line(ring[spare], line, k0, later);
+          }
+          if (within < 2) feed.start_filling(ring[spare], within, start_of(k0, later));
+          if (within == 1) commit_group();
+          Cores::await_all_but_last();
+          if (within == stage_blocks - 1) {
+            current = current + 1 == stages ? 0 : current + 1;
+            spare = spare + 1 == stages ? 0 : spare + 1;
+          }
         }
       }
+      if (is_short) Cores::await(sums);
     }
     wait_group<0>();
     Cores::await(sums);
