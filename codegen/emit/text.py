@@ -66,6 +66,8 @@ def _spaces(line: str) -> Iterator[tuple[int, int, bool]]:
 
 def folded(line: str, string_break: tuple[str, str] = ('"', '"')) -> str:
     """One line of code as several. `string_break` is how the language continues a string."""
+    if len(line) <= COLUMNS:
+        return line
     margin = " " * (len(line) - len(line.lstrip()) + 4)
     spaces, lines, start, lead = list(_spaces(line)), [], 0, ""
     while len(lead) + len(line) - start > COLUMNS:

@@ -25,6 +25,7 @@ def type_name(kind: Any) -> str:
     return _NAMES.get(kind) or str(kind.__name__)
 
 
+@dataclass(frozen=True)
 class Cpp:
     indent = "  "
     on_failure = ""
@@ -100,6 +101,7 @@ class Cpp:
         return f"inline {gives} {name}({', '.join(map(spelled, parameters))}) {{", ()
 
 
+@dataclass(frozen=True)
 class Rust:
     indent = "    "
     on_failure = "?"

@@ -2,6 +2,7 @@
 
 import ast
 import collections
+import functools
 import json
 import typing
 from collections.abc import Iterator, Sequence
@@ -35,6 +36,7 @@ _OPERATORS: dict[type, tuple[str, int]] = {
     ast.Mod: ("%", PRODUCT),
 }
 _BUILTINS = {"min": "smaller", "max": "larger", "abs": "magnitude"}
+_types_in = functools.cache(typing.get_type_hints)
 
 
 class _Term(typing.NamedTuple):
@@ -58,7 +60,8 @@ class _Translator:
 
     def term(self, node: ast.expr, expected: Any = Shape) -> _Term:
         dialect = self.dialect
-        if (text := ast.unparse(node)) in self.function.constants:
+        text = ast.unparse(node) if isinstance(node, ast.Name | ast.Attribute) else ""
+        if text in self.function.constants:
             kind = type(self.function.constants[text])
             return _Term(dialect.constant_name(text), Sequence[str] if kind is list else kind)
         match node:
@@ -68,7 +71,7 @@ class _Translator:
                 return _Term(name, self.known[name])
             case ast.Attribute(owner, field):
                 record = self.term(owner)
-                return _Term(f"{record.text}.{field}", typing.get_type_hints(record.type)[field])
+                return _Term(f"{record.text}.{field}", _types_in(record.type)[field])
             case ast.UnaryOp(ast.Not(), ast.expr() as operand):
                 return _Term(f"!{self.term(operand).within(UNARY)}", bool, UNARY)
             case ast.UnaryOp(ast.USub(), operand):
@@ -146,7 +149,7 @@ class _Translator:
                     return _Term(f"{self.dialect.held_function(text)}({listed})", int)
             case _:
                 raise self._beyond(node)
-        result = typing.get_type_hints(target)["return"]
+        result = _types_in(target)["return"]
         return _Term(f"{text}({listed}){self.dialect.on_failure * can_fail}", result)
 
     def _message(self, node: ast.expr) -> list[str | tuple[str]]:
@@ -243,6 +246,7 @@ class _Translator:
         return f"Reason::{ast.literal_eval(node).title()}"
 
 
+@functools.cache  # several hosts share a dialect
 def translate(function: subset.Function, dialect: Dialect) -> str:
     types = dict(function.types)
     result = types.pop("return")
