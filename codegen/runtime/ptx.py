@@ -71,7 +71,6 @@ STAND_INS = (
     StandIn(r"cp\.async\.wait_group", "[ri]", "ptx::await_copies({0})"),
     StandIn(r"cp\.async\.wait_all", "", "ptx::commit_copies(), ptx::await_copies(0)"),
     StandIn(r"bar\.sync", "[ri] [ri]", "cuspec_cpu::sync_named({0}, {1})"),
-    StandIn(r"bar\.red\.or\.pred", "r [ri] [ri] r", "{0} = cuspec_cpu::sync_named({1}, {2}, {3})"),
     StandIn(r"barrier\.cluster\.arrive(\.relaxed)?", "", "cuspec_cpu::arrive_in_cluster()"),
     StandIn(r"barrier\.cluster\.wait", "", "cuspec_cpu::await_cluster(__bss_start, _end)"),
     StandIn(r"griddepcontrol\.(wait|launch_dependents)", "", ""),  # launches take turns here

@@ -109,13 +109,13 @@ struct Decoder {
   // For tensor cores, MX scales arrive as exponent fields of To. Float scales are not applied here,
   // since RunningScaling applies them to the sums.
   static __device__ __forceinline__ Runs<To> runs(
-      const BlockCodes<F>& codes, const Scales& scales, bool is_short = false) {
+      const BlockCodes<F>& codes, const Scales& scales, bool are_scales_usual = false) {
     Runs<To> runs{};
 #pragma unroll
     for (int column = 0; column < 4; ++column) runs.of[column] = values(codes, column);
     if constexpr (shortfall != 0) {
       constexpr unsigned int enlargement = (2 * shortfall + 1) * 0x10001u << exponent_shift;
-      if (!is_short) {
+      if (!are_scales_usual) {
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
           unsigned int& pair = runs.of[i / 4].words[i % 4];

@@ -42,14 +42,15 @@ __device__ __forceinline__ unsigned int as_pair(unsigned int word) {
 
 }  // namespace int4_words
 
-// Makes a pair of each word, for scales that To holds. For bf16 those are the usual ones. A half
-// must hold all, or the tile takes the FMA loop.
+// Makes a pair of each word, whose scale To must hold, or the tile takes the FMA loop. For bf16
+// those are the usual scales; a checkpoint with f16 scales shows others in its first panel.
 template <class To, int Words>
 struct Int4Scaling : Scaling {
+  static constexpr bool to_half = IsSame<To, __half>::value, has_two_loops = !to_half;
+
   template <class NotZero>
   __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero) {
-    constexpr bool to_half = IsSame<To, __half>::value;
-    if (!to_half && !takes_short_way) return true;
+    if (has_two_loops && !are_scales_usual) return true;
     unsigned int lost = 0;
 #pragma unroll
     for (int i = 0; i < Words; ++i) {
@@ -66,7 +67,7 @@ template <class F, class To, class Weight>
 struct Decoder<F, To, Int4Code<Weight>> {
   static constexpr bool is_integer = true, is_mx = false, has_float_scales = false;
   static constexpr bool is_scaled_afterwards = false, to_half = IsSame<To, __half>::value;
-  static constexpr bool has_short_way = !to_half;
+  static constexpr bool has_short_way = false;  // not one that needs a branch
   static constexpr unsigned int shortfall = 0;
   static constexpr int scale_words = 4;
   using Scales = Values<unsigned int, scale_words>;
@@ -87,7 +88,7 @@ struct Decoder<F, To, Int4Code<Weight>> {
   }
 
   static __device__ __forceinline__ Runs<To> runs(
-      const BlockCodes<F>& codes, const Scales& scales, bool is_short = false) {
+      const BlockCodes<F>& codes, const Scales& scales, bool are_scales_usual = false) {
     Runs<To> runs{};
     const unsigned int* nibbles = codes.packs[0].words;
     if constexpr (IsSame<To, float>::value) {
@@ -99,7 +100,7 @@ struct Decoder<F, To, Int4Code<Weight>> {
             static_cast<float>(code - zero_point) * int4_words::scale_of(scales[column]);
         runs.of[column].set(i % 8, cast<float>(cast<Weight>(exact)));
       }
-    } else if (to_half || is_short) {
+    } else if (to_half || are_scales_usual) {
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
         const unsigned int group = scales[i / 4];

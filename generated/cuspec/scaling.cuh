@@ -4,8 +4,8 @@
 //
 // `prepare_scales(words, not_zero)` rewrites a quad's scales for one panel into the form that the
 // decoder needs, and returns whether that is exact. not_zero(block) is BlockCodes::not_zero; codes
-// that are all zero can take any scale. On the short way (see weights.cuh), MX scales include the
-// decoder's factor 2^shortfall, which saves a multiplication.
+// that are all zero can take any scale. `are_scales_usual` says whether the decoder can take its
+// short way: MX scales then include its factor 2^shortfall, which saves a multiplication.
 #pragma once
 
 #include "decode.cuh"
@@ -14,7 +14,7 @@ namespace cuspec {
 
 struct Scaling : PlainFeed {
   static constexpr unsigned int ones = 0x01010101u, top_bits = 0x80808080u;
-  bool takes_short_way = false;
+  bool are_scales_usual = false;
 };
 
 // For scales that always fit into the weights, or that are applied afterwards.
@@ -34,15 +34,14 @@ struct OrdinaryScaling : Scaling {
     unsigned int usual = top_bits, inexact = 0;
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
-      usual &=
-          takes_short_way ? ~words[block] & words[block] << 1 : words[block] ^ words[block] << 1;
+      usual &= Shortfall ? ~words[block] & words[block] << 1 : words[block] ^ words[block] << 1;
     }
-    if (takes_short_way) {
+    are_scales_usual = !in_any_lane(usual != top_bits);
+    if (are_scales_usual) {
 #pragma unroll
       for (int block = 0; block < 4; ++block) words[block] += Shortfall * ones;
-      return usual == top_bits;
+      return true;
     }
-    if (!in_any_lane(usual != top_bits)) return true;
 #pragma unroll
     for (int block = 0; block < 4; ++block) {
       inexact |= mx::extreme_scales(words[block]) & not_zero(block);
@@ -79,19 +78,15 @@ struct RelativeScaling : Scaling {
     return (bytes & mask) | (others & ~mask);
   }
 
-  __device__ __forceinline__ unsigned int unusual(const unsigned int* words) const {
-    unsigned int columns = 0;
-#pragma unroll
-    for (int block = 0; block < 4; ++block) {
-      columns |= differ(words[block], centres - (centre_field - usual_field) * ones, usual_reach);
-    }
-    return columns;
-  }
-
   template <class NotZero>
   __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero not_zero) {
-    unsigned int inexact = 0;
-    if (in_any_lane(unset | unusual(words))) {
+    unsigned int unusual = unset, inexact = 0;
+#pragma unroll
+    for (int block = 0; block < 4; ++block) {
+      unusual |= differ(words[block], centres - (centre_field - usual_field) * ones, usual_reach);
+    }
+    are_scales_usual = !in_any_lane(unusual);
+    if (!are_scales_usual) {
       unsigned int nonzero[4];
 #pragma unroll
       for (int block = 0; block < 4; ++block) {
@@ -110,10 +105,9 @@ struct RelativeScaling : Scaling {
         words[block] = select_bytes(nonzero[block], words[block], centres);
         inexact |= differ(words[block], centres, reach);
       }
-      if (takes_short_way) inexact |= unusual(words);
     }
     const unsigned int to_field =
-        (centre_field + (takes_short_way ? Shortfall : 0)) * ones - centres;
+        (centre_field + (are_scales_usual ? Shortfall : 0)) * ones - centres;
 #pragma unroll
     for (int block = 0; block < 4; ++block) words[block] += to_field;
     return !inexact;

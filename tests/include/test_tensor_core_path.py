@@ -87,11 +87,6 @@ IN_HALVES = ("linear", "linear_mxfp8_decode_f16_f8e4m3")
 FP4_IN_HALVES = ("linear", "linear_mxfp4_decode_f16_f4e2m1")
 BY_BLOCK = ("linear", "linear_fp8_block_decode_bf16_f8e4m3")
 INT4 = ("linear", "linear_int4_medium_bf16_u8")
-LOST_SUMS = (
-    "main_loop.cuh",
-    "(is_short) Cores::await(sums);",
-    "(is_short && k0 < length) sums = {};",
-)
 FAULTS = {
     "wrong order": (MX, "mx_feeds.cuh", ": 2 * t + block;", ": 2 * t + 1 - block;"),
     "extreme scale folded in": (MX, "mx_feeds.cuh", "|| only_zeros_are_extreme(", "|| 1 + ("),
@@ -100,11 +95,9 @@ FAULTS = {
     "packed, extreme scale folded in": (PACKED, "scaling.cuh", "& not_zero(block);", "& 0;"),
     "staged, wrong swizzle": (STAGED, "tensor_cores.cuh", "? row % 8 :", "? 0 :"),
     "a half overflows": (IN_HALVES, "scaling.cuh", "reach = (29 -", "reach = (30 -"),
-    "no room for the shortfall": (PACKED, "scaling.cuh", "takes_short_way ? ~", "false ? ~"),
-    "a half stays on the short way": (FP4_IN_HALVES, "scaling.cuh", "|= unusual(words)", "|= 0"),
-    "int4 stays on the short way": (INT4, "int4.cuh", "return !lost;", "return true;"),
-    "fp4 loses the short way's sums": (PACKED, *LOST_SUMS),
-    "int4 loses the short way's sums": (INT4, *LOST_SUMS),
+    "no room for the shortfall": (PACKED, "scaling.cuh", "&= Shortfall ?", "&= false ?"),
+    "a late scale that bf16 lacks": (INT4, "main_loop.cuh", "is_exact &= feed.", "feed."),
+    "every scale is usual": (INT4, "int4.cuh", "return !lost;", "return true;"),
     "no room in a half": (FP4_IN_HALVES, "scaling.cuh", "? 30 - Shortfall", "? 31 - Shortfall"),
     "a sum overflows in new units": (BY_BLOCK, "main_loop.cuh", "&= sums.are_finite()", "&= true"),
 }

@@ -166,15 +166,6 @@ CASES["bar.sync"] = Case(
     r[0] = words[threadIdx.x ^ 33];""",
     BITS,
 )
-CASES["bar.red"] = Case(
-    """
-    for (int i = 0; i < 2; ++i) {
-      r[i] = a[i] % 97 == 0;
-      asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; bar.red.or.pred p, %1, 64, p; selp.u32 %0, 1, 0, p; }"
-                   : "+r"(r[i]) : "r"(1 + threadIdx.x / 64) : "memory");
-    }""",
-    BITS,
-)
 CASES["clusters"] = Case(
     """
     __shared__ unsigned words[128];

@@ -1,11 +1,12 @@
 """Ways to build the output that `cuspec compile` does not offer."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 
 from codegen.toolchain import toolkits
-from tests.support import GENERATED, shell
+from tests.support import GENERATED, cuspec, shell
 
 pytestmark = pytest.mark.toolkits
 
@@ -25,6 +26,14 @@ def test_clang_compiles_them(tmp_path, file, arch):
         clang, "-std=c++17", "-fsyntax-only", "-Wno-unknown-cuda-version", f"--cuda-path={home}",
         f"--cuda-gpu-arch={arch}", f"-I{home}/include/cccl", f"-I{tmp_path}", GENERATED / file,
     )  # fmt: skip
+
+
+@pytest.mark.parametrize("is_invariant", ["false", "true"])
+def test_ptxas_does_not_serialize_the_products_of_int4(project, is_invariant):
+    Path("cuspec.toml").write_text(f"batch_invariant = {is_invariant}")
+    cuspec("generate", "--kernels", "linear_int4_medium_bf16_u8")
+    options = ("-std=c++17", "-gencode=arch=compute_90a,code=sm_90a", "--cubin")
+    assert not shell(toolkits.find("nvcc").program, *options, "generated/packed_linear_bf16.cu")
 
 
 def test_relocatable_device_code_does_not_serialize_the_warpgroup_products(tmp_path):

@@ -93,7 +93,7 @@ def test_a_dropped_barrier_before_the_tensor_cores_is_a_race(project):
     kernel = "linear_fp8_row_narrow_bf16_f8e4m3"
     cuspec("generate", "--ops", "linear", "--dtypes", "bf16,f8e4m3", "--kernels", kernel)
     loop = Path("generated/cuspec/main_loop.cuh")
-    edit(loop, ", Tile::sync_part();", ";")
+    edit(loop, "Tile::sync_part();", "")
     reading, writing = sides(cuspec("verify", "--arch", "sm_90a", expect=1).out)
     assert lines_with(loop, "Cores::add(") & {*reading}, reading
     assert lines_with(loop, "wait_group<ahead - 1>") & {*writing}, writing

@@ -17,6 +17,7 @@ struct RowCopier {
   using Element = typename Rows::Element;
   static constexpr int spacing = Tile::columns / 8, copies = Tile::rows / spacing;
   static constexpr bool widens = !IsSame<Element, T>::value;
+  static constexpr bool may_shift = IsSame<Rows, ShiftedRows<T>>::value;
 
   const Element* sources[copies];
   Pack<Element, 8> loaded[Lines][copies];
@@ -31,12 +32,12 @@ struct RowCopier {
 
   __device__ __forceinline__ RowCopier(const Rows& x, unsigned int depth)
       : count(x.count), length(depth) {
-    if constexpr (IsSame<Rows, ShiftedRows<T>>::value) first_row = x.start, row_stride = x.stride;
+    if constexpr (may_shift) first_row = x.start, row_stride = x.stride;
 #pragma unroll
     for (int i = 0; i < copies; ++i) {
       sources[i] = x.row(lesser(row(i), count - 1)) + 8 * run();
       // Otherwise the compiler would recompute the address in each iteration.
-      if constexpr (Feed::has_short_way) pin_address(sources[i]);
+      if constexpr (Feed::has_branches || Feed::has_two_loops) pin_address(sources[i]);
     }
   }
 
@@ -65,7 +66,7 @@ struct RowCopier {
   __device__ __forceinline__ void start_filling(
       Pack<T, 8> (&lines)[Lines][8 * Tile::rows], int line,
       [[maybe_unused]] unsigned int k0) const {
-    if constexpr (IsSame<Rows, ShiftedRows<T>>::value) {
+    if constexpr (may_shift) {
       if (__builtin_expect(!is_aligned<8>(first_row), false)) {
         return fill_shifted(lines[line], k0 + line * line_depth);
       }
@@ -141,34 +142,42 @@ struct MainLoop {
     }
     MmaSums<Tile> sums{};
     bool is_exact = true;
-    unsigned int k0 = own_start, current = 0, spare = ahead;
-    // A branch between the two ways of decoding would keep it from overlapping the multiplications.
-    // So each way has a loop, and a team leaves the short way's at its first unusual scale.
+    bool is_usual = false;
+    if constexpr (Feed::has_two_loops) {  // the first stage's scales choose the loop
+      feed.are_scales_usual = true;
+      wait_group<ahead - 1>();
+      __syncwarp();
+      const bool is_unusual = !feed.prepare(ring[0], 0, own_start);
+      is_usual = !in_any_lane(Tile::columns == 32 ? is_unusual : __syncthreads_or(is_unusual));
+    }
 #pragma unroll
-    for (int way = 0; way <= Feed::has_short_way; ++way) {
-      const bool is_short = Feed::has_short_way && way == 0;
-      if constexpr (Feed::has_short_way) feed.takes_short_way = is_short;
+    for (int loop = 0; loop <= Feed::has_two_loops; ++loop) {
+      if (loop != is_usual) continue;
+      // Without this wait, ptxas would serialize wgmma in both loops.
+      if constexpr (Feed::has_two_loops) feed.are_scales_usual = loop, Cores::await(sums);
+      unsigned int current = 0, spare = ahead;
 #pragma unroll 1
-      for (; k0 < length + own_start; k0 += stride) {
-        if (is_short) {
-          wait_group<ahead - 1>();
-          __syncwarp();
-          if (Tile::vote_in_part(!feed.prepare(ring[current], 0, k0))) break;
-        }
+      for (unsigned int k0 = own_start; k0 < length + own_start; k0 += stride) {
 #pragma unroll
         for (int block = 0; block < Feed::blocks; ++block) {
           const int within = block % stage_blocks, later = block / stage_blocks + ahead;
-          if (block > 0 || !is_short) {
-            if (within == 0) wait_group<ahead - 1>(), Tile::sync_part();
-            if (block % 2 == 0) is_exact &= feed.prepare(ring[current], block, k0);
+          if (within == 0) {
+            wait_group<ahead - 1>();
+            Tile::sync_part();
+            // Shifting needs a branch, which between two blocks would make ptxas serialize wgmma.
+#pragma unroll
+            for (int line = 0; line < stage_lines * copier.may_shift; ++line) {
+              start_line(ring[spare], line, k0, later);
+            }
           }
+          if (block % 2 == 0) is_exact &= feed.prepare(ring[current], block, k0);
           const Runs<T> runs = feed.take(ring[current], block, k0);
           if constexpr (Feed::changes_units) {
             if (block == 0) Cores::await(sums), sums.scale_columns(feed.to_new_units());
           }
           Cores::add(sums, runs, ring[current].lines[within / 2], block % 2, x.count);
 #pragma unroll
-          for (int line = 0; line < stage_lines; ++line) {
+          for (int line = 0; line < stage_lines * !copier.may_shift; ++line) {
             // Widening takes long enough to be worth spreading over the blocks.
             if (within == (copier.widens ? 2 * line : 0)) start_line(ring[spare], line, k0, later);
           }
@@ -181,10 +190,9 @@ struct MainLoop {
           }
         }
       }
-      if (is_short) Cores::await(sums);
+      wait_group<0>();
+      Cores::await(sums);
     }
-    wait_group<0>();
-    Cores::await(sums);
     // A change of units may have made a sum overflow.
     if (Feed::changes_units) is_exact &= sums.are_finite();
     if (in_any_lane(__syncthreads_or(!is_exact))) return false;

@@ -34,6 +34,10 @@ struct PanelFeed : ScalingFor<F, To, Shortfall> {
   }
   __device__ __forceinline__ void advance() { next_panel += Tile::parts * 4 * F::panel_packs; }
 
+  __device__ __forceinline__ bool is_in_usual_loop() const {
+    return this->has_two_loops && this->are_scales_usual;
+  }
+
   template <class NotZero>
   __device__ __forceinline__ bool start_panel(const PanelScales& stored, NotZero not_zero) {
 #pragma unroll
@@ -41,13 +45,14 @@ struct PanelFeed : ScalingFor<F, To, Shortfall> {
     return this->prepare_scales(scales, not_zero);
   }
 
-  __device__ __forceinline__ Runs<To> decoded(const BlockCodes<F>& codes, int block) const {
+  __device__ __forceinline__ Runs<To> decoded(
+      const BlockCodes<F>& codes, int block, bool are_scales_usual) const {
     typename Decode::Scales own{};
 #pragma unroll
     for (int i = 0; i < (F::scale_packs ? Decode::scale_words : 0); ++i) {
       own[i] = scales[Decode::first_scale_word(block) + i];
     }
-    return Decode::runs(codes, own, this->takes_short_way);
+    return Decode::runs(codes, own, are_scales_usual);
   }
 };
 
@@ -56,7 +61,6 @@ struct PanelFeed : ScalingFor<F, To, Shortfall> {
 template <class Tile, class F, class To>
 struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
   using Staged = PlainFeed::Staged;
-  static constexpr bool has_short_way = Decoder<F, To>::is_integer && Decoder<F, To>::has_short_way;
 
   BlockCodes<F> codes[4];
   typename PanelFeed<Tile, F, To, 0>::PanelScales fetched_scales;
@@ -86,7 +90,7 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
   }
 
   __device__ __forceinline__ Runs<To> take(const Staged&, int block, unsigned int k0) {
-    const Runs<To> runs = this->decoded(codes[block], block);
+    const Runs<To> runs = this->decoded(codes[block], block, this->is_in_usual_loop());
     fetch(block, k0 + Tile::parts * panel_depth < this->length);
     return runs;
   }
@@ -96,7 +100,7 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
 template <class Tile, class F, class To>
 struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
   using Base = PanelFeed<Tile, F, To, Decoder<F, To>::shortfall>;
-  static constexpr bool has_short_way = Decoder<F, To>::has_short_way;
+  static constexpr bool has_branches = Decoder<F, To>::has_short_way;
 
   struct Staged {
     Pack<int, 4> codes[4][F::code_packs][Tile::columns];
@@ -111,7 +115,6 @@ struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
   };
 
   BlockCodes<F> next;
-  Runs<To> first_runs;
 
   __device__ __forceinline__
   PanelsInStages(const PackedWeights<F>& weights, unsigned int k0, unsigned int, unsigned int depth)
@@ -137,21 +140,20 @@ struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
     if (block > 0) return true;
     next = staged.own_codes(0);
     const auto not_zero = [&](int i) { return staged.own_codes(i).not_zero(); };
-    const bool fits = this->start_panel(staged.scales[Tile::member() / 4], not_zero);
-    if (this->takes_short_way) {
-      // The barrier is yet to come. Decoding before it lets the tensor cores go on right after it.
-      first_runs = this->decoded(next, 0);
-#pragma unroll
-      for (int i = 0; i < 16; ++i)
-        Warpgroups<Tile, To>::Unit::pin(first_runs.of[i / 4].words[i % 4]);
-    }
-    return fits;
+    return this->start_panel(staged.scales[Tile::member() / 4], not_zero);
   }
 
   __device__ __forceinline__ Runs<To> take(const Staged& staged, int block, unsigned int) {
-    const BlockCodes<F> codes = next;
+    BlockCodes<F> codes = next;
     if (block < 3) next = staged.own_codes(block + 1);
-    return block == 0 && this->takes_short_way ? first_runs : this->decoded(codes, block);
+    if constexpr (has_branches) {
+      if (this->are_scales_usual) return this->decoded(codes, block, /*are_scales_usual=*/true);
+      // Pinning the codes stops the compiler from hoisting work out of the two branches, so each
+      // branch can overlap its multiplications with its other work.
+#pragma unroll
+      for (unsigned int& word : codes.packs[0].words) WarpgroupMma<To, Tile::rows>::pin(word);
+    }
+    return this->decoded(codes, block, this->is_in_usual_loop());
   }
 };
 

@@ -53,7 +53,6 @@ struct Block {
 
 struct NamedBarrier {
   unsigned int arrived, warps, round;
-  bool vote, last_vote;  // of the threads that have arrived, and of the round before
 };
 
 char* const stacks = static_cast<char*>(mmap(
@@ -226,19 +225,17 @@ bool sync_block(bool vote) {
   return votes[round % 2];
 }
 
-bool sync_named(unsigned int id, unsigned int count, bool vote) {
+void sync_named(unsigned int id, unsigned int count) {
   if (id >= 16 || count % warp_size) fault("bar.sync needs an id below 16, and whole warps");
   NamedBarrier& barrier = named_barriers[id];
   const unsigned int round = barrier.round;
   barrier.warps |= 1u << current_thread / warp_size;
-  barrier.vote |= vote;
   ++progress;
   if (++barrier.arrived == count) {
     if constexpr (races::are_watched) races::pass_warps(barrier.warps);
-    barrier = {0, 0, round + 1, false, barrier.vote};
+    barrier = {0, 0, round + 1};
   }
   while (barrier.round == round) wait();
-  return barrier.last_vote;
 }
 
 unsigned long long exchange(

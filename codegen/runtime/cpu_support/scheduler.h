@@ -21,8 +21,8 @@ extern Position position;
 // Waits for the block's other threads, and tells whether any of them passed true.
 bool sync_block(bool vote);
 
-// The same for PTX's named barrier `id`, and `count` threads in whole warps.
-bool sync_named(unsigned int id, unsigned int count, bool vote = false);
+// PTX's bar.sync: waits until `count` threads, in whole warps, have come to barrier `id`.
+void sync_named(unsigned int id, unsigned int count);
 
 // Gives each lane in the mask the value that its source lane passed in. Only a barrier orders
 // what the lanes wrote.

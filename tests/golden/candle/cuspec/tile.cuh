@@ -7,9 +7,6 @@
 
 namespace cuspec {
 
-// A branch on this vote is warp-uniform, which lets the main loop count in uniform registers.
-__device__ __forceinline__ bool in_any_lane(bool vote) { return __any_sync(0xffffffffu, vote); }
-
 // A block computes Rows x Columns results. It has Parts teams, which take turns along the depth
 // (sliced-K) and each have a thread for every column. A quad is four neighbouring threads, which
 // share four columns.
@@ -37,29 +34,12 @@ struct Tile {
       __syncthreads();
     }
   }
-
-  // The same barrier, which also tells whether any thread that it joins has passed true.
-  static __device__ __forceinline__ bool vote_in_part(bool vote) {
-    unsigned int any = vote;
-    if (Columns == 32) {
-      __syncwarp();
-#if /* async_copy */ defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    } else if constexpr (Parts > 1) {
-      asm volatile(
-          "{ .reg .pred vote; setp.ne.u32 vote, %0, 0;\n"
-          "  bar.red.or.pred vote, %1, %2, vote; selp.u32 %0, 1, 0, vote; }"
-          : "+r"(any)
-          : "r"(1 + part()), "n"(Columns)
-          : "memory");
-#endif
-    } else {
-      any = __syncthreads_or(vote);
-    }
-    return in_any_lane(any);
-  }
 };
 
 __device__ __forceinline__ unsigned int lane_in_quad() { return threadIdx.x % 4; }
+
+// A branch on this vote is warp-uniform, which lets the main loop count in uniform registers.
+__device__ __forceinline__ bool in_any_lane(bool vote) { return __any_sync(0xffffffffu, vote); }
 
 // One row's results in the columns of a quad.
 using FourSums = Values<float, 4>;

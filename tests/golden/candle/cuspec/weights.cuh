@@ -50,9 +50,10 @@ struct PlainFeed {
   // If a feed has units, the finished sums are multiplied by units(). If the units change, the sums
   // are also multiplied by to_new_units() at the start of each iteration.
   static constexpr bool has_units = false, changes_units = false;
-  // A feed may have a short way to decode, which serves only usual scales. While `takes_short_way`
-  // is set, prepare() reads only its own warp's copies, and returns whether the scales are usual.
-  static constexpr bool has_short_way = false;
+  static constexpr bool has_branches = false;  // whether take() branches
+  // Whether it has a shorter way to decode usual scales, and a tile's scales are nearly always all
+  // usual or not. Each way then gets its own loop, which sets the feed's `are_scales_usual`.
+  static constexpr bool has_two_loops = false;
 
   struct Staged {};  // the feed's data in one stage of shared memory
 

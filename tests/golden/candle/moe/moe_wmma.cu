@@ -43,4 +43,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: b9f4dd5d72df
+// Of all that this includes, so that any change rebuilds it: 53478c7de4ef
