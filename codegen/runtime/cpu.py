@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import mmap
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from codegen.toolchain.capabilities import FEATURES, Arch
 from codegen.toolchain.sources import Sources
 from codegen.tree.manifest import Manifest
 
+_one_launch_at_a_time = threading.Lock()  # since the scheduler's state is global
 _libc = ctypes.CDLL(None)
 _FENCE_BYTES = 1 << 28  # address space only; large, since a wrong grid can write far off
 
@@ -52,8 +54,7 @@ class CpuDevice(Device):
         self._is_watched = True  # for races, if the options ask for that
         self._libraries: dict[str, ctypes.CDLL] = {}  # by kernel
         self._prepared = frozenset[str]()
-        # PyDLL holds the GIL through a launch, which the scheduler's global state needs.
-        self._launch = ctypes.PyDLL(str(self.compiler.support / "scheduler.so")).cuspec_launch
+        self._launch = ctypes.CDLL(str(self.compiler.support / "scheduler.so")).cuspec_launch
         self._launch.restype = ctypes.c_char_p
 
     @property
@@ -100,7 +101,9 @@ class CpuDevice(Device):
         )
 
         def start(stream: int, arguments: int, extra: int) -> None:
-            if error := self._launch(thread, sizes, ctypes.c_void_p(arguments)):
+            with _one_launch_at_a_time:
+                error = self._launch(thread, sizes, ctypes.c_void_p(arguments))
+            if error:
                 source = self.sources.of(kernel.file)
                 raise RuntimeError(with_source_lines(error.decode(), library, source))
 

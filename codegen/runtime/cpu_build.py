@@ -99,7 +99,7 @@ class CpuCompiler:
             library = [self._program, *self._flags, "-O2", "-shared", "-fcf-protection=none"]
             name = f"libscheduler-{self._key[:8]}.so"
             commands = (
-                [*library, f"-Wl,-soname,{name}", *self._units, "-o", "scheduler.so"],
+                [*library, f"-Wl,-soname,{name}", *self._units, "-lrt", "-o", "scheduler.so"],
                 [*self._kernel_command, "-xc++-header", "prelude.h"],
             )
             with ThreadPoolExecutor() as pool:

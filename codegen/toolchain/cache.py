@@ -1,6 +1,7 @@
 """Keeps what compilers produce, by the content of all that went in."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -37,11 +38,22 @@ def checksum(path: Path) -> int:
     return zlib.crc32(path.read_bytes())
 
 
+@functools.lru_cache(maxsize=64)
+def _checksum_as_of(path: Path, size: int, changed: int) -> int:
+    return checksum(path)
+
+
+def _known_checksum(path: Path) -> int:
+    """The precompiled prelude is large, and each device that is opened asks for it."""
+    status = path.stat()
+    return _checksum_as_of(path, status.st_size, status.st_ctime_ns)
+
+
 def _is_intact(folder: Path) -> bool:
     """A full disk or a crash can cut a file short, and loading that would kill the process."""
     try:
         listed = json.loads((folder / _CHECKSUMS).read_bytes())
-        return all(checksum(folder / name) == value for name, value in listed.items())
+        return all(_known_checksum(folder / name) == value for name, value in listed.items())
     except (OSError, ValueError, AttributeError):
         return False
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from codegen.toolchain import cache, toolkits
-from tests.support import ROOT, cuspec, shell
+from tests.support import ROOT, cuspec, edit, shell
 
 CUSPEC = (sys.executable, "-m", "codegen")
 DAY = 24 * 3600
@@ -65,6 +65,35 @@ def test_sigterm_leaves_nothing(env, command, send):
     send(run.pid, signal.SIGTERM)
     assert run.wait(20) == 128 + signal.SIGTERM
     assert leftovers(env) == []
+
+
+def generate_a_kernel_that_hangs():
+    cuspec("generate", "--kernels", "neg_f32")
+    forever = """if (FILE* mark = fopen("hanging", "w")) fclose(mark);
+      for (volatile bool is_due = true; is_due;) {}"""
+    loop = "generated/cuspec/elementwise.cuh"
+    edit(
+        loop,
+        "Formula formula, const In*... in) {",
+        f"Formula formula, const In*... in) {{ {forever}",
+    )
+    edit(loop, "#pragma once", "#pragma once\n#include <stdio.h>")
+
+
+def test_sigterm_ends_a_kernel_that_hangs(project):
+    generate_a_kernel_that_hangs()
+    run = subprocess.Popen([*CUSPEC, "verify", "-j1"], env=os.environ | {"PYTHONPATH": str(ROOT)})
+    while not Path("hanging").exists():
+        assert run.poll() is None
+        time.sleep(0.05)
+    run.terminate()
+    assert run.wait(10) == 128 + signal.SIGTERM
+
+
+@pytest.mark.slow
+def test_a_kernel_that_hangs_fails(project):
+    generate_a_kernel_that_hangs()
+    assert "a block does not end" in cuspec("verify", expect=1).out
 
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):

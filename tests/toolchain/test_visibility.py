@@ -73,6 +73,7 @@ def build(nvcc, name, settings, *flags, units=("*.cu",)):
     return {x for x in listed.splitlines() if not is_standard(x)}
 
 
+@pytest.mark.long
 def test_two_libraries_each_launch_their_own_kernels(project, nvcc):
     for rule in ("standard", "saturate"):
         exported = build(nvcc, rule, f'overflow = "{rule}"')

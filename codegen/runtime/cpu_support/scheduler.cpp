@@ -5,7 +5,10 @@
 
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
 #include <ucontext.h>
+#include <unistd.h>
 
 #include <csetjmp>
 #include <cstddef>
@@ -23,6 +26,7 @@ constexpr unsigned int most_threads = 1024;
 constexpr unsigned int most_fibers = 4096, largest_cluster = 16;
 constexpr unsigned int most_copies = 512;  // that a thread has in flight
 constexpr unsigned int warp_size = 32;
+constexpr int longest_block_seconds = 30;  // of processor time, where kernels are under test
 constexpr size_t stack_bytes = 256 * 1024, most_shared_bytes = 16 << 20;
 // The stacks, and then a copy of the shared memory of each block in a cluster.
 constexpr size_t private_bytes = most_fibers * stack_bytes + largest_cluster * most_shared_bytes;
@@ -74,6 +78,7 @@ void** arguments;
 unsigned int current_fiber, current_thread, next_thread, thread_count, at_barrier;
 unsigned int at_cluster_barrier;
 unsigned long long barrier_round, cluster_round, progress;
+volatile sig_atomic_t has_started_block;  // since the timer last went off
 bool votes[2];  // one for each parity of round, so a fast thread cannot overwrite a slow one's
 
 void switch_to_thread(unsigned int thread) {
@@ -162,6 +167,7 @@ void finish_turn() {
 
 void run_cluster(Index cluster) {
   if constexpr (races::are_watched) races::start_block();
+  has_started_block = true;
   const unsigned int size = position.cluster_size;
   for (unsigned int rank = 0; rank < size; ++rank) blocks[rank].live_threads = 0;
   shared_bytes = 0;
@@ -201,8 +207,32 @@ bool complete_exchange(Warp& warp, unsigned int mask, bool is_barrier) {
 }
 
 void on_signal(int signal) {
-  fault(signal == SIGFPE ? "integer division fault" : "illegal memory access");
+  if (signal == SIGFPE) fault("integer division fault");
+  if (signal != SIGVTALRM) fault("illegal memory access");
+  if (!has_started_block) fault("a block does not end: it loops, or waits for a later block");
+  has_started_block = false;
 }
+
+// Sends SIGVTALRM to this thread at intervals, for as long as it lives.
+class Watchdog {
+ public:
+  Watchdog() {
+    sigevent event = {};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGVTALRM;
+    event._sigev_un._tid = syscall(SYS_gettid);
+    exists = races::are_watched && !timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer);
+    const itimerspec intervals = {{longest_block_seconds, 0}, {longest_block_seconds, 0}};
+    if (exists) timer_settime(timer, 0, &intervals, nullptr);
+  }
+  ~Watchdog() {
+    if (exists) timer_delete(timer);
+  }
+
+ private:
+  timer_t timer;
+  bool exists;
+};
 
 }  // namespace
 
@@ -332,16 +362,16 @@ extern "C" const char* cuspec_launch(
   }
   position.grid_size.x *= position.cluster_size;
 
-  constexpr int signals[] = {SIGSEGV, SIGBUS, SIGFPE};
-  static struct sigaction previous[3];
+  constexpr int signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGVTALRM};
+  static struct sigaction previous[4];
   struct sigaction action = {};
   action.sa_handler = on_signal;
-  for (int i = 0; i < 3; ++i) sigaction(signals[i], &action, &previous[i]);
+  for (int i = 0; i < 4; ++i) sigaction(signals[i], &action, &previous[i]);
 
   if constexpr (races::are_watched) {
     races::start_launch(reinterpret_cast<void*>(thread), stacks, private_bytes);
   }
-  if (!sigsetjmp(abandon_point, 1)) {
+  if (const Watchdog watchdog; !sigsetjmp(abandon_point, 1)) {
     for (unsigned int z = 0; z < shape[2]; ++z) {
       for (unsigned int y = 0; y < shape[1]; ++y) {
         for (unsigned int x = 0; x < shape[0]; ++x) run_cluster({x, y, z});
@@ -351,6 +381,6 @@ extern "C" const char* cuspec_launch(
     std::memset(fibers, 0, sizeof fibers);  // the fibers stopped in the middle of a kernel
   }
   if constexpr (races::are_watched) races::end_launch();
-  for (int i = 0; i < 3; ++i) sigaction(signals[i], &previous[i], nullptr);
+  for (int i = 0; i < 4; ++i) sigaction(signals[i], &previous[i], nullptr);
   return error;
 }
