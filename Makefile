@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 CUSPEC := $(BIN)/cuspec
+PYTEST := $(BIN)/pytest -n auto --dist worksteal
 # Extra options for the command behind a target: make verify ARGS="--backend cuda"
 ARGS ?=
 # Without kept bytecode, each process that a test starts would compile all its Python again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: generate golden candle check test pytorch-test writers-test slow-test verify matrix cover resources bench record record-rows charts lint
+.PHONY: generate golden candle check test long-test pytorch-test writers-test slow-test verify matrix cover resources bench record record-rows charts lint
 
 generate: .venv/base
 	$(CUSPEC) generate $(ARGS)
@@ -18,7 +19,11 @@ check: .venv/base
 	$(CUSPEC) check $(ARGS)
 
 test: .venv/dev
-	$(BIN)/pytest -n auto -m "not toolkits and not rust and not slow and not writers" $(ARGS)
+	$(PYTEST) -m "not (long or toolkits or rust or slow or writers)" $(ARGS)
+
+# Needs cargo and clang 19.
+long-test: .venv/dev
+	$(PYTEST) -m "(long and not slow) or toolkits or rust" $(ARGS)
 
 pytorch-test: export PYTHONPATH := $(CURDIR)/.venv/pytorch-site
 pytorch-test: .venv/dev .venv/pytorch
@@ -32,7 +37,7 @@ writers-test: .venv/dev .venv/pytorch .venv/writers
 	$(BIN)/pytest -m writers tests/checkpoints $(ARGS)
 
 slow-test: .venv/dev
-	$(BIN)/pytest -n auto -m slow $(ARGS)
+	$(PYTEST) -m slow $(ARGS)
 
 verify: .venv/$(if $(findstring cuda,$(ARGS)),cuda,base) $(if $(findstring --plot,$(ARGS)),.venv/charts)
 	$(CUSPEC) verify $(ARGS)

@@ -59,6 +59,7 @@ def test_one_dense_fp8_op_is_at_most_500_lines_in_8_files(project, kernel):
     assert len(files) <= 8 and lines(files.values()) <= 500
 
 
+@pytest.mark.long
 def test_five_kernels_build_through_the_generated_cmake_file(project, installed):
     files = vendor(installed, FIVE, ["launchers", "cmake"])
     text = b"".join(x for path, x in files.items() if path.endswith(".cu")).decode()

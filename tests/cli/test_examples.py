@@ -23,6 +23,7 @@ def build_cmake_example(nvcc, is_shared, **settings):
     CMakeProject(nvcc, BUILD_SHARED_LIBS=is_shared, **strict, **settings).build()
 
 
+@pytest.mark.long
 def test_the_cmake_example_builds_with_a_shared_library(project):
     build_cmake_example(toolkits.find("nvcc").program, True, CMAKE_CUDA_ARCHITECTURES=80)
     assert b"argsort_merge_f32" in Path("build/generated/libcuspec_kernels.so").read_bytes()

@@ -16,6 +16,7 @@ from tests.support import ROOT, contents, cuspec, edit, git, shell, write_spec
 EXAMPLES = ROOT / "docs/examples"
 
 
+@pytest.mark.long
 def test_from_init_to_a_reviewed_change(project, source, installed, tmp_path):
     env = dict(installed)
 

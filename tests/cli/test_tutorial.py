@@ -39,6 +39,7 @@ def follow(text, nvcc, tools):
             assert body.strip() in printed
 
 
+@pytest.mark.long
 def test_all_that_needs_no_gpu(project, tmp_path):
     follow(TEXT[: TEXT.index("```sh\n./demo")], toolkits.find("nvcc").program, tmp_path / "tools")
     assert b"gelu_fp8_bf16_wide" in Path("demo").read_bytes()

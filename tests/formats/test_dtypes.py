@@ -73,6 +73,7 @@ def test_reference_rounding_agrees_with_gfloat_around_every_midpoint(name, satur
     assert_same(as_float64(round_to(points, dtype, saturate)), expected)
 
 
+@pytest.mark.long
 def test_a_new_dtype_is_one_record(project):
     for package in ("codegen", "specs"):
         shutil.copytree(ROOT / package, project / package)

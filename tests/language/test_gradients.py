@@ -51,6 +51,7 @@ def test_each_agrees_with_differences(name):
     assert derivative_faults(BACKWARDS[name]) == []
 
 
+@pytest.mark.long
 def test_their_kernels_verify(folder, backend):
     report = cuspec(
         "verify",

@@ -44,6 +44,7 @@ def assert_near(actual, exact, relative=2**-8, absolute=1e-6):
         pytest.param("*_strided,*_wide,*_broadcast", 49, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.long
 def test_all_of_them_verify(folder, backend, forms, count):
     options = ("--backend", backend, "--dtypes", "bf16,f32", "--kernels", forms, "-j1")
     assert f" {count} passed, 0 failed" in cuspec("verify", folder, *options).out

@@ -97,6 +97,7 @@ def test_load_refuses_it():
 
 
 @pytest.mark.parametrize("module", MODULES)
+@pytest.mark.long
 def test_one_dtype_of_each_kernel_on_the_cpu(module):
     own = sorted(
         (x for x in ENTRIES.values() if x.file == f"{module}.cu"),

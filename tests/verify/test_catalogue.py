@@ -70,7 +70,8 @@ MORE = set().union(*map(sample, BY_OP), (x for x in KERNELS if x.name in IN_DOUB
 def by_file(chosen, *marks):
     for file in sorted({x.file for x in chosen}):
         own = [x for x in KERNELS if x.file == file and x in chosen]
-        yield pytest.param(own, id=file + " (more)" * bool(marks), marks=marks)
+        long = [pytest.mark.long] * file.startswith(("row_gradients", "fused_rows", "packed_"))
+        yield pytest.param(own, id=file + " (more)" * bool(marks), marks=[*marks, *long])
 
 
 @pytest.mark.parametrize("kernels", [*by_file(FEW), *by_file(MORE, pytest.mark.slow)])

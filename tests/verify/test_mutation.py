@@ -57,6 +57,7 @@ def run_trials(seed, backend):
 @pytest.mark.parametrize(
     "seed", [pytest.param(x, marks=[pytest.mark.slow] * (x != 3)) for x in SEEDS]
 )
+@pytest.mark.long
 def test_right_kernels_pass_and_mutants_fail(project, backend, seed):
     counts, misjudged = Counter(), []
     for kind, right, built, share, report in run_trials(seed, backend):

@@ -47,6 +47,7 @@ def fails(op, folder, *options):
         for i, x in enumerate(MUTANTS)
     ],
 )
+@pytest.mark.long
 def test_a_mutant_fails_unless_it_has_a_reason_to_survive(tmp_path, mutant):
     generate(mutant["ops"], tmp_path / "generated")
     plant(mutant, tmp_path / "generated")

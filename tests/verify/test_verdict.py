@@ -185,6 +185,7 @@ def test_an_integer_and_a_float_compare_exactly(project, backend):
     assert k.f(a, array([2**53] * 2, "f64")).tolist() == [False, True]
 
 
+@pytest.mark.long
 def test_a_formula_of_1000_operations_verifies_in_under_a_gigabyte(project):
     steps = "    for _ in range(333):\n        y = tanh(y * 0.5) + x\n"
     generate(f"@elementwise(dtypes='f32')\ndef f(x):\n    y = x\n{steps}    return y")
