@@ -42,15 +42,17 @@ __device__ __forceinline__ unsigned int as_pair(unsigned int word) {
 
 }  // namespace int4_words
 
-// Makes a pair of each word, whose scale To must hold, or the tile takes the FMA loop. For bf16
-// those are the usual scales; a checkpoint with f16 scales shows others in its first panel.
+// Converts each group's word with as_pair. If To cannot hold a scale exactly, prepare_scales returns
+// false, and the tile is redone by the FMA loop. A checkpoint with f16 scales has such scales for
+// bf16 from its first panel on, so there the main loop leaves the fast path, and the words stay.
 template <class To, int Words>
 struct Int4Scaling : Scaling {
-  static constexpr bool to_half = IsSame<To, __half>::value, has_two_loops = !to_half;
+  static constexpr bool to_half = IsSame<To, __half>::value;
+  static constexpr FastPath fast_path = to_half ? FastPath::none : FastPath::per_tile;
 
   template <class NotZero>
   __device__ __forceinline__ bool prepare_scales(unsigned int* words, NotZero) {
-    if (has_two_loops && !are_scales_usual) return true;
+    if (!to_half && !are_scales_usual) return true;
     unsigned int lost = 0;
 #pragma unroll
     for (int i = 0; i < Words; ++i) {
@@ -67,7 +69,6 @@ template <class F, class To, class Weight>
 struct Decoder<F, To, Int4Code<Weight>> {
   static constexpr bool is_integer = true, is_mx = false, has_float_scales = false;
   static constexpr bool is_scaled_afterwards = false, to_half = IsSame<To, __half>::value;
-  static constexpr bool has_short_way = false;  // not one that needs a branch
   static constexpr unsigned int shortfall = 0;
   static constexpr int scale_words = 4;
   using Scales = Values<unsigned int, scale_words>;

@@ -39,7 +39,7 @@ struct RowCopier {
     for (int i = 0; i < copies; ++i) {
       sources[i] = x.row(lesser(row(i), count - 1)) + 8 * run();
       // Otherwise the compiler would recompute the address in each iteration.
-      if constexpr (Feed::has_branches || Feed::has_two_loops) pin_address(sources[i]);
+      if constexpr (Feed::fast_path != FastPath::none) pin_address(sources[i]);
     }
   }
 
@@ -125,7 +125,8 @@ struct MainLoop {
     const unsigned int own_start = iter_depth * part;
     Stage* const ring = rings[part];
     Feed feed(weights, own_start, stride, length);
-    RowCopier<Tile, T, Feed, Rows, stage_lines> copier(x, length);
+    using Copier = RowCopier<Tile, T, Feed, Rows, stage_lines>;
+    Copier copier(x, length);
     const auto start_line = [&](Stage& stage, int line, unsigned int k0, int later) {
       copier.start_filling(stage.lines, line, start_of(k0, later));
       if (copier.widens && line == stage_lines - 1) Cores::fence_async_proxy();
@@ -145,7 +146,8 @@ struct MainLoop {
     MmaSums<Tile> sums{};
     bool is_exact = true;
     bool is_usual = false;
-    if constexpr (Feed::has_two_loops) {  // the first stage's scales choose the loop
+    constexpr bool has_two_loops = Feed::fast_path == FastPath::per_tile;
+    if constexpr (has_two_loops) {  // the first stage's scales choose the loop
       feed.are_scales_usual = true;
       wait_group<ahead - 1>();
       __syncwarp();
@@ -153,10 +155,10 @@ struct MainLoop {
       is_usual = !in_any_lane(Tile::columns == 32 ? is_unusual : __syncthreads_or(is_unusual));
     }
 #pragma unroll
-    for (int loop = 0; loop <= Feed::has_two_loops; ++loop) {
+    for (int loop = 0; loop <= has_two_loops; ++loop) {
       if (loop != is_usual) continue;
       // Without this wait, ptxas would serialize wgmma in both loops.
-      if constexpr (Feed::has_two_loops) feed.are_scales_usual = loop, Cores::await(sums);
+      if constexpr (has_two_loops) feed.are_scales_usual = loop, Cores::await(sums);
       unsigned int current = 0, spare = ahead;
 #pragma unroll 1
       for (unsigned int k0 = own_start; k0 < length + own_start; k0 += stride) {
@@ -167,9 +169,10 @@ struct MainLoop {
             wait_group<ahead - 1>();
             Tile::sync_part();
             // Shifting needs a branch, which between two blocks would make ptxas serialize wgmma.
+            if constexpr (Copier::may_shift) {
 #pragma unroll
-            for (int line = 0; line < stage_lines * copier.may_shift; ++line) {
-              start_line(ring[spare], line, k0, later);
+              for (int line = 0; line < stage_lines; ++line)
+                start_line(ring[spare], line, k0, later);
             }
           }
           if (block % 2 == 0) is_exact &= feed.prepare(ring[current], block, k0);
@@ -179,9 +182,10 @@ struct MainLoop {
           }
           Cores::add(sums, runs, ring[current].lines[within / 2], block % 2, x.count);
 #pragma unroll
-          for (int line = 0; line < stage_lines * !copier.may_shift; ++line) {
+          for (int line = 0; line < stage_lines; ++line) {
             // Widening takes long enough to be worth spreading over the blocks.
-            if (within == (copier.widens ? 2 * line : 0)) start_line(ring[spare], line, k0, later);
+            const bool is_due = within == (copier.widens ? 2 * line : 0);
+            if (is_due && !Copier::may_shift) start_line(ring[spare], line, k0, later);
           }
           if (within < 2) feed.start_filling(ring[spare], within, start_of(k0, later));
           if (within == 1) commit_group();

@@ -5,7 +5,7 @@
 // `prepare_scales(words, not_zero)` rewrites a quad's scales for one panel into the form that the
 // decoder needs, and returns whether that is exact. not_zero(block) is BlockCodes::not_zero; codes
 // that are all zero can take any scale. `are_scales_usual` says whether the decoder can take its
-// short way: MX scales then include its factor 2^shortfall, which saves a multiplication.
+// fast path: MX scales then include its factor 2^shortfall, which saves a multiplication.
 #pragma once
 
 #include "decode.cuh"

@@ -40,6 +40,13 @@ struct PlainWeights {
   static constexpr bool is_in_fragment_order = false;
 };
 
+// Some feeds decode with fewer instructions while `are_scales_usual`. This says when they choose.
+enum class FastPath {
+  none,
+  per_panel,  // by a branch in take()
+  per_tile,   // by the first panel's scales; the main loop is compiled for each answer
+};
+
 // A feed loads and decodes one thread's weights for main_loop.cuh, where each iteration covers
 // `blocks` blocks from depth k0 on. Its constructor takes the weights, the first k0, the step
 // between iterations, and the total depth. Every feed has the members of PlainFeed, and also
@@ -50,10 +57,7 @@ struct PlainFeed {
   // If a feed has units, the finished sums are multiplied by units(). If the units change, the sums
   // are also multiplied by to_new_units() at the start of each iteration.
   static constexpr bool has_units = false, changes_units = false;
-  static constexpr bool has_branches = false;  // whether take() branches
-  // Whether it has a shorter way to decode usual scales, and a tile's scales are nearly always all
-  // usual or not. Each way then gets its own loop, which sets the feed's `are_scales_usual`.
-  static constexpr bool has_two_loops = false;
+  static constexpr FastPath fast_path = FastPath::none;
 
   struct Staged {};  // the feed's data in one stage of shared memory
 

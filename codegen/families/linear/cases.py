@@ -150,7 +150,7 @@ def _roundings(data: Data, weights: _Weights) -> Iterator[Case]:
 
 
 def _late_unusual_scale(data: Data, weights: _Weights) -> Case:
-    """The main loop has by then begun in its shorter way of decoding."""
+    """One scale, late in the depth, needs the general decoder after the fast one was chosen."""
     shape = 64, 1408  # with no padding, whose scales would be unusual from the start
     codes = data.rng.integers(-4, 5, shape)
     scales = 2.0 ** data.rng.integers(-2, 1, weights.format.shape_of_scales(*shape))

@@ -45,8 +45,6 @@ struct Decoder {
   // that factor.
   static constexpr unsigned int shortfall = F::code_bits == 8 || to_float ? 0 : to_half ? 14 : 126;
 
-  static constexpr bool has_short_way = is_mx && shortfall != 0;
-
   static constexpr int exponent_shift = to_half ? 10 : 7;
 
   static constexpr int scale_words = F::group == 16 ? 2 : sizeof(Scale);

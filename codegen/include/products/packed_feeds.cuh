@@ -35,7 +35,7 @@ struct PanelFeed : ScalingFor<F, To, Shortfall> {
   __device__ __forceinline__ void advance() { next_panel += Tile::parts * 4 * F::panel_packs; }
 
   __device__ __forceinline__ bool is_in_usual_loop() const {
-    return this->has_two_loops && this->are_scales_usual;
+    return this->fast_path == FastPath::per_tile && this->are_scales_usual;
   }
 
   template <class NotZero>
@@ -100,7 +100,8 @@ struct PanelsInRegisters : PanelFeed<Tile, F, To, 0> {
 template <class Tile, class F, class To>
 struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
   using Base = PanelFeed<Tile, F, To, Decoder<F, To>::shortfall>;
-  static constexpr bool has_branches = Decoder<F, To>::has_short_way;
+  static constexpr FastPath fast_path =
+      Decoder<F, To>::is_mx && Decoder<F, To>::shortfall ? FastPath::per_panel : Base::fast_path;
 
   struct Staged {
     Pack<int, 4> codes[4][F::code_packs][Tile::columns];
@@ -146,7 +147,7 @@ struct PanelsInStages : PanelFeed<Tile, F, To, Decoder<F, To>::shortfall> {
   __device__ __forceinline__ Runs<To> take(const Staged& staged, int block, unsigned int) {
     BlockCodes<F> codes = next;
     if (block < 3) next = staged.own_codes(block + 1);
-    if constexpr (has_branches) {
+    if constexpr (fast_path == FastPath::per_panel) {
       if (this->are_scales_usual) return this->decoded(codes, block, /*are_scales_usual=*/true);
       // Pinning the codes stops the compiler from hoisting work out of the two branches, so each
       // branch can overlap its multiplications with its other work.

@@ -43,4 +43,4 @@ extern "C" void moe_gemm_wmma(
       stream);
 }
 
-// Of all that this includes, so that any change rebuilds it: 53478c7de4ef
+// Of all that this includes, so that any change rebuilds it: 45ce8b75f10d

@@ -35,4 +35,4 @@ extern "C" void moe_gemm_gguf_prefill(
       routing, x, static_cast<gguf::Type>(type), tensor, out);
 }
 
-// Of all that this includes, so that any change rebuilds it: 060730982ca6
+// Of all that this includes, so that any change rebuilds it: 81087e8fe84d
