@@ -142,11 +142,14 @@ struct Input : Strided<const T, Lanes> {
     if (!exists) return;
     this->move_to(row.index);
     if (row.path == Path::streamed) return;
-    row.for_each([&](Place<Lanes> at) {
+    Row filled = row;  // without the empty packs of a short last group
+    const size_t most_packs = Row::has_empty_packs ? (row.columns - row.start) / Lanes : row.packs;
+    filled.packs = static_cast<unsigned int>(lesser(most_packs, size_t{row.packs}));
+    filled.for_each([&](Place<Lanes> at) {
       if (row.path == Path::small_batch || at.is_peeled) {
         if (at.is_cached) registers[at.slot] = fetch(address, at);
       } else if (at.is_cached && is_body_aligned(row)) {
-        if (at.has(0)) start_staging(staged + at.slot * block_threads, address + at.column);
+        start_staging(staged + at.slot * block_threads, address + at.column);
       } else if (at.has(0) && at.slot < row.slots) {
         prefetch(address + at.column);
       }

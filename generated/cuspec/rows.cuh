@@ -153,10 +153,10 @@ __device__ __forceinline__ void run_staged(
   }
 
   const unsigned int size_bits = 31 - __clz(static_cast<int>(team.size));
-  const size_t teams = block_threads >> size_bits, step = gridDim.x / team.blocks * teams;
+  const unsigned int teams = block_threads >> size_bits;
 #pragma unroll 1
-  for (size_t first_item = blockIdx.x / team.blocks * teams; first_item < count;
-       first_item += step) {
+  for (size_t first_item = size_t{blockIdx.x / team.blocks} * teams; first_item < count;
+       first_item += size_t{gridDim.x / team.blocks} * teams) {
     const size_t team_item = first_item + (threadIdx.x >> size_bits);
     const size_t item = lesser(team_item, count - 1);
     const size_t index = pieces == 1 ? item : n == 1 ? 0 : item / pieces;

@@ -93,6 +93,12 @@ def check_tensor_ops(gpu, cupy, past):
     assert gpu.conv2d(image, cupy.full((1, 1, 1, 1), 0x40, "u1"), **as_fp8)[0, 0, -1, -1] == 0x40
 
 
+def test_one_row_of_groups_past_32_bits(gpu, cupy):
+    x = cupy.full(2**32 + 128, 448, "f2")
+    codes, scales = gpu.quantize_fp8_groups(x, out=(cupy.zeros(x.size, "u1"), None))
+    assert codes.min() == codes.max() == 0x7E and scales.min() == scales.max() == 1
+
+
 def test_mx_travels_as_bytes_in_cupy(gpu, cupy):
     x = cupy.arange(64, dtype="f2").reshape(2, 32) % 4
     codes, scales = gpu.mx_quantize(x, "f8e5m2")

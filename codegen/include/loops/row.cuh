@@ -95,7 +95,7 @@ struct Row {
       offset = size_t{pack / group_threads} * Group + in_group;
       count = lesser(Group - in_group, Lanes);
     }
-    if (has_empty_packs && pack * Lanes >= static_cast<unsigned int>(columns - start)) count = 0;
+    if (has_empty_packs && start + offset >= columns) count = 0;
     const bool is_cached =
         path == Path::general ? slot < slots && !has_idle_lanes : path != Path::streamed;
     Place<Lanes> at{static_cast<long long>(start + offset), count, slot, is_cached, path};
