@@ -6,6 +6,7 @@
 //   ((p0 + p2) + p4) + ((p1 + p3) + p5)
 #pragma once
 
+#include "row_shifted.cuh"
 #include "rows.cuh"
 
 namespace cuspec::rows {
@@ -48,6 +49,9 @@ struct InvariantSmallBatch : Row<Lanes, Group, Path::small_batch> {
 template <class Base>
 struct Invariant : Base {
   static constexpr bool is_invariant = true;
+  // Peeling would make the order depend on a row's address.
+  template <class T, Overflow rule = Overflow::standard>
+  using Output = ShiftedOutput<Base::lanes, T, rule>;
 
   template <class Row>
   static __device__ __forceinline__ InvariantSmallBatch<Base::lanes, Base::group> in_small_batch(
