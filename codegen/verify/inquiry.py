@@ -87,8 +87,8 @@ class Inquiry:
         return row, entry * axes.step
 
     @np.errstate(all="ignore")
-    def magnification(self, which: int = 0) -> str | None:
-        call, (row, column) = self.call, self._spot(which)
+    def magnification(self) -> str | None:
+        call, (row, column) = self.call, self._spot(0)
         if not all(call.grid) or call.instance.is_addressed or call.instance.selects:
             return None
         spread = partial(np.broadcast_to, shape=call.grid)

@@ -15,6 +15,8 @@ from codegen.families.products.cases import (
     edges,
     lopsided,
     result_dtypes,
+    rows_of_every_size,
+    scale_bytes,
     spoiled,
 )
 from codegen.formats.block_formats import E5M2, E8M0, FP4, BlockFormat, group_words, paired
@@ -25,9 +27,6 @@ from codegen.kernel.record import Kernel, Tile
 from codegen.runtime.call import Op
 from codegen.verify.calls import Check, through_calls
 from codegen.verify.cases import Batch, Case, Data, shifted
-
-# One e8m0 scale can change the code path of its tile, so each range is also tried alone.
-_SCALE_BYTES = ((0, 256), (32, 224), (64, 128), (31, 32), (224, 225))
 
 
 @dataclass(frozen=True)
@@ -123,21 +122,13 @@ def _every_code(data: Data, weights: _Weights) -> Case:
 
 
 def _every_scale(data: Data, weights: _Weights) -> Iterator[Case]:
-    """Each column has one scale byte on one weight, so that f32 holds the products that fit."""
-    format, own, code = weights.format, data.dtype.layout, weights.format.element.layout
+    format, largest = weights.format, data.dtype.layout.largest
     is_mx = format.scale is E8M0
-    largest = own.largest if is_mx else min(own.largest, 2.0**100)
-    sizes = np.array([largest, largest**0.5, -1, own.smallest_normal])
-    x = data.of(np.repeat(sizes[:, None], 128, axis=1))
-    for first, past in _SCALE_BYTES[: None if is_mx else 1]:
-        columns = np.arange(past - first)
-        places = columns * 37 % 128
-        for weight in (code.largest, -code.smallest_normal / 2**code.mantissa_bits, 0):
-            codes = np.zeros((len(columns), 128))
-            codes[columns, places] = weight
-            stored = weights.of(codes, np.ones(format.shape_of_scales(len(columns), 128)))
-            stored.scales.view(np.uint8)[columns, places // format.group] = columns + first
-            yield _case(x, stored)
+    x = rows_of_every_size(data, largest if is_mx else min(largest, 2.0**100))
+    for codes, places, chosen in scale_bytes(format.element, None if is_mx else 1):
+        stored = weights.of(codes, np.ones(format.shape_of_scales(*codes.shape)))
+        stored.scales.view(np.uint8)[range(len(codes)), places // format.group] = chosen
+        yield _case(x, stored)
 
 
 def _roundings(data: Data, weights: _Weights) -> Iterator[Case]:

@@ -14,18 +14,25 @@ SCALE = BY_NAME["f8e8m0"].numpy
 SWIZZLED_SHAPES = ((1,), (3, 5), (128, 4), (129, 9), (2, 150, 8), (0, 4), (3, 0))  # of scales
 
 
+def neighbouring_bits(data: Data, values: Array) -> Array:
+    """The bits of the values, then of those one ulp above, and of those one below."""
+    bits = data.of(values).view(data.dtype.unsigned)
+    return np.stack([bits, bits + 1, np.maximum(bits, 1) - 1])
+
+
+def with_random_signs(data: Data, bits: Array) -> Array:
+    signs = data.rng.integers(0, 2, bits.shape).astype(bits.dtype) << (data.dtype.bits - 1)
+    return np.asarray((bits | signs).view(data.dtype.numpy))
+
+
 def _around_every_midpoint(data: Data, code: DType) -> Array:
     """Blocks led by the format's largest value, at scales across the dtype's range."""
     steps = as_float64(np.arange(code.layout.largest_code + 1, dtype=np.uint8).view(code.numpy))
     points = np.concatenate([steps, (steps[:-1] + steps[1:]) / 2])
     points = np.resize(points, (-(-points.size // (block_size - 1)), block_size - 1))
     blocks = np.concatenate([np.full((len(points), 1), steps[-1]), points], axis=1)
-    bits = data.of(np.ldexp(blocks, np.arange(-150, 128, 3)[:, None, None])).view(
-        data.dtype.unsigned
-    )
-    near = np.stack([bits, bits + 1, np.maximum(bits, 1) - 1])
-    signs = data.rng.integers(0, 2, near.shape).astype(near.dtype) << (data.dtype.bits - 1)
-    return np.asarray((near | signs).view(data.dtype.numpy))
+    scaled = np.ldexp(blocks, np.arange(-150, 128, 3)[:, None, None])
+    return with_random_signs(data, neighbouring_bits(data, scaled))
 
 
 def _inputs(data: Data, code: DType) -> Iterator[Array]:

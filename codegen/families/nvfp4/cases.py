@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from codegen.families.mx.cases import SWIZZLED_SHAPES
+from codegen.families.mx.cases import SWIZZLED_SHAPES, neighbouring_bits, with_random_signs
 from codegen.families.nvfp4.kernels import ENCODE, SWIZZLE
 from codegen.formats.block_formats import E4M3, FP4, NVFP4
 from codegen.formats.dtypes import Array
@@ -21,11 +21,9 @@ def _around_every_midpoint(data: Data, tensor_scale: float) -> Array:
     scales = as_float64(np.arange(1, 127, dtype=np.uint8).view(E4M3.numpy))
     scales = np.concatenate([scales, (scales[:-1] + scales[1:]) / 2, [2**-11, 500]])
     block = np.concatenate([[6], steps, (steps[:-1] + steps[1:]) / 2])
-    bits = data.of(scales[:, None] * tensor_scale * block).view(data.dtype.unsigned)
-    near = np.stack([bits, bits + 1, np.maximum(bits, 1) - 1])
-    near[1:, ::2, 0] = bits[::2, 0]
-    signs = data.rng.integers(0, 2, near.shape).astype(near.dtype) << (data.dtype.bits - 1)
-    return np.asarray((near | signs).view(data.dtype.numpy))
+    near = neighbouring_bits(data, scales[:, None] * tensor_scale * block)
+    near[1:, ::2, 0] = near[0, ::2, 0]
+    return with_random_signs(data, near)
 
 
 def _quantizations(data: Data) -> Iterator[Case]:

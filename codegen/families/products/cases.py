@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.families.mx.cases import SCALE
 from codegen.families.products.kernels import SCALED
-from codegen.formats.dtypes import BY_NAME, F32, Array
+from codegen.formats.dtypes import BY_NAME, F32, Array, DType
 from codegen.kernel.constants import block_size
 from codegen.kernel.record import Tile
 from codegen.verify.calls import Check, alone, through_calls
@@ -155,21 +155,31 @@ def _grouped_matmuls(data: Data, tile: Tile) -> Iterator[Case]:
         yield Case(arrays, {"out_dtype": F32})
 
 
-def _every_scale(data: Data, codes: Data) -> Iterator[Case]:
-    """Each column has one scale byte on one weight, so that f32 holds the products that fit."""
-    own, code = data.dtype.layout, codes.dtype.layout
-    smallest_code = code.smallest_normal / 2**code.mantissa_bits
-    sizes = np.array([own.largest, own.largest**0.5, -1, own.smallest_normal])
-    x = data.of(np.repeat(sizes[:, None], 4 * block_size, axis=1))
-    # One extreme scale takes its tile off the tensor cores, so each range is also tried alone.
-    for first, past in ((0, 256), (32, 224), (31, 32), (224, 225)):
+def scale_bytes(code: DType, ranges: int | None = None) -> Iterator[tuple[Array, Array, Array]]:
+    """Codes with one weight in each column, that weight's depth, and the byte of its scale.
+
+    With one weight, f32 holds the products that fit. One extreme scale can change the code path of
+    its tile, so after all bytes together, each range is tried alone.
+    """
+    layout = code.layout
+    for first, past in ((0, 256), (32, 224), (64, 128), (31, 32), (224, 225))[:ranges]:
         columns = np.arange(past - first)
-        for weight in (code.largest, -smallest_code, 0):
-            weights = np.zeros((len(columns), 4 * block_size))
-            scales = np.full((len(columns), 4), 127, np.uint8)
-            weights[columns, columns * 37 % 128] = weight
-            scales[columns, columns * 37 % 128 // block_size] = columns + first
-            yield Case((x, codes.of(weights), scales.view(SCALE)), {"out_dtype": F32})
+        places = columns * 37 % 128
+        for weight in (layout.largest, -layout.smallest_normal / 2**layout.mantissa_bits, 0):
+            yield np.eye(128)[places] * weight + 0.0, places, columns + first
+
+
+def rows_of_every_size(data: Data, largest: float) -> Array:
+    sizes = np.array([largest, largest**0.5, -1, data.dtype.layout.smallest_normal])
+    return data.of(np.repeat(sizes[:, None], 128, axis=1))
+
+
+def _every_scale(data: Data, codes: Data) -> Iterator[Case]:
+    x = rows_of_every_size(data, data.dtype.layout.largest)
+    for weights, places, chosen in scale_bytes(codes.dtype):
+        scales = np.full((len(weights), 128 // block_size), 127, np.uint8)
+        scales[range(len(weights)), places // block_size] = chosen
+        yield Case((x, codes.of(weights), scales.view(SCALE)), {"out_dtype": F32})
 
 
 def _mx_linears(data: Data, tile: Tile) -> Iterator[Case]:

@@ -38,7 +38,7 @@ _FORMS = {
 }
 
 
-def _launch_of_parts(schedule: RowSchedule, parts: PartSchedule, names: Names) -> Launch:
+def _launch_of_parts(parts: PartSchedule, names: Names) -> Launch:
     block, lanes = constants.block_threads, parts.lanes
     widths = [parsed_size(names.width(x)) for x in parts.widths if x not in parts.thin]
     widths += [32 * lanes * parts.slots] * parts.has_lists  # which gives each row a warp
@@ -66,7 +66,7 @@ def _launch(schedule: RowSchedule, names: Names, pattern: str) -> Launch:
             constants.total_columns if pattern == shapes.TOTALS else constants.partial_results,
         )
     if schedule.parts:
-        launch = _launch_of_parts(schedule, schedule.parts, names)
+        launch = _launch_of_parts(schedule.parts, names)
         return replace(launch, cluster="cluster_for_width" * (pattern == shapes.WIDE))
     staged = sum(x.dtype.size for x in schedule.inputs if x.axes == ELEMENT and not x.is_packed)
     slots = min(constants.most_slots, constants.stage_bytes // block // max(staged * lanes, 1))
