@@ -95,7 +95,7 @@ def check_tensor_ops(gpu, cupy, past):
 
 def test_one_row_of_groups_past_32_bits(gpu, cupy):
     x = cupy.full(2**32 + 128, 448, "f2")
-    codes, scales = gpu.quantize_fp8_groups(x, out=(cupy.zeros(x.size, "u1"), None))
+    codes, scales = gpu.quantize_fp8_groups(x, out=(cupy.zeros(x.size, "u1"), None), dtype="f8e4m3")
     assert codes.min() == codes.max() == 0x7E and scales.min() == scales.max() == 1
 
 
