@@ -26,13 +26,14 @@ MANIFESTS = sorted(ROOT.glob("tests/stored/*/manifests/*.json.gz"))
 @pytest.fixture(params=sorted((ROOT / "tests/stored").iterdir()), ids=lambda path: path.name)
 def stored(request, project):
     shutil.copytree(request.param, project, dirs_exist_ok=True)
+    return request.param.name
 
 
 def test_the_folder_loads_verifies_and_regenerates_without_force(stored):
     assert codegen.load("kernels").scaled(np.array([3], np.float32)).tolist() == [6]
     count = len(manifest.read(Path("kernels")).kernels)
     # In 0.2.0, a team past the last row read that row's entry, which an output may overwrite.
-    has_race = Path("kernels/cuspec/row_entries.cuh").exists()
+    has_race = stored == "0.2.0"
     report = json.loads(cuspec("verify", "-j1", "--json", expect=int(has_race)).out)
     assert report["passed"] + report["failed"] == count
     for kernel in report["kernels"]:
