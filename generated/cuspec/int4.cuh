@@ -42,9 +42,9 @@ __device__ __forceinline__ unsigned int as_pair(unsigned int word) {
 
 }  // namespace int4_words
 
-// Converts each group's word with as_pair. If To cannot hold a scale exactly, prepare_scales returns
-// false, and the tile is redone by the FMA loop. A checkpoint with f16 scales has such scales for
-// bf16 from its first panel on, so there the main loop leaves the fast path, and the words stay.
+// Converts each group's word with as_pair. If To cannot hold a scale exactly, the result is false,
+// and the FMA loop does the tile again. bf16 cannot hold most f16 scales. If the first panel has
+// such a scale, the tile leaves the fast path, and its words stay as they are.
 template <class To, int Words>
 struct Int4Scaling : Scaling {
   static constexpr bool to_half = IsSame<To, __half>::value;

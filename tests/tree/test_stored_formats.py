@@ -29,6 +29,7 @@ def stored(request, project):
     return request.param.name
 
 
+@pytest.mark.long
 def test_the_folder_loads_verifies_and_regenerates_without_force(stored):
     assert codegen.load("kernels").scaled(np.array([3], np.float32)).tolist() == [6]
     count = len(manifest.read(Path("kernels")).kernels)
@@ -54,7 +55,8 @@ def test_records_and_kept_binaries_open(stored):
 
 def test_a_newer_record_is_refused_by_name(stored):
     edit(RECORD, '"format": ', '"format": 9')
-    assert "record format 9" in cuspec("compile", "--resources", "records", expect=2).err
+    refusal = cuspec("compile", "--resources", "records", "--files", "unary_f32.cu", expect=2)
+    assert "record format 9" in refusal.err
 
 
 def test_a_folder_from_before_correct_rounding_is_held_to_its_own_promise(project, monkeypatch):
