@@ -166,7 +166,7 @@ def scale_bytes(code: DType, ranges: int | None = None) -> Iterator[tuple[Array,
         columns = np.arange(past - first)
         places = columns * 37 % 128
         for weight in (layout.largest, -layout.smallest_normal / 2**layout.mantissa_bits, 0):
-            yield np.eye(128)[places] * weight + 0.0, places, columns + first
+            yield np.where(np.eye(128)[places], weight, 0.0), places, columns + first
 
 
 def rows_of_every_size(data: Data, largest: float) -> Array:

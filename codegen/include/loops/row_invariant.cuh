@@ -49,7 +49,7 @@ struct InvariantSmallBatch : Row<Lanes, Group, Path::small_batch> {
 template <class Base>
 struct Invariant : Base {
   static constexpr bool is_invariant = true;
-  // Peeling would make the order depend on a row's address.
+  // Peeling a row's head to align its stores would make the order of sums depend on its address.
   template <class T, Overflow rule = Overflow::standard>
   using Output = ShiftedOutput<Base::lanes, T, rule>;
 
