@@ -137,9 +137,8 @@ class _Lowering:
             self._match_stored_views(node, view)
         sources = [self.value(x, view) for x in node.sources]
         kept = [x for x in sources if not (isinstance(x, Constant) and repr(x.value) == "-0.0")]
-        if (
-            is_step(node, ADD) and node.dtype.is_float and len(kept) == 1
-        ):  # as in a slice's gradient
+        if is_step(node, ADD) and node.dtype.is_float and len(kept) == 1:
+            # Adding -0.0 changes nothing, and a slice's gradient is padded with it.
             return kept[0]
         return self._add(node, sources, view=view if isinstance(node, Load | Position) else None)
 

@@ -72,9 +72,8 @@ class PartsWriter(RowWriter):
         return f"row.part({self.names.width(load.operand.width)})"
 
     def _reduced(self, node: Reduce) -> Term:
-        if node.reducer.keeps_elements and not gives_lanes(
-            node
-        ):  # a later step applies the state to each element
+        if node.reducer.keeps_elements and not gives_lanes(node):
+            # A later step applies the state to each element.
             return Term(self.states[self.schedule.accumulators[node]])
         return super()._reduced(node)
 

@@ -271,9 +271,8 @@ class RowWriter(TermWriter):
         if state.settings:
             pairs = zip(state.settings, given, strict=True)
             given = [f"/*{x}=*/{y}" if y.isdigit() else y for x, y in pairs]
-        if given and (
-            state.needs_positions or accumulator.factors
-        ):  # braces would refuse to narrow a position or a count
+        if given and (state.needs_positions or accumulator.factors):
+            # Braces would refuse to narrow a position or a count.
             self._say(wrapped(head, given, ";", self.indent))
         else:
             self._say(head + "".join(f"{{{x}}}" for x in given) + ";")

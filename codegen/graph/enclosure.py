@@ -56,9 +56,8 @@ def _on_integers(node: Map, sources: list[Interval]) -> Interval:
     found = image(primitive.numpy, sources).astype(dtype.numpy)
     if primitive.selects or all(len(x.ends) == 1 for x in sources):
         return found
-    if not (
-        primitive.grows and primitive.cuda
-    ):  # its values need not lie between those at the ends
+    if not (primitive.grows and primitive.cuda):
+        # The step is not monotonic, so its values need not lie between those at the ends.
         is_open = np.any([x.low != x.high for x in sources], 0)
         return found.replaced(is_open, *dtype.limits)
     wide = [x.astype(np.dtype(np.longdouble)) for x in sources]

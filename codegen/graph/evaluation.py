@@ -117,10 +117,8 @@ def leaf(node: Node, operands: Operands, shape: Shape) -> Array:
 def at_column(values: Array, column: Array, shape: Shape) -> Array:
     """Outside the row NaN, or 0 in a type that has none."""
     missing = np.full((shape[0], 1), np.nan if values.dtype.kind == "f" else 0, values.dtype)
-    padded, column = (
-        np.concatenate([np.broadcast_to(values, shape), missing], -1),
-        np.atleast_2d(column),
-    )
+    padded = np.concatenate([np.broadcast_to(values, shape), missing], -1)
+    column = np.atleast_2d(column)
     places = np.where((column >= 0) & (column < shape[1]), column, shape[1]).astype(np.int64)
     return np.take_along_axis(padded, np.broadcast_to(places, (shape[0], places.shape[-1])), -1)
 

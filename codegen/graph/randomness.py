@@ -20,12 +20,8 @@ def philox(counter: tuple[Any, ...], key: tuple[Any, Any]) -> list[Array]:
             for x, y in zip(key, (0x9E3779B9, 0xBB67AE85), strict=True)
         ]
         first, second = a * np.uint64(0xD2511F53), c * np.uint64(0xCD9E8D57)
-        a, b, c, d = (
-            second >> _HALF ^ b ^ keys[0],
-            second & _LOW,
-            first >> _HALF ^ d ^ keys[1],
-            first & _LOW,
-        )
+        a, b = second >> _HALF ^ b ^ keys[0], second & _LOW
+        c, d = first >> _HALF ^ d ^ keys[1], first & _LOW
     return [a, b, c, d]
 
 

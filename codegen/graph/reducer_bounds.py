@@ -118,10 +118,8 @@ def of_moments(
         # A zero may have either sign.
         centered = Interval(-(room - middle), middle + room + 0.0, x.may_be_nan)
     spread, doubt = np.sqrt(_mean(middle**2)), np.sqrt(_mean(radius**2)) + drift
-    low, high = (
-        np.maximum(spread - doubt, 0) ** 2 * (1 - error),
-        (spread + doubt) ** 2 * (1 + error),
-    )
+    low = np.maximum(spread - doubt, 0) ** 2 * (1 - error)
+    high = (spread + doubt) ** 2 * (1 + error)
     found = Interval(low, high, _any(x.may_be_nan) | np.isnan(low))
     if eps:
         total = Interval(low + eps.low, high + eps.high, found.may_be_nan | eps.may_be_nan)

@@ -153,10 +153,8 @@ def _require_launchable(kernel: Kernel) -> None:
     if not any(x.role is Role.OUTPUT or x.usage is Usage.UPDATED for x in kernel.parameters):
         raise ValueError(f"{kernel.name} has no output")
     typed(launch.is_dependent, bool)
-    _ = (
-        kernel.grid_rule,
-        kernel.cluster_rule,
-    )  # raises KeyError if a rule is unknown or lacks an argument
+    # These raise KeyError if a rule is unknown or lacks an argument.
+    _ = kernel.grid_rule, kernel.cluster_rule
 
 
 def _require_known_axes(kernel: Kernel) -> None:

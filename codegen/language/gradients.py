@@ -237,9 +237,8 @@ class _Sweep:
         (sources, rules), is_reduction = self._rules(node), isinstance(node, Reduce)
         self.f.width = node.width or node_of(part.value).width
         picks = isinstance(node, Load) or is_step(node, TOP_VALUE)
-        if picks or is_step(
-            node, *PARTS
-        ):  # its conditions hold for other columns than its sources'
+        if picks or is_step(node, *PARTS):
+            # The node moves columns, so conditions on them would not fit its sources.
             part = self._masked_within(part, ROW)[0]
         if is_reduction and node.axes == ELEMENT:  # a norm, whose rules look along the row
             part, applied = self._masked_within(part, ROW)

@@ -53,9 +53,8 @@ def _change(node: Node, given: Sequence[_Change | None], peak: Node) -> _Change 
             return _Change(exponent=added)
         case ("log", [_Change(0, exponent)]):
             return _Change(added=exponent)
-        case ("sum" | "mean", [_Change(0, _) as same]) if (
-            node.axes == ROW
-        ):  # all terms share the peak
+        case ("sum" | "mean", [_Change(0, _) as same]) if node.axes == ROW:
+            # All terms share the peak.
             return same
         case ("add" | "sub", [a, b]) | ("where", [_Change(0, 0), a, b]) if a == b:
             return a

@@ -35,10 +35,8 @@ def ranked(
     terms = _terms(trace, reducer.name, node, takes_groups)
     if any(x.axes.varies_in_a_row or x.is_bool for x in settings):
         refuse(f"{reducer.name} takes one number for each row, such as a scalar or a PerRow input")
-    axes, dtype = (
-        ELEMENT if reducer.is_in_sweep else ROW,
-        BOOL if reducer.chooses is Choice.MEMBERS else None,
-    )
+    axes = ELEMENT if reducer.is_in_sweep else ROW
+    dtype = BOOL if reducer.chooses is Choice.MEMBERS else None
     return trace.node(
         Reduce,
         axes,
@@ -51,10 +49,8 @@ def ranked(
 
 
 def _in_list(trace: Trace, primitive: Primitive, listed: Node, *sources: Node) -> Node:
-    axes, width = (
-        broadcast(ROW, sources[-1].axes),
-        sources[-1].width if sources[-1].axes.step else None,
-    )
+    axes = broadcast(ROW, sources[-1].axes)
+    width = sources[-1].width if sources[-1].axes.step else None
     return trace.node(
         Map, axes, listed, *sources, type=listed.type, primitive=primitive, width=width
     )

@@ -56,10 +56,8 @@ def with_widths(trace: Trace, graph: Graph) -> Graph:
     """A formula with no parts and no table has just one width, which its nodes leave unstated."""
     has_widths = bool(trace.cuts) or any(x.index_axes for x in graph.inputs)
     has_widths |= any(is_step(x, SLICE, CONCAT, INTERLEAVE) for x in graph.nodes)
-    solved, index_axes = (
-        _solution(trace, graph.inputs, graph.nodes) if has_widths else {},
-        _index_axes(graph),
-    )
+    solved = _solution(trace, graph.inputs, graph.nodes) if has_widths else {}
+    index_axes = _index_axes(graph)
 
     def final(width: Width | None) -> Width | None:
         return width.at(solved) if width and has_widths else None

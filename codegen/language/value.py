@@ -55,10 +55,8 @@ def column() -> "Value":
 def uniform(seed: "Value") -> "Value":
     """A random number from 0 up to, but not including, 1. Each call draws other numbers."""
     trace = current_trace("uniform")
-    axes, stream = (
-        COLUMN if selection.seed_of(node_of(seed)).axes.rows else ELEMENT,
-        next(trace.streams),
-    )
+    axes = COLUMN if selection.seed_of(node_of(seed)).axes.rows else ELEMENT
+    stream = next(trace.streams)
     position = trace.node(Position, axes, width=Width.of(f"draw {stream}"))
     return apply(UNIFORM, seed, stream, Value(position))
 

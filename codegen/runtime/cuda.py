@@ -35,10 +35,8 @@ def require_cupy() -> Any:
     try:
         cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
-        driver, needed = (
-            _version(cupy.cuda.runtime.driverGetVersion()),
-            _version(cupy.cuda.driver.get_build_version()),
-        )
+        driver = _version(cupy.cuda.runtime.driverGetVersion())
+        needed = _version(cupy.cuda.driver.get_build_version())
         if 0 < driver[0] < needed[0]:
             raise MachineError(
                 f"the NVIDIA driver is too old: it runs CUDA {driver[0]}.{driver[1]}, and this "

@@ -90,10 +90,8 @@ class Device(ABC):
         stream: int = 0,
         shared_bytes: int = 0,
     ) -> None:
-        start, packed = (
-            self.launcher(kernel, grid, block, shared_bytes, 1),
-            PackedArguments(arguments),
-        )
+        start = self.launcher(kernel, grid, block, shared_bytes, 1)
+        packed = PackedArguments(arguments)
         try:
             start(stream, packed.address, 0)
         except RuntimeError as error:

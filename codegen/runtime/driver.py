@@ -66,10 +66,8 @@ def launcher_with_attributes(
         cluster.id, shape = kinds.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, cluster.value.clusterDim
         shape.x, shape.y, shape.z = size, 1, 1
     # Code for an older architecture has no wait, whatever GPU it runs on.
-    oldest, built_for = (
-        FEATURES["dependent_launch"].since[0].sm,
-        facts.CU_FUNC_ATTRIBUTE_PTX_VERSION,
-    )
+    oldest = FEATURES["dependent_launch"].since[0].sm
+    built_for = facts.CU_FUNC_ATTRIBUTE_PTX_VERSION
     if is_dependent and _call("cuFuncGetAttribute", built_for, function) >= oldest:
         attributes.append(early_start := driver.CUlaunchAttribute())
         early_start.id = kinds.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION

@@ -59,10 +59,8 @@ def _evaluate(spec: Spec, values: Values, sizes: Sizes) -> list[Array]:
     found = evaluate(spec.graph, spread, (_ROWS, sizes.widths["columns"]), sizes=sizes)
     results = []
     for store in (x for x in spec.graph.stores if with_gradients([x.operand])):
-        (rows, entries), width = (
-            _shape(store.operand, sizes),
-            store.operand.width.value(sizes.widths),
-        )
+        rows, entries = _shape(store.operand, sizes)
+        width = store.operand.width.value(sizes.widths)
         results.append(
             np.broadcast_to(found[store], (rows, width))[:, :: store.axes.step or 1][:, :entries]
         )
@@ -92,12 +90,8 @@ def _draw(spec: Spec, size: float, sizes: Sizes, rng: np.random.Generator) -> di
 
 def _comparisons(instance: Instance, size: float) -> Iterator[tuple[str, float, float, float]]:
     """Where the formula is smooth: the place, the two derivatives, and how far they may differ."""
-    backward, forward, rng, sizes = (
-        instance.spec,
-        instance.spec.forward,
-        generator(),
-        _sizes(instance),
-    )
+    backward, forward = instance.spec, instance.spec.forward
+    rng, sizes = generator(), _sizes(instance)
     assert forward
     values = _draw(backward, size, sizes, rng)
     middle, weights = _evaluate(forward, values, sizes), []

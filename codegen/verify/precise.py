@@ -24,9 +24,8 @@ def _number(node: Node, value: Any) -> Any:
 
 
 def _apply(node: Map, sources: list[Any]) -> Any:
-    if not (
-        node.ulps or any(x.dtype.is_float for x in node.sources)
-    ):  # NumPy's is exact, and wraps
+    if not (node.ulps or any(x.dtype.is_float for x in node.sources)):
+        # On integers NumPy is exact, and wraps as the kernel does.
         arrays = [
             np.array(int(y), x.dtype.numpy) for x, y in zip(node.sources, sources, strict=True)
         ]

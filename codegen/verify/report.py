@@ -54,10 +54,8 @@ class KernelReport:
         self.add_failures(verdict, circumstances)
 
         for is_everyday, cause, example in accuracy_notes(verdict, circumstances, is_worst_yet):
-            notes, step = (
-                self.notes if is_everyday else self.further_notes,
-                cause.split(", losing")[0],
-            )
+            notes = self.notes if is_everyday else self.further_notes
+            step = cause.split(", losing")[0]
             if not any(note.startswith(step) for note in notes):
                 notes.append(f"{cause}{EXAMPLE_MARK}{example}")
 

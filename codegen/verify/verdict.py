@@ -85,10 +85,8 @@ class Expectation:
                 found[words].append(at[where & ~unfaithful[at]])
                 out_of_range[found[words][-1]] = True
         faults = {words: np.concatenate(parts) for words, parts in found.items()}
-        unfaithful, inaccurate = (
-            unfaithful & ~is_ideal,
-            accuracy.wrong & ~(is_ideal & self.is_of_formula),
-        )
+        unfaithful = unfaithful & ~is_ideal
+        inaccurate = accuracy.wrong & ~(is_ideal & self.is_of_formula)
         is_bound = nowhere | self.promise.is_binding
         if not self.promise.everywhere:
             is_bound &= ~out_of_range

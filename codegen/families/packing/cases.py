@@ -24,10 +24,8 @@ def allowed_depth(format: BlockFormat, preferred: int) -> int:
 def _checkpoints(data: Data) -> Iterator[Checkpoint]:
     """Of any bits, NaNs among them."""
     format = format_of(data.kernel)
-    codes, scales = (
-        data.in_dtype(BYTE if format.element is FP4 else format.element),
-        data.in_dtype(format.scale),
-    )
+    codes = data.in_dtype(BYTE if format.element is FP4 else format.element)
+    scales = data.in_dtype(format.scale)
     for *leading, columns, preferred in (
         (1, 1), (32, 128), (33, 129), (130, 400), (3, 5, 40), (2, 2, 64, 256), (4, 0), (0, 3, 32),
     ):  # fmt: skip

@@ -79,10 +79,8 @@ def for_format(
 ) -> Skeleton:
     """With the format in its name and pattern, and as its last template argument."""
     types = [own for own in (format.element, format.scale) if own is not E8M0]
-    names, headers = (
-        [own.cuda for own in types],
-        [y for own in types for y in own.conversion_headers],
-    )
+    names = [own.cuda for own in types]
+    headers = [y for own in types for y in own.conversion_headers]
     if format.is_integer and x:
         names[0], headers = f"cuspec::Int4Code<{x.cuda}>", ["int4.cuh"]
     return replace(

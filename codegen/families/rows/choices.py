@@ -75,10 +75,8 @@ def uneven_draws(op: Op, instance: Instance) -> list[str]:
     """The oracle runs the kernel's own race, so they would agree on an unfair one."""
     if not any(x.reducer is SAMPLE for x in instance.graph.of(Reduce)) or instance.updated:
         return []
-    maker, limits = (
-        Maker(instance, Data(op.kernels[0], instance.dtype, generator(), False)),
-        limits_of(instance),
-    )
+    maker = Maker(instance, Data(op.kernels[0], instance.dtype, generator(), False))
+    limits = limits_of(instance)
 
     def make(x: Operand, own: Shape) -> Array:
         data, shape = maker.data.in_dtype(x.dtype), x.axes.shape(own)

@@ -154,10 +154,8 @@ def _call(schedule: RowSchedule, names: Names, pattern: str, struct: str) -> tup
     sizes = ["/*rows=*/1", "n"] if pattern == shapes.FLAT else ["n", names.width(COLUMNS)]
     if pattern in shapes.WITH_LAYOUT:
         count = len(schedule.inputs) + len(schedule.outputs)
-        struct, formula = (
-            f"cuspec::rows::Broadcast<{struct}, /*Count=*/{count}>",
-            f"{{{formula}, layout}}",
-        )
+        struct = f"cuspec::rows::Broadcast<{struct}, /*Count=*/{count}>"
+        formula = f"{{{formula}, layout}}"
     mapping = "split_rows" if schedule.loop is RowLoop.PIECES else "team_per_row"
     mapping = "cluster_per_row" if pattern == shapes.WIDE else mapping
     return f"Loop<{struct}, cuspec::rows::Mapping::{mapping}>::for_each_row", [*sizes, formula]
@@ -221,10 +219,8 @@ def _definition(
         columns=instance.columns or 0,
     )
     struct = camel_case(f"{prefix}{spec.op}{width}{suffix * has_own_formula}_{instance.dtype.name}")
-    handles, (loop, leading) = (
-        list(spelling.arrays(schedule)),
-        _call(schedule, names, pattern, struct),
-    )
+    handles = list(spelling.arrays(schedule))
+    loop, leading = _call(schedule, names, pattern, struct)
     blocks = _resident_blocks(schedule)
     resident = f", {blocks}" * bool(blocks)
     return Definition(

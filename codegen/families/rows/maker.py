@@ -70,9 +70,8 @@ class Maker:
         widths = self.widths(shape[-1])
         widest = max(x.width.value(widths) for x in self.instance.inputs if x.axes.step)
         rows = min(shape[0], max(2 * shape[0] * shape[-1] // max(widest, 1), 3))
-        if (
-            self.instance.selects and not self.data.is_roomy
-        ):  # its many shuffles are slow on the CPU
+        if self.instance.selects and not self.data.is_roomy:
+            # Selection takes many shuffles, which are slow on the CPU.
             rows = min(rows, _MOST_SELECTING_ROWS)
         return (rows, *shape[1:-1], widths["columns"])
 

@@ -103,10 +103,8 @@ class _Form:
 
     def writer(self, array: Operand) -> Peer:
         limit = array.dtype.limits[1] if array.saturate else None
-        dtype, has_rows = (
-            getattr(self.torch, array.dtype.numpy.name),
-            array.axes.rows and not array.index_axes,
-        )
+        dtype = getattr(self.torch, array.dtype.numpy.name)
+        has_rows = array.axes.rows and not array.index_axes
         if has_rows:
             return lambda x: rounded(x, dtype, limit).expand(*self.rows, -1, -1).flatten(-2)
         return lambda x: rounded(x, dtype, limit)
@@ -186,10 +184,8 @@ def torch_form(
     ):
         return None
     form, stores = _Form(torch, rows, widths, group), [x.operand for x in instance.graph.stores]
-    formula, names = (
-        straight_line(torch, instance, scalars, form.step),
-        [x.name for x in instance.inputs],
-    )
+    formula = straight_line(torch, instance, scalars, form.step)
+    names = [x.name for x in instance.inputs]
     readers, writers = list(map(form.reader, instance.inputs)), list(map(form.writer, stores))
     tables, count = [names.index(x.name) for x in stores if x.index_axes], len(instance.returned)
 

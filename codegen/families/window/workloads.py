@@ -30,10 +30,8 @@ def _planes(
     function: str, settings: dict[str, Any], **peer_settings: str
 ) -> Callable[..., Iterator[Workload]]:
     def workloads(kernel: Kernel, instance: TensorInstance, count: int) -> Iterator[Workload]:
-        x, peer = (
-            data(kernel, count >> 19, 16, 64, 64),
-            partial(_peer, function, settings | peer_settings),
-        )
+        x = data(kernel, count >> 19, 16, 64, 64)
+        peer = partial(_peer, function, settings | peer_settings)
         yield sampled(kernel, instance, "64 x 64 planes", [x], [LAST, LAST], peer, **settings)
 
     return workloads

@@ -151,10 +151,8 @@ def _indexings(kernel: Kernel, instance: AnyInstance, data: Data) -> Cases:
         if reads:
             yield launches.read(x, indices), _by_spec(instance, x, each)
         else:
-            source, add = (
-                make(*walked),
-                functools.partial(_rounded_sum, data.dtype) if adds else None,
-            )
+            source = make(*walked)
+            add = functools.partial(_rounded_sum, data.dtype) if adds else None
             call = launches.write(x, indices, source)
             yield call, _by_spec(instance, x, each, source, add=add)
 
