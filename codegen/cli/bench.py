@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from codegen.cli import options
-from codegen.cli.output import print_json, print_table, progress
+from codegen.cli.output import note_idle, print_json, print_table, progress
 from codegen.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -143,7 +143,7 @@ def bench(
 
     folder = options.folder_of(directory, config_file, specs)
     if peer_names and peers != _PEERS and folder.manifest.target == "candle":
-        print("--peers has no effect on the candle target: use --against.", file=sys.stderr)
+        note_idle("on the candle target: use --against", peers=peers)
     kernels = folder.select(options.names(ops), options.names(dtypes), options.names(patterns))
     device = DeviceOptions("cuda", toolkit, arch, fast_math, prebuilt)
     setting = Setting(folder, device, elements, peer_names, jobs, against)

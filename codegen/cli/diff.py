@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from codegen.cli import options
-from codegen.cli.output import print_json, progress
+from codegen.cli.output import note_idle, print_json, progress
 from codegen.errors import InputError
 from codegen.toolchain.capabilities import Arch
 from codegen.tree import difference, snapshot
@@ -12,6 +12,7 @@ from codegen.tree.config import load_config
 from codegen.tree.folder import matches
 from codegen.tree.summary import to_markdown
 
+_ARCH = "sm_90"
 _SIDE = "A folder, a git revision, or REVISION:FOLDER."
 
 
@@ -20,7 +21,7 @@ def diff(
     new: Annotated[str | None, typer.Argument(help=_SIDE)] = None,
     out: options.Out = None,
     with_code: Annotated[bool, typer.Option("--compile", help="Compare machine code too.")] = False,
-    arch: Annotated[str, typer.Option(help="The architecture to compile for.")] = "sm_90",
+    arch: Annotated[str, typer.Option(help="The architecture to compile for.")] = _ARCH,
     toolkit: options.Toolkit = None,
     with_results: Annotated[
         bool, typer.Option("--results", help="Run both sides, and compare their results.")
@@ -34,6 +35,9 @@ def diff(
     """Summarise the change between two generated folders, in Markdown for a pull request."""
     if (backend or patterns) and not with_results:
         raise InputError("--backend and --kernels need --results")
+    if not with_code:
+        note_idle("without --compile", arch=arch != _ARCH, toolkit=backend != "cuda" and toolkit)
+        note_idle("without --compile or --results", jobs=not with_results and jobs)
     folder = load_config(config_file, out=out).out
     sides = snapshot.ends_of(old) if new is None else (old, new)
     before, after = (snapshot.take(side, folder) for side in sides)

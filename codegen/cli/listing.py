@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from codegen.cli import options
-from codegen.cli.output import print_json, print_table, print_wrapped
+from codegen.cli.output import note_idle, print_json, print_table, print_wrapped
 from codegen.errors import InputError
 from codegen.formats import dtypes as formats
 from codegen.kernel.record import Kernel, Parameter
@@ -150,8 +150,10 @@ def list_(
     if op and (ops or arch):
         raise InputError("name an op, or give --ops or --arch, but not both")
     if arch:
+        note_idle("with --arch", specs=specs, ops=ops, dtypes=dtypes, config=config_file)
         _list_capabilities(Arch.parse(arch), toolkit, as_json)
         return
+    note_idle("without --arch", toolkit=toolkit)
     config = load_config(config_file, specs=specs, ops=[op] if op else ops, dtypes=dtypes)
     if op and len(config.ops or ()) > 1:
         raise InputError("name one op; --ops takes several")

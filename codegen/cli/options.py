@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from codegen.cli.output import note_idle
 from codegen.errors import InputError
 from codegen.tree.config import load_config, split_names
 from codegen.tree.folder import Folder
@@ -66,5 +67,6 @@ def job_count(jobs: int | None) -> int:
 
 
 def folder_of(directory: Path | None, config_file: Path | None, specs: Names = None) -> Folder:
+    note_idle("when the folder is named", config=directory and not specs and config_file)
     extra_specs = load_config(config_file, specs=specs).specs if specs else ()
     return Folder(directory or load_config(config_file).out, extra_specs)

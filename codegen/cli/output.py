@@ -14,6 +14,12 @@ def print_json(report: object) -> None:
     print(json.dumps(report, indent=2))
 
 
+def note_idle(reason: str, **options: object) -> None:
+    """Names those of the options that were given, though the command has no use for them."""
+    for name in (name for name, value in options.items() if value):
+        print(f"--{name} has no effect {reason}.", file=sys.stderr)
+
+
 def print_wrapped(text: str, indent: int = 0, hanging: int = 2) -> None:
     first, rest = " " * indent, " " * (indent + hanging)
     print(textwrap.fill(text, 100, initial_indent=first, subsequent_indent=rest))

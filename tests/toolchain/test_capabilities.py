@@ -211,6 +211,12 @@ def test_list_shows_the_table(project):
     assert re.search(r"f8e4m3fnuz +emulated", cuspec("list", "--arch", "sm_120a").out)
 
 
+def test_list_names_the_options_that_have_no_effect():
+    assert cuspec("list", "--arch", "sm_89", "--toolkit", "12.0").err == ""
+    assert "--dtypes has no effect" in cuspec("list", "--arch", "sm_89", "--dtypes", "f16").err
+    assert "--toolkit has no effect" in cuspec("list", "add", "--toolkit", "12.0").err
+
+
 def test_without_emulation_the_error_names_dtype_and_architecture(project):
     (project / "cuspec.toml").write_text('emulate = false\nops = ["add"]\ndtypes = ["f8e4m3"]')
     cuspec("generate")

@@ -49,6 +49,15 @@ def changed(project):
     cuspec("generate", "--specs", "ops.py", "--out", "new")
 
 
+def test_options_that_have_no_effect_are_named(changed):
+    plain = cuspec("diff", "old", "new")
+    idle = cuspec("diff", "old", "new", "--arch", "sm_80", "--toolkit", "12.9", "-j", "1")
+    assert (plain.err, plain.out) == ("", idle.out)
+    assert [x.split()[0] for x in idle.err.splitlines()] == ["--arch", "--toolkit", "--jobs"]
+    named = cuspec("verify", "old", "--kernels", "dropped_f32", "--config", "other.toml")
+    assert "--config has no effect" in named.err
+
+
 def test_kernels_are_sorted_into_added_removed_changed_and_breaking(changed):
     report = json.loads(cuspec("diff", "old", "new", "--json").out)
     assert report["added"] == with_strided("fresh_f32")
