@@ -15,6 +15,8 @@ T = TypeVar("T")
 Record = dict[str, Any]
 
 DOT_FILES = (".clang-format", ".gitattributes")  # settings of other tools; a user's own stay
+# The start of a kernel's definition, as every release has written it. The group is its name.
+KERNEL_HEAD = r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\("
 # No absolute path, no `..` and no hidden folder fits this.
 _OWNABLE = re.compile(r"(\w[\w.-]*/)*\w[\w.-]*", re.ASCII)
 

@@ -1,7 +1,6 @@
 """Builds unmodified `.cu` files into shared libraries with g++."""
 
 import functools
-import os
 import re
 import shutil
 import subprocess
@@ -9,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from codegen.errors import MachineError
 from codegen.runtime import races
 from codegen.runtime.guards import Disguise, with_marks
 from codegen.runtime.ptx import with_stand_ins
 from codegen.toolchain import cache, scratch, toolkits
 from codegen.toolchain.capabilities import Version
 from codegen.toolchain.compiler import run_compiler
+from codegen.toolchain.host_code import host_compiler
 from codegen.toolchain.sources import Source
 
 THUNK_PREFIX = "cuspec_thread_"
@@ -49,14 +48,10 @@ def _for_host(name: str, text: str) -> str:
 
 class CpuCompiler:
     def __init__(self, toolkit: str | None, watches_races: bool) -> None:
-        name = os.environ.get("CXX") or "g++"
-        program = shutil.which(name)
-        if not program:
-            raise MachineError(f"the cpu back end needs {name}, which is not on PATH")
-        self._program = program
+        self._program = program = host_compiler()
         self._includes = toolkits.host_includes(toolkit)
         release = subprocess.run([program, "-dumpfullversion"], capture_output=True, text=True)
-        self.description = f"{Path(name).name} {release.stdout.strip()}"
+        self.description = f"{Path(program).name} {release.stdout.strip()}"
         self._flags, self._kernel_flags = [*_COMMON_FLAGS], [*_KERNEL_FLAGS]
         self._units = ["scheduler.cpp"]
         if watches_races:

@@ -90,7 +90,7 @@ class _Search:
         """A build, and the kernels to run in it."""
         taken, used = self._taken, self._used_guards()
         dormant = {branch for x in self._guards if x not in used for branch in x.branches}
-        wishes: list[list[Disguise]] = []  # for each branch that is yet to be taken, who could
+        untaken: list[list[Disguise]] = []  # for each such branch, the builds that take it
         missed = []
         is_layered = self._is_thorough or any(x.tile for x in self._kernels)
         for guard, branch in ((x, branch) for x in used for branch in x.branches):
@@ -104,7 +104,7 @@ class _Search:
                 takers = [x for x in takers if not (taken[nearest] - taken[x]) & dormant]
             if not any(map(self._is_tried, takers)):
                 if is_layered or not users or users[0] == next(iter(self._builds)):
-                    wishes.append(takers)
+                    untaken.append(takers)
                 else:
                     missed.append(nearest)  # a guard within a branch that a further build took
             elif not runners and branch in guard.written and nearest not in self._whole:
@@ -112,9 +112,9 @@ class _Search:
         # A strided form has the guards of its contiguous kernel. Any of its own will be missed.
         forms = {f"{x.name}_strided" for x in self._kernels}
         kernels = [x for x in self._kernels if x.name not in forms]
-        if wishes:
-            narrowest = min(wishes, key=len)
-            return max(narrowest, key=lambda x: sum(x in y for y in wishes)), kernels
+        if untaken:
+            narrowest = min(untaken, key=len)
+            return max(narrowest, key=lambda x: sum(x in y for y in untaken)), kernels
         if not missed:
             return None
         # A missed branch needs only some kernel that has it, and only elementwise ones are cheap.

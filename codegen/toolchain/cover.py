@@ -4,12 +4,10 @@ import re
 from collections.abc import Mapping, Sequence, Set
 
 from codegen.kernel.record import Kernel
+from codegen.kernel.stored import KERNEL_HEAD
 from codegen.toolchain.sources import Source
 
-_ENTRY_POINT = re.compile(
-    r'^extern "C" __global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(.*?^}\n',
-    re.MULTILINE | re.DOTALL,
-)
+_ENTRY_POINT = re.compile(rf'^extern "C" {KERNEL_HEAD}.*?^}}\n', re.MULTILINE | re.DOTALL)
 
 
 def _greedy_cover(features: Mapping[str, Set[str]]) -> list[str]:

@@ -14,7 +14,7 @@ from codegen.toolchain.sources import Source, Sources
 def host_compiler() -> str:
     name = os.environ.get("CXX") or "g++"
     if not (program := shutil.which(name)):
-        raise MachineError(f"this needs {name}, which is not on PATH")
+        raise MachineError(f"compiling for the host needs {name}, which is not on PATH")
     return program
 
 

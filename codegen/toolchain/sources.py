@@ -7,14 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from codegen.errors import CompileError
+from codegen.kernel.stored import KERNEL_HEAD
 from codegen.toolchain import cache
 from codegen.tree.includes import with_includes
 
-# The `extern "C"` of a kernel's definition, as every release has written it, and the kernel's name.
-_KERNEL_LINKAGE = re.compile(
-    r'^extern "C" (?=__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\([^;{]*\{)',
-    re.MULTILINE,
-)
+# The `extern "C"` of a kernel's definition, and the kernel's name.
+_KERNEL_LINKAGE = re.compile(rf'^extern "C" (?={KERNEL_HEAD}[^;{{]*\{{)', re.MULTILINE)
 
 
 @dataclass(frozen=True)

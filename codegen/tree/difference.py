@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from codegen.formats import dtypes
 from codegen.kernel.record import Kernel, Parameter
-from codegen.kernel.stored import parameter_text
+from codegen.kernel.stored import KERNEL_HEAD, parameter_text
 from codegen.tree.includes import with_includes
 from codegen.tree.snapshot import Snapshot
 
@@ -71,7 +71,7 @@ def own_texts(text: str) -> dict[str, str]:
     }
     texts = {}
     for block in blocks:
-        if kernel := re.search(r"__global__ void\s+(?:__launch_bounds__\(.*?\)\s+)?(\w+)\(", block):
+        if kernel := re.search(KERNEL_HEAD, block):
             used = [structs[word] for word in re.findall(r"\w+", block) if word in structs]
             texts[kernel[1]] = "\n".join([*used, block])
     return texts

@@ -133,14 +133,20 @@ def _beside_a_step(instance: Instance, arrays: list[Array], position: int) -> li
     return [np.concatenate(pair) for pair in zip(inputs_at(low), inputs_at(low + 1), strict=True)]
 
 
+def _edges_and_seeded(
+    dtypes: Sequence[DType], constants: Array, count: int, rng: np.random.Generator
+) -> list[list[Array]]:
+    axes = [np.concatenate([edges(x), with_neighbours(constants, x)]) for x in dtypes]
+    grid = _grid(axes, rng, _MOST_GRID_POINTS)
+    return [grid, *map(list, zip(*(seeded(x, count, rng) for x in dtypes), strict=True))]
+
+
 def _sampled(instance: Instance, rng: np.random.Generator) -> list[list[Array]]:
     dtypes, output = instance.input_dtypes, instance.output
     count = _SEEDED_FOR_MPMATH if output is F64 and not is_exact(instance.graph) else _SEEDED
     # A formula's own constants are where its branches meet.
     constants = np.array([float(node.value) for node in instance.spec.graph.of(Constant)][:16])
-    axes = [np.concatenate([edges(x), with_neighbours(constants, x)]) for x in dtypes]
-    groups = [_grid(axes, rng, _MOST_GRID_POINTS)]
-    groups += map(list, zip(*(seeded(dtype, count, rng) for dtype in dtypes), strict=True))
+    groups = _edges_and_seeded(dtypes, constants, count, rng)
     if all(dtype.size <= 2 for dtype in dtypes):  # every value of each input, at least once
         groups.append([rng.permutation(np.resize(every_value(x), 1 << 16)) for x in dtypes])
     if instance.target:
@@ -175,9 +181,7 @@ def arrays_of(dtypes: Sequence[DType], constants: Array, rng: np.random.Generato
     """Where there is no spec to go by."""
     if 1 << sum(dtype.bits for dtype in dtypes) <= _MOST_EXHAUSTIVE:
         return _grid([every_value(dtype) for dtype in dtypes], rng, _MOST_EXHAUSTIVE)
-    axes = [np.concatenate([edges(x), with_neighbours(constants, x)]) for x in dtypes]
-    groups = [_grid(axes, rng, _MOST_GRID_POINTS)]
-    groups += map(list, zip(*(seeded(dtype, _SEEDED, rng) for dtype in dtypes), strict=True))
+    groups = _edges_and_seeded(dtypes, constants, _SEEDED, rng)
     return [np.concatenate(x) for x in zip(*groups, strict=True)]
 
 

@@ -82,7 +82,7 @@ def _workload(scene: Scene, case: str) -> Workload:
     )
 
 
-def _brief(scene: Scene, case: str, copies: int) -> Workload:
+def _small_batch(scene: Scene, case: str, copies: int) -> Workload:
     first, *others = (_workload(scene, case) for _ in range(copies))
     return replace(first, copies=others)
 
@@ -107,7 +107,7 @@ def _in_an_engine(instance: Instance, count: int) -> Iterator[Workload]:
         yield _workload(scene, "{} x {} x {}".format(*scene.rows, width) + remark)
         for tokens in (1, 32) if tables and full == fewest else ():
             few = replace(scene, rows=(tokens, _HEADS))
-            yield _brief(few, f"{tokens} x {_HEADS} x {width}{remark}", copies=64)
+            yield _small_batch(few, f"{tokens} x {_HEADS} x {width}{remark}", copies=64)
 
 
 def _selections(instance: Instance) -> Iterator[Workload]:
@@ -115,7 +115,7 @@ def _selections(instance: Instance) -> Iterator[Workload]:
     if any(is_step(x, TOP_ID, TOP_VALUE) for x in instance.graph.nodes) or instance.columns:
         width = widths_near(instance, 128)["columns"]
         for tokens in (1, 32, 8192):
-            yield _brief(Scene(instance, (tokens,), width), f"{tokens} x {width}", copies=32)
+            yield _small_batch(Scene(instance, (tokens,), width), f"{tokens} x {width}", copies=32)
         return
     width, limits = widths_near(instance, 128_256)["columns"], set(limits_of(instance).values())
     settings = [(0, 1.0), (0, 0.9), (50, 0.9)] if len(limits) > 1 else [(50, 0.9)]
@@ -150,7 +150,7 @@ def _workloads(kernel: Kernel, instance: Instance, count: int) -> Iterator[Workl
         yield from map(filled, sorted((*WIDTHS, *_MODEL_WIDTHS)))
         yield filled(4096, ", from element 1", start=1)
         for rows, width in _FEW_ROWS:
-            yield _brief(Scene(instance, (rows,), width), f"{rows} x {width}", _COPIES[width])
+            yield _small_batch(Scene(instance, (rows,), width), f"{rows} x {width}", _COPIES[width])
 
 
 WORKLOADS = {"rows": _workloads}
