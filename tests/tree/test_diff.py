@@ -54,7 +54,7 @@ def test_options_that_have_no_effect_are_named(changed):
     idle = cuspec("diff", "old", "new", "--arch", "sm_80", "--toolkit", "12.9", "-j", "1")
     assert (plain.err, plain.out) == ("", idle.out)
     assert [x.split()[0] for x in idle.err.splitlines()] == ["--arch", "--toolkit", "--jobs"]
-    named = cuspec("verify", "old", "--kernels", "dropped_f32", "--config", "other.toml")
+    named = cuspec("verify", "new", "--kernels", "fresh_f32", "--config", "other.toml")
     assert "--config has no effect" in named.err
 
 
