@@ -79,7 +79,7 @@ class Contest:
         for kernel in self._kernels:
             self._device.prepare(kernel.file)
             if self._torch and "compile" in self._setting.peers:
-                with suppress(LookupError):
+                with suppress(LookupError, MemoryError):
                     for work in self._workloads(kernel):
                         self._compile_peer(kernel, work)
                 self._release_memory()
@@ -99,6 +99,8 @@ class Contest:
                 yield from (self._time(kernel, work) for work in found)
             except MissingKernelError as error:
                 yield Timing(kernel.name, problem=f"not timed: {error}")
+            except MemoryError:
+                yield Timing(kernel.name, problem="not timed: out of memory; lower --elements")
 
     def _workloads(self, kernel: Kernel) -> Iterator[Workload]:
         instance = self._setting.folder.instance_of(kernel)

@@ -24,6 +24,12 @@ def test_an_own_op_is_timed_beside_its_formula_in_pytorch_unless_it_is_wrong(pro
     assert "not timed: its results are wrong" in cuspec(*options, expect=1).out
 
 
+def test_arrays_that_no_gpu_holds_are_reported(project):
+    cuspec("generate", "--kernels", "neg_f32")
+    report = cuspec("bench", "--elements", 1 << 40, "--peers", "none", expect=1)
+    assert "not timed: out of memory" in report.out
+
+
 def test_a_wrong_kernel_of_candle_s_is_not_timed(project):
     cuspec("generate", "--target", "candle", "--dtypes", "f32")
     options = ("bench", "--elements", 1 << 20, "--kernels", "badd_f32")

@@ -67,7 +67,9 @@ class Scene:
         if x.index_axes:
             return np.zeros(shape, x.dtype.numpy)
         count, own = math.prod(shape), math.prod(shape[1:])
-        order = np.append(np.arange(own), own + np.random.default_rng(0).permutation(count - own))
+        # Where a row has many indices, they repeat, or the table would outgrow any GPU.
+        later = np.random.default_rng(0).permutation(count - own) % math.prod(self.rows)
+        order = np.append(np.arange(own), own + later)
         return (order % min(x.dtype.limits[1], count)).astype(x.dtype.numpy).reshape(shape)
 
     def index_sizes(self, tokens: int) -> dict[Operand, Shape]:
