@@ -56,7 +56,9 @@ struct PartsFormula : Formula<Real, Count, Group> {
     __device__ __forceinline__ auto part() const {
       constexpr int used =
           Columns && Threads ? divide_up(packs_in(Columns), Threads | !Threads) : 1;
-      return start_of_part<used>(Columns);
+      auto fixed = start_of_part<used>(Columns);
+      fixed.is_fixed = true;
+      return fixed;
     }
 
     // As much of a part as fits in so many slots.

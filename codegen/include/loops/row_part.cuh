@@ -89,6 +89,9 @@ struct Part {
   // Whether the columns after the last full pack go one to a thread, so that no pack is partial.
   bool is_peeled;
   bool is_thin = false, is_in_step = false;
+  // Whether `columns` is a constant. A slot then needs no branch of its own, and so the loads of
+  // all slots can start together.
+  bool is_fixed = false;
 
   // For a part of at most a warp's columns. A thread takes one, so that none waits for a pack.
   __device__ __forceinline__ Part one_each() const {
@@ -135,6 +138,7 @@ struct Part {
 
   template <class Visit>
   __device__ __forceinline__ void for_each_slot(Visit visit) const {
+    if (is_fixed && is_padding && !is_in_step) return;  // one branch for all slots
 #pragma unroll
     for (unsigned int slot = 0; slot < Slots; ++slot) {
       if (slot < slots) visit_pack(origin, member + slot * team.threads(), slot, visit);
@@ -162,8 +166,13 @@ struct Part {
   __device__ __forceinline__ View<Real, Lanes, Source, Slots, Step> read(
       Source source, size_t start = 0) const {
     source.is_staged = false;
+    Part reader = *this;
+    if (is_fixed) {  // a padding team reads a null array, which takes no branch
+      source.exists = source.exists && !is_padding;
+      reader.is_padding = false;
+    }
     View<Real, Lanes, Source, Slots, Step> view{source, start, slots};
-    for_each_slot([&](Place<Lanes> at) {
+    reader.for_each_slot([&](Place<Lanes> at) {
 #pragma unroll
       for (int i = 0; i < Step; ++i) view.packs[at.slot][i] = view.fetch(at, i);
     });
