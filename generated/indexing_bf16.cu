@@ -32,7 +32,7 @@ extern "C" __global__ void __launch_bounds__(256) gather_bf16(
 // Shapes: x, out (outer..., size, inner); indices, source (outer..., picks, inner); error (1) or
 // null, with [0, 1) zeroed. n counts the elements of out.
 // Accuracy: exact.
-extern "C" __global__ void __launch_bounds__(256, 4) scatter_bf16(
+extern "C" __global__ void __launch_bounds__(256) scatter_bf16(
     size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const long long* indices, const __nv_bfloat16* source, __nv_bfloat16* out, int* error) {
   cuspec::scatter(n, size, picks, inner, x, indices, source, out, error);
@@ -42,7 +42,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) scatter_bf16(
 // Shapes: x, out (outer..., size, inner); indices, source (outer..., picks, inner); error (1) or
 // null, with [0, 1) zeroed. n counts the elements of out.
 // Accuracy: 1 ulp + (8 + sqrt k) e sum|x| (k: the terms in a sum; e: 2^-24).
-extern "C" __global__ void __launch_bounds__(256, 4) scatter_add_bf16(
+extern "C" __global__ void __launch_bounds__(256) scatter_add_bf16(
     size_t n, size_t size, size_t picks, size_t inner, const __nv_bfloat16* x,
     const long long* indices, const __nv_bfloat16* source, __nv_bfloat16* out, int* error) {
   cuspec::scatter_add(n, size, picks, inner, x, indices, source, out, error);

@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(256) gather_f8e4m3fnuz(
 // Shapes: x, out (outer..., size, inner); indices, source (outer..., picks, inner); error (1) or
 // null, with [0, 1) zeroed. n counts the elements of out.
 // Accuracy: exact.
-extern "C" __global__ void __launch_bounds__(256, 4) scatter_f8e4m3fnuz(
+extern "C" __global__ void __launch_bounds__(256) scatter_f8e4m3fnuz(
     size_t n, size_t size, size_t picks, size_t inner, const cuspec::f8e4m3fnuz* x,
     const long long* indices, const cuspec::f8e4m3fnuz* source, cuspec::f8e4m3fnuz* out,
     int* error) {
@@ -44,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) scatter_f8e4m3fnuz(
 // Shapes: x, out (outer..., size, inner); indices, source (outer..., picks, inner); error (1) or
 // null, with [0, 1) zeroed. n counts the elements of out.
 // Accuracy: 1 ulp + (8 + sqrt k) e sum|x| (k: the terms in a sum; e: 2^-24). Overflow gives NaN.
-extern "C" __global__ void __launch_bounds__(256, 4) scatter_add_f8e4m3fnuz(
+extern "C" __global__ void __launch_bounds__(256) scatter_add_f8e4m3fnuz(
     size_t n, size_t size, size_t picks, size_t inner, const cuspec::f8e4m3fnuz* x,
     const long long* indices, const cuspec::f8e4m3fnuz* source, cuspec::f8e4m3fnuz* out,
     int* error) {

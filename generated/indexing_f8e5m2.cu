@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(256) gather_f8e5m2(
 // Shapes: x, out (outer..., size, inner); indices, source (outer..., picks, inner); error (1) or
 // null, with [0, 1) zeroed. n counts the elements of out.
 // Accuracy: exact.
-extern "C" __global__ void __launch_bounds__(256, 4) scatter_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256) scatter_f8e5m2(
     size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const long long* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out, int* error) {
   cuspec::scatter(n, size, picks, inner, x, indices, source, out, error);
@@ -44,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(256, 4) scatter_f8e5m2(
 // null, with [0, 1) zeroed. n counts the elements of out.
 // Accuracy: 1 ulp + (8 + sqrt k) e sum|x| (k: the terms in a sum; e: 2^-24). Overflow gives
 // infinity.
-extern "C" __global__ void __launch_bounds__(256, 4) scatter_add_f8e5m2(
+extern "C" __global__ void __launch_bounds__(256) scatter_add_f8e5m2(
     size_t n, size_t size, size_t picks, size_t inner, const __nv_fp8_e5m2* x,
     const long long* indices, const __nv_fp8_e5m2* source, __nv_fp8_e5m2* out, int* error) {
   cuspec::scatter_add(n, size, picks, inner, x, indices, source, out, error);
