@@ -59,6 +59,7 @@ bench: .venv/cuda .venv/charts
 # Times the memory-bound kernels in one dtype of each kind, other than row specs.
 MEMORY_BOUND := !conv*,!argsort*,!*matmul*,!*linear_*,!*pack_weights*,!*_backward_*
 MEMORY_BOUND := $(MEMORY_BOUND),!*softmax*,!*_norm_*,!*_fp8_*,!cross_entropy*
+MEMORY_BOUND := $(MEMORY_BOUND),!sample*,!cumsum*,!nvfp4_tensor_scale*
 record: .venv/cuda
 	$(CUSPEC) bench --dtypes f32,bf16,f8e4m3,f4e2m1,u8 --kernels '$(MEMORY_BOUND)' --json $(ARGS) \
 		> docs/speed.json.new
