@@ -47,7 +47,8 @@ def _gather(per_element: bool, dtype: DType) -> Iterator[Skeleton]:
 def _scatter(header: str, body: str, per_element: bool, dtype: DType) -> Iterator[Skeleton]:
     launch = Launch(constants.block_threads, 2048 if per_element else 4096)
     parameters = _parameters(dtype, per_element, writes=True)
-    # A pack of bytes has 16 sums. A scatter mostly waits, and with no bound ptxas fits more blocks.
+    # A scatter is bound by latency, and ptxas gives it the highest occupancy with no minimum of
+    # blocks. index_add on bytes keeps 16 sums for each pack, and so needs more registers.
     resident = None if per_element else 4 if dtype.size > 1 else 2
     yield Skeleton(header, body, parameters, launch, resident_blocks=resident)
 

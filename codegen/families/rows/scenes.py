@@ -67,7 +67,7 @@ class Scene:
         if x.index_axes:
             return np.zeros(shape, x.dtype.numpy)
         count, own = math.prod(shape), math.prod(shape[1:])
-        # Where a row has many indices, they repeat, or the table would outgrow any GPU.
+        # Indices wrap at the number of rows. A table with a row for each index could fit no GPU.
         later = np.random.default_rng(0).permutation(count - own) % math.prod(self.rows)
         order = np.append(np.arange(own), own + later)
         return (order % min(x.dtype.limits[1], count)).astype(x.dtype.numpy).reshape(shape)
